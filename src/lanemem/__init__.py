@@ -1,0 +1,30 @@
+"""Shared memory for coding agents that work in parallel."""
+
+__version__ = "0.1.0"
+__all__ = ["AsyncMemory", "Hit", "Hits", "LanememError", "Memory", "NotFound", "UsageError"]
+
+# Spelled out rather than imported: `typing` alone would slow every `lanemem add`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.client.async_memory import AsyncMemory
+    from lanemem.client.sync_memory import Memory
+    from lanemem.errors import LanememError, NotFound, UsageError
+    from lanemem.memory.hits import Hit, Hits
+
+_MODULES = {
+    "AsyncMemory": "client.async_memory",
+    "Memory": "client.sync_memory",
+    "Hit": "memory.hits",
+    "Hits": "memory.hits",
+    "LanememError": "errors",
+    "NotFound": "errors",
+    "UsageError": "errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'lanemem' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"lanemem.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from lanemem.cli.main import main
+
+main()

@@ -1,0 +1,48 @@
+"""`lanemem add`, shared by the fast route and typer."""
+
+import sys
+
+from lanemem import limits, text
+from lanemem.cli import output
+from lanemem.client.writer import Writer, ref_of
+from lanemem.config import Settings
+from lanemem.errors import UsageError
+
+
+def add(
+    who: dict[str, str | None],
+    kind: str,
+    words: list[str],
+    title: str | None = None,
+    tags: str | None = None,
+    visibility: str | None = None,
+    origin: str | None = None,
+    wait: bool = False,
+    as_json: bool = False,
+) -> None:
+    if len(words) > 2 or (len(words) == 2 and title is not None):
+        raise UsageError('too many arguments. Put the text in quotes: lanemem add KIND "the text"')
+    settings = Settings(None, **who)
+    writer = Writer(settings)
+    title = words[0] if len(words) == 2 else title
+    envelope = writer.memory(
+        text_or_input(words[-1]), kind, title=title, tags=tags, visibility=visibility, origin=origin
+    )
+    state = writer.send(envelope)
+    if wait:
+        from lanemem.client.session import Session
+
+        with Session(settings) as session:
+            [state] = session.outcomes([envelope])
+    output.report(as_json, {"ref": ref_of(envelope), "state": state}, ref_of(envelope))
+
+
+def text_or_input(argument: str) -> str:
+    """The argument, or standard input if it is `-`."""
+    if argument != "-":
+        return argument
+    most = 2 * limits.TEXT + 8  # UTF-16 takes two bytes for each one that is stored.
+    data = sys.stdin.buffer.read(most + 1)
+    if len(data) > most:
+        raise limits.too_long("the text", limits.TEXT)
+    return text.decode(data, "standard input").removesuffix("\n").removesuffix("\r")

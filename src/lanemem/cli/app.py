@@ -1,0 +1,82 @@
+"""The full command line: every command, and how `--help` groups them."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import lanemem
+from lanemem.cli import home_commands, inbox_commands, lane_commands, memory_commands, output
+from lanemem.cli.options import with_identity
+
+_STYLE: dict[str, Any] = {
+    "no_args_is_help": True,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": "markdown",
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+app = typer.Typer(help="Shared memory for coding agents that work in parallel.", **_STYLE)
+
+
+def _commands(parent: typer.Typer, panel: str | None, **commands: Callable[..., None]) -> None:
+    for name, command in commands.items():
+        parent.command(name.rstrip("_"), rich_help_panel=panel)(with_identity(command))
+
+
+def _group(name: str, panel: str, summary: str, **commands: Callable[..., None]) -> None:
+    group = typer.Typer(help=summary, **_STYLE)
+    _commands(group, None, **commands)
+    app.add_typer(group, name=name, rich_help_panel=panel)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        output.say(f"lanemem {lanemem.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+_commands(
+    app,
+    "Memory",
+    add=memory_commands.add,
+    recall=memory_commands.recall,
+    show=memory_commands.show,
+    verify=memory_commands.verify,
+    export=memory_commands.export,
+)
+_commands(app, "Lanes", demo=lane_commands.demo, mega=lane_commands.mega, clean=lane_commands.clean)
+_group(
+    "lane",
+    "Lanes",
+    "A lane's checklist.",
+    show=lane_commands.show,
+    pass_=lane_commands.claim,
+    block=lane_commands.block,
+)
+_group(
+    "inbox",
+    "Memory",
+    "Messages, which stay until they are acknowledged.",
+    post=inbox_commands.post,
+    list=inbox_commands.list_unread,
+    ack=inbox_commands.acknowledge,
+    process=inbox_commands.process,
+)
+_commands(
+    app,
+    "Operating",
+    status=home_commands.status,
+    drain=home_commands.drain,
+    worker=home_commands.worker,
+    reindex=home_commands.reindex,
+    home=home_commands.home,
+)

@@ -1,0 +1,44 @@
+"""The entry point: set up the streams, route the command, and turn errors into messages."""
+
+import os
+import sys
+
+from lanemem.cli import fast, output
+from lanemem.errors import LanememError, UsageError, describe
+
+
+def main() -> None:
+    output.set_up_streams()
+    try:
+        arguments = [_as_typed(argument) for argument in sys.argv[1:]]
+        try:
+            if not fast.run(arguments):
+                from lanemem.cli.app import app
+
+                app(args=arguments, prog_name="lanemem")
+        finally:
+            sys.stdout.flush()
+    except LanememError as error:
+        output.notice(str(error))
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # The reader has seen enough, as with `| head`. Keep Python from trying again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        output.notice(describe(error))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _as_typed(argument: str) -> str:
+    """Read an argument as UTF-8 if it is, whatever the locale claims."""
+    try:
+        return os.fsencode(argument).decode()
+    except UnicodeDecodeError:
+        if any("\udc80" <= character <= "\udcff" for character in argument):
+            raise UsageError(
+                "an argument is neither UTF-8 nor in the locale's encoding. Pass UTF-8."
+            ) from None
+        return argument

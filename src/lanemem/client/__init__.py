@@ -1,0 +1,1 @@
+"""Joins the queue and memory for callers."""

@@ -1,0 +1,119 @@
+"""The library's asyncio face. Reads run on aiosqlite; appending and draining run in a thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+import aiosqlite
+from anyio import CancelScope, to_thread
+
+from lanemem.client.reader import Answer, reading
+from lanemem.client.session import as_hits
+from lanemem.client.sync_memory import Memory
+from lanemem.errors import Damaged
+from lanemem.memory import database, reads
+from lanemem.memory.database import Steps, T
+from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.reads import Request
+
+
+class AsyncMemory:
+    """`Memory` for `async with` and `await`. Tasks may share it."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        *,
+        audience: str | None = None,
+    ) -> None:
+        self._memory = Memory(home, agent, run, lane, user, app, audience=audience)
+        self._session = self._memory._session
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with CancelScope(shield=True):
+            await to_thread.run_sync(self._memory.close)
+
+    async def add(
+        self,
+        text: str,
+        kind: str = "episode",
+        *,
+        title: str | None = None,
+        tags: Sequence[str] | None = None,
+        visibility: str | None = None,
+        origin: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        wait: bool = False,
+    ) -> str:
+        add = partial(
+            self._memory.add, text, kind, title=title, tags=tags, visibility=visibility, origin=origin
+        )
+        return await to_thread.run_sync(partial(add, run=run, lane=lane, user=user, app=app, wait=wait))
+
+    async def recall(
+        self,
+        query: str,
+        depth: str = "medium",
+        limit: int | None = None,
+        lane: str | None = None,
+        run: str | None = None,
+        *,
+        author: str | None = None,
+        stale: bool = True,
+    ) -> Hits:
+        request = self._session.recall_request(query, depth, limit, lane, run, author, stale)
+        return as_hits(await self._ask(request))
+
+    async def show(self, ref: str) -> Hit:
+        return Hit((await self._ask(self._session.show_request(ref))).value)
+
+    async def verify(self, ref: str, by: str | None = None) -> Hit:
+        return await to_thread.run_sync(self._memory.verify, ref, by)
+
+    async def _ask(self, request: Request) -> Answer:
+        reader, settings = self._session.reader, self._session.settings
+        path = reads.file_for(request, settings.home, settings.identity)
+        failures = 0
+        while True:
+            behind = await to_thread.run_sync(reader.catch_up)
+            try:
+                if reader.is_empty(path, behind):
+                    return Answer(reads.without_file(request), behind)
+                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
+            except Damaged as error:
+                failures += 1
+                await to_thread.run_sync(reader.recover, error, path, failures)
+
+
+async def _run(path: str, steps: Steps[T]) -> T:
+    """The async twin of `database.run`. Each read has a connection, and so a snapshot, of its own."""
+    # Shielded, since a cancelled close would leave aiosqlite's thread running.
+    with CancelScope(shield=True), reading(path):
+        async with aiosqlite.connect(
+            database.read_only_uri(path), uri=True, isolation_level=None
+        ) as connection:
+            await connection.execute("BEGIN")
+            try:
+                query = next(steps)
+                while True:
+                    query = steps.send([tuple(row) for row in await connection.execute_fetchall(*query)])
+            except StopIteration as end:
+                answer: T = end.value
+    return answer

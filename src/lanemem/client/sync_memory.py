@@ -1,0 +1,90 @@
+"""The library's blocking face."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Self
+
+from lanemem.client.session import Session, as_hits
+from lanemem.client.writer import ref_of
+from lanemem.config import Settings
+from lanemem.memory.hits import Hit, Hits
+
+
+class Memory:
+    """Write and read as one agent. Arguments left out come from the settings. Threads may share it."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        *,
+        audience: str | None = None,
+    ) -> None:
+        settings = Settings(home, agent=agent, run=run, lane=lane, user=user, app=app, audience=audience)
+        self._session = Session(settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.reader.close()
+
+    def add(
+        self,
+        text: str,
+        kind: str = "episode",
+        *,
+        title: str | None = None,
+        tags: Sequence[str] | None = None,
+        visibility: str | None = None,
+        origin: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        wait: bool = False,
+    ) -> str:
+        """Queue a memory and return its ref. It is on disk by then; with `wait`, also in its store.
+
+        `run`, `lane`, `user` and `app` tag this write in place of the client's own.
+        """
+        scope = {"run": run, "lane": lane, "user": user, "app": app}
+        envelope = self._session.writer.memory(
+            text, kind, title=title, tags=tags, visibility=visibility, origin=origin, **scope
+        )
+        self._session.writer.send(envelope)
+        if wait:
+            self._session.outcomes([envelope])
+        return ref_of(envelope)
+
+    def recall(
+        self,
+        query: str,
+        depth: str = "medium",
+        limit: int | None = None,
+        lane: str | None = None,
+        run: str | None = None,
+        *,
+        author: str | None = None,
+        stale: bool = True,
+    ) -> Hits:
+        """Find the best matches among what this client may see, earlier writes included."""
+        request = self._session.recall_request(query, depth, limit, lane, run, author, stale)
+        return as_hits(self._session.ask(request))
+
+    def show(self, ref: str) -> Hit:
+        """Get one memory by its ref, or by its id if no other agent has the same."""
+        return Hit(self._session.ask(self._session.show_request(ref)).value)
+
+    def verify(self, ref: str, by: str | None = None) -> Hit:
+        """Record that a memory still holds, which makes it fresh again."""
+        return self._session.verify(ref, by)

@@ -1,0 +1,46 @@
+"""Writing as one identity. `lanemem add` needs nothing more than this, so it imports little."""
+
+from __future__ import annotations
+
+from lanemem import times
+from lanemem.config import Settings
+from lanemem.memory.kinds import check_kind
+from lanemem.queue.append import Appender, not_saved
+from lanemem.queue.envelope import Envelope
+
+
+class Writer:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._tags = settings.identity.tags()
+        self._appender = Appender(settings.home)
+        self._reserved: set[str] = set()
+
+    def envelope(self, op: str, **fields: object) -> Envelope:
+        """Make an envelope tagged with our identity, except where `fields` say otherwise."""
+        given = {key: value for key, value in fields.items() if value is not None}
+        return Envelope({"op": op, **self._tags, **given}, times.new_id(), times.now())
+
+    def memory(self, text: str, kind: str, **fields: object) -> Envelope:
+        check_kind(kind, self._settings["memory.kinds"])
+        return self.envelope("add", text=text, kind=kind, **fields)
+
+    def send(self, *envelopes: Envelope) -> str:
+        """Put envelopes on disk, and return their state."""
+        for envelope in envelopes:
+            if envelope.agent not in self._reserved:
+                self._reserve(envelope.agent)
+        self._appender.append([envelope.encode() for envelope in envelopes])
+        return "queued"
+
+    def _reserve(self, agent: str) -> None:
+        self._settings.home.make()
+        try:
+            self._settings.home.reserve_name(agent)
+        except OSError as error:
+            raise not_saved(error) from None
+        self._reserved.add(agent)
+
+
+def ref_of(envelope: Envelope) -> str:
+    return f"{envelope.agent}#{envelope.id}"

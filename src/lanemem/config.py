@@ -1,0 +1,139 @@
+"""Settings. Arguments win over the environment, which wins over `<home>/config.toml`."""
+
+from __future__ import annotations
+
+import os
+
+from lanemem import files, limits
+from lanemem.errors import LanememError, UsageError, unknown
+from lanemem.home import Home
+from lanemem.identity import MAIN, Identity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Each setting's type and default. Numbers may not be negative.
+KEYS: dict[str, tuple[type, Any]] = {
+    "agent": (str, MAIN),
+    "run": (str, None),
+    "lane": (str, None),
+    "user": (str, None),
+    "app": (str, None),
+    "audience": (str, "direct"),
+    "memory.kinds": (list, []),
+    "recall.stale_days": (float, 30),
+    "recall.wait": (float, 10),
+    "lanes.max_parallel": (int, 4),
+    "lanes.max_attempts": (int, 3),
+    "lanes.attempt_timeout": (float, 3600),
+    "lanes.check_timeout": (float, 1800),
+}
+_AUDIENCES = ("direct", "shared")
+_EXPECTED = {
+    str: "a string that is not empty",
+    list: "a list of strings",
+    float: "a number, 0 or more",
+    int: "a whole number, 1 or more",
+}
+
+
+class Settings:
+    """A home, an identity and the value of every key, fixed when they are made."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None, **given: str | None) -> None:
+        self.home = Home(home)
+        self._values = {key: default for key, (_, default) in KEYS.items()}
+        self._values.update(_from_file(self.home))
+        self._values.update(_from_environment(overridden={k for k, v in given.items() if v is not None}))
+        self._values.update({key: value for key, value in given.items() if value is not None})
+        if self["audience"] not in _AUDIENCES:
+            raise UsageError(unknown("audience", self["audience"], _AUDIENCES))
+        self.identity = Identity(
+            self["agent"], self["run"], self["lane"], self["user"], self["app"], self["audience"] == "shared"
+        )
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+
+def variable(key: str) -> str:
+    return "LANEMEM_" + key.replace(".", "_").upper()
+
+
+def parse_toml(source: str, path: object) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(source)
+    except tomllib.TOMLDecodeError as error:
+        raise LanememError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise LanememError(f"{path} is nested too deeply.") from None
+
+
+def _from_environment(overridden: set[str]) -> dict[str, Any]:
+    values = {}
+    for key, (kind, _) in KEYS.items():
+        raw = os.environ.get(variable(key))
+        if raw is None or key in overridden:
+            continue
+        values[key] = _convert(kind, raw)
+        if not _is_valid(kind, values[key]):
+            raise UsageError(f"{variable(key)} must be {_EXPECTED[kind]}. Correct it or unset it.")
+    return values
+
+
+def _convert(kind: type, raw: str) -> object:
+    if kind is list:
+        return [part.strip() for part in raw.split(",") if part.strip()]
+    try:
+        return kind(raw)
+    except ValueError:
+        return None
+
+
+def _is_valid(kind: type, value: object) -> bool:
+    if kind is list:
+        return isinstance(value, list) and all(_is_valid(str, item) for item in value)
+    if kind is str:
+        return isinstance(value, str) and bool(value.strip())
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return isinstance(value, int) and value >= 1 if kind is int else 0 <= value < 1e12
+
+
+def _from_file(home: Home) -> dict[str, Any]:
+    if not os.path.exists(home.config):
+        return {}
+    source = files.read_text(home.config, limits.SETTINGS_FILE)
+    # Importing tomllib would make `add` half as slow again, so the parsed file is kept as JSON.
+    cache_path = home.join("config.cache")
+    cache = files.read_state(cache_path)
+    if cache.get("source") == source:
+        return _checked(cache["values"], home.config)
+    values = _checked(_flatten(parse_toml(source, home.config)), home.config)
+    try:  # noqa: SIM105 - a home that cannot be written only loses the speed-up
+        files.write_state(cache_path, {"source": source, "values": values})
+    except OSError:
+        pass
+    return values
+
+
+def _flatten(document: dict[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, value in document.items():
+        if isinstance(value, dict):
+            values.update({f"{name}.{key}": inner for key, inner in value.items()})
+        else:
+            values[name] = value
+    return values
+
+
+def _checked(values: dict[str, Any], path: str) -> dict[str, Any]:
+    for key, value in values.items():
+        if key not in KEYS:
+            raise LanememError(f"{path}: {unknown('setting', key, KEYS)}")
+        if not _is_valid(KEYS[key][0], value):
+            raise LanememError(f"{path}: {key} must be {_EXPECTED[KEYS[key][0]]}.")
+    return values

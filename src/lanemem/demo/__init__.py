@@ -1,0 +1,1 @@
+"""`lanemem demo`: the main job in a scratch repository."""

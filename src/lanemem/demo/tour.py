@@ -1,0 +1,96 @@
+"""The demo's steps. Each is the real command line, run in a scratch repository with a scratch home."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lanemem.demo.project import write_project
+from lanemem.errors import LanememError
+
+AGENT = shlex.join([sys.executable, "-P", "-m", "lanemem.demo.agent"])
+
+
+class Scratch:
+    """A repository of the demo's project, cut off from the user's lanemem and git settings."""
+
+    def __init__(self, folder: Path) -> None:
+        self.repository = folder / "ferry"
+        self._env = {
+            name: value for name, value in os.environ.items() if not name.startswith(("LANEMEM_", "GIT_"))
+        }
+        self._env |= {
+            "XDG_STATE_HOME": str(folder / "state"),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        write_project(self.repository, json.dumps(shlex.quote(sys.executable), ensure_ascii=False)[1:-1])
+        self.run("git", "init", "--quiet")
+        self.run("git", "add", "--all")
+        self.run(
+            "git", "-c", "user.name=lanemem", "-c", "user.email=lanemem@localhost", "commit", "-qm", "Start"
+        )
+
+    def run(self, *command: str) -> str:
+        result = subprocess.run(
+            command, cwd=self.repository, env=self._env, capture_output=True, encoding="utf-8"
+        )
+        if result.returncode:
+            raise LanememError(f"the demo failed at `{shlex.join(command)}`:\n{result.stderr}{result.stdout}")
+        return result.stdout.rstrip("\n")
+
+    def lanemem(self, *arguments: str) -> str:
+        return self.run(sys.executable, "-P", "-m", "lanemem", *arguments)
+
+
+def run_demo(keep: bool, say: Callable[[str], None]) -> dict[str, Any]:
+    if not shutil.which("git"):
+        raise LanememError("git is not installed, and the demo needs it.")
+    folder = Path(tempfile.mkdtemp(prefix="lanemem-demo-"))
+    try:
+        scratch = Scratch(folder)
+        report = _run_lanes(scratch, say)
+        processed = _be_main(scratch, say)
+    finally:
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
+    say(
+        f"\nThe repository is kept at {scratch.repository}"
+        if keep
+        else "\nDone. --keep leaves the repository to look at."
+    )
+    return {**report, "processed": processed, "repository": str(scratch.repository) if keep else None}
+
+
+def _run_lanes(scratch: Scratch, say: Callable[[str], None]) -> dict[str, Any]:
+    say("Three lanes work on a scratch repository, while a worker drains their writes.")
+    say("The agent is scripted, with no model. Its edits, the checks and the merges are real.")
+    say("\n$ lanemem mega --plan plan.toml --command <the scripted agent>")
+    report: dict[str, Any] = json.loads(
+        scratch.lanemem("mega", "--plan", "plan.toml", "--command", AGENT, "--json")
+    )
+    lanes = Path(scratch.lanemem("home"), "runs", report["run"], "lanes")
+    for lane in report["lanes"]:
+        say(f"{lane['name']}: {lane['status']}, {lane['passing']} of {lane['total']} pass")
+        for log in sorted((lanes / lane["name"]).glob("attempts/*/agent.log")):
+            say("\n".join(f"    {line}" for line in log.read_text(encoding="utf-8").splitlines()))
+    say(f"The merged work is on {report['branch']}.")
+    return report
+
+
+def _be_main(scratch: Scratch, say: Callable[[str], None]) -> int:
+    for arguments in (
+        ("recall", "KeyError in a CSV file", "--lane", "fares"),
+        ("recall", "KeyError in a CSV file", "--lane", "tickets"),
+        ("inbox", "list"),
+    ):
+        say(f"\n$ lanemem {shlex.join(arguments)}\n{scratch.lanemem(*arguments)}")
+    processed = int(json.loads(scratch.lanemem("inbox", "process", "--json"))["processed"])
+    say(f"\n$ lanemem inbox process\nProcessed {processed} messages.")
+    return processed

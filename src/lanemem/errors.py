@@ -1,0 +1,59 @@
+"""The errors that lanemem raises on purpose. Each message names the cause and the way out."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class LanememError(Exception):
+    """Something failed or was refused."""
+
+    exit_code = 1
+
+
+class UsageError(LanememError, ValueError):
+    """An argument or a field is wrong."""
+
+    exit_code = 2
+
+
+class NotFound(LanememError, LookupError):
+    """No such memory, message, lane or run, or none that the caller may see."""
+
+
+class TryLater(LanememError):
+    """A passing fault, such as a full disk. Nothing was acknowledged."""
+
+
+class Unavailable(TryLater):
+    """One database is locked by another program, or cannot be opened."""
+
+
+class Damaged(LanememError):
+    """A database file cannot be used as it is."""
+
+
+class NewerVersion(LanememError):
+    """A file was written by a later lanemem, and is left untouched."""
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import get_close_matches
+
+    matches = get_close_matches(word.lower()[:100], list(known), n=1, cutoff=cutoff)
+    return matches[0] if matches else None
+
+
+def unknown(what: str, word: object, known: Iterable[str]) -> str:
+    """Word the complaint about a misspelt name, with a suggestion where one is near."""
+    choices = list(known)
+    near = closest(str(word), choices)
+    hint = f" Did you mean {near!r}?" if near else ""
+    return f"unknown {what} {str(word)[:80]!r}.{hint} Known: {', '.join(choices)}."
+
+
+def describe(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}"

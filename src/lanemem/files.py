@@ -1,0 +1,182 @@
+"""Files that only their owner can read, that survive a crash, and that can be locked."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import json
+import os
+import time
+
+from lanemem import limits, text
+from lanemem.errors import LanememError, describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    StrPath = str | os.PathLike[str]
+
+
+def open_private(path: StrPath, flags: int) -> int:
+    """Open or create a file for its owner alone. Serves as `opener` for `open`."""
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def make_folder(path: StrPath) -> None:
+    """Make a private folder and its missing parents, durably."""
+    if os.path.isdir(path):
+        return
+    parent = os.path.dirname(os.path.abspath(path))
+    make_folder(parent)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        if not os.path.isdir(path):
+            raise NotADirectoryError(errno.ENOTDIR, "This is a file, not a folder", str(path)) from None
+    sync_folder(parent)
+
+
+def sync(fd: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's cache.
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+        except OSError:
+            os.fsync(fd)
+    else:
+        os.fdatasync(fd)
+
+
+def sync_folder(path: StrPath) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_once(fd: int, data: bytes) -> None:
+    """Write with one system call, so that appends of several processes cannot interleave."""
+    if os.write(fd, data) != len(data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def append_synced(path: str, data: bytes) -> None:
+    """Append whole or not at all. For files with one writer at a time."""
+    make_folder(os.path.dirname(path))
+    fd = open_private(path, os.O_WRONLY | os.O_APPEND)
+    try:
+        size = os.fstat(fd).st_size
+        try:
+            # The newline fences off whatever a crash left half written.
+            write_once(fd, b"\n" + data)
+        except OSError:
+            os.ftruncate(fd, size)
+            raise
+        sync(fd)
+    finally:
+        os.close(fd)
+    sync_folder(os.path.dirname(path))
+
+
+def publish(path: StrPath, data: bytes, *, durable: bool = True, replace: bool = True) -> None:
+    """Put a whole file in place at once. Without `replace`, a file that exists wins."""
+    folder = os.path.dirname(os.path.abspath(path))
+    make_folder(folder)
+    temporary = os.path.join(folder, f".{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "wb", opener=open_private) as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                sync(file.fileno())
+        (os.replace if replace else os.link)(temporary, path)
+    except FileExistsError:
+        return
+    finally:
+        remove(temporary)
+    if durable:
+        sync_folder(folder)
+
+
+def remove(path: StrPath) -> None:
+    try:  # noqa: SIM105 - contextlib is too slow an import for `add`
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+
+
+def names_in(folder: StrPath, suffix: str = "") -> list[str]:
+    """List a folder's visible entries that end in `suffix`, sorted and without it."""
+    try:
+        names = os.listdir(folder)
+    except FileNotFoundError:
+        return []
+    return sorted(name.removesuffix(suffix) for name in names if name.endswith(suffix) and name[0] != ".")
+
+
+def read_text(path: StrPath, limit: int) -> str:
+    """Read a file that a person saved."""
+    return text.decode(read_bytes(path, limit), str(path))
+
+
+def read_bytes(path: StrPath, limit: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise LanememError(f"cannot read {describe(error)}.") from None
+    if len(data) > limit:
+        raise limits.too_long(str(path), limit)
+    return data
+
+
+def read_state(path: StrPath) -> dict[str, Any]:
+    """Read a JSON object that is safe to lose: missing or unreadable, it is empty."""
+    try:
+        with open(path, "rb") as file:
+            state = json.loads(file.read())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return state if isinstance(state, dict) else {}
+
+
+def write_state(path: StrPath, state: dict[str, Any], *, durable: bool = False) -> None:
+    publish(path, json.dumps(state).encode(), durable=durable)
+
+
+class Lock:
+    """An exclusive lock between processes or threads. The kernel frees it when its holder dies."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._fd: int | None = None
+
+    def acquire(self, timeout: float = 0) -> bool:
+        deadline = time.monotonic() + timeout
+        fd = open_private(self.path, os.O_RDWR)
+        try:
+            while not _try_lock(fd):
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.002)
+            self._fd = fd
+            return True
+        finally:
+            if self._fd != fd:
+                os.close(fd)
+
+    def release(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            # Unlock first: a child forked meanwhile shares the descriptor and would keep the lock.
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            os.close(fd)
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

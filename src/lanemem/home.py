@@ -1,0 +1,103 @@
+"""The home: where it is, and what lies where in it."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from lanemem import files
+from lanemem.errors import LanememError, UsageError, describe
+from lanemem.identity import fold_name
+
+_STORE_SUFFIX = ".sqlite"
+_OWN_ENTRIES = ("queue", "stores", "index.sqlite", "config.", "names", "runs", "drain.")
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = os.environ.get("LANEMEM_HOME") if path is None else os.fspath(path)
+        if chosen is not None and not chosen.strip():
+            raise UsageError("the home is empty. Set LANEMEM_HOME to a folder, or unset it.")
+        self.path = os.path.abspath(os.path.expanduser(chosen)) if chosen else _default_home()
+        self.queue = self.join("queue.jsonl")
+        self.index = self.join("index.sqlite")
+        self.config = self.join("config.toml")
+        self.drain_lock = self.join("drain.lock")
+        self.last_drain = self.join("drain.json")
+
+    def join(self, *parts: str) -> str:
+        return os.path.join(self.path, *parts)
+
+    def store(self, agent: str) -> str:
+        return f"{self.path}/stores/{agent}{_STORE_SUFFIX}"
+
+    def agents(self) -> list[str]:
+        """The agents that have a store."""
+        return files.names_in(self.join("stores"), _STORE_SUFFIX)
+
+    def make(self) -> None:
+        """Make the home if it is missing, and close it to other users."""
+        try:
+            files.make_folder(self.path)
+            mode = os.stat(self.path).st_mode
+            if mode & 0o077 and not mode & stat.S_ISVTX and self._holds_nothing_else():
+                os.chmod(self.path, mode & 0o700)
+        except OSError as error:
+            raise LanememError(
+                f"cannot use the home ({describe(error)}). Set LANEMEM_HOME to a folder that you own."
+            ) from None
+
+    def _holds_nothing_else(self) -> bool:
+        """A folder that serves other purposes too keeps its mode; our files in it are private anyway."""
+        return all(name.startswith(_OWN_ENTRIES) for name in files.names_in(self.path))
+
+    def reserve_name(self, agent: str) -> None:
+        """Refuse an agent whose store would be another's on a file system that ignores case."""
+        folded = fold_name(agent)
+        path = self.join("names", folded)
+        if not os.path.exists(path):
+            first = next((name for name in self.agents() if fold_name(name) == folded), agent)
+            files.publish(path, first.encode(), replace=False)
+        with open(path, encoding="utf-8") as file:
+            known = file.read()
+        if known != agent:
+            raise UsageError(
+                f"agent {agent!r} differs from {known!r} only by case. Use {known!r} or another name."
+            )
+
+
+def _default_home() -> str:
+    start = os.getcwd()
+    if git_dir := os.environ.get("GIT_DIR"):
+        return os.path.join(_common_dir(git_dir), "lanemem")
+    folders = [start]
+    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(parent)
+    for folder in folders:
+        if git_dir := _git_dir(folder):
+            return os.path.join(_common_dir(git_dir), "lanemem")
+    candidates = [os.path.join(folder, ".lanemem") for folder in folders]
+    return next(filter(os.path.isdir, candidates), candidates[0])
+
+
+def _git_dir(folder: str) -> str | None:
+    """Follow gitrepository-layout(5) by hand: starting git would double the time of `add`."""
+    dot_git = os.path.join(folder, ".git")
+    if os.path.isfile(dot_git):
+        dot_git = os.path.join(folder, _first_line(dot_git).removeprefix("gitdir: "))
+    if os.path.isfile(os.path.join(dot_git, "HEAD")):
+        return dot_git
+    is_bare = all(os.path.exists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
+    return folder if is_bare else None
+
+
+def _common_dir(git_dir: str) -> str:
+    pointer = os.path.join(git_dir, "commondir")
+    if os.path.isfile(pointer):
+        git_dir = os.path.join(git_dir, _first_line(pointer))
+    return os.path.realpath(git_dir)
+
+
+def _first_line(path: str) -> str:
+    with open(path, "rb") as file:
+        return os.fsdecode(file.readline().rstrip(b"\r\n"))

@@ -1,0 +1,1 @@
+"""One lane: its checklist, worktree, prompts and attempts, and the merge of its work."""

@@ -1,0 +1,113 @@
+"""A lane's `features.json`: what is next, and marking features in the file's own shape."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lanemem import files, limits, text
+from lanemem.errors import NotFound
+from lanemem.lanes import json_text, shapes
+from lanemem.lanes.shapes import Feature
+
+_ENCODINGS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+class Checklist:
+    """A value: marking a feature gives a new checklist."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        self.data = data
+        self._name = name
+        self._source = text.decode(data, name)
+        self._document = json_text.parse(self._source, name)
+        self.features = shapes.features_in(self._document, name)
+
+    @classmethod
+    def read(cls, path: Path) -> Checklist:
+        return cls(files.read_bytes(path, limits.CHECKLIST), str(path))
+
+    @classmethod
+    def of(cls, features: list[dict[str, Any]], name: str) -> Checklist:
+        return cls((json.dumps({"features": features}, indent=2, ensure_ascii=False) + "\n").encode(), name)
+
+    def write(self, path: Path) -> None:
+        files.publish(path, self.data)
+
+    def get(self, feature_id: str) -> Feature:
+        for feature in self.features:
+            if feature.id == feature_id:
+                return feature
+        raise NotFound(f"{self._name} has no feature {feature_id!r}. `lanemem lane show` lists them.")
+
+    @property
+    def passing(self) -> int:
+        return sum(feature.passes for feature in self.features)
+
+    @property
+    def next(self) -> Feature | None:
+        """The first feature that is not passing, blocked, or waiting on another in this file."""
+        unfinished = {feature.id for feature in self.features if not feature.passes}
+        ready = (
+            f for f in self.features if not f.passes and not f.blocker and unfinished.isdisjoint(f.depends_on)
+        )
+        return next(ready, None)
+
+    def passed(self, feature_id: str) -> Checklist:
+        item = self._item(feature_id)
+        key = shapes.state_key(item) or "passes"
+        changes: dict[str, object] = {} if key in shapes.STATUS_KEYS else {key: True}
+        changes |= {name: self._passing_word(name) for name in shapes.STATUS_KEYS if name in item}
+        changes |= {"blocker": None} if item.get("blocker") else {}
+        return self._with(feature_id, changes)
+
+    def blocked(self, feature_id: str, reason: str) -> Checklist:
+        changes: dict[str, object] = {"blocker": text.well_formed(reason)}
+        if self.get(feature_id).passes:
+            key = shapes.state_key(self._item(feature_id)) or "passes"
+            changes[key] = "blocked" if key in shapes.STATUS_KEYS else False
+        return self._with(feature_id, changes)
+
+    def same_apart_from(self, other: Checklist, feature_id: str) -> bool:
+        """Whether two checklists differ at most in one feature's pass or block."""
+
+        def essence(checklist: Checklist) -> list[Feature]:
+            return [
+                replace(f, path=(), passes=False, blocker=None) if f.id == feature_id else replace(f, path=())
+                for f in checklist.features
+            ]
+
+        return essence(self) == essence(other)
+
+    def summary(self) -> dict[str, Any]:
+        upcoming = self.next
+        fields = ("id", "description", "check", "passes", "blocker", "depends_on")
+        return {
+            "total": len(self.features),
+            "passing": self.passing,
+            "next": upcoming and {"id": upcoming.id, "description": upcoming.description},
+            "features": [{name: getattr(feature, name) for name in fields} for feature in self.features],
+        }
+
+    def _item(self, feature_id: str) -> shapes.Item:
+        item: shapes.Item = json_text.at(self._document, self.get(feature_id).path)
+        return item
+
+    def _passing_word(self, key: str) -> str:
+        """The word that this file already uses for a finished feature."""
+        words = (json_text.at(self._document, feature.path).get(key) for feature in self.features)
+        return next((w for w in words if isinstance(w, str) and w.lower() in shapes.PASSING_WORDS), "done")
+
+    def _with(self, feature_id: str, changes: dict[str, object]) -> Checklist:
+        source = self._source
+        for key, value in changes.items():
+            source = json_text.set_member(source, self.get(feature_id).path, key, value)
+        mark, encoding = next((pair for pair in _ENCODINGS if self.data.startswith(pair[0])), (b"", "utf-8"))
+        return Checklist(mark + source.encode(encoding), self._name)

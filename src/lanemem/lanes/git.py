@@ -1,0 +1,124 @@
+"""Git, run so that it never prompts and never changes the user's checkout, branches or config."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from lanemem.errors import LanememError
+from lanemem.lanes import processes
+
+# Set inside a git hook, these would aim every command at the user's checkout.
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_EDITOR": "true",
+    "GIT_MERGE_AUTOEDIT": "no",
+    "GIT_ASKPASS": "false",
+    "GCM_INTERACTIVE": "never",
+    "GIT_OPTIONAL_LOCKS": "0",  # Otherwise `git status` rewrites the user's index.
+}
+# Signing asks for a passphrase, and a clean-up in the background races with other lanes.
+_SETTINGS = {"commit.gpgsign": "false", "gc.auto": "0", "maintenance.auto": "false"}
+_FALLBACK_IDENTITY = {"user.name": "lanemem", "user.email": "lanemem@localhost"}
+
+
+class GitError(LanememError):
+    pass
+
+
+class Git:
+    """Git in one folder."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str], timeout: float = 0) -> None:
+        self.folder = folder
+        self.env = env
+        self.timeout = timeout
+
+    async def __call__(self, *arguments: str) -> str:
+        if not self.folder.is_dir():
+            raise GitError(f"{self.folder} is gone.")
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            command = ["git", *arguments]
+            code = await processes.run(
+                command, self.folder, self.env, stdout=out, stderr=err, timeout=self.timeout
+            )
+            if code != 0:
+                said = "\n".join(filter(None, (processes.tail_of(out), processes.tail_of(err))))
+                raise GitError(f"`git {arguments[0]}` {processes.Finished(code, said).ending}: {said}")
+            out.seek(0)
+            return os.fsdecode(out.read()).rstrip("\n")
+
+    async def maybe(self, *arguments: str) -> str | None:
+        """For questions that git answers with its exit code."""
+        try:
+            return await self(*arguments)
+        except GitError:
+            return None
+
+    async def paths(self, *arguments: str) -> list[str]:
+        return [path for path in (await self(*arguments, "-z")).split("\0") if path]
+
+    async def head(self) -> str:
+        return await self("rev-parse", "HEAD")
+
+    async def conflicts(self) -> list[str]:
+        return await self.paths("diff", "--name-only", "--diff-filter=U")
+
+    async def reset_to(self, commit: str) -> None:
+        """Make a worktree hold exactly one commit, and whatever git ignores."""
+        await self("reset", "--quiet", "--hard", commit)
+        await self("clean", "-ffdq")
+
+    def in_worktree(self, folder: Path) -> Git:
+        # If the worktree loses its link, git must fail there and not find a repository further up.
+        return Git(folder, {**self.env, "GIT_CEILING_DIRECTORIES": str(folder.parent)}, self.timeout)
+
+
+async def open_repository(folder: Path, environment: Mapping[str, str], timeout: float = 0) -> Git:
+    """Find the checkout that holds a folder."""
+    if not shutil.which("git", path=environment.get("PATH")):
+        raise LanememError("git is not installed, and lanes need it.")
+    env = {
+        name: value for name, value in environment.items() if name not in _LOCATION_VARIABLES
+    } | _NO_PROMPTS
+    try:
+        git = Git(Path(await Git(folder, env)("rev-parse", "--show-toplevel")), env)
+    except GitError as error:
+        raise LanememError(
+            f"{folder} is not in a git repository's checkout, and lanes need one. "
+            f"Run `git init` and make a commit. ({error})"
+        ) from None
+    settings = dict(_SETTINGS)
+    for key, value in _FALLBACK_IDENTITY.items():
+        if not (await git.maybe("config", key) or (key == "user.email" and env.get("EMAIL"))):
+            settings[key] = value
+    return Git(git.folder, env | _as_variables(settings, int(env.get("GIT_CONFIG_COUNT") or 0)), timeout)
+
+
+def _as_variables(settings: dict[str, str], first: int) -> dict[str, str]:
+    """Settings in the environment reach the agent's own git commands too, and touch no file."""
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), start=first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
+
+
+async def base_commit(repository: Git, base: str) -> str:
+    commit = await repository.maybe(
+        "rev-parse", "--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}"
+    )
+    if commit:
+        return commit
+    if base == "HEAD":
+        raise LanememError("the repository has no commit yet, and lanes start from one. Commit first.")
+    raise LanememError(f"--base {base!r} names no commit. Give a branch, a tag or a hash.")
+
+
+async def uncommitted(repository: Git) -> list[str]:
+    return [
+        entry[3:] for entry in await repository.paths("status", "--porcelain", "--no-renames", "-unormal")
+    ]

@@ -1,0 +1,168 @@
+"""A run's plan, from a plan file or from bare goals, checked before anything starts."""
+
+from __future__ import annotations
+
+import graphlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lanemem import files, limits
+from lanemem.config import parse_toml
+from lanemem.errors import LanememError, UsageError, unknown
+from lanemem.identity import MAIN, check_label, check_name, fold_name
+from lanemem.lanes.checklist import Checklist
+from lanemem.text import cut
+
+_PLAN_KEYS = ("check", "lane")
+_LANE_KEYS = ("name", "goal", "agent", "after", "features", "checklist")
+_FEATURE_KEYS = ("description", "check", "id", "after")
+_NAME_BYTES = 40
+
+
+@dataclass
+class LanePlan:
+    name: str
+    goal: str
+    agent: str
+    checklist: Checklist
+    after: list[str] = field(default_factory=list)
+    # The file that the checklist was copied from.
+    source: Path | None = None
+
+
+@dataclass
+class Plan:
+    lanes: list[LanePlan]
+    check: str | None = None
+
+
+def read_goals(path: Path) -> list[str]:
+    """One goal a line. Blank lines, comment lines and list bullets are passed over."""
+    lines = (line.strip() for line in files.read_text(path, limits.SETTINGS_FILE).splitlines())
+    goals = [
+        re.sub(r"^(?:[-*•]|\d+[.)])\s+(?:\[ \]\s+)?", "", line) for line in lines if line and line[0] != "#"
+    ]
+    if not goals:
+        raise LanememError(f"{path} holds no goals. Write one on each line.")
+    return goals
+
+
+def from_goals(goals: list[str]) -> Plan:
+    lanes = []
+    taken = {MAIN}
+    for goal in map(str.strip, goals):
+        if not goal:
+            raise UsageError("a goal is empty. Say what the lane should do.")
+        limits.check_size("a goal", goal, limits.TEXT)
+        stem = cut("-".join(re.findall(r"\w+", fold_name(goal))), _NAME_BYTES).rstrip("-") or "lane"
+        name = next(n for n in (stem, *(f"{stem}-{i}" for i in range(2, len(taken) + 2))) if n not in taken)
+        taken.add(name)
+        lanes.append(LanePlan(name, goal, name, _generated(name, [goal])))
+    return Plan(lanes)
+
+
+def read_plan(path: Path) -> Plan:
+    document = parse_toml(files.read_text(path, limits.SETTINGS_FILE), path)
+    try:
+        _only(document, _PLAN_KEYS)
+        tables = document.get("lane")
+        if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise UsageError("it has no lanes. Begin each with [[lane]].")
+        plan = Plan([_lane(table, path.parent) for table in tables], _string(document, "check"))
+        _check_names(plan.lanes)
+        _check_order({lane.name: lane.after for lane in plan.lanes}, "lane")
+    except LanememError as error:
+        raise LanememError(f"{path}: {error}") from None
+    return plan
+
+
+def _lane(table: dict[str, Any], folder: Path) -> LanePlan:
+    _only(table, _LANE_KEYS)
+    if "name" not in table:
+        raise UsageError("a lane has no name. Give each one.")
+    name = check_name("lane", table["name"])
+    if not re.fullmatch(r"[\w.+-]+", name) or ".." in name or name.endswith((".", ".lock")):
+        raise UsageError(f"lane {name!r} cannot name a git branch. Use letters, digits, - and _.")
+    try:
+        return _named_lane(name, table, folder)
+    except LanememError as error:
+        raise LanememError(f"lane {name!r}: {error}") from None
+
+
+def _named_lane(name: str, table: dict[str, Any], folder: Path) -> LanePlan:
+    agent = check_name("agent", table.get("agent", name))
+    if fold_name(agent) == MAIN:
+        raise UsageError(f"no lane may act as agent {MAIN!r}. Give it another name or agent.")
+    goal, file = _string(table, "goal"), _string(table, "checklist")
+    if file and "features" in table:
+        raise UsageError("it has both features and a checklist. Keep one.")
+    if not (goal or file or table.get("features")):
+        raise UsageError("it has no goal and no features. Give it one or both.")
+    source = (folder / Path(file).expanduser()).resolve() if file else None
+    checklist = Checklist.read(source) if source else _generated(name, table.get("features") or [goal])
+    if not checklist.features:
+        raise UsageError(f"{source} has no features. Add some.")
+    for feature in checklist.features:
+        check_label("a feature's id", feature.id)
+    return LanePlan(name, goal or "Finish the checklist", agent, checklist, _names(table), source)
+
+
+def _generated(lane: str, entries: object) -> Checklist:
+    if not isinstance(entries, list):
+        raise UsageError("features must be a list.")
+    features = []
+    for number, entry in enumerate(entries, start=1):
+        table = entry if isinstance(entry, dict) else {"description": entry}
+        _only(table, _FEATURE_KEYS)
+        feature = {
+            "id": check_label("a feature's id", table.get("id", f"{lane}-{number}")),
+            "description": _string(table, "description"),
+            "check": _string(table, "check"),
+            "passes": False,
+        }
+        features.append(feature | ({"depends_on": _names(table)} if "after" in table else {}))
+    checklist = Checklist.of(features, "features")
+    _check_order({feature.id: list(feature.depends_on) for feature in checklist.features}, "feature")
+    return checklist
+
+
+def _only(table: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in keys:
+            raise UsageError(unknown("key", key, keys))
+
+
+def _string(table: dict[str, Any], key: str) -> str | None:
+    value = table.get(key)
+    if value is not None and not (isinstance(value, str) and value.strip() and "\0" not in value):
+        raise UsageError(f"{key} must be a string that is not empty.")
+    return value
+
+
+def _names(table: dict[str, Any]) -> list[str]:
+    after = table.get("after", [])
+    return [check_label("a name in after", name) for name in (after if isinstance(after, list) else [after])]
+
+
+def _check_names(lanes: list[LanePlan]) -> None:
+    names: dict[str, LanePlan] = {}
+    agents: dict[str, str] = {}
+    for lane in lanes:
+        first = names.setdefault(fold_name(lane.name), lane)
+        if first is not lane:
+            raise UsageError(f"lanes {first.name!r} and {lane.name!r} have one name, case aside. Rename one.")
+        if (agent := agents.setdefault(fold_name(lane.agent), lane.agent)) != lane.agent:
+            raise UsageError(f"agents {agent!r} and {lane.agent!r} differ only by case. Rename one.")
+
+
+def _check_order(waits: dict[str, list[str]], what: str) -> None:
+    for name, others in waits.items():
+        for other in others:
+            if other not in waits:
+                raise UsageError(f"{name!r} comes after an {unknown(what, other, waits)}")
+    try:
+        graphlib.TopologicalSorter(waits).prepare()
+    except graphlib.CycleError as error:
+        raise UsageError(f"{what}s wait for each other in a cycle: {' -> '.join(error.args[1])}.") from None

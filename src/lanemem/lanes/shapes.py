@@ -1,0 +1,166 @@
+"""Finding the features in a checklist, whatever its shape."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lanemem import limits
+from lanemem.errors import LanememError
+from lanemem.lanes.json_text import Path
+from lanemem.text import well_formed
+
+Item = dict[str, Any]
+
+FLAG_KEYS = ("passes", "passing", "passed", "pass", "complete", "completed", "done", "implemented")
+STATUS_KEYS = ("status", "state")
+PASSING_WORDS = ("done", "complete", "completed", "pass", "passed", "passing", "true")
+
+_TEXT_KEYS = ("description", "title", "name", "feature", "summary", "task", "story", "text")
+_DEPENDENCY_KEYS = ("depends_on", "dependsOn", "dependencies", "after", "blocked_by", "blockedBy")
+_BLOCKER_KEYS = ("blocker", "blocked_reason", "blockedReason", "blocked")
+# In order of preference. An item that holds one of the first group is a heading, not a feature.
+_FEATURE_LISTS = ("features", "userstories", "stories", "featurelist")
+_OTHER_LISTS = ("items", "tasks", "checklist", "requirements", "todos", "tests", "backlog")
+_GROUP_LISTS = ("phases", "milestones", "epics", "sprints", "categories", "groups", "sections")
+_TICKET_CODE = re.compile(r"[A-Za-z]+[-_#][A-Za-z]*\d\w*")
+
+
+@dataclass(frozen=True)
+class Feature:
+    id: str
+    description: str
+    check: str | None
+    passes: bool
+    blocker: str | None
+    depends_on: tuple[str, ...]
+    path: Path
+
+
+def features_in(document: object, name: str) -> list[Feature]:
+    items = _items(document, (), is_group=False)
+    if items is None:
+        raise LanememError(
+            f"{name} is not a checklist: {_why_not(document)}. "
+            'It should look like {"features": [{"description": "...", "passes": false}]}.'
+        )
+    features: dict[str, Feature] = {}
+    for number, (path, item) in enumerate(items, start=1):
+        feature = _feature(item, path, number, name)
+        if feature.id in features:
+            raise LanememError(f"{name}: two features have the id {feature.id!r}. Give each its own.")
+        features[feature.id] = feature
+    return list(features.values())
+
+
+def _why_not(document: object) -> str:
+    lists = (
+        [value for _, value in _named(document, _FEATURE_LISTS)] if isinstance(document, dict) else [document]
+    )
+    if any(isinstance(value, list) and all(isinstance(item, str) for item in value) for value in lists):
+        return "the items are plain strings"
+    if isinstance(document, dict) and document and all(isinstance(v, bool) for v in document.values()):
+        return "it has no list of features, only on/off switches"
+    return "it has no list of features"
+
+
+def _named(node: Item, names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    plain = {re.sub(r"[_ -]", "", key).lower(): key for key in node}
+    return ((plain[name], node[plain[name]]) for name in names if name in plain)
+
+
+def _items(node: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+    """The features under a node that is not itself one, or None if it holds no list of them."""
+    if len(path) > limits.NESTING:
+        return None
+    if isinstance(node, list):
+        return _list_items(list(enumerate(node)), path, is_group)
+    if not isinstance(node, dict):
+        return None
+    found = None
+    for key, value in _named(node, _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS):
+        inner = _container_items(value, (*path, key), is_group=key.lower() in _GROUP_LISTS)
+        if inner:
+            return inner
+        found = found if inner is None else inner
+    if found is not None:
+        return found
+    # Containers with names of their own count only where their items carry a state.
+    others = (_items(value, (*path, key), False) for key, value in node.items() if not key.startswith("_"))
+    return [
+        pair for inner in others if inner and any(_has_state(i) for _, i in inner) for pair in inner
+    ] or None
+
+
+def _container_items(value: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+    if isinstance(value, dict) and value and all(_is_item(item) for item in value.values()):
+        return _list_items(list(value.items()), path, is_group)
+    return _items(value, path, is_group)
+
+
+def _list_items(members: list[tuple[Any, Any]], path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+    if members and not any(isinstance(member, dict) for _, member in members):
+        return None
+    items: list[tuple[Path, Item]] = []
+    for key, member in members:
+        inner = _items(member, (*path, key), False) if _is_heading(member, is_group) else None
+        items += [((*path, key), member)] if inner is None else inner
+    return items if not items or any(_is_item(item) for _, item in items) else None
+
+
+def _is_heading(member: object, is_group: bool) -> bool:
+    if not isinstance(member, dict):
+        return False
+    return is_group or not _has_state(member) or any(True for _ in _named(member, _FEATURE_LISTS))
+
+
+def _is_item(item: object) -> bool:
+    return isinstance(item, dict) and any(isinstance(item.get(key), str) for key in _TEXT_KEYS)
+
+
+def _has_state(item: object) -> bool:
+    return isinstance(item, dict) and any(key in item for key in FLAG_KEYS + STATUS_KEYS)
+
+
+def _feature(item: Item, path: Path, number: int, name: str) -> Feature:
+    texts = [
+        item[key].strip() for key in _TEXT_KEYS if isinstance(item, dict) and isinstance(item.get(key), str)
+    ]
+    texts = sorted(filter(None, texts), key=lambda text: bool(_TICKET_CODE.fullmatch(text)))
+    if not texts:
+        raise LanememError(f"{name}: feature {number} has no description, title or name. Give it one.")
+    check = item.get("check")
+    if check is not None and not isinstance(check, str):
+        raise LanememError(f"{name}: the check of feature {number} must be a command in a string.")
+    own_id = item.get("id")
+    needs: object = next((item[key] for key in _DEPENDENCY_KEYS if item.get(key)), [])
+    passes = _passes(item)
+    return Feature(
+        id=well_formed(
+            str(own_id if own_id not in (None, "") else path[-1] if isinstance(path[-1], str) else number)
+        ),
+        description=well_formed(texts[0]),
+        check=well_formed(check or "").strip() or None,
+        passes=passes,
+        blocker=None if passes else _blocker(item),
+        depends_on=tuple(map(str, needs if isinstance(needs, list) else [needs])),
+        path=path,
+    )
+
+
+def state_key(item: Item) -> str | None:
+    """The field that says whether a feature passes. A flag outranks a status word."""
+    return next((key for key in FLAG_KEYS + STATUS_KEYS if key in item), None)
+
+
+def _passes(item: Item) -> bool:
+    key = state_key(item)
+    return key is not None and str(item[key]).strip().lower() in PASSING_WORDS
+
+
+def _blocker(item: Item) -> str | None:
+    for key in _BLOCKER_KEYS:
+        if item.get(key):
+            return well_formed(item[key]) if isinstance(item[key], str) else "marked as blocked"
+    is_blocked = any(str(item.get(key)).strip().lower() == "blocked" for key in STATUS_KEYS)
+    return "marked as blocked" if is_blocked else None

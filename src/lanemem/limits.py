@@ -1,0 +1,32 @@
+"""The stated limits on input."""
+
+from lanemem.errors import LanememError
+
+KIB = 1024
+MIB = 1024 * KIB
+
+TEXT = 256 * KIB
+TITLE = 4 * KIB
+QUERY = 16 * KIB
+LINE = MIB
+NESTING = 32
+TAGS = 100
+LABEL = 256
+CHECKLIST = 16 * MIB
+SETTINGS_FILE = MIB
+
+
+def size_name(size: int) -> str:
+    if size >= MIB:
+        return f"{size / MIB:.3g} MiB"
+    return f"{size / KIB:.3g} KiB" if size >= KIB else f"{size} bytes"
+
+
+def too_long(what: str, limit: int) -> LanememError:
+    return LanememError(f"{what} is over the limit of {size_name(limit)}. Shorten or split it.")
+
+
+def check_size(what: str, text: str, limit: int) -> None:
+    # A character takes at most four bytes, so short texts need no encoding.
+    if len(text) * 4 > limit and (len(text) > limit or len(text.encode(errors="replace")) > limit):
+        raise too_long(what, limit)

@@ -1,0 +1,21 @@
+"""Logs of long-running commands, on standard error. They hold ids and counts, never stored text."""
+
+import os
+import sys
+
+import structlog
+from structlog.typing import FilteringBoundLogger, Processor
+
+
+def make_logger(*, as_json: bool = False, level: int = 20) -> FilteringBoundLogger:
+    """Make a logger of our own, leaving structlog's global set-up to the host program."""
+    colors = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    renderer: Processor = (
+        structlog.processors.JSONRenderer() if as_json else structlog.dev.ConsoleRenderer(colors=colors)
+    )
+    logger: FilteringBoundLogger = structlog.wrap_logger(
+        structlog.PrintLogger(sys.stderr),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer],
+    )
+    return logger

@@ -1,0 +1,1 @@
+"""Stores, the index and every read of them. All SQL lives here."""

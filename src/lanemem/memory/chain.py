@@ -1,0 +1,27 @@
+"""The hashes of the audit chain.
+
+An event's digest is a salted hash of the rows that it made, and its link is a hash of the link
+before, its receipt and its digest. So text can later be erased, with its salt, and the chain still holds.
+"""
+
+import json
+from hashlib import sha256
+
+from lanemem.memory.database import Row
+
+# The tables that hold effects, in the order in which an event's rows are hashed.
+TABLES = ("memories", "verifications", "messages", "acks")
+GENESIS = bytes(32)
+SALT_BYTES = 16
+
+Effect = list[tuple[str, Row]]
+
+_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=repr).encode
+
+
+def digest(salt: bytes, effect: Effect) -> bytes:
+    return sha256(salt + _canonical(effect).encode()).digest()
+
+
+def link(previous: bytes, seq: int, event_id: str, op: str, outcome: str, effect_digest: bytes) -> bytes:
+    return sha256(previous + effect_digest + f"{seq} {event_id} {op} {outcome}".encode()).digest()

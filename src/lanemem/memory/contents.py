@@ -1,0 +1,53 @@
+"""Reading whole stores, for `export` and `status`."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from lanemem.home import Home
+from lanemem.identity import Identity
+from lanemem.memory import database, hits, messages, migrations, visibility
+from lanemem.memory.hits import Record
+
+_MEMORIES = """(
+    SELECT memories.*, :owner AS agent, verified_at, coalesce(times, 0) AS verified_count, verified_by
+    FROM memories LEFT JOIN (
+        SELECT memory, max(at) AS verified_at, count(*) AS times, verifier AS verified_by
+        FROM verifications GROUP BY memory
+    ) ON memory = id
+) AS d"""
+
+
+@contextmanager
+def snapshot(path: str) -> Iterator[sqlite3.Connection | None]:
+    """Read a store as it is at one moment. None stands for one that has no tables yet."""
+    with database.errors_of(path), closing(database.open_reader(path)) as connection:
+        connection.execute("BEGIN")
+        yield connection if migrations.check_version(connection, path) else None
+
+
+def counts(home: Home, agent: str) -> dict[str, int]:
+    sql = """SELECT (SELECT count(*) FROM memories),
+        (SELECT count(*) FROM messages) - (SELECT count(*) FROM acks)"""
+    with snapshot(home.store(agent)) as connection:
+        memories, unread = connection.execute(sql).fetchone() if connection else (0, 0)
+    return {"memories": memories, "messages": unread}
+
+
+def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, Record]]:
+    """Every memory and message of one store, each with whether the viewer may see it."""
+    parameters = {**visibility.parameters(viewer), "owner": agent}
+    cutoff = hits.stale_before(stale_days)
+    with snapshot(home.store(agent)) as connection:
+        if connection is None:
+            return
+        sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
+        for row in connection.execute(sql, parameters):
+            extra = {"extra": json.loads(row[1])} if row[1] else {}
+            yield row[0], {"type": "memory", **hits.record(row[2:], cutoff), **extra}
+        sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
+        for row in connection.execute(sql, parameters):
+            yield row[0], {"type": "message", "agent": agent, **messages.record(row[1:])}

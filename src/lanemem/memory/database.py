@@ -1,0 +1,97 @@
+"""Opening SQLite files, transactions, and turning the driver's errors into ours."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from lanemem import files
+from lanemem.errors import Damaged, LanememError, NewerVersion, TryLater, Unavailable
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+Query = tuple[str, Mapping[str, Any] | Sequence[Any]]
+# A read, written once for both drivers: it yields queries, is sent their rows, and returns its answer.
+Steps = Generator[Query, list[Row], T]
+
+# Only the holder of the drain lock writes, so a longer wait would mean a stranger is at the file.
+BUSY_SECONDS = 1.0
+
+
+def read_only_uri(path: str) -> str:
+    return "file://" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
+
+
+def open_reader(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        read_only_uri(path), uri=True, timeout=BUSY_SECONDS * 5, isolation_level=None, check_same_thread=False
+    )
+
+
+def open_writer(path: str) -> sqlite3.Connection:
+    if not os.path.exists(path):
+        # SQLite would make it readable by all. Its side files take the mode of this one.
+        files.make_folder(os.path.dirname(path))
+        os.close(files.open_private(path, os.O_RDONLY))
+        files.sync_folder(os.path.dirname(path))
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def refuse_newer(found: int, known: int, path: str) -> None:
+    if found > known:
+        raise NewerVersion(
+            f"{path} was written by a newer lanemem (format {found}; this one knows {known}). "
+            "It was left untouched. Upgrade lanemem."
+        )
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            with suppress(sqlite3.Error):
+                connection.execute("ROLLBACK")
+
+
+def run(connection: sqlite3.Connection, steps: Steps[T]) -> T:
+    """Run a read on one snapshot."""
+    connection.execute("BEGIN")
+    try:
+        query = next(steps)
+        while True:
+            query = steps.send(connection.execute(*query).fetchall())
+    except StopIteration as end:
+        answer: T = end.value
+        return answer
+    finally:
+        connection.rollback()
+
+
+@contextmanager
+def errors_of(path: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _translate(error, path) from None
+
+
+def _translate(error: sqlite3.Error, path: str) -> LanememError:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+        return Unavailable(f"{path} is locked by another program. Close that program and try again.")
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return TryLater(f"{path}: {error}. Check that the disk is not full; the writes stay queued.")
+    if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
+        return Unavailable(f"{path}: {error}. Check its permissions and the free space on its disk.")
+    return Damaged(f"{path} is damaged ({error}). Restore it from a backup, or move it away to start afresh.")

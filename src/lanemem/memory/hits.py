@@ -1,0 +1,101 @@
+"""A memory as callers get it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from lanemem import times
+from lanemem.memory.database import Row
+from lanemem.memory.kinds import signature_and_fix
+
+Record = dict[str, Any]
+
+# What `record` needs, from `docs AS d` joined with its thread or from a source of the same shape.
+COLUMNS = (
+    "agent, d.id, kind, title, text, tags, at, run, lane, user, app, visibility, origin, "
+    "verified_at, verified_count, verified_by"
+)
+
+
+def stale_before(stale_days: float) -> int:
+    """A memory that was last written or verified before this moment is stale."""
+    return max(times.now() - round(stale_days * times.DAY), -(2**62))
+
+
+def record(row: Row, stale_cutoff: int) -> Record:
+    agent, memory_id, kind, title, text, tags, at, run, lane, user, app, visibility, origin = row[:13]
+    verified_at, verified_count, verified_by = row[13:16]
+    signature, fix = signature_and_fix(kind, title, text)
+    return {
+        "ref": f"{agent}#{memory_id}",
+        "id": memory_id,
+        "agent": agent,
+        "kind": kind,
+        "title": title,
+        "text": text,
+        "tags": [] if tags == "[]" else json.loads(tags),
+        "at": times.to_iso(at),
+        "run": run,
+        "lane": lane,
+        "user": user,
+        "app": app,
+        "visibility": visibility,
+        "origin": origin,
+        "stale": (at if verified_at is None else verified_at) < stale_cutoff,
+        "verified_at": None if verified_at is None else times.to_iso(verified_at),
+        "verified_count": verified_count,
+        "verified_by": verified_by,
+        "signature": signature,
+        "fix": fix,
+    }
+
+
+class Hit:
+    """One memory. Times are ISO 8601 in UTC, and `score` is None unless it came from a recall."""
+
+    ref: str
+    id: str
+    agent: str
+    kind: str
+    title: str
+    text: str
+    tags: list[str]
+    at: str
+    run: str | None
+    lane: str | None
+    user: str | None
+    app: str | None
+    visibility: str
+    origin: str
+    stale: bool
+    verified_at: str | None
+    verified_count: int
+    verified_by: str | None
+    signature: str | None
+    fix: str | None
+    score: float | None = None
+
+    def __init__(self, fields: Record) -> None:
+        self.__dict__.update(fields)
+
+    def to_dict(self) -> Record:
+        return dict(self.__dict__)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash(self.ref)
+
+    def __repr__(self) -> str:
+        return f"Hit({self.ref!r}, {self.text[:60]!r})"
+
+
+class Hits(list[Hit]):
+    """The hits of a recall, best first. `behind` means that earlier writes may be missing."""
+
+    def __init__(self, hits: Iterable[Hit] = (), behind: bool = False) -> None:
+        super().__init__(hits)
+        self.behind = behind

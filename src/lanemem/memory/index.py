@@ -1,0 +1,71 @@
+"""The one index that all stores share: its schema, and how to tell whether it is up to date."""
+
+import os
+
+from lanemem.errors import Damaged
+from lanemem.home import Home
+from lanemem.memory import database
+from lanemem.memory.database import Steps
+
+# The index is derived, so a change of schema or of tokens needs no migration, only a new number.
+VERSION = 1
+
+# A memory's rowid is its thread's id, shifted left by this many bits, plus its position in the thread.
+THREAD_BITS = 20
+
+SCHEMA = (
+    # How far each store has been indexed, and how its files looked then.
+    "CREATE TABLE cursors (agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT)",
+    # The memories of one agent, scope and visibility. Who may see what is decided by thread.
+    """CREATE TABLE threads (
+        id INTEGER PRIMARY KEY, agent TEXT NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
+        visibility TEXT NOT NULL, size INTEGER NOT NULL
+    )""",
+    "CREATE INDEX threads_by_scope ON threads (agent, run, lane, user, app, visibility)",
+    """CREATE TABLE docs (
+        rowid INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
+        verified_at INTEGER, verified_count INTEGER NOT NULL DEFAULT 0, verified_by TEXT,
+        kind TEXT NOT NULL, origin TEXT NOT NULL, tags TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
+    )""",
+    "CREATE INDEX docs_by_id ON docs (id)",
+    """CREATE VIRTUAL TABLE words USING fts5(
+        body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'"
+    )""",
+)
+
+
+class Unfinished(Damaged):
+    """The index is being rebuilt, so a read has to wait and start again."""
+
+    def __init__(self) -> None:
+        super().__init__("the index is being rebuilt. Try again in a moment.")
+
+
+def stamp(path: str) -> str:
+    """Describe a store's files, such that any commit changes the description."""
+    try:
+        main = os.stat(path)
+    except FileNotFoundError:
+        return ""
+    described = f"{main.st_ino} {main.st_size} {main.st_mtime_ns}"
+    try:
+        log = os.stat(f"{path}-wal")
+    except FileNotFoundError:
+        return described
+    return f"{described} {log.st_size} {log.st_mtime_ns}" if log.st_size else described
+
+
+def stamps(home: Home) -> dict[str, str]:
+    return {agent: stamp(home.store(agent)) for agent in home.agents()}
+
+
+def indexed_stamps(path: str) -> Steps[dict[str, str] | None]:
+    """The stamps of the stores as they were indexed, or None unless the index has been built whole.
+
+    Its version is set last, when every store is in.
+    """
+    [(version,)] = yield "PRAGMA user_version", ()
+    database.refuse_newer(version, VERSION, path)
+    if version != VERSION:
+        return None
+    return dict((yield "SELECT agent, stamp FROM cursors", ()))

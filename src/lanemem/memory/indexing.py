@@ -1,0 +1,159 @@
+"""Copying what is new in the stores into the index. Only the holder of the drain lock does this."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Generator, Iterable
+from contextlib import closing
+
+from lanemem import files, limits
+from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
+from lanemem.home import Home
+from lanemem.memory import chain, database, index, store
+from lanemem.memory.database import Row
+from lanemem.memory.words import searchable
+
+_CHUNK_ROWS = 20_000
+_CHUNK_CHARACTERS = 8 * limits.MIB
+_THREAD_SIZE = 1 << index.THREAD_BITS
+
+_NEW_MEMORIES = """
+    SELECT run, lane, user, app, visibility, id, at, kind, origin, tags, title, text
+    FROM memories WHERE seq > ? ORDER BY seq"""
+_NEW_VERIFICATIONS = """
+    SELECT max(at), count(*), verifier, memory FROM verifications
+    WHERE memory IN (SELECT memory FROM verifications WHERE seq > ?) GROUP BY memory"""
+_SET_VERIFIED = f"""
+    UPDATE docs SET verified_at = ?, verified_count = ?, verified_by = ?
+    WHERE id = ? AND (SELECT agent FROM threads WHERE threads.id = docs.rowid >> {index.THREAD_BITS}) = ?"""
+_OPEN_THREAD = """
+    SELECT id, size FROM threads
+    WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
+    ORDER BY id DESC LIMIT 1"""
+
+
+class _Outdated(Exception):
+    """The index is of an older format, or holds something that the stores no longer do."""
+
+
+class _StoreFailed(Exception):
+    """Keeps a store's failure apart from one of the index."""
+
+    def __init__(self, error: LanememError) -> None:
+        self.error = error
+
+
+def catch_up(home: Home, written: Iterable[str] = ()) -> dict[str, LanememError]:
+    """Index every store that has changed, and return the problems of those that cannot be read."""
+    try:
+        return _catch_up(home, set(written))
+    except (Damaged, _Outdated):
+        return rebuild(home)
+
+
+def rebuild(home: Home) -> dict[str, LanememError]:
+    for suffix in ("", "-wal", "-shm"):
+        files.remove(home.index + suffix)
+    return _catch_up(home, set())
+
+
+def _catch_up(home: Home, written: set[str]) -> dict[str, LanememError]:
+    problems = {}
+    with database.errors_of(home.index), closing(database.open_writer(home.index)) as connection:
+        # Losing the last commits in a power cut is harmless: the stamps would show it.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        indexed = database.run(connection, index.indexed_stamps(home.index))
+        if indexed is None:
+            _create(connection)
+        current = index.stamps(home)
+        if indexed and indexed.keys() - current.keys():
+            raise _Outdated
+        for agent, stamp in current.items():
+            if indexed is None or agent in written or indexed.get(agent) != stamp:
+                try:
+                    _index_store(connection, agent, home.store(agent))
+                except _StoreFailed as failure:
+                    problems[agent] = failure.error
+        if indexed is None:
+            connection.execute(f"PRAGMA user_version = {index.VERSION}")
+    return problems
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    if connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
+        raise _Outdated
+    connection.execute("PRAGMA journal_mode = WAL")
+    with database.transaction(connection):
+        for statement in index.SCHEMA:
+            connection.execute(statement)
+
+
+def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
+    cursor = connection.execute("SELECT seq, link FROM cursors WHERE agent = ?", (agent,)).fetchone()
+    with database.transaction(connection), closing(_news(path, *(cursor or (0, chain.GENESIS)))) as news:
+        for what, rows in news:
+            if what == "memories":
+                _add_docs(connection, agent, rows)
+            elif what == "verifications":
+                connection.executemany(_SET_VERIFIED, [(*row, agent) for row in rows])
+            else:
+                position = (agent, *rows[0], index.stamp(path))
+                connection.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", position)
+
+
+def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], None, None]:
+    """What a store has gained since a point. Its head comes last, once the store is closed."""
+    try:
+        with store.open_store(path) as connection:
+            if not store.has_link(connection, seq, link):
+                raise _Outdated
+            chunk: list[Row] = []
+            characters = 0
+            for row in connection.execute(_NEW_MEMORIES, (seq,)):
+                chunk.append(row)
+                characters += len(row[-1]) + len(row[-2]) + len(row[-3])
+                if len(chunk) == _CHUNK_ROWS or characters > _CHUNK_CHARACTERS:
+                    yield "memories", chunk
+                    chunk, characters = [], 0
+            yield "memories", chunk
+            yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
+            head = store.head(connection)
+    except (Damaged, NewerVersion, Unavailable) as error:
+        raise _StoreFailed(error) from None
+    yield "head", [head]
+
+
+def _add_docs(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    by_thread: dict[Row, list[Row]] = {}
+    for row in rows:
+        by_thread.setdefault(row[:5], []).append(row[5:])
+    docs: list[Row] = []
+    for key, members in by_thread.items():
+        rowids = _take_rowids(connection, (agent, *key), len(members))
+        docs += [(rowid, *member) for rowid, member in zip(rowids, members, strict=True)]
+    docs.sort()  # FTS5 writes a new segment whenever a rowid goes down.
+    connection.executemany(
+        "INSERT INTO docs (rowid, id, at, kind, origin, tags, title, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        docs,
+    )
+    connection.executemany(
+        "INSERT INTO words (rowid, body) VALUES (?, ?)", ((doc[0], _body(*doc[-3:])) for doc in docs)
+    )
+
+
+def _body(tags: str, title: str, text: str) -> str:
+    if title and not text.startswith(title):
+        text = f"{title}\n{text}"
+    return searchable(text if tags == "[]" else f"{text}\n{tags}")
+
+
+def _take_rowids(connection: sqlite3.Connection, key: Row, count: int) -> range:
+    """Reserve places at the end of a thread, starting a new one where they do not fit."""
+    thread, size = connection.execute(_OPEN_THREAD, key).fetchone() or (0, _THREAD_SIZE)
+    if size + count >= _THREAD_SIZE:
+        sql = "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+        thread, size = connection.execute(sql, (*key, count)).lastrowid or 0, 0
+    else:
+        connection.execute("UPDATE threads SET size = ? WHERE id = ?", (size + count, thread))
+    first = thread << index.THREAD_BITS | size
+    return range(first, first + count)

@@ -1,0 +1,43 @@
+"""The kinds of memory."""
+
+from __future__ import annotations
+
+from lanemem.errors import UsageError, unknown
+
+ERROR_SOLUTION = "error-solution"
+KINDS = (
+    "episode",
+    "decision",
+    "pattern",
+    ERROR_SOLUTION,
+    "graph",
+    "observation",
+    "tension",
+    "question",
+    "outcome",
+    "context",
+    "discovery",
+    "workflow",
+    "diary",
+    "dream",
+)
+
+
+def check_kind(kind: str, configured: list[str]) -> None:
+    if kind not in KINDS and kind not in configured:
+        complaint = unknown("kind", kind, (*KINDS, *configured))
+        raise UsageError(f"{complaint} Add your own under [memory] kinds in config.toml.")
+
+
+def signature_and_fix(kind: str, title: str, text: str) -> tuple[str | None, str | None]:
+    """Split an error-solution at its first `::` that stands apart, which `std::vector` does not."""
+    if kind != ERROR_SOLUTION:
+        return None, None
+    import re
+
+    parts = re.split(r"\s::\s", text, maxsplit=1)
+    if len(parts) == 1 and not title and text.count("::") == 1:
+        parts = text.split("::")
+    if len(parts) == 2:
+        return parts[0].strip(), parts[1].strip()
+    return (title, text) if title else (text, None)

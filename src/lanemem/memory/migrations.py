@@ -1,0 +1,50 @@
+"""A store's schema, as numbered steps that only move forward. `PRAGMA user_version` is the last one run."""
+
+import sqlite3
+
+from lanemem.memory import database
+
+# Rows are only ever added. Each row's `seq` is that of the event that made it, and times are microseconds.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        # An envelope's receipt and its link in the audit chain. It holds no text.
+        """CREATE TABLE events (
+            seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, op TEXT NOT NULL, outcome TEXT NOT NULL,
+            salt BLOB NOT NULL, digest BLOB NOT NULL, link BLOB NOT NULL
+        )""",
+        """CREATE TABLE memories (
+            seq INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
+            run TEXT, lane TEXT, user TEXT, app TEXT, visibility TEXT NOT NULL,
+            kind TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL, tags TEXT NOT NULL,
+            origin TEXT NOT NULL, extra TEXT
+        )""",
+        """CREATE TABLE verifications (
+            seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL, verifier TEXT NOT NULL
+        )""",
+        "CREATE INDEX verifications_by_memory ON verifications (memory, at)",
+        """CREATE TABLE messages (
+            seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at INTEGER NOT NULL,
+            run TEXT, lane TEXT, user TEXT, app TEXT,
+            sender TEXT NOT NULL, source TEXT NOT NULL, title TEXT NOT NULL, body TEXT NOT NULL,
+            significant INTEGER NOT NULL
+        )""",
+        "CREATE TABLE acks (seq INTEGER PRIMARY KEY, message TEXT NOT NULL UNIQUE, at INTEGER NOT NULL)",
+    ),
+]
+
+
+def check_version(connection: sqlite3.Connection, path: str) -> int:
+    found = database.version(connection)
+    database.refuse_newer(found, len(MIGRATIONS), path)
+    return found
+
+
+def migrate(connection: sqlite3.Connection, path: str) -> None:
+    """Bring a store up to date. Only the holder of the drain lock calls this."""
+    found = check_version(connection, path)
+    connection.execute("PRAGMA journal_mode = WAL")
+    for number in range(found + 1, len(MIGRATIONS) + 1):
+        with database.transaction(connection):
+            for statement in MIGRATIONS[number - 1]:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")

@@ -1,0 +1,31 @@
+"""The drain's end in memory: events go into stores, and then the index catches up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from lanemem.errors import LanememError
+from lanemem.home import Home
+from lanemem.memory import indexing, store
+
+
+class Stores:
+    def __init__(self, home: Home) -> None:
+        self.problems: dict[str, LanememError] = {}
+        self.written: set[str] = set()
+        self._home = home
+
+    def apply(self, agent: str, envelopes: Sequence[store.Event]) -> store.Outcome:
+        # One store is open at a time, so open files stay bounded with any number of agents.
+        with store.open_store(self._home.store(agent)) as connection:
+            outcome = store.apply(connection, envelopes)
+        self.written.add(agent)
+        return outcome
+
+
+@contextmanager
+def open_stores(home: Home) -> Iterator[Stores]:
+    stores = Stores(home)
+    yield stores
+    stores.problems = indexing.catch_up(home, stores.written) | stores.problems

@@ -1,0 +1,1 @@
+"""What runs above single lanes: whole runs, the worker and the inbox."""

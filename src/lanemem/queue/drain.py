@@ -1,0 +1,174 @@
+"""The drain loop: fetch, apply, and only then acknowledge, one batch for each hold of the lock."""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from lanemem import files, times
+from lanemem.errors import Damaged, LanememError, NewerVersion, TryLater, Unavailable, UsageError, describe
+from lanemem.home import Home
+from lanemem.queue.dead_letters import DeadLetter, DeadLetters
+from lanemem.queue.envelope import Envelope
+from lanemem.queue.jsonl import JsonlQueue
+from lanemem.queue.lines import Batch
+from lanemem.queue.source import Source
+from lanemem.queue.waiting import Waiting
+
+_POLL_SECONDS = 0.005
+
+
+class Outcome(Protocol):
+    """What a store did with some envelopes."""
+
+    applied: int
+    duplicates: int
+    refused: int
+    # Positions of envelopes whose id is taken by something else.
+    conflicts: list[int]
+
+
+class Sink(Protocol):
+    """Where envelopes go. Entered once for each batch; what was applied is readable when it exits."""
+
+    problems: dict[str, LanememError]
+
+    def apply(self, agent: str, envelopes: list[Envelope]) -> Outcome: ...
+
+
+class Tally:
+    """What a drain did, and why some stores could not be written."""
+
+    def __init__(self) -> None:
+        self.applied = 0
+        self.duplicates = 0
+        self.rejected = 0
+        self.problems: dict[str, LanememError] = {}
+        self.finished = False
+
+    def counts(self) -> dict[str, int]:
+        return {"applied": self.applied, "duplicates": self.duplicates, "rejected": self.rejected}
+
+
+class Drain:
+    def __init__(self, home: Home, open_sink: Callable[[], AbstractContextManager[Sink]]) -> None:
+        self.file = JsonlQueue(home)
+        self.waiting = Waiting(home)
+        self.dead_letters = DeadLetters(home)
+        self._home = home
+        self._open_sink = open_sink
+
+    def is_idle(self) -> bool:
+        """Whether a step would find nothing to do. Needs no lock, and costs a few system calls."""
+        return self.file.is_idle() and not self.waiting.agents()
+
+    def run(self, timeout: float, *, readable: Callable[[], bool] | None = None) -> Tally:
+        """Drain, or wait for whoever is draining, until all that is queued now has been applied.
+
+        A reader passes `readable`, which says whether the work of others is enough for it, and has
+        `timeout` in all. Anyone else takes the lock at least once, and has `timeout` for each batch.
+        """
+        tally = Tally()
+        reached = self.file.mark()
+        deadline = time.monotonic() + timeout
+        has_stepped = False
+        while True:
+            moved = self.step(tally)
+            has_stepped |= moved is not None
+            if moved is False or (reached() and (has_stepped or (readable is not None and readable()))):
+                tally.finished = True
+                return tally
+            if moved and readable is None:
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() >= deadline:
+                return tally
+            if moved is None:
+                time.sleep(_POLL_SECONDS)
+
+    def step(self, tally: Tally) -> bool | None:
+        """Apply one batch. Say whether there was one, or None if another process has the lock."""
+        lock = files.Lock(self._home.drain_lock)
+        try:
+            if not lock.acquire():
+                return None
+            moved = self._apply_next(self.file, tally)
+            self.file.tidy()
+            return moved
+        except OSError as error:
+            raise _cannot_drain(error) from None
+        finally:
+            lock.release()
+
+    def _apply_next(self, source: Source, tally: Tally) -> bool:
+        batch = source.fetch()
+        with self._open_sink() as sink:
+            dead = self._deliver(batch or Batch(), sink, tally)
+        tally.problems = sink.problems
+        self.dead_letters.add(dead)
+        tally.rejected += len(dead)
+        if batch is None:
+            return False
+        source.acknowledge()
+        problems = {agent: str(problem) for agent, problem in sink.problems.items()}
+        files.write_state(self._home.last_drain, {"at": times.to_iso(times.now()), "problems": problems})
+        return True
+
+    def _deliver(self, batch: Batch, sink: Sink, tally: Tally) -> list[DeadLetter]:
+        groups: dict[str, list[Envelope]] = {}
+        for envelope in batch.envelopes:
+            groups.setdefault(envelope.agent, []).append(envelope)
+        stuck = {agent for agent in self.waiting.agents() if not self._resume(agent, sink, tally)}
+        dead = list(batch.dead)
+        for agent, envelopes in groups.items():
+            letters = None if agent in stuck else self._apply(agent, envelopes, sink, tally)
+            if letters is None:
+                self.waiting.add(agent, envelopes)
+            dead += letters or []
+        return dead
+
+    def _resume(self, agent: str, sink: Sink, tally: Tally) -> bool:
+        """Apply what waits for a store, and say whether all of it went in."""
+        for envelopes in self.waiting.read(agent):
+            letters = self._apply(agent, envelopes, sink, tally)
+            if letters is None:
+                return False
+            self.dead_letters.add(letters)
+            tally.rejected += len(letters)
+        self.waiting.clear(agent)
+        return True
+
+    def _apply(
+        self, agent: str, envelopes: list[Envelope], sink: Sink, tally: Tally
+    ) -> list[DeadLetter] | None:
+        """Apply one agent's envelopes and return the dead letters, or None if its store is out of order."""
+        try:
+            self._home.reserve_name(agent)
+        except UsageError as error:
+            return [_letter(envelope, str(error)) for envelope in envelopes]
+        try:
+            outcome = sink.apply(agent, envelopes)
+        except (Damaged, NewerVersion, Unavailable) as error:
+            sink.problems[agent] = error
+            return None
+        tally.applied += outcome.applied
+        tally.duplicates += outcome.duplicates
+        tally.rejected += outcome.refused
+        reason = "its id is already taken by other text. Give it a new id."
+        return [_letter(envelopes[position], reason) for position in outcome.conflicts]
+
+
+def _letter(envelope: Envelope, reason: str) -> DeadLetter:
+    from hashlib import sha256
+
+    # Named by its content, so that a replay or a resend makes no second letter.
+    name = sha256(repr((envelope.agent, envelope.id, envelope.body)).encode()).hexdigest()[:16]
+    return DeadLetter.of(name, reason, envelope.encode().decode())
+
+
+def _cannot_drain(error: OSError) -> LanememError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return TryLater("the disk is full. Free some space; the writes stay queued.")
+    return TryLater(f"cannot drain ({describe(error)}). The writes stay queued.")

@@ -1,0 +1,183 @@
+"""The envelope: one change to one agent's store. Making one checks it and redacts its text."""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache
+
+from lanemem import limits, times
+from lanemem.errors import UsageError, unknown
+from lanemem.identity import MAIN, SCOPE_KEYS, check_label, check_name, check_scope
+from lanemem.redaction import MASK, redact
+from lanemem.text import well_formed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from lanemem.identity import Scope
+
+    Record = dict[str, Any]
+
+VERSION = 1
+VISIBILITIES = ("team", "personal", "private")
+ORIGINS = ("agent", "external")
+
+_HEAD_KEYS = ("v", "op", "id", "agent", "at", *SCOPE_KEYS)
+MEMORY_KEYS = frozenset((*_HEAD_KEYS, "kind", "title", "text", "tags", "visibility", "origin"))
+_ID_CHARACTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
+
+
+class Envelope:
+    """`agent` names the store that changes; `body` holds the fields of the operation `op`."""
+
+    __slots__ = ("agent", "at", "body", "id", "op", "scope")
+
+    def __init__(self, record: Record, default_id: str, default_at: int) -> None:
+        get = record.get
+        if get("v", VERSION) != VERSION:
+            raise UsageError("the line is in a newer format. Upgrade lanemem and retry it.")
+        op = get("op", "add")
+        if not isinstance(op, str) or op not in _BODIES:
+            raise UsageError(unknown("op", op, _BODIES))
+        self.op: str = op
+        self.id = default_id if get("id") is None else check_id("id", record["id"])
+        self.at = default_at if get("at") is None else times.parse(record["at"])
+        try:
+            self.agent, self.scope = _address(get("agent"), get("run"), get("lane"), get("user"), get("app"))
+        except TypeError:
+            raise UsageError("agent, run, lane, user and app must be strings.") from None
+        self.body = _BODIES[op](record)
+
+    def encode(self) -> bytes:
+        """Write the envelope as one line, without the line break."""
+        record = {"v": VERSION, "op": self.op, "id": self.id, "agent": self.agent}
+        record["at"] = times.to_iso(self.at)
+        fields = (*zip(SCOPE_KEYS, self.scope, strict=True), *self.body.items())
+        record.update({key: value for key, value in fields if value})
+        if extra := record.pop("extra", None):
+            record.update(json.loads(str(extra)))
+        return to_json(record).encode()
+
+
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+def check_id(what: str, value: object) -> str:
+    if type(value) is int:
+        value = str(value)
+    if not isinstance(value, str) or not 0 < len(value) <= 64 or value.strip(_ID_CHARACTERS):
+        raise UsageError(f"{what} must be 1 to 64 of the characters A-Z a-z 0-9 . _ : -")
+    return value
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _address(agent: object, run: object, lane: object, user: object, app: object) -> tuple[str, Scope]:
+    return check_name("agent", MAIN if agent is None else agent), check_scope(run, lane, user, app)
+
+
+def _text(what: str, value: object, limit: int, *, required: bool = False) -> str:
+    if value is None and not required:
+        return ""
+    if not isinstance(value, str):
+        raise UsageError(f"{what!r} is missing." if value is None else f"{what!r} must be a string.")
+    if required and (not value or value.isspace()):
+        raise UsageError(f"{what!r} is empty. Give it some words.")
+    limits.check_size(what, value, limit)
+    cleaned = redact(value if value.isascii() else well_formed(value))
+    if cleaned is not value:
+        limits.check_size(f"{what}, with its secrets masked,", cleaned, limit)
+    return cleaned
+
+
+def _choice(what: str, value: object, choices: tuple[str, ...]) -> str:
+    if value is None:
+        return choices[0]
+    if not isinstance(value, str) or value not in choices:
+        raise UsageError(unknown(what, value, choices))
+    return value
+
+
+def _tags(value: object) -> list[str]:
+    if isinstance(value, str):
+        value = value.split(",")
+    if not isinstance(value, list | tuple):
+        raise UsageError("'tags' must be a list of strings.")
+    if len(value) > limits.TAGS:
+        raise UsageError(f"'tags' is over the limit of {limits.TAGS} tags.")
+    tags = (_label("a tag", tag).strip() for tag in value if not isinstance(tag, str) or tag.strip())
+    return list(dict.fromkeys(tags))
+
+
+def _label(what: str, value: object) -> str:
+    return check_label(what, redact(check_label(what, value)))
+
+
+def _memory(record: Record) -> Record:
+    get = record.get
+    kind, tags = get("kind"), get("tags")
+    return {
+        "kind": "episode" if kind is None else _label("kind", kind),
+        "title": _text("title", get("title"), limits.TITLE),
+        "text": _text("text", get("text"), limits.TEXT, required=True),
+        "tags": [] if tags is None else _tags(tags),
+        "visibility": _choice("visibility", get("visibility"), VISIBILITIES),
+        "origin": _choice("origin", get("origin"), ORIGINS),
+        "extra": None if record.keys() <= MEMORY_KEYS else _extra(record),
+    }
+
+
+def _extra(record: Record) -> str:
+    """Keep the fields that lanemem has no use for, as JSON."""
+    kept = _scrub("", {key: value for key, value in record.items() if key not in MEMORY_KEYS}, depth=1)
+    try:
+        return well_formed(to_json(kept))
+    except ValueError:
+        raise UsageError("a number is NaN or infinite, which JSON does not allow.") from None
+
+
+def _scrub(key: str, value: object, depth: int) -> object:
+    if isinstance(value, str):
+        cleaned = redact(value)
+        as_assignment = f'{key}="{cleaned}"'
+        return cleaned if redact(as_assignment) == as_assignment else MASK
+    if not isinstance(value, dict | list):
+        return value
+    if depth > limits.NESTING:
+        raise too_deep()
+    if isinstance(value, list):
+        return [_scrub(key, item, depth + 1) for item in value]
+    return {redact(name): _scrub(name, item, depth + 1) for name, item in value.items()}
+
+
+def too_deep() -> UsageError:
+    return UsageError(f"the line is over the limit of {limits.NESTING} levels of nesting. Flatten it.")
+
+
+def _verification(record: Record) -> Record:
+    return {**_target(record), "by": _label("by", record.get("by"))}
+
+
+def _message(record: Record) -> Record:
+    sender = check_name("sender", record.get("sender", MAIN))
+    return {
+        "sender": sender,
+        "source": _label("source", record.get("source", sender)),
+        "title": _text("title", record.get("title"), limits.TITLE, required=True),
+        "text": _text("body", record.get("text"), limits.TEXT),
+        "significant": bool(record.get("significant")),
+    }
+
+
+def _target(record: Record) -> Record:
+    return {"target": check_id("target", record.get("target"))}
+
+
+_BODIES: dict[str, Callable[[Record], Record]] = {
+    "add": _memory,
+    "verify": _verification,
+    "post": _message,
+    "ack": _target,
+    "process": _target,
+}

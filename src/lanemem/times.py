@@ -1,0 +1,78 @@
+"""Times, kept as whole microseconds since 1970, and the ids that sort by them."""
+
+import os
+import time
+
+from lanemem.errors import UsageError
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+_YEAR_1 = -62_135_596_800 * SECOND
+_YEAR_10000 = 253_402_300_800 * SECOND
+_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def to_iso(moment: int) -> str:
+    seconds, micros = divmod(moment, SECOND)
+    t = time.gmtime(seconds)
+    fraction = f".{micros:06d}".removesuffix("000") if micros else ""
+    return f"{t[0]:04d}-{t[1]:02d}-{t[2]:02d}T{t[3]:02d}:{t[4]:02d}:{t[5]:02d}{fraction}Z"
+
+
+def parse(value: object) -> int:
+    """Read ISO 8601 (UTC unless it names a zone), or Unix seconds or milliseconds."""
+    try:
+        moment = _from_iso(value) if isinstance(value, str) else _from_unix(value)
+    except (ValueError, OverflowError):
+        moment = None
+    if moment is None or not _YEAR_1 <= moment < _YEAR_10000:
+        raise UsageError("'at' is not a time. Write it like 2026-09-21T10:00:00Z.")
+    return moment
+
+
+def _from_iso(value: str) -> int:
+    import datetime
+
+    moment = datetime.datetime.fromisoformat(value.strip())
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=datetime.UTC)
+    return round(moment.timestamp() * SECOND)
+
+
+def _from_unix(value: object) -> int | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    # As seconds, 1e11 lies past the year 5000; as milliseconds, in 1973.
+    return round(value * (1000 if value >= 1e11 else SECOND))
+
+
+def age(moment: int) -> str:
+    seconds = (now() - moment) // SECOND
+    if seconds < -60:
+        return f"dated {to_iso(moment)[:10]}"
+    for unit, size in (("y", 365 * 86_400), ("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds // size} {unit} ago"
+    return "just now"
+
+
+def new_id() -> str:
+    """Make a unique id of 16 characters. Time comes first, so that ids go to the end of an index."""
+    return _spell_id(now() // 1000)
+
+
+def id_after(other: str) -> str:
+    """Make an id that sorts after another, whatever the clock says."""
+    milliseconds = 0
+    for digit in other[:9]:
+        milliseconds = milliseconds * 32 + max(_DIGITS.find(digit), 0)
+    return _spell_id(max(milliseconds + 1, now() // 1000))
+
+
+def _spell_id(milliseconds: int) -> str:
+    number = milliseconds << 35 | int.from_bytes(os.urandom(5)) >> 5
+    return "".join([_DIGITS[number >> shift & 31] for shift in range(75, -1, -5)])
