@@ -27,6 +27,12 @@ _PRIVATE_KEY = (
     r"|(?:(?:\s|\\[nr]){0,80}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [A-Z0-9,-]+))+)"
 )
 
+# A password may hold @ or /. It ends at the @ in front of what looks like a host, or else at the last one.
+_URL_PASSWORD = (
+    r"://[^\s/:\"]{0,200}:(?!\d+[/?\"]|\$[{(A-Z]|[<{*])"
+    r"([^\s/\"]{1,500}(?=@(?:[\w-]{1,100}[.:]|localhost))|[^\s\"]{1,500})@"
+)
+
 # A character, then the literals of which one must be present, then the pattern.
 # Where a pattern has a group, only the group is secret.
 _RULES: dict[str, tuple[tuple[tuple[str, ...], str], ...]] = {
@@ -58,7 +64,7 @@ _RULES: dict[str, tuple[tuple[tuple[str, ...], str], ...]] = {
         (("Bearer ",), r"Bearer +(?=[\w.~+/-]{0,200}?\d|[\w.~+/-]{24})([\w.~+/-]{8,}=*)"),
         (("Basic ",), r"(?i:authorization)\W{1,6}Basic +([A-Za-z0-9+/]{8,}=*)"),
     ),
-    "@": ((("://",), r"://[^\s/:\"]{0,200}:(?!\d+[/?\"]|[$<{*])([^\s/\"]{1,500}|[^\s\"@]{1,500})@"),),
+    "@": ((("://",), _URL_PASSWORD),),
     "/": ((("hooks.slack.com/",), r"hooks\.slack\.com/\w+/([A-Za-z0-9/]{20,})"),),
 }
 

@@ -11,13 +11,13 @@ _ESCAPES = _CONTROLS | _BIDI_OVERRIDES
 
 def decode(data: bytes, source: str) -> str:
     """Decode UTF-8, with or without a byte order mark, or UTF-16 as PowerShell writes it."""
-    encoding = "utf-8-sig"
+    encoding = "utf-8"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     elif len(data) >= 4 and data[0] and data[2] and data[1] == data[3] == 0:
         encoding = "utf-16-le"
     try:
-        return data.decode(encoding)
+        return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise LanememError(f"{source} is not UTF-8 (line {line}). Save it as UTF-8.") from None

@@ -1,0 +1,74 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import LANEMEM, eventually, make_repository
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Give every test a scratch home, and keep it from the user's own settings."""
+    for name in list(os.environ):
+        if name.startswith(("LANEMEM_", "GIT_")) or name == "EMAIL":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LANEMEM_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """A checkout to stand in, whose home is the default one."""
+    folder = make_repository(tmp_path / "Zoë Test" / "my repo")
+    monkeypatch.delenv("LANEMEM_HOME")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def spawn():
+    """Start processes that do not outlive the test."""
+    started = []
+
+    def start(*command, env=None, **options):
+        started.append(subprocess.Popen(list(map(str, command)), env=os.environ | (env or {}), **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def start_worker(spawn):
+    def start(env=None):
+        log = f"worker-{os.urandom(4).hex()}.log"
+        with open(log, "wb") as file:
+            process = spawn(LANEMEM, "worker", "--json", env=env, stderr=file)
+        process.log = Path(log).absolute()
+        eventually(lambda: "worker started" in process.log.read_text())
+        return process
+
+    return start
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

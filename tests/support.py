@@ -1,0 +1,101 @@
+"""Helpers that drive lanemem as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LANEMEM = str(Path(sys.executable).parent / "lanemem")
+
+
+def run(*arguments, code=0, env=None, cwd=None, stdin=b""):
+    """Run the installed command. Whatever its outcome, it may not show a traceback."""
+    done = subprocess.run(
+        [LANEMEM, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        input=stdin,
+        capture_output=True,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    assert code is None or done.returncode == code, done.stderr + done.stdout
+    return done
+
+
+def ask(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+def recalled(*arguments, **options):
+    return [hit["text"] for hit in ask("recall", *arguments, **options)["hits"]]
+
+
+def exported(*arguments, **options):
+    lines = run("export", *arguments, **options).stdout.split("\n")[:-1]
+    return [row for row in map(json.loads, lines) if row["type"] == "memory"]
+
+
+def texts(hits):
+    return [hit.text for hit in hits]
+
+
+def append(home, *lines):
+    """Append to the queue file as another program would. Bytes go in exactly as they are."""
+    home.mkdir(exist_ok=True)
+    with open(home / "queue.jsonl", "ab") as file:
+        for line in lines:
+            file.write(line if isinstance(line, bytes) else json.dumps(line).encode() + b"\n")
+
+
+def drain(home):
+    from lanemem.client.pipeline import drain_all
+    from lanemem.config import Settings
+
+    return drain_all(Settings(home))
+
+
+def dead_letters(home):
+    from lanemem.home import Home
+    from lanemem.queue.dead_letters import DeadLetters
+
+    return list(DeadLetters(Home(home)))
+
+
+def files_holding(folder, marker):
+    return [path for path in folder.rglob("*") if path.is_file() and marker.encode() in path.read_bytes()]
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    return subprocess.run(
+        ["git", *identity, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.strip()
+
+
+def make_repository(folder, **files):
+    folder.mkdir(parents=True)
+    git(folder, "init", "-q", "-b", "main")
+    for name, content in {"README": "start\n", **files}.items():
+        (folder / name).write_text(content)
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Start")
+    return folder
+
+
+def skip_without(reason):
+    """Skip, saying how to enable the test. In CI, nothing may be missing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
