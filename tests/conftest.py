@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from redis_support import RedisServer, end_forwarders
 from support import LANEMEM, eventually, make_repository
 
 settings.register_profile(
@@ -72,3 +73,34 @@ def start_worker(spawn):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    servers = []
+
+    def start(*options):
+        servers.append(RedisServer(tmp_path / f"redis{len(servers)}", *options))
+        servers[-1].start()
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+    end_forwarders(tmp_path)
+
+
+@pytest.fixture
+def redis_server(start_redis, monkeypatch):
+    """A real server that every home of the test uses."""
+    server = start_redis()
+    monkeypatch.setenv("LANEMEM_REDIS_URL", server.url)
+    monkeypatch.setenv("LANEMEM_REDIS_NAMESPACE", "test")
+    return server
+
+
+@pytest.fixture(params=["jsonl", "redis"])
+def either_queue(request):
+    if request.param == "redis":
+        request.getfixturevalue("redis_server")
+    return request.param

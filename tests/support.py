@@ -2,9 +2,11 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -54,10 +56,10 @@ def append(home, *lines):
 
 
 def drain(home):
-    from lanemem.client.pipeline import drain_all
+    from lanemem.client.pipeline import Pipeline
     from lanemem.config import Settings
 
-    return drain_all(Settings(home))
+    return Pipeline(Settings(home)).drain_all()
 
 
 def dead_letters(home):
@@ -65,6 +67,17 @@ def dead_letters(home):
     from lanemem.queue.dead_letters import DeadLetters
 
     return list(DeadLetters(Home(home)))
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def overwrite(path, start, size):
+    with open(path, "r+b") as file:
+        file.seek(start)
+        file.write(b"\xa5" * size)
 
 
 def files_holding(folder, marker):

@@ -48,6 +48,34 @@ IN_CONTEXT = [
     ("Server=db;Password={};Pooling=true", "hunter2x"),
     ("login --password {} now", "hunter22"),
     ("password = {}", "hunter2"),
+    ("key \x1b[32m{}\x1b[0m", f"ghp_{RANDOM}"),
+    ("Bearer%20{}", f"ghp_{RANDOM}"),
+    ("\x1b[36mpassword\x1b[0m={}", "hunter22x"),
+    ('os.environ["DB_PASSWORD"] = "{}"', "hunter22x"),
+    ("SECRET_KEY = b'{}'", RANDOM),
+    ('password: Optional[str] = "{}"', "hunter22x"),
+    ('const API_KEY: &str = "{}";', RANDOM),
+    ('dbPass = "{}"', "hunter22x"),
+    ("define('DB_PASSWORD', '{}');", "hunter22x"),
+    ("PASSWORD_PROD={}", "hunter22x"),
+    ("API_KEY_2={}", RANDOM * 20),
+    ("OPENAI_KEY={}", RANDOM),
+    ("the API key: {}", RANDOM),
+    *(("DB_PASSWORD={}", value) for value in ("Xk9(mP2v", "xK9<mP2v", "Summer.Rain", "ab'c123", "a9&b=1x")),
+    ("password={}", "Password1"),
+    ("POSTGRES_PASSWORD: {}", "super_secret"),
+    ("password: |\n  {}", "hunter22x"),
+    ("- name: DB_PASSWORD\n  value: {}", "hunter22x"),
+    ("Authorization: Token {}", RANDOM),
+    ("authorization: bearer {}", RANDOM),
+    ("https://{}@example.org/r.git", RANDOM),
+    ("root:{}@tcp(db:3306)/app", "hunter22x"),
+    ("curl -u admin:{} https://example.org", "hunter22x"),
+    ("mysql -u root -p{} db", "hunter22x"),
+    ("CREATE USER bob WITH PASSWORD '{}';", "swordfish"),
+    ("the password is {} for now", "hunter22x"),
+    ("<password>{}</password>", "swordfish"),
+    ("**Password:** {}", "hunter22x"),
 ]
 INNOCENT = [
     "fixed in 3f2a9c1e7b4d6a8f0c5e9b1d3a7f6c2e4b8d0a1f",
@@ -74,6 +102,24 @@ INNOCENT = [
     "https://example.org:8080/users/@someone",
     "git@example.org:team/project.git",
     "Token::new(1)",
+    'input("Enter password: ").strip("x")',
+    'print("Password:", pw, "end")',
+    'os.environ.get("DB_PASSWORD", "")',
+    'PASSWORD=os.environ["X"]',
+    "def f(password: SecretStr):",
+    "password: String!",
+    "test_reset_password: PASSED",
+    "PWD=/Users/someone OLDPWD=/tmp",
+    "second_pass=results first_pass: 1500ms",
+    "api_key = settings.api_key_v2",
+    "next_token = token_ids_2",
+    "Unexpected token: 'foo/bar/baz2'",
+    "cat: /etc/passwd: root",
+    "MAX_TOKEN=10000000",
+    "cache_key=3f2a9c1e7b4d6a8f0c5e9b1d3a7f6c2e",
+    "build_key: 3f2a9c1e7b4d6a8f0c5e9b1d3a7f6c2e4b8d0a1f",
+    "git checkout sk-1234-fix-the-login-redirect-loop",
+    "the tests pass python3.12 now, and the password reset works",
     "-----BEGIN PUBLIC KEY-----\nMIIBIjANBgkqhkiG9w0BAQEFAAOC\n-----END PUBLIC KEY-----",
 ]
 
@@ -121,7 +167,7 @@ def test_a_secret_never_reaches_the_disk(home):
 def test_other_writers_secrets_are_gone_after_a_drain(home):
     append(
         home,
-        {"text": f"key ghp_{RANDOM}", "note": {"password": RANDOM}},
+        {"text": f"key ghp_{RANDOM}", "note": {"password": RANDOM, "passwd": 8675309123}},
         {"text": f'config {{"password": "{RANDOM}"}}', "visibility": f"ghp_{RANDOM}"},
         {"text": "word " * 209_710 + f"ghp_{RANDOM} " + "word " * 1000},
         f'{{"text": "torn\\nghp_{RANDOM}'.encode(),
@@ -129,4 +175,5 @@ def test_other_writers_secrets_are_gone_after_a_drain(home):
     done = run("drain")
     assert len(dead_letters(home)) == 3
     assert files_holding(home, RANDOM[:12]) == files_holding(home, RANDOM[-12:]) == []
+    assert files_holding(home, "8675309123") == []
     assert RANDOM not in done.stdout + done.stderr

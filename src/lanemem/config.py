@@ -11,6 +11,7 @@ from lanemem.identity import MAIN, Identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
 # Each setting's type and default. Numbers may not be negative.
@@ -24,6 +25,9 @@ KEYS: dict[str, tuple[type, Any]] = {
     "memory.kinds": (list, []),
     "recall.stale_days": (float, 30),
     "recall.wait": (float, 10),
+    "redis.url": (str, None),
+    "redis.namespace": (str, None),
+    "redis.timeout": (float, 2),
     "lanes.max_parallel": (int, 4),
     "lanes.max_attempts": (int, 3),
     "lanes.attempt_timeout": (float, 3600),
@@ -41,11 +45,19 @@ _EXPECTED = {
 class Settings:
     """A home, an identity and the value of every key, fixed when they are made."""
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, **given: str | None) -> None:
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        environment: Mapping[str, str] = os.environ,
+        /,
+        **given: str | None,
+    ) -> None:
         self.home = Home(home)
         self._values = {key: default for key, (_, default) in KEYS.items()}
         self._values.update(_from_file(self.home))
-        self._values.update(_from_environment(overridden={k for k, v in given.items() if v is not None}))
+        self._values.update(
+            _from_environment(environment, overridden={k for k, v in given.items() if v is not None})
+        )
         self._values.update({key: value for key, value in given.items() if value is not None})
         if self["audience"] not in _AUDIENCES:
             raise UsageError(unknown("audience", self["audience"], _AUDIENCES))
@@ -55,6 +67,15 @@ class Settings:
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
+
+    @property
+    def uses_redis(self) -> bool:
+        if (self["redis.url"] is None) != (self["redis.namespace"] is None):
+            raise UsageError(
+                "Redis needs both LANEMEM_REDIS_URL and LANEMEM_REDIS_NAMESPACE (or url and namespace under "
+                "[redis]), so that two projects never share a queue by accident."
+            )
+        return self["redis.url"] is not None
 
 
 def variable(key: str) -> str:
@@ -72,10 +93,10 @@ def parse_toml(source: str, path: object) -> dict[str, Any]:
         raise LanememError(f"{path} is nested too deeply.") from None
 
 
-def _from_environment(overridden: set[str]) -> dict[str, Any]:
+def _from_environment(environment: Mapping[str, str], overridden: set[str]) -> dict[str, Any]:
     values = {}
     for key, (kind, _) in KEYS.items():
-        raw = os.environ.get(variable(key))
+        raw = environment.get(variable(key))
         if raw is None or key in overridden:
             continue
         values[key] = _convert(kind, raw)

@@ -31,6 +31,10 @@ class Unavailable(TryLater):
     """One database is locked by another program, or cannot be opened."""
 
 
+class RedisDown(TryLater):
+    """Redis cannot be reached, or refuses us."""
+
+
 class Damaged(LanememError):
     """A database file cannot be used as it is."""
 

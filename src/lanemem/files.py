@@ -99,6 +99,10 @@ def publish(path: StrPath, data: bytes, *, durable: bool = True, replace: bool =
         sync_folder(folder)
 
 
+def touch(path: StrPath) -> None:
+    os.close(open_private(path, os.O_RDONLY))
+
+
 def remove(path: StrPath) -> None:
     try:  # noqa: SIM105 - contextlib is too slow an import for `add`
         os.unlink(path)
@@ -161,10 +165,26 @@ class Lock:
                     return False
                 time.sleep(0.002)
             self._fd = fd
+            _sign(fd)
             return True
         finally:
             if self._fd != fd:
                 os.close(fd)
+
+    def holder(self) -> str:
+        """The id of the process that last took the lock."""
+        with open(self.path, "rb") as file:
+            return file.read(10).decode(errors="replace").strip() or "unknown"
+
+    def hand_over(self) -> int:
+        """Give up the descriptor, still locked, for a child process to inherit."""
+        fd, self._fd = self._fd, None
+        assert fd is not None
+        return fd
+
+    def take_over(self, fd: int) -> None:
+        self._fd = fd
+        _sign(fd)
 
     def release(self) -> None:
         fd, self._fd = self._fd, None
@@ -180,3 +200,10 @@ def _try_lock(fd: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _sign(fd: int) -> None:
+    try:  # noqa: SIM105 - only for messages, so a full disk does not matter
+        os.pwrite(fd, b"%-10d" % os.getpid(), 0)
+    except OSError:
+        pass

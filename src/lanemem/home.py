@@ -10,7 +10,7 @@ from lanemem.errors import LanememError, UsageError, describe
 from lanemem.identity import fold_name
 
 _STORE_SUFFIX = ".sqlite"
-_OWN_ENTRIES = ("queue", "stores", "index.sqlite", "config.", "names", "runs", "drain.")
+_OWN_ENTRIES = ("queue", "stores", "index.sqlite", "config.", "names", "runs", "drain.", "heads", "redis.")
 
 
 class Home:
@@ -24,6 +24,10 @@ class Home:
         self.config = self.join("config.toml")
         self.drain_lock = self.join("drain.lock")
         self.last_drain = self.join("drain.json")
+        # Who owned the Redis namespace when this home last asked.
+        self.standing = self.join("redis.json")
+        # Exists while lines that this home forwarded may still be in the stream.
+        self.in_flight = self.join("redis.in-flight")
 
     def join(self, *parts: str) -> str:
         return os.path.join(self.path, *parts)

@@ -2,9 +2,20 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import FilteringBoundLogger, Processor
+
+
+class _Stderr:
+    """A run or a worker goes on when nobody reads its log any more."""
+
+    def msg(self, line: str) -> None:
+        with suppress(OSError, ValueError):
+            os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="backslashreplace"))
+
+    debug = info = warning = error = msg
 
 
 def make_logger(*, as_json: bool = False, level: int = 20) -> FilteringBoundLogger:
@@ -14,7 +25,7 @@ def make_logger(*, as_json: bool = False, level: int = 20) -> FilteringBoundLogg
         structlog.processors.JSONRenderer() if as_json else structlog.dev.ConsoleRenderer(colors=colors)
     )
     logger: FilteringBoundLogger = structlog.wrap_logger(
-        structlog.PrintLogger(sys.stderr),
+        _Stderr(),
         wrapper_class=structlog.make_filtering_bound_logger(level),
         processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer],
     )

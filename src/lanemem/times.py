@@ -44,8 +44,8 @@ def _from_iso(value: str) -> int:
 
 
 def _from_unix(value: object) -> int | None:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or value < 1e8:
+        return None  # A smaller number is more likely a date such as 20260921.
     # As seconds, 1e11 lies past the year 5000; as milliseconds, in 1973.
     return round(value * (1000 if value >= 1e11 else SECOND))
 
@@ -67,10 +67,15 @@ def new_id() -> str:
 
 def id_after(other: str) -> str:
     """Make an id that sorts after another, whatever the clock says."""
+    return _spell_id(max(of_id(other) + 1000, now()) // 1000)
+
+
+def of_id(made: str) -> int:
+    """When an id was made."""
     milliseconds = 0
-    for digit in other[:9]:
+    for digit in made[:9]:
         milliseconds = milliseconds * 32 + max(_DIGITS.find(digit), 0)
-    return _spell_id(max(milliseconds + 1, now() // 1000))
+    return milliseconds * 1000
 
 
 def _spell_id(milliseconds: int) -> str:

@@ -95,3 +95,12 @@ def test_lane_show():
     shown = ask("lane", "show", READINGS["bom-crlf"][0])
     assert (shown["total"], shown["passing"], len(shown["features"])) == (2, 1, 2)
     assert shown["next"] == {"id": "F2", "description": "The café rota skips public holidays."}
+
+
+def test_states_as_people_write_them():
+    features = [
+        {"title": "a", "passes": 1},
+        {"title": "b", "status": "✅ Done"},
+        {"title": "c", "blocker": "None"},
+    ]
+    assert (checklist(features).passing, checklist(features).next.description) == (2, "c")

@@ -276,3 +276,61 @@ def test_runs_that_cannot_start_are_refused(tmp_path):
         in run(*start, cwd="empty", env={"XDG_STATE_HOME": f"{tmp_path}/empty/s"}, code=1).stderr
     )
     assert "--command" in run("mega", "goal", cwd="empty", code=2).stderr
+
+
+def test_a_pass_that_later_work_breaks_is_reopened_before_the_merge(mega):
+    plan = lane("a", "test -f a-1", "test -f a-2")
+    report = mega(plan, f"rm -f a-1; {WRITE}")
+    assert (merged_files(report), report["lanes"][0]["attempts"]) == ({"a-1", "a-2"}, 3)
+    seesaw = mega(plan, f"rm -f a-?; {WRITE}", code=1)
+    assert (statuses(seesaw), seesaw["lanes"][0]["passing"]) == ({"a": "blocked"}, 1)
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "git checkout -qb $LANEMEM_FEATURE main",
+        "git reset --hard main",
+        "git checkout --orphan $LANEMEM_FEATURE",
+        'touch "$(git rev-parse --git-dir)/index.lock"',
+    ],
+)
+def test_an_agents_slip_with_git_loses_no_pass(mega, slip):
+    assert merged_files(mega(lane("a", "true", "true"), f"{slip}; {WRITE}")) == {"a-1", "a-2"}
+
+
+def test_work_that_git_would_leave_out_is_named(mega):
+    nested = "git init -q sub; touch sub/f; git -C sub add f; git -C sub commit -qm x"
+    report = mega(lane("a", "true"), f'if grep -q "of their own"; then rm -rf sub/.git; else {nested}; fi')
+    assert merged_files(report) == {"sub/f"}
+    ignored = mega(lane("a", "true"), "echo lib > .gitignore; mkdir lib; touch lib/x")
+    assert "lib/" in ignored["lanes"][0]["notes"][0]
+
+
+def test_untracked_hooks_run_and_accept_our_messages(repository, mega):
+    (repository / ".hooks").mkdir()
+    hook = repository / ".hooks/commit-msg"
+    hook.write_text('#!/bin/sh\ngrep -E "^(feat|Merge branch)" "$1" >> "$OUT/messages"\n')
+    hook.chmod(0o755)
+    git(".", "config", "core.hooksPath", ".hooks")
+    mega(lane("a", "true") + lane("b", "true"), WRITE)
+    assert len((repository.parent.parent / "messages").read_text().splitlines()) == 3
+
+
+def test_an_agents_edit_to_a_tracked_checklist_is_not_merged(repository):
+    features = [{"title": check, "check": check, "passes": False} for check in ("true", "false")]
+    (repository / "list.json").write_text(json.dumps(features))
+    (repository / "plan.toml").write_text("[[lane]]\nname = 'a'\nchecklist = 'list.json'")
+    git(".", "add", "-A")
+    git(".", "commit", "-qm", "Plan")
+    report = ask(
+        "mega", "--plan", "plan.toml", "--command", "sed -i.bak 's/: false/: true/g' list.json", code=1
+    )
+    merged = json.loads(git(".", "show", f"{report['branch']}:list.json"))
+    assert [feature["passes"] for feature in merged] == [True, False] and "edited list.json" in inbox()["a"]
+
+
+def test_a_run_goes_on_when_nobody_reads_its_log(repository, spawn):
+    process = spawn(LANEMEM, "mega", "a", "--command", "lanemem lane pass", stderr=-1)
+    process.stderr.close()
+    assert process.wait() == 0 and "merged" in inbox()["a"]

@@ -54,3 +54,14 @@ def test_a_bad_plan_names_its_fault(tmp_path, source, message):
     (tmp_path / "plan.toml").write_text(source)
     with pytest.raises(LanememError, match=message):
         plans.read_plan(tmp_path / "plan.toml")
+
+
+def test_goals_may_be_a_markdown_list(tmp_path):
+    (tmp_path / "goals").write_text("Tonight:\n- [x] Done\n- [ ] Export\n  as CSV\n---\n#12 fix login\n")
+    assert plans.read_goals(tmp_path / "goals") == ["Export\nas CSV", "#12 fix login"]
+
+
+def test_a_secret_in_a_goal_stays_out_of_the_lanes_name():
+    assert (
+        plans.from_goals(["Log in with password=hunter22x"]).lanes[0].name == "log-in-with-password-redacted"
+    )

@@ -9,24 +9,13 @@ import pytest
 
 from lanemem import Memory
 from lanemem.memory import migrations
-from support import append, ask, drain, exported, recalled, run, texts
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        return connection.execute(statement).fetchall()
+from support import append, ask, drain, exported, overwrite, recalled, run, sql, texts
 
 
 def fill(home, agent, count=300):
     append(home, *({"text": f"{agent} heron note {i}", "agent": agent} for i in range(count)))
     drain(home)
     return home / "stores" / f"{agent}.sqlite"
-
-
-def overwrite(path, start, size):
-    with open(path, "r+b") as file:
-        file.seek(start)
-        file.write(b"\xa5" * size)
 
 
 def test_receipts_hold_no_text_and_record_refusals(home):
@@ -116,7 +105,7 @@ def test_writes_to_a_damaged_store_wait_in_order_while_others_go_on(home, tmp_pa
 def test_a_failed_insert_is_reported_and_retried(home):
     store = fill(home, "api", 1)
     sql(store, "CREATE TRIGGER fault BEFORE INSERT ON memories BEGIN SELECT RAISE(FAIL, 'forced'); END")
-    assert "forced" in run("add", "episode", "otter", "--agent", "api", "--wait", code=1).stderr
+    assert "forced" in run("add", "episode", "otter", "--agent", "api", "--wait").stderr
     assert "forced" in ask("status")["problems"]["api"]
     assert sql(store, "SELECT count(*) FROM events") == [(1,)]
     sql(store, "DROP TRIGGER fault")
@@ -155,3 +144,12 @@ def test_the_index_follows_stores_that_are_restored_removed_or_copied_in(home, t
     assert recalled("heron") == []
     shutil.copy(tmp_path / "backup", store.with_name("web.sqlite"))
     assert ask("recall", "heron")["hits"][0]["agent"] == "web"
+
+
+def test_a_damaged_store_may_be_moved_away(home, tmp_path):
+    store = fill(home, "api", 1)
+    overwrite(store, 0, 100)
+    append(home, {"text": "otter", "agent": "api"})
+    store.with_name("api.sqlite-wal").write_bytes(b"left behind")
+    store.rename(tmp_path / "damaged")
+    assert ask("drain")["applied"] == 1

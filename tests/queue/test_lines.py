@@ -171,3 +171,12 @@ def test_any_object_is_either_kept_or_dead_and_what_is_kept_reads_back(fields):
 @given(st.binary(max_size=60) | st.text('{}[]":,\\tex ', max_size=40).map(str.encode))
 def test_no_bytes_vanish(line):
     assert len(read(line)) >= 1 or not line.strip(b"\0 \t\r\n\xef\xbb\xbf")
+
+
+@pytest.mark.parametrize(
+    "wall", [{"userId": "a"}, {"app_id": "a"}, {"private": True}, {"meta": {"visibility": "private"}}]
+)
+def test_other_spellings_of_a_wall_hold(home, wall):
+    append(home, {"text": "heron", "original": "x", "users": [1], **wall})
+    assert len(Memory().recall("heron")) == 1
+    assert Memory(agent="other", user="b", app="b").recall("heron") == []

@@ -1,15 +1,21 @@
 """The queue file beside writers that take no lock."""
 
+import json
 import os
 import signal
 import sys
+import tempfile
 import time
+from itertools import pairwise
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lanemem import Memory
+from lanemem.home import Home
 from lanemem.queue import writers
-from lanemem.queue.jsonl import GRACE_SECONDS
+from lanemem.queue.jsonl import GRACE_SECONDS, JsonlQueue
 from support import LANEMEM, append, ask, dead_letters, drain, eventually, exported, run, texts
 
 SHELL_WRITER = (
@@ -109,3 +115,22 @@ def test_add_is_synced_before_it_answers(home, monkeypatch):
     queue = (home / "queue.jsonl").stat()
     assert (synced[-1].st_ino, synced[-1].st_size) == (queue.st_ino, queue.st_size)
     assert not (home / "stores").exists()
+
+
+@given(st.lists(st.text(min_size=1).filter(str.strip), min_size=1, max_size=6), st.data())
+def test_reads_may_fall_anywhere_in_a_writers_bytes(tmp_path, written, data):
+    home = Home(tempfile.mkdtemp(dir=tmp_path))
+    endings = st.sampled_from(["\n", "\r\n", "\n\n", "\n \n"])
+    source = "".join(
+        json.dumps({"text": text}, ensure_ascii=False) + data.draw(endings) for text in written
+    ).encode()
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(source)), max_size=6)))
+    queue, found = JsonlQueue(home, batch_lines=data.draw(st.integers(1, 4))), []
+    with open(home.queue, "ab", buffering=0) as file:
+        for start, end in pairwise([0, *cuts, len(source)]):
+            file.write(source[start:end])
+            while (batch := queue.fetch()) is not None:
+                assert batch.dead == []
+                found += [envelope.body["text"] for envelope in batch.envelopes]
+                queue.acknowledge()
+    assert found == written

@@ -6,7 +6,8 @@ from lanemem import limits, text
 from lanemem.cli import output
 from lanemem.client.writer import Writer, ref_of
 from lanemem.config import Settings
-from lanemem.errors import UsageError
+from lanemem.errors import LanememError, UsageError
+from lanemem.queue.envelope import Envelope
 
 
 def add(
@@ -28,13 +29,25 @@ def add(
     envelope = writer.memory(
         text_or_input(words[-1]), kind, title=title, tags=tags, visibility=visibility, origin=origin
     )
-    state = writer.send(envelope)
     if wait:
-        from lanemem.client.session import Session
-
-        with Session(settings) as session:
-            [state] = session.outcomes([envelope])
+        state = _send_and_wait(settings, envelope)
+    else:
+        writer.append(envelope)
+        state = writer.leave_to_forwarder()
     output.report(as_json, {"ref": ref_of(envelope), "state": state}, ref_of(envelope))
+
+
+def _send_and_wait(settings: Settings, envelope: Envelope) -> str:
+    """Once the write is on disk it is not lost, so a wait that fails is no failure of `add`."""
+    from lanemem.client.session import Session
+
+    with Session(settings) as session:
+        state = session.send(envelope)
+        try:
+            [state] = session.outcomes([envelope])
+        except LanememError as error:
+            output.notice(str(error))
+    return state
 
 
 def text_or_input(argument: str) -> str:

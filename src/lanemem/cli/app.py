@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 import lanemem
-from lanemem.cli import home_commands, inbox_commands, lane_commands, memory_commands, output
+from lanemem.cli import (
+    check_commands,
+    dead_commands,
+    home_commands,
+    inbox_commands,
+    lane_commands,
+    memory_commands,
+    output,
+)
 from lanemem.cli.options import with_identity
 
 _STYLE: dict[str, Any] = {
@@ -23,10 +31,11 @@ def _commands(parent: typer.Typer, panel: str | None, **commands: Callable[..., 
         parent.command(name.rstrip("_"), rich_help_panel=panel)(with_identity(command))
 
 
-def _group(name: str, panel: str, summary: str, **commands: Callable[..., None]) -> None:
+def _group(name: str, panel: str, summary: str, **commands: Callable[..., None]) -> typer.Typer:
     group = typer.Typer(help=summary, **_STYLE)
     _commands(group, None, **commands)
     app.add_typer(group, name=name, rich_help_panel=panel)
+    return group
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,5 +87,25 @@ _commands(
     drain=home_commands.drain,
     worker=home_commands.worker,
     reindex=home_commands.reindex,
+    flush=home_commands.flush,
+    claim=home_commands.claim,
+    doctor=check_commands.doctor,
+    stress=check_commands.stress,
     home=home_commands.home,
 )
+_group(
+    "dead",
+    "Operating",
+    "Dead letters: lines that could not be applied.",
+    list=dead_commands.list_letters,
+    retry=dead_commands.retry,
+    drop=dead_commands.drop,
+)
+_audit = _group(
+    "audit",
+    "Operating",
+    "The audit chains. Alone, it lists the newest events.",
+    verify=check_commands.verify,
+    accept=check_commands.accept,
+)
+_audit.callback(invoke_without_command=True, no_args_is_help=False)(with_identity(check_commands.list_events))

@@ -6,11 +6,11 @@ import typer
 
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
-from lanemem.client import overview, pipeline
+from lanemem.client import overview
+from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.queue.dead_letters import DeadLetters
 from lanemem.text import count
 
 
@@ -23,32 +23,67 @@ def home(who: Who, as_json: AsJson = False) -> None:
 
 def status(who: Who, as_json: AsJson = False) -> None:
     """Count what is stored and what is queued. It does not drain."""
-    settings = Settings(None, **who)
-    state = overview.status(settings)
-    kept_in = f" (in {DeadLetters(settings.home).path})" if state["dead_letters"] else ""
+    state = overview.status(Pipeline(Settings(None, **who)))
+    places = ", ".join(f"{lines:,} {place}" for place, lines in state["depth"].items() if lines)
     lines = [
         f"Home          {state['home']}",
         f"Memories      {state['memories']:,} in {count(len(state['stores']), 'store')}",
         f"Messages      {state['messages']:,} unread",
-        f"Pending       {state['pending']:,}",
-        f"Dead letters  {state['dead_letters']:,}{kept_in}",
+        f"Pending       {state['pending']:,}" + (f" ({places})" if places else ""),
+        f"Lag           {state['lag_seconds']:.1f} s",
+        f"Dead letters  {state['dead_letters']:,}",
         f"Last drain    {state['last_drain'] or 'never'}",
         *(f"Problem       {agent}: {problem}" for agent, problem in state["problems"].items()),
     ]
+    if redis := state["redis"]:
+        reach = redis["outage"] or f"{redis['server']}, {count(redis['workers'], 'worker')} answering"
+        lines.append(f"Redis         {reach}")
+        owner = "this home" if redis["is_owner"] else redis["owner"] or "no home yet"
+        lines.append(f"Owner         {owner} keeps the stores of {redis['namespace']!r}")
     output.report(as_json, state, "\n".join(lines))
 
 
 def drain(who: Who, as_json: AsJson = False) -> None:
     """Apply all queued writes to the stores."""
-    settings = Settings(None, **who)
-    tally = pipeline.drain_all(settings)
+    pipeline = Pipeline(Settings(None, **who))
+    tally = pipeline.drain_all()
     readable = (
         f"Applied {tally.applied:,}, {count(tally.duplicates, 'duplicate')}, {tally.rejected:,} rejected."
     )
     output.report(as_json, tally.counts(), readable)
-    if tally.rejected and (letters := DeadLetters(settings.home)).count():
-        output.notice(f"lines that could not be applied are kept, each with its reason, in {letters.path}")
+    if tally.rejected and pipeline.drain.dead_letters.count():
+        output.notice("lines that could not be applied are kept. `lanemem dead list` gives the reasons.")
     _fail_on(tally.problems, "Writes to it wait in order; other agents carry on.")
+    if tally.outage:
+        raise tally.outage
+
+
+def flush(who: Who, as_json: AsJson = False) -> None:
+    """Forward to Redis all that is spooled."""
+    pipeline = Pipeline(Settings(None, **who))
+    forwarded = pipeline.flush() if pipeline.shared else 0
+    readable = (
+        f"Forwarded {count(forwarded, 'line')}."
+        if pipeline.shared
+        else "Redis is not set, so nothing is spooled."
+    )
+    output.report(as_json, {"forwarded": forwarded}, readable)
+
+
+def claim(
+    who: Who,
+    force: Annotated[bool, typer.Option("--force", help="Take it from the home that has it.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make this home the owner of the Redis namespace, which keeps its stores."""
+    pipeline = Pipeline(Settings(None, **who))
+    shared = pipeline.require_redis()
+    standing = shared.ownership.take() if force else shared.ownership.look(claim=True)
+    if standing.outage or not standing.is_owner:
+        raise standing.outage or shared.refusal(standing)
+    output.report(
+        as_json, {"owner": standing.owner}, f"This home owns the namespace {shared.namespace.name!r}."
+    )
 
 
 def worker(
@@ -65,9 +100,10 @@ def worker(
 
 def reindex(who: Who, as_json: AsJson = False) -> None:
     """Rebuild the search index from the stores."""
-    settings = Settings(None, **who)
-    problems = pipeline.rebuild_index(settings.home)
-    memories = overview.status(settings)["memories"]
+    pipeline = Pipeline(Settings(None, **who))
+    pipeline.require_stores()
+    problems = pipeline.rebuild_index()
+    memories = overview.status(pipeline)["memories"]
     output.report(as_json, {"memories": memories}, f"Indexed {count(memories, 'memory', 'memories')}.")
     _fail_on(problems, "Its memories are not in the index.")
 

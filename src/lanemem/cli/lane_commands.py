@@ -65,6 +65,8 @@ def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -
         raise UsageError("give either goals or --plan, not both.")
     if not (plan or goals or goals_file):
         raise UsageError("there is nothing to do. Give goals, --goals-file or --plan.")
+    if goals and goals[0].endswith((".toml", ".txt")) and os.path.isfile(goals[0]):
+        raise UsageError(f"{goals[0]} is a file. Pass it with --plan or --goals-file.")
     if plan:
         return plans.read_plan(plan)
     return plans.from_goals(goals + (plans.read_goals(goals_file) if goals_file else []))

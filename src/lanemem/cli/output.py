@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 
 from lanemem.text import printable
@@ -9,6 +10,9 @@ from lanemem.text import printable
 
 def set_up_streams() -> None:
     """Programs get UTF-8. A terminal keeps its own encoding, with escapes for what that lacks."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller, as with `>&-`.
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115 - open until we exit
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             is_terminal = stream.isatty() and stream.encoding != "ascii"

@@ -89,6 +89,10 @@ class AsyncMemory:
 
     async def _ask(self, request: Request) -> Answer:
         reader, settings = self._session.reader, self._session.settings
+        if settings.uses_redis and (
+            answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
+        ):
+            return answer
         path = reads.file_for(request, settings.home, settings.identity)
         failures = 0
         while True:

@@ -2,47 +2,69 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lanemem import files
-from lanemem.client import pipeline
+from lanemem.client import remote
+from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.errors import LanememError
+from lanemem.errors import LanememError, RedisDown
 from lanemem.memory import contents
 from lanemem.memory.hits import Record
 
+if TYPE_CHECKING:
+    from lanemem.client.shared import Shared
 
-def status(settings: Settings) -> dict[str, Any]:
+
+def status(pipeline: Pipeline) -> dict[str, Any]:
     """Count what is stored and queued, without draining."""
-    home = settings.home
-    drain = pipeline.make_drain(settings)
+    home, drain = pipeline.home, pipeline.drain
     last_drain = files.read_state(home.last_drain)
-    waiting = {agent: drain.waiting.count(agent) for agent in drain.waiting.agents()}
-    pending = drain.file.pending() + sum(waiting.values())
-    problems = {agent: last_drain.get("problems", {}).get(agent, "its writes wait.") for agent in waiting}
-    totals: Counter[str] = Counter()
+    depth = {"file": drain.file.pending(), "waiting": sum(map(drain.waiting.count, drain.waiting.agents()))}
+    lag = max(drain.file.lag(), drain.waiting.lag())
+    known = last_drain.get("problems", {})
+    problems = {agent: known.get(agent, "its writes wait.") for agent in drain.waiting.agents()}
     stores = {}
     for agent in home.agents():
         try:
             stores[agent] = contents.counts(home, agent)
-            totals.update(stores[agent])
         except LanememError as error:
             problems[agent] = str(error)
+    redis = _redis_status(pipeline.shared) if pipeline.shared else None
+    if redis and not redis["outage"]:
+        depth["stream"], lag = redis["depth"], max(lag, redis["lag_seconds"])
     dead_letters = drain.dead_letters.count()
     return {
         "home": home.path,
-        "memories": totals["memories"],
-        "messages": totals["messages"],
-        "pending": pending,
+        "memories": sum(counts["memories"] for counts in stores.values()),
+        "messages": sum(counts["messages"] for counts in stores.values()),
+        "pending": sum(depth.values()),
+        "depth": depth,
+        "lag_seconds": round(lag, 3),
         "dead_letters": dead_letters,
         "last_drain": last_drain.get("at"),
         "stores": stores,
+        "redis": redis,
         "problems": problems,
-        "healthy": not problems and not dead_letters,
+        "healthy": not (problems or dead_letters or (redis and redis["outage"])),
     }
+
+
+def _redis_status(shared: Shared) -> dict[str, Any]:
+    standing = shared.ownership.look()
+    state = {
+        "server": shared.namespace.server,
+        "namespace": shared.namespace.name,
+        "owner": standing.owner,
+        "is_owner": standing.is_owner,
+    }
+    try:
+        queue = {"depth": shared.stream.pending(), "lag_seconds": round(shared.stream.lag(), 3)}
+        return state | queue | {"workers": remote.listening_workers(shared.namespace), "outage": None}
+    except RedisDown as outage:
+        return state | {"outage": str(standing.outage or outage)}
 
 
 class Export:

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from lanemem.client import pipeline
-from lanemem.config import Settings
-from lanemem.errors import Damaged, NewerVersion, TryLater
+from lanemem.client.pipeline import Pipeline
+from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
 from lanemem.identity import Identity
 from lanemem.memory import database, index, reads
 from lanemem.memory.database import Steps, T
 from lanemem.memory.reads import Request
+from lanemem.queue.drain import Tally
 
 
 class Answer(NamedTuple):
@@ -43,19 +43,47 @@ def reading(path: str) -> Iterator[int | None]:
             raise index.Unfinished
 
 
+def _why_behind(tally: Tally, some_wait: bool) -> str | None:
+    for problem in tally.problems.values():
+        if isinstance(problem, NewerVersion):
+            raise problem
+    if not tally.finished:
+        return "the queue could not be drained in time. Try again, or run `lanemem drain`."
+    reasons = " ".join(map(str, filter(None, [tally.outage, *tally.problems.values()])))
+    return reasons or ("some writes wait; see `lanemem status`." if some_wait else None)
+
+
 class Reader:
     """Safe to share between threads."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._home = settings.home
-        self._drain = pipeline.make_drain(settings)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._home = pipeline.home
         self._draining = threading.Lock()
         self._reading = threading.Lock()
         self._index: sqlite3.Connection | None = None
         self._index_inode: int | None = None
 
     def ask(self, request: Request, viewer: Identity) -> Answer:
+        return self.ask_owner(request, viewer) or self.ask_here(request, viewer)
+
+    def ask_owner(self, request: Request, viewer: Identity) -> Answer | None:
+        """Ask the home that keeps the stores, unless that is this one."""
+        shared = self._pipeline.shared
+        if shared is None:
+            return None
+        standing = shared.ownership.look()
+        if standing.is_owner or standing.owner is None:
+            return None
+        if standing.outage:
+            raise RedisDown(f"{standing.outage} Without it, the stores at {standing.owner} cannot be read.")
+        from lanemem.client import remote
+
+        with self._draining:
+            shared.forwarder.flush(self._pipeline.settings["recall.wait"])
+        return remote.ask(shared.namespace, standing.owner, request, viewer)
+
+    def ask_here(self, request: Request, viewer: Identity) -> Answer:
         path = reads.file_for(request, self._home, viewer)
         failures = 0
         while True:
@@ -80,30 +108,27 @@ class Reader:
         if failures > 3 or path != self._home.index:
             raise error
         if not isinstance(error, index.Unfinished):
-            pipeline.rebuild_index(self._home)
+            self._pipeline.rebuild_index()
 
     def catch_up(self) -> str | None:
         """Wait until earlier writes can be read. Return the reason if they cannot."""
+        shared, drain = self._pipeline.shared, self._pipeline.drain
+        standing = shared.ownership.look() if shared else None
+        if standing is None or not standing.is_owner:
+            self._pipeline.require_stores()
+            if shared and standing:  # Stores from before Redis was set, with nobody yet to drain it.
+                return str(shared.refusal(standing))
         if inode(self._home.path) is None:
             return None
-        drain = self._drain
         with self._draining:
-            is_current = drain.is_idle() and self._indexed_stamps() == index.stamps(self._home)
-            if is_current:
+            if drain.is_idle() and self._indexed_stamps() == index.stamps(self._home):
                 return None
             try:
                 self._home.make()
-                tally = drain.run(self._settings["recall.wait"], readable=self._has_index)
+                tally = drain.run(self._pipeline.settings["recall.wait"], readable=self._has_index)
             except TryLater as error:
                 return str(error)
-        for problem in tally.problems.values():
-            if isinstance(problem, NewerVersion):
-                raise problem
-        if not tally.finished:
-            return "the queue could not be drained in time. Try again, or run `lanemem drain`."
-        if tally.problems or drain.waiting.agents():
-            return " ".join(map(str, tally.problems.values())) or "some writes wait; see `lanemem status`."
-        return None
+        return _why_behind(tally, bool(drain.waiting.agents()))
 
     def close(self) -> None:
         with self._reading:

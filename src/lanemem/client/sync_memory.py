@@ -36,7 +36,7 @@ class Memory:
         self.close()
 
     def close(self) -> None:
-        self._session.reader.close()
+        self._session.close()
 
     def add(
         self,
@@ -61,7 +61,7 @@ class Memory:
         envelope = self._session.writer.memory(
             text, kind, title=title, tags=tags, visibility=visibility, origin=origin, **scope
         )
-        self._session.writer.send(envelope)
+        self._session.send(envelope)
         if wait:
             self._session.outcomes([envelope])
         return ref_of(envelope)

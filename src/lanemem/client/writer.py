@@ -8,10 +8,13 @@ from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, not_saved
 from lanemem.queue.envelope import Envelope
 
+SPOOLED, QUEUED = "spooled", "queued"
+
 
 class Writer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._uses_redis = settings.uses_redis
         self._tags = settings.identity.tags()
         self._appender = Appender(settings.home)
         self._reserved: set[str] = set()
@@ -25,13 +28,21 @@ class Writer:
         check_kind(kind, self._settings["memory.kinds"])
         return self.envelope("add", text=text, kind=kind, **fields)
 
-    def send(self, *envelopes: Envelope) -> str:
-        """Put envelopes on disk, and return their state."""
+    def append(self, *envelopes: Envelope) -> None:
+        """Put envelopes on disk."""
         for envelope in envelopes:
             if envelope.agent not in self._reserved:
                 self._reserve(envelope.agent)
         self._appender.append([envelope.encode() for envelope in envelopes])
-        return "queued"
+
+    def leave_to_forwarder(self) -> str:
+        """Have what is appended forwarded in the background, if Redis is set. Return its state."""
+        if not self._uses_redis:
+            return QUEUED
+        from lanemem.client.detaching import ensure_forwarder
+
+        ensure_forwarder(self._settings)
+        return SPOOLED
 
     def _reserve(self, agent: str) -> None:
         self._settings.home.make()

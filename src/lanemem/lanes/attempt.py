@@ -13,8 +13,9 @@ from lanemem.config import variable
 from lanemem.errors import LanememError
 from lanemem.lanes import processes, prompt
 from lanemem.lanes.checklist import Checklist
+from lanemem.lanes.committing import commit_work
 from lanemem.lanes.context import RunContext
-from lanemem.lanes.git import Git, GitError
+from lanemem.lanes.git import Git
 from lanemem.lanes.plan import LanePlan
 from lanemem.lanes.shapes import Feature
 from lanemem.memory.hits import Record
@@ -42,13 +43,16 @@ class Attempt:
     checklist: Checklist
     feature: Feature
     folder: Path
+    last_pass: str
     last_failure: str | None
 
     async def run(self) -> Verdict:
         agent = await self._run_agent()
         verdict = Verdict()
         reported = self._read_back(verdict)
-        refusal = await self._commit()
+        branch = self.context.run.lane_branch(self.lane.name)
+        message = one_line(f"feat({self.lane.name}): {redact(self.feature.description)}", 72)
+        refusal = await commit_work(self.worktree, branch, self.last_pass, message)
         if reported.blocker:
             verdict.blocker = redact(reported.blocker)
             return verdict
@@ -57,7 +61,9 @@ class Attempt:
         elif not self.feature.check and not reported.passes:
             verdict.failure = f"The agent {agent.ending} without running `lanemem lane pass`.\n{agent.tail}"
         else:
-            await self._check(verdict)
+            commit = await self.worktree.head()
+            verdict.failure = await self.run_checks(self._checks, commit)
+            verdict.commit = None if verdict.failure else commit
         if verdict.failure and self.feature.check and reported.passes:
             verdict.corrections.append(f"{self.feature.id} was claimed as passing, but did not pass")
         return verdict
@@ -122,38 +128,14 @@ class Attempt:
         self.checklist.write(self._checklist_path)
         return reported
 
-    async def _commit(self) -> str | None:
-        """Commit what the agent left. Return the reason if that is refused."""
-        git = self.worktree
-        branch = f"refs/heads/{self.context.run.lane_branch(self.lane.name)}"
-        if await git.maybe("symbolic-ref", "--quiet", "HEAD") != branch:
-            # The agent switched branches. Its work comes back to ours, and no other is committed to.
-            await git("update-ref", branch, "HEAD")
-            await git("symbolic-ref", "HEAD", branch)
-        if conflicts := await git.conflicts():
-            return f"These files have unresolved conflicts: {', '.join(conflicts)}"
-        try:
-            await git("add", "--all")
-            if await git.maybe("diff", "--cached", "--quiet") is None:
-                await git(
-                    "commit",
-                    "--quiet",
-                    "-m",
-                    one_line(f"{self.lane.name}: {redact(self.feature.description)}", 72),
-                )
-        except GitError as error:
-            return f"The commit was refused. {error}"
-        return None
-
-    async def _check(self, verdict: Verdict) -> None:
-        commit = await self.worktree.head()
+    async def run_checks(self, checks: list[str], commit: str) -> str | None:
+        """Return the first failure, if there is one."""
         timeout = self.context.settings["lanes.check_timeout"]
         await self.worktree.reset_to(commit)  # A commit hook may have left changes behind.
-        for number, check in enumerate(self._checks, start=1):
+        for number, check in enumerate(checks, start=1):
             log = self.folder / f"check-{number}.log"
             finished = await processes.run_shell(check, self.worktree.folder, self._environment, log, timeout)
             await self.worktree.reset_to(commit)  # What a check writes is not the agent's work.
             if finished.code != 0:
-                verdict.failure = f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
-                return
-        verdict.commit = commit
+                return f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
+        return None

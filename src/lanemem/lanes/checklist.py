@@ -68,12 +68,17 @@ class Checklist:
         changes |= {"blocker": None} if item.get("blocker") else {}
         return self._with(feature_id, changes)
 
+    def reopened(self, feature_id: str) -> Checklist:
+        item = self._item(feature_id)
+        key = shapes.state_key(item) or "passes"
+        changes: dict[str, object] = {
+            key: False,
+            **{name: "pending" for name in shapes.STATUS_KEYS if name in item},
+        }
+        return self._with(feature_id, changes) if self.get(feature_id).passes else self
+
     def blocked(self, feature_id: str, reason: str) -> Checklist:
-        changes: dict[str, object] = {"blocker": text.well_formed(reason)}
-        if self.get(feature_id).passes:
-            key = shapes.state_key(self._item(feature_id)) or "passes"
-            changes[key] = "blocked" if key in shapes.STATUS_KEYS else False
-        return self._with(feature_id, changes)
+        return self.reopened(feature_id)._with(feature_id, {"blocker": text.well_formed(reason)})
 
     def same_apart_from(self, other: Checklist, feature_id: str) -> bool:
         """Whether two checklists differ at most in one feature's pass or block."""
@@ -95,6 +100,12 @@ class Checklist:
             "next": upcoming and {"id": upcoming.id, "description": upcoming.description},
             "features": [{name: getattr(feature, name) for name in fields} for feature in self.features],
         }
+
+    def details(self, feature_id: str) -> dict[str, Any]:
+        """What else a feature's entry says, such as a title or acceptance criteria."""
+        known = {"id", "check", "blocker", *shapes.FLAG_KEYS, *shapes.STATUS_KEYS}
+        description = self.get(feature_id).description
+        return {k: v for k, v in self._item(feature_id).items() if v and k not in known and v != description}
 
     def _item(self, feature_id: str) -> shapes.Item:
         item: shapes.Item = json_text.at(self._document, self.get(feature_id).path)

@@ -18,23 +18,19 @@ async def clean(home: Home, repository: Git) -> dict[str, list[dict[str, str]]]:
         for lane in files.read_state(run.record).get("lanes", []):
             branch = run.lane_branch(lane["name"])
             if await repository.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}"):
-                reason = (
-                    await _remove(repository, run, branch, lane["worktree"]) if is_over else "it is running"
-                )
+                reason = await _remove(repository, run, branch) if is_over else "it is running"
                 entry = {"run": run.id, "lane": lane["name"], "branch": branch}
                 report["kept" if reason else "removed"].append(entry | ({"reason": reason} if reason else {}))
     return report
 
 
-async def _remove(repository: Git, run: Run, branch: str, worktree: str | None) -> str | None:
+async def _remove(repository: Git, run: Run, branch: str) -> str | None:
     """Return the reason if the lane has to stay."""
-    for target in (f"refs/heads/{run.branch}", "HEAD"):
-        if await repository.maybe("merge-base", "--is-ancestor", f"refs/heads/{branch}", target) is not None:
-            break
-    else:
+    tip = f"refs/heads/{branch}"
+    if not (await repository.contains(tip, f"refs/heads/{run.branch}") or await repository.contains(tip)):
         return "its work is not merged"
     try:
-        if worktree and f"worktree {worktree}" in await repository.paths("worktree", "list", "--porcelain"):
+        if worktree := await repository("for-each-ref", "--format=%(worktreepath)", tip):
             await repository("worktree", "remove", worktree)  # Refused if it holds uncommitted changes.
             with suppress(OSError):
                 Path(worktree).parent.rmdir()

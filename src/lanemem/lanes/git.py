@@ -21,8 +21,14 @@ _NO_PROMPTS = {
     "GCM_INTERACTIVE": "never",
     "GIT_OPTIONAL_LOCKS": "0",  # Otherwise `git status` rewrites the user's index.
 }
-# Signing asks for a passphrase, and a clean-up in the background races with other lanes.
-_SETTINGS = {"commit.gpgsign": "false", "gc.auto": "0", "maintenance.auto": "false"}
+# Signing asks for a passphrase, a clean-up in the background races with other lanes, and rerere would
+# settle conflicts unseen.
+_SETTINGS = {
+    "commit.gpgsign": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "rerere.enabled": "false",
+}
 _FALLBACK_IDENTITY = {"user.name": "lanemem", "user.email": "lanemem@localhost"}
 
 
@@ -47,8 +53,9 @@ class Git:
                 command, self.folder, self.env, stdout=out, stderr=err, timeout=self.timeout
             )
             if code != 0:
+                verb = next(word for word in arguments if word[0] != "-")
                 said = "\n".join(filter(None, (processes.tail_of(out), processes.tail_of(err))))
-                raise GitError(f"`git {arguments[0]}` {processes.Finished(code, said).ending}: {said}")
+                raise GitError(f"`git {verb}` {processes.Finished(code, said).ending}: {said}")
             out.seek(0)
             return os.fsdecode(out.read()).rstrip("\n")
 
@@ -71,7 +78,18 @@ class Git:
     async def reset_to(self, commit: str) -> None:
         """Make a worktree hold exactly one commit, and whatever git ignores."""
         await self("reset", "--quiet", "--hard", commit)
-        await self("clean", "-ffdq")
+        if await self.maybe("clean", "-ffdq") is None:
+            for folder, _, _ in os.walk(self.folder):  # Some tools leave folders that cannot be written.
+                os.chmod(folder, os.stat(folder).st_mode | 0o700)
+            await self("clean", "-ffdq")
+
+    async def contains(self, commit: str, tip: str = "HEAD") -> bool:
+        return await self.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+
+    async def merge(self, commit: str, message: str) -> None:
+        """Merge the plain way, whatever the user's settings prefer."""
+        options = ("--quiet", "--ff", "--commit", "--no-squash", "--no-verify-signatures")
+        await self("merge", *options, "-m", message, commit)
 
     def in_worktree(self, folder: Path) -> Git:
         # If the worktree loses its link, git must fail there and not find a repository further up.
@@ -88,14 +106,18 @@ async def open_repository(folder: Path, environment: Mapping[str, str], timeout:
     try:
         git = Git(Path(await Git(folder, env)("rev-parse", "--show-toplevel")), env)
     except GitError as error:
+        is_missing = "not a git repository" in str(error)
+        advice = "Run `git init` and make a commit." if is_missing else str(error)
         raise LanememError(
-            f"{folder} is not in a git repository's checkout, and lanes need one. "
-            f"Run `git init` and make a commit. ({error})"
+            f"lanes need a git repository's checkout, and {folder} is none. {advice}"
         ) from None
     settings = dict(_SETTINGS)
     for key, value in _FALLBACK_IDENTITY.items():
         if not (await git.maybe("config", key) or (key == "user.email" and env.get("EMAIL"))):
             settings[key] = value
+    hooks = await git.maybe("config", "--type=path", "core.hooksPath")
+    if hooks and not await git.maybe("ls-files", "--", hooks):
+        settings["core.hooksPath"] = str(git.folder / hooks)  # Not tracked, so worktrees would lack it.
     return Git(git.folder, env | _as_variables(settings, int(env.get("GIT_CONFIG_COUNT") or 0)), timeout)
 
 

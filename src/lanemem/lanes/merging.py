@@ -29,13 +29,13 @@ class Merger:
         self._turn = anyio.Lock()
         self._worktree: Git | None = None
 
-    async def merge(self, lane: Lane, commit: str) -> None:
+    async def merge(self, lane: Lane) -> None:
         async with self._turn:
             if self._worktree is None:
                 self._worktree = await self._context.add_worktree(_WORKTREE, self.tip, branch=None)
             git = self._worktree
             await git.reset_to(self.tip)
-            await self._merge_commit(git, lane, commit)
+            await self._merge_commit(git, lane)
             await self._update_tracked_checklist(git, lane)
             merged = await git.head()
             if merged != self.tip:
@@ -47,17 +47,13 @@ class Merger:
         if self._worktree:
             await self._context.repository.maybe("worktree", "remove", "--force", str(self._worktree.folder))
 
-    async def _merge_commit(self, git: Git, lane: Lane, commit: str) -> None:
-        options = ("--quiet", "--ff", "--commit", "--no-squash", "--no-verify-signatures")
+    async def _merge_commit(self, git: Git, lane: Lane) -> None:
         try:
-            await git(
-                "-c", "rerere.enabled=false", "merge", *options, "-m", f"Merge lane '{lane.name}'", commit
-            )
-        except GitError as error:
-            conflicts = await git.conflicts()
-            raise NotMerged(
-                f"It conflicts with merged work in: {', '.join(conflicts)}" if conflicts else str(error)
-            ) from None
+            await git.merge(lane.last_pass, f"Merge branch '{self._context.run.lane_branch(lane.name)}'")
+        except GitError:
+            if conflicts := await git.conflicts():
+                raise NotMerged(f"It conflicts with merged work in: {', '.join(conflicts)}") from None
+            raise
 
     async def _update_tracked_checklist(self, git: Git, lane: Lane) -> None:
         """If git tracks the file that the lane's checklist came from, mark the passes in it."""
@@ -65,13 +61,16 @@ class Merger:
         if source is None or not source.is_relative_to(checkout):
             return
         relative = source.relative_to(checkout)
-        path = git.folder / relative
-        if path.is_symlink() or not await git("--literal-pathspecs", "ls-files", "--", str(relative)):
+        path, only = git.folder / relative, ("--", f":(literal){relative}")
+        if path.is_symlink() or not await git("ls-tree", self.tip, *only):
             return
+        if await git("diff", "--name-only", self.tip, *only):
+            lane.notes.append(f"Corrected: the agent edited {relative}, which now shows the checked results.")
         try:
-            if _mark_passes(path, lane.checklist):
-                message = f"{lane.name}: update {relative.name}"
-                await git("--literal-pathspecs", "commit", "--quiet", "-m", message, "--", str(relative))
+            await git("checkout", self.tip, *only)
+            _mark_passes(path, lane.checklist)
+            if await git("diff", "--name-only", "HEAD", *only):
+                await git("commit", "--quiet", "-m", f"chore({lane.name}): update {relative.name}", *only)
         except LanememError as error:
             lane.notes.append(f"{relative} could not be updated on the run's branch. {error}")
             await git.reset_to("HEAD")
@@ -89,7 +88,7 @@ class Merger:
             )
 
 
-def _mark_passes(path: Path, lane_checklist: Checklist) -> bool:
+def _mark_passes(path: Path, lane_checklist: Checklist) -> None:
     # The committed file may differ from the copy that the lane began with, so only matches are marked.
     passed = {(feature.id, feature.description) for feature in lane_checklist.features if feature.passes}
     before = after = Checklist.read(path)
@@ -97,4 +96,3 @@ def _mark_passes(path: Path, lane_checklist: Checklist) -> bool:
         if (feature.id, feature.description) in passed and not feature.passes:
             after = after.passed(feature.id)
     path.write_bytes(after.data)
-    return after is not before

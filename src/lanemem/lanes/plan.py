@@ -13,12 +13,14 @@ from lanemem.config import parse_toml
 from lanemem.errors import LanememError, UsageError, unknown
 from lanemem.identity import MAIN, check_label, check_name, fold_name
 from lanemem.lanes.checklist import Checklist
+from lanemem.redaction import redact
 from lanemem.text import cut
 
 _PLAN_KEYS = ("check", "lane")
 _LANE_KEYS = ("name", "goal", "agent", "after", "features", "checklist")
 _FEATURE_KEYS = ("description", "check", "id", "after")
 _NAME_BYTES = 40
+_BULLET = r"(?:[-*•]|\d+[.)])\s+"
 
 
 @dataclass
@@ -39,11 +41,24 @@ class Plan:
 
 
 def read_goals(path: Path) -> list[str]:
-    """One goal a line. Blank lines, comment lines and list bullets are passed over."""
-    lines = (line.strip() for line in files.read_text(path, limits.SETTINGS_FILE).splitlines())
-    goals = [
-        re.sub(r"^(?:[-*•]|\d+[.)])\s+(?:\[ \]\s+)?", "", line) for line in lines if line and line[0] != "#"
-    ]
+    """One goal a line, or a Markdown list. A line that is indented further goes on with the goal above."""
+    lines = [line.rstrip() for line in files.read_text(path, limits.SETTINGS_FILE).splitlines()]
+    entries: list[str] = []
+    indent = 0
+    for line in lines:
+        content = line.lstrip()
+        if not content or re.match(r"#(?!\d)|[-*_=]{3,}$", content):
+            continue
+        is_heading = bool(entries) and entries[-1].endswith(":") and not re.match(_BULLET, entries[-1])
+        if is_heading and re.match(_BULLET, content):
+            entries.pop()
+        elif entries and len(line) - len(content) >= indent + 2:
+            entries[-1] += f"\n{content}"
+            continue
+        entries.append(content)
+        indent = len(line) - len(content)
+    unticked = (re.sub(rf"^{_BULLET}(?:\[ \]\s+)?", "", entry) for entry in entries)
+    goals = [goal for goal in unticked if not goal.lower().startswith("[x]")]
     if not goals:
         raise LanememError(f"{path} holds no goals. Write one on each line.")
     return goals
@@ -56,7 +71,7 @@ def from_goals(goals: list[str]) -> Plan:
         if not goal:
             raise UsageError("a goal is empty. Say what the lane should do.")
         limits.check_size("a goal", goal, limits.TEXT)
-        stem = cut("-".join(re.findall(r"\w+", fold_name(goal))), _NAME_BYTES).rstrip("-") or "lane"
+        stem = cut("-".join(re.findall(r"\w+", fold_name(redact(goal)))), _NAME_BYTES).rstrip("-") or "lane"
         name = next(n for n in (stem, *(f"{stem}-{i}" for i in range(2, len(taken) + 2))) if n not in taken)
         taken.add(name)
         lanes.append(LanePlan(name, goal, name, _generated(name, [goal])))
@@ -106,6 +121,11 @@ def _named_lane(name: str, table: dict[str, Any], folder: Path) -> LanePlan:
         raise UsageError(f"{source} has no features. Add some.")
     for feature in checklist.features:
         check_label("a feature's id", feature.id)
+    ids = {feature.id for feature in checklist.features}
+    # A checklist may name features that are kept elsewhere, which are no reason to wait.
+    _check_order(
+        {f.id: [i for i in f.depends_on if i in ids] for f in checklist.features if source}, "feature"
+    )
     return LanePlan(name, goal or "Finish the checklist", agent, checklist, _names(table), source)
 
 

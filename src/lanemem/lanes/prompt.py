@@ -1,5 +1,7 @@
 """The prompt for one attempt at one feature."""
 
+import json
+
 from lanemem import limits
 from lanemem.lanes.plan import LanePlan
 from lanemem.lanes.shapes import Feature
@@ -22,7 +24,8 @@ Other lanes work beside you, and see what you record at once.
 Do this one feature, in this folder, and then exit. What you leave uncommitted is committed for you.
 - When it is done: `lanemem lane pass`
 - If it cannot be done: `lanemem lane block "the reason"`
-Leave the rest of the checklist as it is."""
+Leave the rest of the checklist as it is.
+Do not use `git stash` or `git config`: other checkouts share them."""
 
 
 def recall_query(lane: LanePlan, feature: Feature, failure: str | None) -> str:
@@ -37,8 +40,10 @@ def build(
         f"You are the lane `{lane.name}`, working in a git worktree of your own.",
         f"## Goal\n{lane.goal}",
         f"## Your feature: {feature.id}\n{feature.description}",
-        "Its full entry is in the checklist at $LANEMEM_FEATURES.",
     ]
+    if details := lane.checklist.details(feature.id):
+        entry = cut(json.dumps(details, indent=2, ensure_ascii=False), _MEMORY_BYTES)
+        sections.append(f"Its entry in the checklist, $LANEMEM_FEATURES, also says:\n{_indented(entry)}")
     if checks:
         sections.append(
             "It passes only if these commands succeed on your commit:\n" + _indented("\n".join(checks))

@@ -153,14 +153,19 @@ def state_key(item: Item) -> str | None:
     return next((key for key in FLAG_KEYS + STATUS_KEYS if key in item), None)
 
 
+def _word(value: object) -> str:
+    """A state as a plain word, without the ticks and dots that people put around it."""
+    return re.sub(r"^\W+", "", str(value)[:100].lower()).rstrip(" .!✅✓✔")
+
+
 def _passes(item: Item) -> bool:
     key = state_key(item)
-    return key is not None and str(item[key]).strip().lower() in PASSING_WORDS
+    return key is not None and _word(item[key]) in (*PASSING_WORDS, "1", "yes")
 
 
 def _blocker(item: Item) -> str | None:
     for key in _BLOCKER_KEYS:
-        if item.get(key):
+        if item.get(key) and _word(item[key]) not in ("none", "no", "false", "null", "n/a", ""):
             return well_formed(item[key]) if isinstance(item[key], str) else "marked as blocked"
-    is_blocked = any(str(item.get(key)).strip().lower() == "blocked" for key in STATUS_KEYS)
+    is_blocked = any(_word(item.get(key)) == "blocked" for key in STATUS_KEYS)
     return "marked as blocked" if is_blocked else None

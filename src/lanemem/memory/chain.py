@@ -23,5 +23,7 @@ def digest(salt: bytes, effect: Effect) -> bytes:
     return sha256(salt + _canonical(effect).encode()).digest()
 
 
-def link(previous: bytes, seq: int, event_id: str, op: str, outcome: str, effect_digest: bytes) -> bytes:
-    return sha256(previous + effect_digest + f"{seq} {event_id} {op} {outcome}".encode()).digest()
+def link(
+    previous: bytes, seq: int, event_id: str, op: str, outcome: str, at: int, effect_digest: bytes
+) -> bytes:
+    return sha256(previous + effect_digest + f"{seq} {event_id} {op} {outcome} {at}".encode()).digest()

@@ -35,7 +35,7 @@ def open_writer(path: str) -> sqlite3.Connection:
     if not os.path.exists(path):
         # SQLite would make it readable by all. Its side files take the mode of this one.
         files.make_folder(os.path.dirname(path))
-        os.close(files.open_private(path, os.O_RDONLY))
+        files.touch(path)
         files.sync_folder(os.path.dirname(path))
     return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
 
@@ -94,4 +94,4 @@ def _translate(error: sqlite3.Error, path: str) -> LanememError:
         return TryLater(f"{path}: {error}. Check that the disk is not full; the writes stay queued.")
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
         return Unavailable(f"{path}: {error}. Check its permissions and the free space on its disk.")
-    return Damaged(f"{path} is damaged ({error}). Restore it from a backup, or move it away to start afresh.")
+    return Damaged(f"{path} is damaged ({error}). Restore it from a backup, or move it out of its folder.")

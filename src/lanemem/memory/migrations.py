@@ -10,7 +10,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         # An envelope's receipt and its link in the audit chain. It holds no text.
         """CREATE TABLE events (
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, op TEXT NOT NULL, outcome TEXT NOT NULL,
-            salt BLOB NOT NULL, digest BLOB NOT NULL, link BLOB NOT NULL
+            at INTEGER NOT NULL, salt BLOB NOT NULL, digest BLOB NOT NULL, link BLOB NOT NULL
         )""",
         """CREATE TABLE memories (
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory import indexing, store
+from lanemem.memory import anchors, indexing, store
 
 
 class Stores:
@@ -20,6 +20,7 @@ class Stores:
         # One store is open at a time, so open files stay bounded with any number of agents.
         with store.open_store(self._home.store(agent)) as connection:
             outcome = store.apply(connection, envelopes)
+            anchors.advance(self._home, agent, connection)
         self.written.add(agent)
         return outcome
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
+from lanemem import times
 from lanemem.identity import Scope
 from lanemem.memory import chain, database, migrations
 from lanemem.memory.chain import Effect
@@ -44,7 +45,8 @@ class Refusal(Exception):
 def open_store(path: str) -> Iterator[sqlite3.Connection]:
     """Open a store for the holder of the drain lock, making or migrating it if need be."""
     with database.errors_of(path):
-        if os.path.exists(f"{path}-wal"):
+        # A log whose store was moved away is discarded by SQLite when it makes the new one.
+        if os.path.exists(f"{path}-wal") and os.path.exists(path):
             # Closing a writer would move that log into the file, so the version is read without one.
             with closing(database.open_reader(path)) as reader:
                 migrations.check_version(reader, path)
@@ -77,6 +79,7 @@ class _Batch:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._seq, self._link = head(connection)
+        self._now = times.now()
         self._rows: dict[str, list[Row]] = {table: [] for table in ("events", *chain.TABLES)}
 
     def apply(self, events: Sequence[Event]) -> Outcome:
@@ -116,15 +119,17 @@ class _Batch:
         for table, row in effect:
             self._rows[table].append(row)
         digest = chain.digest(salt, effect)
-        self._link = chain.link(self._link, seq, event.id, event.op, outcome, digest)
-        self._rows["events"].append((seq, event.id, event.op, outcome, salt, digest, self._link))
+        self._link = chain.link(self._link, seq, event.id, event.op, outcome, self._now, digest)
+        self._rows["events"].append((seq, event.id, event.op, outcome, self._now, salt, digest, self._link))
         return outcome
 
     def _is_resend(self, event: Event) -> bool:
         if self.one("SELECT op FROM events WHERE id = ?", event.id) != (event.op,):
             return False
         if event.op == "add":
-            return self.one(f"SELECT text FROM memories WHERE {_MADE_BY}", event.id) == (event.body["text"],)
+            # Taking a stricter resend for a duplicate would leave the memory more visible than was asked.
+            stored = self.one(f"SELECT text, visibility, user, app FROM memories WHERE {_MADE_BY}", event.id)
+            return stored == (event.body["text"], event.body["visibility"], *event.scope[2:])
         if event.op == "post":
             stored = self.one("SELECT title, body FROM messages WHERE id = ?", event.id)
             return stored == (event.body["title"], event.body["text"])

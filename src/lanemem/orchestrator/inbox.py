@@ -22,7 +22,7 @@ def post(
     envelope = session.writer.envelope(
         "post", agent=to, sender=sender, title=title, text=body, source=source, significant=significant
     )
-    return envelope, session.writer.send(envelope)
+    return envelope, session.send(envelope)
 
 
 def unread(session: Session) -> Answer:
@@ -52,5 +52,5 @@ def _settle(session: Session, op: str, ids: list[str]) -> int:
     if not ids:
         return 0
     envelopes = [session.writer.envelope(op, target=message_id) for message_id in ids]
-    session.writer.send(*envelopes)
+    session.send(*envelopes)
     return session.outcomes(envelopes).count(APPLIED)

@@ -14,6 +14,7 @@ from structlog.typing import FilteringBoundLogger
 
 from lanemem import files
 from lanemem.config import Settings
+from lanemem.errors import LanememError
 from lanemem.lanes import git, runs
 from lanemem.lanes.context import RunContext
 from lanemem.lanes.plan import Plan
@@ -45,6 +46,12 @@ async def mega(settings: Settings, plan: Plan, options: Options, log: FilteringB
     if changed := await git.uncommitted(repository):
         more = {"more": len(changed) - _MOST_NAMED} if len(changed) > _MOST_NAMED else {}
         log.warning("uncommitted changes are left out of the lanes", files=changed[:_MOST_NAMED], **more)
+    if await repository.maybe("cat-file", "-e", f"{base}:.gitmodules") is not None:
+        log.warning(
+            "submodules are empty in lanes until an agent or a check runs `git submodule update --init`"
+        )
+    if await repository.maybe("rev-parse", "--verify", "--quiet", "refs/heads/lanemem"):
+        raise LanememError("a branch named 'lanemem' leaves no room for branches under lanemem/. Rename it.")
     max_attempts = options.max_attempts or settings["lanes.max_attempts"]
     context = RunContext(run, settings, repository, worktrees, options.command, plan.check, max_attempts, log)
     supervisor = Supervisor(context, plan, base, options.max_parallel or settings["lanes.max_parallel"])

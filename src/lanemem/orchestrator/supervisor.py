@@ -10,7 +10,7 @@ import anyio
 from anyio import to_thread
 
 from lanemem import files, limits
-from lanemem.client import pipeline
+from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.lanes.context import RunContext
@@ -55,6 +55,7 @@ class Supervisor:
             for lane in self._lanes.values():
                 lane.checklist.write(self._run.checklist(lane.name))
             await self._context.repository("update-ref", f"refs/heads/{self._run.branch}", self._base, "")
+            self._save()
             self._context.log.info("run started", run=self._run.id, lanes=len(self._lanes))
             await self._run_beside_worker()
         finally:
@@ -83,22 +84,20 @@ class Supervisor:
             self._context.worktrees.rmdir()
         self._save()
         try:
-            pipeline.drain_all(self._context.settings)
+            Pipeline(self._context.settings).pass_on()
         except LanememError as error:
             self._context.log.warning("some writes are still queued", reason=str(error))
 
     async def _see_through(self, lane: Lane) -> None:
         try:
             lane.status = await self._work_and_merge(lane)
-        except NotMerged as error:
-            lane.status = "conflict"
-            lane.notes.append(f"Not merged; its work is on {self._run.lane_branch(lane.name)}. {error}")
         except (LanememError, OSError) as error:
-            lane.status = "failed"
-            lane.notes.append(str(error))
+            lane.status = "conflict" if isinstance(error, NotMerged) else "failed"
+            lane.notes.append(f"Not merged; its work is on {self._run.lane_branch(lane.name)}. {error}")
         except anyio.get_cancelled_exc_class():
             lane.status = "stopped"
             lane.notes.append("The run was stopped before this lane ended. Nothing of it is merged.")
+            lane.notes += [f"Its work is on {self._run.lane_branch(lane.name)}."] if lane.worktree else []
             raise
         finally:
             self._announce(lane)
@@ -110,13 +109,18 @@ class Supervisor:
             if self._lanes[name].status != MERGED:
                 lane.notes.append(f"Not started, because the lane {name} did not finish.")
                 return "skipped"
-        async with self._slots:
-            commit = await lane.work(self._merger.tip if lane.plan.after else self._base)
+        try:
+            async with self._slots:
+                await lane.work(self._merger.tip if lane.plan.after else self._base)
+            status = MERGED if lane.is_complete else "blocked"
+        except (LanememError, OSError) as error:
+            lane.notes.append(str(error))
+            status = "failed"
         if lane.checklist.passing > lane.plan.checklist.passing:
             # Outside the slot, so that the next lane need not wait for this one's turn to merge.
-            await self._merger.merge(lane, commit)
-            lane.notes += [] if lane.is_complete else ["The features that passed are merged."]
-        return MERGED if lane.is_complete else "blocked"
+            await self._merger.merge(lane)
+            lane.notes += [] if status == MERGED else ["The features that passed are merged."]
+        return status
 
     def _announce(self, lane: Lane) -> None:
         """Post a lane's end to main."""

@@ -1,67 +1,111 @@
-"""The worker: drains whatever is queued, until it is told to stop."""
+"""The worker. Where the stores are, it drains and answers other homes; elsewhere it forwards."""
 
 import threading
+import time
+from functools import partial
 
 import anyio
 from anyio import to_thread
 from structlog.typing import FilteringBoundLogger
 
-from lanemem.client import pipeline
+from lanemem.client.pipeline import Pipeline
+from lanemem.client.reader import Reader
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.orchestrator.signals import on_stop_signal
 from lanemem.queue.drain import Tally
 
-_POLL_SECONDS = 0.03
-_RETRY_SECONDS = 1.0
+_POLL_SECONDS = 0.04
+# How often it looks at what gives no sign of itself: Redis, the claim, and stores that were out of order.
+_ROUND_SECONDS = 1.0
 
 
 class Worker:
     def __init__(self, settings: Settings, log: FilteringBoundLogger) -> None:
         settings.home.make()
-        self._drain = pipeline.make_drain(settings)
+        self._pipeline = Pipeline(settings)
         self._log = log
         self._stopping = threading.Event()
+        self._woken = threading.Event()
+        self._is_owner = threading.Event()
         self._reported: set[str] = set()
+        self._answering = None
+        if shared := self._pipeline.shared:
+            from lanemem.orchestrator.answering import Answering  # It imports redis, which is slow.
+
+            self._answering = Answering(shared.namespace, Reader(Pipeline(settings)), self._woken.set)
+        else:
+            self._pipeline.require_stores()
 
     def stop(self) -> None:
         """Let the batch in hand finish, and end `run`."""
         self._stopping.set()
+        self._woken.set()
 
     async def run(self) -> None:
         # Its own limiter, so that busy lanes cannot keep the worker from getting a thread.
-        limiter = anyio.CapacityLimiter(1)
-        try:
-            while not self._stopping.is_set():
-                await to_thread.run_sync(self._turn, limiter=limiter, abandon_on_cancel=True)
-        finally:
-            self.stop()
+        limiter = anyio.CapacityLimiter(2)
+        async with anyio.create_task_group() as tasks:
+            try:
+                if answering := self._answering:
+                    listen = partial(answering.run, self._is_owner, self._stopping)
+                    tasks.start_soon(partial(to_thread.run_sync, listen, limiter=limiter))
+                await to_thread.run_sync(self._work, limiter=limiter, abandon_on_cancel=True)
+            finally:
+                self.stop()
 
-    def _turn(self) -> None:
-        """Apply one batch, then wait for more. Waiting in this thread costs less than in the event loop."""
+    def _work(self) -> None:
+        """Waiting in this thread costs less than waking the event loop would."""
+        while not self._stopping.is_set():
+            self._woken.clear()
+            try:
+                moved = self._turn()
+                if moved is None:
+                    self._stopping.wait(_POLL_SECONDS)
+                elif not moved:
+                    self._wait_for_work()
+            except (LanememError, OSError) as error:
+                self._report([error])
+                self._stopping.wait(_ROUND_SECONDS / 2)
+
+    def _turn(self) -> bool | None:
+        """Handle one batch. Say whether there was one, or None if another process has the lock."""
+        shared, drain = self._pipeline.shared, self._pipeline.drain
+        if shared:
+            standing = shared.ownership.look(claim=True)
+            (self._is_owner.set if standing.is_owner else self._is_owner.clear)()
+            if not standing.is_owner:
+                if standing.outage:
+                    raise standing.outage
+                sent = -1 if drain.file.is_idle() else shared.forwarder.step()
+                self._report([])
+                if sent and sent > 0:
+                    self._log.info("forwarded", lines=sent, owner=standing.owner)
+                return None if sent is None else sent >= 0
         tally = Tally()
-        try:
-            moved = self._drain.step(tally)
-            self._report(tally, {str(problem) for problem in tally.problems.values()})
-            if not moved:
-                self._wait_for_work()
-        except (LanememError, OSError) as error:
-            self._report(tally, {str(error)})
-            self._stopping.wait(_RETRY_SECONDS)
-
-    def _wait_for_work(self) -> None:
-        has_waiting = bool(self._drain.waiting.agents())
-        waited = 0.0
-        while not self._stopping.wait(_POLL_SECONDS):
-            waited += _POLL_SECONDS
-            if not self._drain.file.is_idle() or (has_waiting and waited >= _RETRY_SECONDS):
-                return
-
-    def _report(self, tally: Tally, problems: set[str]) -> None:
+        moved = False if drain.is_idle() else drain.step(tally)
         if any(tally.counts().values()):
             self._log.info("drained", **tally.counts())
+        if moved is not None:
+            self._report([*tally.problems.values(), *filter(None, [tally.outage])])
+        return moved
+
+    def _wait_for_work(self) -> None:
+        file = self._pipeline.drain.file
+        deadline = time.monotonic() + _ROUND_SECONDS
+        # Segments are rarely written to, so when there are none, one look at the queue file is enough.
+        has_segments = file.has_segments()
+        while not self._woken.wait(_POLL_SECONDS) and not self._stopping.is_set():
+            if file.has_new_file() or (has_segments and not file.is_idle()) or time.monotonic() >= deadline:
+                return
+
+    def _report(self, errors: list[Exception]) -> None:
+        """Log each problem once, and its end."""
+        problems = set(map(str, errors))
         for problem in problems - self._reported:
-            self._log.error("cannot drain", reason=problem)
+            self._log.error("writes are waiting", reason=problem)
+        if self._reported and not problems:
+            self._log.info("recovered")
         self._reported = problems
 
 

@@ -41,7 +41,7 @@ class DeadLetters:
         files.make_folder(self._folder)
         name = f"{letter_id}.txt"
         beginning = ""
-        with open(os.path.join(self._folder, name), "wb", opener=files.open_private) as file:
+        with open(self.file_of(name), "wb", opener=files.open_private) as file:
             for chunk in redact_stream(chunks):
                 beginning = beginning or chunk[:200]
                 file.write(chunk.encode(errors="surrogateescape"))
@@ -62,6 +62,17 @@ class DeadLetters:
                 if letter.id not in seen:
                     seen.add(letter.id)
                     yield letter
+
+    def remove(self, ids: set[str]) -> None:
+        if not ids:
+            return
+        kept = [letter for letter in self if letter.id not in ids]
+        files.publish(self.path, b"".join(map(_encode, kept)))
+        for name in ids.intersection(files.names_in(self._folder, ".txt")):
+            files.remove(self.file_of(f"{name}.txt"))
+
+    def file_of(self, name: str) -> str:
+        return os.path.join(self._folder, name)
 
     def count(self) -> int:
         return sum(1 for _ in self)

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import errno
+import os
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from lanemem import files, times
-from lanemem.errors import Damaged, LanememError, NewerVersion, TryLater, Unavailable, UsageError, describe
+from lanemem.errors import (
+    Damaged,
+    LanememError,
+    NewerVersion,
+    RedisDown,
+    TryLater,
+    Unavailable,
+    UsageError,
+    describe,
+)
 from lanemem.home import Home
 from lanemem.queue.dead_letters import DeadLetter, DeadLetters
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import JsonlQueue
 from lanemem.queue.lines import Batch
-from lanemem.queue.source import Source
+from lanemem.queue.source import Source, Stream
 from lanemem.queue.waiting import Waiting
 
-_POLL_SECONDS = 0.005
+POLL_SECONDS = 0.005
 
 
 class Outcome(Protocol):
@@ -47,23 +57,45 @@ class Tally:
         self.duplicates = 0
         self.rejected = 0
         self.problems: dict[str, LanememError] = {}
+        self.outage: RedisDown | None = None
         self.finished = False
 
     def counts(self) -> dict[str, int]:
         return {"applied": self.applied, "duplicates": self.duplicates, "rejected": self.rejected}
 
 
+@contextmanager
+def holding_lock(home: Home, timeout: float = 0) -> Iterator[bool]:
+    """Try for the drain lock, and yield whether we have it."""
+    lock = files.Lock(home.drain_lock)
+    try:
+        yield lock.acquire(timeout)
+    except OSError as error:
+        raise _cannot_drain(error) from None
+    finally:
+        lock.release()
+
+
 class Drain:
-    def __init__(self, home: Home, open_sink: Callable[[], AbstractContextManager[Sink]]) -> None:
+    def __init__(
+        self, home: Home, open_sink: Callable[[], AbstractContextManager[Sink]], stream: Stream | None = None
+    ) -> None:
         self.file = JsonlQueue(home)
         self.waiting = Waiting(home)
         self.dead_letters = DeadLetters(home)
         self._home = home
         self._open_sink = open_sink
+        self._stream = stream
 
     def is_idle(self) -> bool:
-        """Whether a step would find nothing to do. Needs no lock, and costs a few system calls."""
-        return self.file.is_idle() and not self.waiting.agents()
+        """Whether a step would find nothing to do. Needs no lock."""
+        # The file comes first, since its lines may be moving to the stream.
+        if not self.file.is_idle() or self.waiting.agents():
+            return False
+        try:
+            return not (self._stream and (self._stream.pending() or os.path.exists(self._home.in_flight)))
+        except RedisDown:
+            return False
 
     def run(self, timeout: float, *, readable: Callable[[], bool] | None = None) -> Tally:
         """Drain, or wait for whoever is draining, until all that is queued now has been applied.
@@ -72,7 +104,7 @@ class Drain:
         `timeout` in all. Anyone else takes the lock at least once, and has `timeout` for each batch.
         """
         tally = Tally()
-        reached = self.file.mark()
+        reached = self._mark(tally)
         deadline = time.monotonic() + timeout
         has_stepped = False
         while True:
@@ -86,35 +118,70 @@ class Drain:
             elif time.monotonic() >= deadline:
                 return tally
             if moved is None:
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
 
     def step(self, tally: Tally) -> bool | None:
-        """Apply one batch. Say whether there was one, or None if another process has the lock."""
-        lock = files.Lock(self._home.drain_lock)
-        try:
-            if not lock.acquire():
+        """Apply a batch from each queue. Say whether there was any, or None if the lock is taken."""
+        with holding_lock(self._home) as is_held:
+            if not is_held:
                 return None
-            moved = self._apply_next(self.file, tally)
+            moved = self._step_stream(tally)
+            # Lines that this home forwarded are older than those in its file, and go first.
+            if not (self._stream and os.path.exists(self._home.in_flight)):
+                moved |= self._apply_next(self.file, tally)
+            if not moved:
+                self._commit(Batch(), tally)  # Tries what is waiting again, and mends the index.
             self.file.tidy()
             return moved
-        except OSError as error:
-            raise _cannot_drain(error) from None
-        finally:
-            lock.release()
+
+    def _mark(self, tally: Tally) -> Callable[[], bool]:
+        file_reached = self.file.mark()
+        stream_reached: Callable[[], bool] | None = None
+
+        def reached() -> bool:
+            nonlocal stream_reached
+            if not file_reached():
+                return False
+            try:
+                if self._stream is None or tally.outage:
+                    return True
+                # Marked only now, since the file's lines may have been forwarded and not applied.
+                stream_reached = stream_reached or self._stream.mark()
+                return stream_reached()
+            except RedisDown as outage:
+                tally.outage = outage
+                return True
+
+        return reached
+
+    def _step_stream(self, tally: Tally) -> bool:
+        if self._stream is None or tally.outage:
+            return False
+        try:
+            moved = self._apply_next(self._stream, tally)
+        except RedisDown as outage:
+            tally.outage = outage
+            return False
+        if self._stream.fetched_all:
+            files.remove(self._home.in_flight)
+        return moved
 
     def _apply_next(self, source: Source, tally: Tally) -> bool:
         batch = source.fetch()
+        if batch is None:
+            return False
+        self._commit(batch, tally)
+        source.acknowledge()
+        problems = {agent: str(problem) for agent, problem in tally.problems.items()}
+        files.write_state(self._home.last_drain, {"at": times.to_iso(times.now()), "problems": problems})
+        return True
+
+    def _commit(self, batch: Batch, tally: Tally) -> None:
         with self._open_sink() as sink:
-            dead = self._deliver(batch or Batch(), sink, tally)
+            dead = self._deliver(batch, sink, tally)
         tally.problems = sink.problems
         self.dead_letters.add(dead)
         tally.rejected += len(dead)
-        if batch is None:
-            return False
-        source.acknowledge()
-        problems = {agent: str(problem) for agent, problem in sink.problems.items()}
-        files.write_state(self._home.last_drain, {"at": times.to_iso(times.now()), "problems": problems})
-        return True
 
     def _deliver(self, batch: Batch, sink: Sink, tally: Tally) -> list[DeadLetter]:
         groups: dict[str, list[Envelope]] = {}
@@ -156,7 +223,7 @@ class Drain:
         tally.applied += outcome.applied
         tally.duplicates += outcome.duplicates
         tally.rejected += outcome.refused
-        reason = "its id is already taken by other text. Give it a new id."
+        reason = "its id is already taken, with other text, visibility, user or app. Give it a new id."
         return [_letter(envelopes[position], reason) for position in outcome.conflicts]
 
 
@@ -164,7 +231,9 @@ def _letter(envelope: Envelope, reason: str) -> DeadLetter:
     from hashlib import sha256
 
     # Named by its content, so that a replay or a resend makes no second letter.
-    name = sha256(repr((envelope.agent, envelope.id, envelope.body)).encode()).hexdigest()[:16]
+    name = sha256(repr((envelope.agent, envelope.id, envelope.scope, envelope.body)).encode()).hexdigest()[
+        :16
+    ]
     return DeadLetter.of(name, reason, envelope.encode().decode())
 
 

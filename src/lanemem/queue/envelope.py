@@ -138,9 +138,9 @@ def _extra(record: Record) -> str:
 
 
 def _scrub(key: str, value: object, depth: int) -> object:
-    if isinstance(value, str):
-        cleaned = redact(value)
-        as_assignment = f'{key}="{cleaned}"'
+    if isinstance(value, str) or type(value) is int:
+        cleaned = redact(value) if isinstance(value, str) else value
+        as_assignment = f'{key}="{cleaned}"' if isinstance(value, str) else f"{key}={value}"
         return cleaned if redact(as_assignment) == as_assignment else MASK
     if not isinstance(value, dict | list):
         return value

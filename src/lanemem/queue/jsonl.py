@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -41,7 +42,8 @@ class Segment(NamedTuple):
 
 
 class JsonlQueue:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, batch_lines: int = BATCH_LINES) -> None:
+        self._batch_lines = batch_lines
         self._home = home
         self._folder = home.join("queue", "segments")
         self._offsets_path = home.join("queue", "offsets.json")
@@ -62,7 +64,7 @@ class JsonlQueue:
         batch = Batch()
         room = BATCH_BYTES
         for segment in segments:
-            if segment.unread and room > 0 and len(batch) < BATCH_LINES:
+            if segment.unread and room > 0 and len(batch) < self._batch_lines:
                 self._fetched[segment.name] = self._read(segment, batch, room)
                 room -= self._fetched[segment.name] - segment.offset
         return batch if room < BATCH_BYTES else None
@@ -85,9 +87,20 @@ class JsonlQueue:
                             return True
         return False
 
-    def is_idle(self) -> bool:
+    def lag(self) -> float:
+        places = [(segment.path, segment.offset) for segment in self._segments() if segment.unread]
+        return max(age_of_line(path, offset) for path, offset in [*places[:1], (self._home.queue, 0)])
+
+    def has_new_file(self) -> bool:
         live = _stat(self._home.queue)
-        return not (live and live.st_size) and not any(s.unread or s.spent for s in self._segments())
+        return live is not None and live.st_size > 0
+
+    def has_segments(self) -> bool:
+        return bool(files.names_in(self._folder))
+
+    def is_idle(self) -> bool:
+        """Whether there is nothing to read and nothing to delete."""
+        return not self.has_new_file() and not any(s.unread or s.spent for s in self._segments())
 
     def tidy(self) -> None:
         """Delete the segments that are read to the end and can grow no more."""
@@ -115,14 +128,13 @@ class JsonlQueue:
         return segments[::-1]
 
     def _rotate(self) -> None:
-        live = _stat(self._home.queue)
-        if not live or not live.st_size:
+        if not self.has_new_file():
             return
         files.make_folder(self._folder)
         name = times.id_after(max(files.names_in(self._folder, ".jsonl"), default=""))
         os.rename(self._home.queue, f"{self._folder}/{name}.jsonl")
         # Made here so that it is private, whatever the umask of the next `>>`.
-        os.close(files.open_private(self._home.queue, os.O_RDONLY))
+        files.touch(self._home.queue)
         files.sync_folder(self._folder)
         files.sync_folder(self._home.path)
 
@@ -133,7 +145,7 @@ class JsonlQueue:
         at = segment.status.st_mtime_ns // 1_000_000 * 1000
         with open(segment.path, "rb") as file:
             file.seek(offset)
-            for _ in range(BATCH_LINES - len(batch)):
+            for _ in range(self._batch_lines - len(batch)):
                 line = file.readline(limits.LINE + 1)
                 if line == b"\n" and offset < stop:
                     offset += 1
@@ -180,6 +192,20 @@ def count_lines(path: str, offset: int = 0) -> int:
     except FileNotFoundError:
         pass
     return total
+
+
+def age_of_line(path: str, offset: int) -> float:
+    """Seconds since the line at an offset was written. For another writer's line, that is a lower bound."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            start = file.read(400).strip()
+            written = os.fstat(file.fileno()).st_mtime_ns // 1000
+    except FileNotFoundError:
+        return 0
+    if ours := re.match(rb'\{"v":\d+,"op":"\w+","id":"(\w{16})"', start):
+        written = min(written, times.of_id(ours[1].decode()))
+    return max(times.now() - written, 0) / times.SECOND if start else 0
 
 
 def _skip_line(file: BinaryIO) -> bool:

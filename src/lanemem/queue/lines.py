@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 _decode_json = json.JSONDecoder(strict=False).raw_decode  # Not strict: `echo` leaves tabs unescaped.
 _CLAUDEMAX_KEYS = frozenset(("tier", "body", "ts", "meta", "scope"))
 # A slip in one of these would show a memory to people whom it was meant to be kept from.
-_WALL_KEYS = ("visibility", "origin", "agent", "user", "app")
+_WALL_KEYS = ("visibility", "agent", "user", "app")
+_SCOPE_SPELLINGS = {name: key for key in ("agent", *SCOPE_KEYS) for name in (f"{key}Id", f"{key}_id")}
+_SCOPE_FIELDS = _SCOPE_SPELLINGS | {key: key for key in SCOPE_KEYS}
+_META_FIELDS = {"tags": "tags", "visibility": "visibility"}
 _MOST_GLUED = 64
 
 
@@ -123,10 +126,14 @@ def _may_be_nested(before: str) -> bool:
 
 
 def _in_our_words(record: Record) -> Record:
+    record = dict(record)
     if not _CLAUDEMAX_KEYS.isdisjoint(record):
-        record = _from_claudemax(dict(record))
+        _from_claudemax(record)
+    _adopt(record, record, _SCOPE_SPELLINGS)
+    if record.get("private") is True:
+        _adopt(record, {"private": "private"}, {"private": "visibility"})
     for key in record.keys() - MEMORY_KEYS:
-        meant = _misspelt(key[:40])
+        meant = isinstance(record[key], str) and _misspelt(key[:40])
         if meant and meant not in record:
             raise UsageError(f"unknown field {key!r}. Did you mean {meant!r}?")
     return record
@@ -137,25 +144,22 @@ def _misspelt(key: str) -> str | None:
     return closest(key, _WALL_KEYS, cutoff=0.85) or ("text" if key.lower() == "text" else None)
 
 
-def _from_claudemax(record: Record) -> Record:
+def _from_claudemax(record: Record) -> None:
     for theirs, ours in (("tier", "kind"), ("body", "text"), ("ts", "at")):
         if theirs in record and ours not in record:
             record[ours] = record.pop(theirs)
     if record.get("text") == "":
         record["text"] = record.get("title")
-    _lift(record, "meta", {"tags": "tags"})
-    _lift(record, "scope", {name: key for key in SCOPE_KEYS for name in (f"{key}Id", f"{key}_id", key)})
-    return record
+    for group, names in (("meta", _META_FIELDS), ("scope", _SCOPE_FIELDS)):
+        if isinstance(record.get(group), dict):
+            rest = dict(record.pop(group))
+            _adopt(record, rest, names)
+            record.update({group: rest} if rest else {})
 
 
-def _lift(record: Record, group: str, names: dict[str, str]) -> None:
-    """Move fields from a nested object to the top, under our names."""
-    if not isinstance(record.get(group), dict):
-        return
-    rest = dict(record.pop(group))
-    for theirs, ours in names.items():
-        value = rest.pop(theirs, None)
-        if value is not None and record.setdefault(ours, value) != value:
-            raise UsageError(f"{ours!r} and '{group}.{theirs}' disagree. Give only one.")
-    if rest:
-        record[group] = rest
+def _adopt(record: Record, source: Record, names: dict[str, str]) -> None:
+    """Move fields from `source` into the record, under our names."""
+    for theirs in names.keys() & source.keys():
+        value = source.pop(theirs)
+        if value is not None and record.setdefault(names[theirs], value) != value:
+            raise UsageError(f"{names[theirs]!r} is given twice, and the two disagree. Give only one.")

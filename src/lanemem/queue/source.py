@@ -12,7 +12,7 @@ BATCH_BYTES = 8 * limits.MIB
 
 
 class Source(Protocol):
-    """`fetch`, `acknowledge` and `tidy` are for the holder of the drain lock."""
+    """`fetch` and `acknowledge` are for the holder of the drain lock."""
 
     def mark(self) -> Callable[[], bool]:
         """Note the tail. The function returned says whether all before it has been acknowledged."""
@@ -25,3 +25,13 @@ class Source(Protocol):
 
     def pending(self) -> int:
         """Count the lines not yet acknowledged."""
+
+    def lag(self) -> float:
+        """Seconds since the oldest of them was queued, or 0."""
+
+
+class Stream(Source, Protocol):
+    """A queue that other homes write to as well. It may raise `RedisDown`."""
+
+    # Whether the last fetch took all that there was.
+    fetched_all: bool

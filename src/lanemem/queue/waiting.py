@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lanemem import files, times
 from lanemem.home import Home
 from lanemem.queue.envelope import Envelope
-from lanemem.queue.jsonl import count_lines
+from lanemem.queue.jsonl import age_of_line, count_lines
 from lanemem.queue.lines import Batch
 from lanemem.queue.source import BATCH_BYTES
 
@@ -37,6 +37,9 @@ class Waiting:
 
     def count(self, agent: str) -> int:
         return count_lines(self._path(agent))
+
+    def lag(self) -> float:
+        return max((age_of_line(self._path(agent), 0) for agent in self.agents()), default=0)
 
     def _path(self, agent: str) -> str:
         return os.path.join(self._folder, f"{agent}.jsonl")

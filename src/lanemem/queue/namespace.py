@@ -1,0 +1,81 @@
+"""One namespace on a Redis server: the connection, the names of its keys, and its errors as ours."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from lanemem.errors import RedisDown, UsageError
+
+_BAD_URL = (
+    "the Redis URL cannot be read. Write it like redis://:password@host:6379/0, rediss://... for TLS, "
+    "or unix:///path/to/socket, and percent-encode / ? # in a password."
+)
+
+
+class Namespace:
+    def __init__(self, url: str, name: str, timeout: float) -> None:
+        self.name = name
+        self.timeout = timeout or None
+        # Its types describe the blocking and the asyncio client at once, which suits neither.
+        self.client: Any = _connect(url, self.timeout)
+        options = self.client.connection_pool.connection_kwargs
+        # Made from its parts, since the URL itself may hold a password.
+        self.server = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
+        self._database = options.get("db", 0)
+        self._password = options.get("password")
+        self._silent_until = 0.0
+
+    def key(self, name: str) -> str:
+        return f"lanemem:{{{self.name}}}:{name}"
+
+    def channel(self, name: str) -> str:
+        """Channels span a server's databases, so the name says which one is meant."""
+        return self.key(f"{self._database}:{name}")
+
+    def close(self) -> None:
+        self.client.close()
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        if time.monotonic() < self._silent_until:
+            raise self._down("it did not answer a moment ago")
+        try:
+            yield
+        except redis.TimeoutError:
+            # Spares the next few calls the same wait.
+            self._silent_until = time.monotonic() + (self.timeout or 0)
+            raise self._down("it did not answer in time") from None
+        except (redis.RedisError, OSError) as error:
+            raise self._down(str(error)[-300:]) from None
+
+    def _down(self, cause: str) -> RedisDown:
+        # Some servers quote a refused command's arguments back.
+        cause = cause.replace(f"'{self._password}'", "'***'") if self._password else cause
+        return RedisDown(f"Redis at {self.server} is not available ({cause.rstrip('.')}).")
+
+
+def _connect(url: str, timeout: float | None) -> redis.Redis:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme != "unix" and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]:
+            raise ValueError  # Part of the password would be taken for the host, and printed.
+        client = redis.Redis.from_url(
+            url,
+            protocol=2,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            health_check_interval=10,
+            # A caller that is told of an outage at once can fall back on the local file.
+            retry=Retry(NoBackoff(), 0),
+        )
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # Only this finds an unknown option in the URL.
+    except (ValueError, TypeError, redis.RedisError):
+        raise UsageError(_BAD_URL) from None
+    return client

@@ -1,0 +1,81 @@
+"""Which home keeps a namespace's stores. Redis holds the claim, and each home remembers what it last saw."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+from typing import NamedTuple
+
+from lanemem import files
+from lanemem.errors import LanememError, RedisDown
+from lanemem.home import Home
+from lanemem.queue.namespace import Namespace
+
+
+class Standing(NamedTuple):
+    is_owner: bool
+    # The owner's host and home, or None while nobody has claimed the namespace.
+    owner: str | None
+    # Set if Redis could not be asked, so that the rest is from memory.
+    outage: RedisDown | None = None
+
+
+class Ownership:
+    def __init__(self, home: Home, namespace: Namespace) -> None:
+        self._home = home
+        self._namespace = namespace
+        self._key = namespace.key("owner")
+        self._token_path = home.join("redis.token")
+
+    def token(self) -> str:
+        """This home's name in a claim. Unlike its path and host, it survives a rename."""
+        if not os.path.exists(self._token_path):
+            self._home.make()
+            files.publish(self._token_path, os.urandom(16).hex().encode(), replace=False)
+        with open(self._token_path, encoding="ascii") as file:
+            return file.read()
+
+    def look(self, *, claim: bool = False) -> Standing:
+        """Ask who the owner is. With `claim`, become it if there has never been one."""
+        known = files.read_state(self._home.standing)
+        if known.get("namespace") != self._namespace.name:
+            known = {}
+        try:
+            with self._namespace.errors():
+                record = self._namespace.client.get(self._key)
+                # If Redis has lost its data, the home with the stores takes its place again. No other may.
+                if record is None and known.get("is_owner", claim):
+                    self._namespace.client.set(self._key, self._claim(), nx=True)
+                    record = self._namespace.client.get(self._key)
+        except RedisDown as outage:
+            return Standing(known.get("is_owner", False), known.get("owner"), outage)
+        return Standing(False, known.get("owner")) if record is None else self._remember(record, known)
+
+    def take(self) -> Standing:
+        """Become the owner, whoever it was."""
+        self._home.make()
+        with self._namespace.errors():
+            self._namespace.client.ping()
+        # A new token, in case this home is a copy of the last owner's.
+        files.publish(self._token_path, os.urandom(16).hex().encode())
+        with self._namespace.errors():
+            self._namespace.client.set(self._key, self._claim())
+        return self.look()
+
+    def _claim(self) -> str:
+        return json.dumps({"token": self.token(), "place": f"{socket.gethostname()}:{self._home.path}"})
+
+    def _remember(self, record: bytes, known: dict[str, object]) -> Standing:
+        try:
+            claim = json.loads(record)
+            token, place = claim["token"], claim["place"]
+        except (ValueError, LookupError, TypeError):
+            raise LanememError(
+                f"the Redis key {self._key} is not lanemem's. Use another namespace."
+            ) from None
+        is_owner = token == self.token()
+        seen = {"namespace": self._namespace.name, "is_owner": is_owner, "owner": place}
+        if seen != known:
+            files.write_state(self._home.standing, seen, durable=True)
+        return Standing(is_owner, place)

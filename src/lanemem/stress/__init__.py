@@ -1,0 +1,1 @@
+"""`lanemem stress`: many writers, while workers are killed."""

@@ -1,0 +1,157 @@
+"""One trial. With Redis there are two homes: the owner, and a guest whose workers forward."""
+
+from __future__ import annotations
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from lanemem import files
+from lanemem.client.pipeline import Pipeline
+from lanemem.config import Settings, variable
+from lanemem.errors import LanememError, RedisDown
+from lanemem.memory import audit, contents, integrity
+from lanemem.stress import verdict, writers
+
+_AGENTS = 4
+_WORKERS_PER_HOME = 2
+_SECONDS_TO_FIND_VICTIM = 120
+_SECONDS_TO_STOP = 120
+
+
+class Place:
+    """A scratch home, and the workers that run in it."""
+
+    def __init__(self, folder: Path, redis: dict[str, str], stack: ExitStack) -> None:
+        # The user's own identity and Redis settings stay out of it.
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("LANEMEM_")}
+        self.env |= {"LANEMEM_HOME": str(folder), **{variable(key): value for key, value in redis.items()}}
+        self.pipeline = Pipeline(Settings(folder, self.env))
+        self.pipeline.home.make()
+        self.workers: list[subprocess.Popen[bytes]] = []
+        self._stack = stack
+
+    def start(self, command: list[str], **env: str) -> subprocess.Popen[bytes]:
+        with open(self.pipeline.home.join("stress.log"), "ab") as log:
+            process = subprocess.Popen(
+                command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+            )
+        self._stack.callback(_end, process)
+        return process
+
+    def start_worker(self) -> None:
+        self.workers.append(self.start([sys.executable, "-P", "-m", "lanemem", "worker"]))
+
+    def kill_busy_worker(self) -> None:
+        """Kill a worker as it handles a batch, or just after, and start another."""
+        lock = files.Lock(self.pipeline.home.drain_lock)
+        deadline = time.monotonic() + _SECONDS_TO_FIND_VICTIM
+        while not (victims := self._holders(lock)):
+            if time.monotonic() > deadline or any(worker.poll() is not None for worker in self.workers):
+                raise LanememError(f"a worker stopped working by itself:\n{self.log_tail()}")
+            time.sleep(0.002)
+        time.sleep(random.uniform(0, 0.015))
+        _end(victims[0])
+        self.workers.remove(victims[0])
+        self.start_worker()
+
+    def log_tail(self) -> str:
+        return Path(self.pipeline.home.join("stress.log")).read_text(errors="replace")[-2000:]
+
+    def _holders(self, lock: files.Lock) -> list[subprocess.Popen[bytes]]:
+        if lock.acquire():
+            lock.release()
+            return []
+        return [worker for worker in self.workers if str(worker.pid) == lock.holder()]
+
+
+def run_trial(writer_count: int, kills: int, url: str | None, say: Callable[[str], None]) -> dict[str, Any]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended then too.
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(
+                tempfile.TemporaryDirectory("", "lanemem-stress-", ignore_cleanup_errors=True)
+            )
+        )
+        places = _places(folder, url, stack)
+        say(f"{writer_count} writers and {kills} kills, on {'Redis' if url else 'JSONL'}, in {folder}")
+        written = _write_and_kill(places, writer_count, kills, folder / "stop")
+        for place in reversed(places):
+            for worker in place.workers:
+                _end(worker)
+            place.pipeline.pass_on()
+        return {
+            "queue": "redis" if url else "jsonl",
+            "writers": writer_count,
+            "kills": kills,
+            **_judge(places, written),
+        }
+
+
+def _places(folder: Path, url: str | None, stack: ExitStack) -> list[Place]:
+    if url is None:
+        return [Place(folder / "home", {}, stack)]
+    redis = {"redis.url": url, "redis.namespace": f"stress-{os.urandom(8).hex()}"}
+    owner, guest = (Place(folder / name, redis, stack) for name in ("owner", "guest"))
+    namespace = owner.pipeline.require_redis().namespace
+
+    def delete_keys() -> None:
+        with suppress(RedisDown), namespace.errors():
+            namespace.client.delete(namespace.key("queue"), namespace.key("owner"))
+
+    stack.callback(delete_keys)
+    owner.pipeline.require_stores(claim=True)
+    return [owner, guest]
+
+
+def _write_and_kill(places: list[Place], writer_count: int, kills: int, stop_file: Path) -> dict[str, int]:
+    running = {}
+    for number in range(writer_count):
+        name, place = f"w{number}", places[number // 2 % len(places)]
+        command = writers.command(number, name, str(stop_file))
+        running[name] = place, place.start(command, LANEMEM_AGENT=f"agent{number % _AGENTS}")
+    for place in places * _WORKERS_PER_HOME:
+        place.start_worker()
+    time.sleep(1)
+    # A guest's worker has work only if a shell writes there, since the library forwards for itself.
+    targets = places if writer_count >= 4 else places[:1]
+    for number in range(kills):
+        targets[number % len(targets)].kill_busy_worker()
+    stop_file.touch()
+    return {name: _count_of(name, *pair) for name, pair in running.items()}
+
+
+def _count_of(name: str, place: Place, process: subprocess.Popen[bytes]) -> int:
+    try:
+        return int(process.communicate(timeout=_SECONDS_TO_STOP)[0])
+    except (ValueError, subprocess.TimeoutExpired):
+        raise LanememError(f"the writer {name} failed:\n{place.log_tail()}") from None
+
+
+def _judge(places: list[Place], written: dict[str, int]) -> dict[str, Any]:
+    settings = places[0].pipeline.settings
+    home = settings.home
+    rows = (row for agent in home.agents() for _, row in contents.rows(home, agent, settings.identity, 0))
+    counts = verdict.compare(written, (row["text"] for row in rows))
+    broken = [f"{agent}: {fault}" for agent in audit.agents(home) for fault in audit.verify(home, agent)[1]]
+    faults = [*broken, integrity.index_fault(home), *(integrity.store_fault(home, a) for a in home.agents())]
+    faults += [
+        f"dead letter: {letter.reason}" for place in places for letter in place.pipeline.drain.dead_letters
+    ]
+    is_ok = not any(faults) and not (counts["lost"] or counts["doubled"] or counts["out_of_order"])
+    return {**counts, "chains_ok": not broken, "faults": list(filter(None, faults)), "ok": is_ok}
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    process.wait()
+    if process.stdout:
+        process.stdout.close()

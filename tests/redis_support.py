@@ -1,0 +1,65 @@
+"""A real redis-server on a free loopback port."""
+
+import socket
+import subprocess
+from contextlib import suppress
+
+import psutil
+import redis
+
+from support import ROOT, eventually, skip_without
+
+PROGRAM = ROOT / ".tools/bin/redis-server"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class RedisServer:
+    def __init__(self, folder, *options):
+        if not PROGRAM.exists():
+            skip_without("needs redis-server: put one on PATH (apt, brew or conda), then run `make test`")
+        folder.mkdir()
+        self.folder, self.options, self.port = folder, list(map(str, options)), free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        log = self.folder / "log"
+        settings = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--appendonly", "yes"]
+        with open(log, "wb") as output:
+            self.process = subprocess.Popen(
+                [PROGRAM, *settings, *self.options], cwd=self.folder, stdout=output
+            )
+        eventually(lambda: "Ready to accept" in log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def depth(self):
+        return self.client.xlen("lanemem:{test}:queue")
+
+
+def forwarders(folder):
+    """The live detached forwarders of the homes under a folder."""
+    found = []
+    for lock in folder.rglob("redis.forwarder.lock"):
+        for process in psutil.process_iter(["cmdline"]):
+            with suppress(psutil.Error):
+                is_forwarder = (
+                    process.info["cmdline"] and process.info["cmdline"][-1] == "lanemem.client.forwarder"
+                )
+                if is_forwarder and str(lock) in (file.path for file in process.open_files()):
+                    found.append(process)
+    return found
+
+
+def end_forwarders(folder):
+    for process in forwarders(folder):
+        with suppress(psutil.Error):
+            process.kill()
