@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := .tools/bench/bin
+
+# The tests start lanemem hundreds of times, and an editable install is only compiled as it runs.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
@@ -16,12 +20,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench
+# Measures an installed copy, as users have it.
+bench: | $(BENCH)/pip
 	@sh scripts/get_redis.sh
-	$(BIN)/python -m benchmarks.write_path $(ARGS)
+	@$(BENCH)/pip install --quiet '.[bench]'
+	$(BENCH)/python -m benchmarks $(ARGS)
 
-$(BIN)/pip:
-	@$(PYTHON) scripts/make_venv.py .venv
+%/bin/pip:
+	@$(PYTHON) scripts/make_venv.py $*
 
 .venv/.runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
@@ -30,7 +36,3 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.runtime
-
-.venv/.bench: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[bench]'
-	@touch $@

@@ -10,6 +10,7 @@ DAY = 86_400 * SECOND
 _YEAR_1 = -62_135_596_800 * SECOND
 _YEAR_10000 = 253_402_300_800 * SECOND
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+_SHIFTS = tuple(range(75, -1, -5))
 
 
 def now() -> int:
@@ -80,4 +81,4 @@ def of_id(made: str) -> int:
 
 def _spell_id(milliseconds: int) -> str:
     number = milliseconds << 35 | int.from_bytes(os.urandom(5)) >> 5
-    return "".join([_DIGITS[number >> shift & 31] for shift in range(75, -1, -5)])
+    return "".join([_DIGITS[number >> shift & 31] for shift in _SHIFTS])

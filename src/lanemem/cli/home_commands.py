@@ -51,7 +51,7 @@ def drain(who: Who, as_json: AsJson = False) -> None:
         f"Applied {tally.applied:,}, {count(tally.duplicates, 'duplicate')}, {tally.rejected:,} rejected."
     )
     output.report(as_json, tally.counts(), readable)
-    if tally.rejected and pipeline.drain.dead_letters.count():
+    if tally.rejected and any(pipeline.drain.dead_letters):
         output.notice("lines that could not be applied are kept. `lanemem dead list` gives the reasons.")
     _fail_on(tally.problems, "Writes to it wait in order; other agents carry on.")
     if tally.outage:

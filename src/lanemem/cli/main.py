@@ -1,5 +1,6 @@
 """The entry point: set up the streams, route the command, and turn errors into messages."""
 
+import gc
 import os
 import sys
 
@@ -8,14 +9,18 @@ from lanemem.errors import LanememError, UsageError, describe
 
 
 def main() -> None:
+    # A drain makes millions of objects and no cycles. Searching them at the usual rate costs it a tenth.
+    gc.set_threshold(100_000)
     output.set_up_streams()
     try:
         arguments = [_as_typed(argument) for argument in sys.argv[1:]]
         try:
-            if not fast.run(arguments):
-                from lanemem.cli.app import app
+            if fast.run(arguments):
+                sys.stdout.flush()
+                os._exit(0)  # All is closed and written. Unloading Python would add a tenth to the command.
+            from lanemem.cli.app import app
 
-                app(args=arguments, prog_name="lanemem")
+            app(args=arguments, prog_name="lanemem")
         finally:
             sys.stdout.flush()
     except LanememError as error:

@@ -31,6 +31,8 @@ SCHEMA = (
     """CREATE VIRTUAL TABLE words USING fts5(
         body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'"
     )""",
+    # Lets a whole batch become one segment. At the default of 1 MB, merging took a tenth of the drain.
+    "INSERT INTO words (words, rank) VALUES ('hashsize', 16000000)",
 )
 
 

@@ -1,0 +1,41 @@
+"""The least that the same work can cost, with none of lanemem's guarantees."""
+
+import hashlib
+import itertools
+import json
+import os
+import sqlite3
+
+
+def raw_append(path, texts):
+    for text in texts:
+        fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(fd, json.dumps({"text": text}).encode() + b"\n")
+        getattr(os, "fdatasync", os.fsync)(fd)
+        os.close(fd)
+
+
+def raw_drain(lines_path, database_path):
+    """json, a sha256 chain, one table and FTS5, in batches of 1,000 with synchronous=FULL."""
+    connection = sqlite3.connect(database_path, isolation_level=None)
+    connection.executescript("""
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        CREATE TABLE memories (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, text TEXT, link BLOB);
+        CREATE VIRTUAL TABLE words USING fts5(text, content=memories, tokenize='porter unicode61');
+    """)
+    link, seq = b"", 0
+    with open(lines_path, "rb") as file:
+        while lines := list(itertools.islice(file, 1000)):
+            rows, first = [], seq
+            for line in lines:
+                record = json.loads(line)
+                link, seq = hashlib.sha256(link + line).digest(), seq + 1
+                rows.append((seq, record["id"], record["text"], link))
+            connection.execute("BEGIN IMMEDIATE")
+            connection.executemany("INSERT INTO memories VALUES (?, ?, ?, ?)", rows)
+            connection.execute(
+                "INSERT INTO words (rowid, text) SELECT seq, text FROM memories WHERE seq > ?", (first,)
+            )
+            connection.execute("COMMIT")
+    connection.close()

@@ -1,0 +1,107 @@
+"""What the benchmarks share: invented texts, scratch homes, a Redis server, and the table of results."""
+
+import itertools
+import json
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import wordfreq
+
+BIN = Path(sys.executable).parent
+LANEMEM = str(BIN / "lanemem")
+REDIS_SERVER = Path(__file__).parent.parent / ".tools/bin/redis-server"
+
+
+def sentences(count, seed=1):
+    """Texts of 20 to 60 words, drawn by their frequency in English."""
+    words = wordfreq.top_n_list("en", 30_000)
+    weights = list(itertools.accumulate(wordfreq.word_frequency(word, "en") for word in words))
+    chance = random.Random(seed)
+    for _ in range(count):
+        yield " ".join(chance.choices(words, cum_weights=weights, k=chance.randint(20, 60)))
+
+
+def write_lines(path, records):
+    with open(path, "w") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+    return path
+
+
+@contextmanager
+def scratch():
+    """A folder on the disk that is measured. Set TMPDIR to choose it."""
+    with tempfile.TemporaryDirectory(prefix="lanemem-bench-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def environment(home, url=None, namespace=None):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LANEMEM_")}
+    redis = {"LANEMEM_REDIS_URL": url, "LANEMEM_REDIS_NAMESPACE": namespace} if url else {}
+    return env | {"LANEMEM_HOME": str(home)} | redis
+
+
+@contextmanager
+def running(command, **options):
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def redis_server():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    command = [REDIS_SERVER, "--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "yes"]
+    with scratch() as folder, running(command, cwd=folder):
+        time.sleep(0.5)
+        yield f"redis://127.0.0.1:{port}"
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def command_seconds(command, env=None):
+    return timed(subprocess.run, command, env=env, check=True, stdout=subprocess.DEVNULL)
+
+
+# A process inherits its parent's peak, so a small go-between does the measuring.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def seconds_and_megabytes(command, env=None):
+    """A whole process's time and its peak resident memory."""
+    seconds, peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *command], env=env).split()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def medians(rounds, **contenders):
+    """Run the contenders in turn, round after round, so that a drifting machine affects all alike."""
+    results = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            results[name].append(measure())
+    return {name: statistics.median(values) for name, values in results.items()}
+
+
+def row(work, measured, ratio="", target=""):
+    print(f"| {work} | {measured} | {ratio} | {target} |", flush=True)
