@@ -4,19 +4,26 @@ import argparse
 import os
 import platform
 import sqlite3
+from pathlib import Path
 
-from benchmarks import write_path
+from benchmarks import quality, read_path, write_path
 
-SECTIONS = {section.__name__: section for section in write_path.SECTIONS}
+SPEED = {section.__name__: section for section in (*write_path.SECTIONS, *read_path.SECTIONS)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SECTIONS)}. Default: all")
+parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SPEED)}. Default: all")
+parser.add_argument("--quality", type=Path, metavar="FOLDER", help="measure recall on a data folder instead")
 arguments = parser.parse_args()
-if unknown := set(arguments.sections) - SECTIONS.keys():
+if unknown := set(arguments.sections) - SPEED.keys():
     parser.error(f"unknown section: {' '.join(unknown)}")
+for name in [name for name in os.environ if name.startswith("LANEMEM_")]:
+    del os.environ[name]
 
 versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, {versions}\n")
-print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
-for name in arguments.sections or SECTIONS:
-    SECTIONS[name]()
+if arguments.quality:
+    quality.report(arguments.quality)
+else:
+    print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
+    for name in arguments.sections or SPEED:
+        SPEED[name]()

@@ -4,7 +4,10 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import sqlite3
+
+from lanemem.memory.english import STOP_WORDS
 
 
 def raw_append(path, texts):
@@ -39,3 +42,12 @@ def raw_drain(lines_path, database_path):
             )
             connection.execute("COMMIT")
     connection.close()
+
+
+def raw_recall(connection, query, limit=50, stop_words=STOP_WORDS):
+    """FTS5's best matches for any of the words, with their ids and texts."""
+    words = [word for word in dict.fromkeys(re.findall(r"[^\W_]+", query.lower())) if word not in stop_words]
+    sql = """SELECT id, text FROM (
+        SELECT rowid AS seq, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
+    ) CROSS JOIN memories USING (seq) ORDER BY score"""
+    return connection.execute(sql, (" OR ".join(f'"{word}"' for word in words) or '""', limit)).fetchall()

@@ -12,8 +12,11 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import wordfreq
+
+from lanemem import Memory
 
 BIN = Path(sys.executable).parent
 LANEMEM = str(BIN / "lanemem")
@@ -46,6 +49,19 @@ def environment(home, url=None, namespace=None):
     env = {name: value for name, value in os.environ.items() if not name.startswith("LANEMEM_")}
     redis = {"LANEMEM_REDIS_URL": url, "LANEMEM_REDIS_NAMESPACE": namespace} if url else {}
     return env | {"LANEMEM_HOME": str(home)} | redis
+
+
+def open_memory(home, semantic=False):
+    with mock.patch.dict(os.environ, LANEMEM_RECALL_SEMANTIC=str(semantic)):
+        return Memory(home)
+
+
+def drain_and_embed(home, semantic=False):
+    env = environment(home) | {"LANEMEM_RECALL_SEMANTIC": str(semantic)}
+    for command in ("drain", "reindex") if semantic else ("drain",):
+        subprocess.run(
+            [LANEMEM, command], env=env, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
 
 @contextmanager

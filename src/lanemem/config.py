@@ -22,8 +22,12 @@ KEYS: dict[str, tuple[type, Any]] = {
     "user": (str, None),
     "app": (str, None),
     "audience": (str, "direct"),
+    "session": (str, None),
+    "context.budget": (int, 8000),
     "memory.kinds": (list, []),
     "recall.stale_days": (float, 30),
+    "recall.semantic": (bool, False),
+    "recall.model": (str, "Xenova/all-MiniLM-L6-v2"),
     "recall.wait": (float, 10),
     "redis.url": (str, None),
     "redis.namespace": (str, None),
@@ -36,6 +40,7 @@ KEYS: dict[str, tuple[type, Any]] = {
 _AUDIENCES = ("direct", "shared")
 _EXPECTED = {
     str: "a string that is not empty",
+    bool: "true or false",
     list: "a list of strings",
     float: "a number, 0 or more",
     int: "a whole number, 1 or more",
@@ -108,6 +113,10 @@ def _from_environment(environment: Mapping[str, str], overridden: set[str]) -> d
 def _convert(kind: type, raw: str) -> object:
     if kind is list:
         return [part.strip() for part in raw.split(",") if part.strip()]
+    if kind is bool:
+        return {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}.get(
+            raw.lower()
+        )
     try:
         return kind(raw)
     except ValueError:
@@ -117,6 +126,8 @@ def _convert(kind: type, raw: str) -> object:
 def _is_valid(kind: type, value: object) -> bool:
     if kind is list:
         return isinstance(value, list) and all(_is_valid(str, item) for item in value)
+    if kind is bool:
+        return isinstance(value, bool)
     if kind is str:
         return isinstance(value, str) and bool(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float):

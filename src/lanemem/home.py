@@ -10,7 +10,19 @@ from lanemem.errors import LanememError, UsageError, describe
 from lanemem.identity import fold_name
 
 _STORE_SUFFIX = ".sqlite"
-_OWN_ENTRIES = ("queue", "stores", "index.sqlite", "config.", "names", "runs", "drain.", "heads", "redis.")
+_OWN_ENTRIES = (
+    "queue",
+    "stores",
+    "index.sqlite",
+    "config.",
+    "names",
+    "runs",
+    "drain.",
+    "heads",
+    "redis.",
+    "vectors.",
+    "sessions",
+)
 
 
 class Home:
@@ -21,6 +33,9 @@ class Home:
         self.path = os.path.abspath(os.path.expanduser(chosen)) if chosen else _default_home()
         self.queue = self.join("queue.jsonl")
         self.index = self.join("index.sqlite")
+        self.vectors = self.join("vectors.sqlite")
+        # Notes of which memories were read. They are not worth a sync, or a drain of their own.
+        self.uses = self.join("queue.uses.jsonl")
         self.config = self.join("config.toml")
         self.drain_lock = self.join("drain.lock")
         self.last_drain = self.join("drain.json")

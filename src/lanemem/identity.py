@@ -7,6 +7,8 @@ from lanemem.errors import UsageError
 
 MAIN = "main"
 SCOPE_KEYS = ("run", "lane", "user", "app")
+PLACES = ("workspace", "chat", "thread")
+PLACE_KEYS = (*PLACES, *(f"{part}_name" for part in PLACES))
 Scope = tuple[str | None, str | None, str | None, str | None]
 
 _NAME_BYTES = 100

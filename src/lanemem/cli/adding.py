@@ -18,8 +18,10 @@ def add(
     tags: str | None = None,
     visibility: str | None = None,
     origin: str | None = None,
+    replaces: str | None = None,
     wait: bool = False,
     as_json: bool = False,
+    **place: str | None,
 ) -> None:
     if len(words) > 2 or (len(words) == 2 and title is not None):
         raise UsageError('too many arguments. Put the text in quotes: lanemem add KIND "the text"')
@@ -27,7 +29,14 @@ def add(
     writer = Writer(settings)
     title = words[0] if len(words) == 2 else title
     envelope = writer.memory(
-        text_or_input(words[-1]), kind, title=title, tags=tags, visibility=visibility, origin=origin
+        text_or_input(words[-1]),
+        kind,
+        title=title,
+        tags=tags,
+        visibility=visibility,
+        origin=origin,
+        replaces=None if replaces is None else _resolve(settings, replaces),
+        place={part: value for part, value in place.items() if value is not None} or None,
     )
     if wait:
         state = _send_and_wait(settings, envelope)
@@ -35,6 +44,13 @@ def add(
         writer.append(envelope)
         state = writer.leave_to_forwarder()
     output.report(as_json, {"ref": ref_of(envelope), "state": state}, ref_of(envelope))
+
+
+def _resolve(settings: Settings, refs: str) -> list[str] | None:
+    from lanemem.client.session import Session
+
+    with Session(settings) as session:
+        return session.resolve(refs.split(","))
 
 
 def _send_and_wait(settings: Settings, envelope: Envelope) -> str:

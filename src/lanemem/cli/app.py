@@ -15,7 +15,7 @@ from lanemem.cli import (
     memory_commands,
     output,
 )
-from lanemem.cli.options import with_identity
+from lanemem.cli.options import with_groups
 
 _STYLE: dict[str, Any] = {
     "no_args_is_help": True,
@@ -28,7 +28,7 @@ app = typer.Typer(help="Shared memory for coding agents that work in parallel.",
 
 def _commands(parent: typer.Typer, panel: str | None, **commands: Callable[..., None]) -> None:
     for name, command in commands.items():
-        parent.command(name.rstrip("_"), rich_help_panel=panel)(with_identity(command))
+        parent.command(name.rstrip("_"), rich_help_panel=panel)(with_groups(command))
 
 
 def _group(name: str, panel: str, summary: str, **commands: Callable[..., None]) -> typer.Typer:
@@ -58,6 +58,9 @@ _commands(
     "Memory",
     add=memory_commands.add,
     recall=memory_commands.recall,
+    search=memory_commands.search,
+    timeline=memory_commands.timeline,
+    context=memory_commands.context,
     show=memory_commands.show,
     verify=memory_commands.verify,
     export=memory_commands.export,
@@ -108,4 +111,4 @@ _audit = _group(
     verify=check_commands.verify,
     accept=check_commands.accept,
 )
-_audit.callback(invoke_without_command=True, no_args_is_help=False)(with_identity(check_commands.list_events))
+_audit.callback(invoke_without_command=True, no_args_is_help=False)(with_groups(check_commands.list_events))

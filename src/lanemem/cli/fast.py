@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from lanemem.identity import PLACE_KEYS, PLACES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _WHO = ("agent", "run", "lane", "user", "app")
+
+
+def _flags(*keys: str) -> dict[str, str]:
+    return {f"--{key.replace('_', '-')}": key for key in keys}
+
+
 # For each command: its options that take a value, and its switches, with their parameters' names.
 OPTIONS = {
     "add": (
-        {"--title": "title", "--tags": "tags", "--visibility": "visibility", "--origin": "origin"},
-        {"--json": "as_json", "--wait": "wait"},
+        _flags("title", "tags", "visibility", "origin", "replaces", *PLACE_KEYS),
+        _flags("wait") | {"--json": "as_json"},
     ),
     "recall": (
-        {"--depth": "depth", "--limit": "limit", "--from": "author"},
-        {"--json": "as_json", "--no-stale": "no_stale"},
+        _flags("depth", "limit", "kind", "tag", "since", "until", *PLACES) | {"--from": "author"},
+        _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
 }
 
@@ -46,7 +54,7 @@ def run(arguments: list[str]) -> bool:
 
 def _parse(command: str, arguments: list[str]) -> tuple[list[str], dict[str, Any]] | None:
     valued, switches = OPTIONS[command]
-    valued = valued | {f"--{key}": key for key in _WHO}
+    valued = valued | _flags(*_WHO)
     words: list[str] = []
     options: dict[str, Any] = {}
     rest = iter(arguments)

@@ -1,5 +1,6 @@
 """Commands that look after a home."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -8,6 +9,7 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
 from lanemem.client import overview
 from lanemem.client.pipeline import Pipeline
+from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.home import Home
@@ -99,13 +101,26 @@ def worker(
 
 
 def reindex(who: Who, as_json: AsJson = False) -> None:
-    """Rebuild the search index from the stores."""
+    """Rebuild the search index from the stores and, with `recall.semantic`, embed what is not yet."""
     pipeline = Pipeline(Settings(None, **who))
     pipeline.require_stores()
     problems = pipeline.rebuild_index()
     memories = overview.status(pipeline)["memories"]
     output.report(as_json, {"memories": memories}, f"Indexed {count(memories, 'memory', 'memories')}.")
+    if pipeline.settings["recall.semantic"]:
+        _embed_all(Semantics(pipeline.settings), memories)
     _fail_on(problems, "Its memories are not in the index.")
+
+
+def _embed_all(semantics: Semantics, memories: int) -> None:
+    done, reported = 0, time.monotonic()
+    while (embedded := semantics.embed_some()) != 0:
+        if embedded is None:  # A worker is at it, and may finish the job.
+            time.sleep(0.05)
+        done += embedded or 0
+        if time.monotonic() - reported > 5:
+            output.progress(f"Embedded {done:,} of {memories:,}.")
+            reported = time.monotonic()
 
 
 def _fail_on(problems: dict[str, LanememError], consequence: str) -> None:

@@ -5,20 +5,21 @@ from typing import Annotated
 import typer
 
 from lanemem.cli import adding, output, recalling
-from lanemem.cli.options import AsJson, Who
+from lanemem.cli.options import AsJson, Filters, Place, Who
 from lanemem.client.overview import Export
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.identity import SCOPE_KEYS
+from lanemem.identity import SCOPE_KEYS, check_label
 from lanemem.memory.kinds import KINDS
-from lanemem.text import count
+from lanemem.text import count, one_line
 
 Ref = Annotated[str, typer.Argument(help="`agent#id`, or a bare id.")]
 
 
 def add(
     who: Who,
+    place: Place,
     kind: Annotated[str, typer.Argument(help=", ".join(KINDS))],
     text: Annotated[
         list[str], typer.Argument(help="The text, or a title and the text. `-` reads standard input.")
@@ -29,37 +30,110 @@ def add(
     origin: Annotated[
         str | None, typer.Option(help="agent (the default), or external for strangers' text.")
     ] = None,
+    replaces: Annotated[
+        str | None, typer.Option(help="The ref that it replaces, or several with commas.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it is in its store.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Record a memory, and print its ref."""
-    adding.add(who, kind, text, title, tags, visibility, origin, wait, as_json)
+    adding.add(who, kind, text, title, tags, visibility, origin, replaces, wait, as_json, **place)
 
 
 def recall(
     who: Who,
+    filters: Filters,
     query: Annotated[
         list[str], typer.Argument(help="Any text. Put `--` before one that looks like an option.")
     ],
     depth: Annotated[str, typer.Option(help="simple, medium or deep: 5, 15 or 50 hits.")] = "medium",
     limit: Annotated[int | None, typer.Option(help="The most hits, in place of a depth.")] = None,
-    author: Annotated[str | None, typer.Option("--from", help="Only what this agent wrote.")] = None,
-    no_stale: Annotated[bool, typer.Option("--no-stale", help="Leave out stale memories.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show each signal's share of the score.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the memories that best match a query."""
-    recalling.recall(who, query, depth, limit, author, no_stale, as_json)
+    recalling.recall(who, query, depth, limit, explain, as_json, **filters)
+
+
+def search(
+    who: Who,
+    filters: Filters,
+    query: Annotated[
+        list[str], typer.Argument(help="A phrase. If nothing has it, its words are searched for.")
+    ],
+    regex: Annotated[bool, typer.Option("--regex", help="Read the query as a regular expression.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Print whole memories, not excerpts.")] = False,
+    limit: Annotated[int, typer.Option(help="The most hits.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Find literal text, whatever its case."""
+    with Session(Settings(None, **who)) as session:
+        request = session.search_request(
+            " ".join(query), limit, regex, full, **recalling.narrowing(who, filters)
+        )
+        recalling.print_hits(session.ask(request), as_json)
+
+
+def timeline(
+    who: Who,
+    filters: Filters,
+    limit: Annotated[int, typer.Option(help="The most memories.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List memories, the newest first."""
+    with Session(Settings(None, **who)) as session:
+        recalling.print_hits(
+            session.ask(session.request("timeline", limit, recalling.narrowing(who, filters))), as_json
+        )
+
+
+def context(
+    who: Who,
+    query: Annotated[
+        list[str] | None, typer.Argument(help="What the agent is about to do. Default: its feature.")
+    ] = None,
+    budget: Annotated[int | None, typer.Option(min=0, help="The most bytes. Default: 8000.")] = None,
+    session_id: Annotated[
+        str | None, typer.Option("--session", help="Within one, nothing is repeated.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the block for an agent's prompt: its feature, messages, news and related memories."""
+    from lanemem.orchestrator.briefing import Briefing
+
+    settings = Settings(
+        None, **who, session=session_id if session_id is None else check_label("session", session_id)
+    )
+    with Session(settings) as session:
+        briefing = Briefing(session)
+        block = briefing.give(
+            " ".join(query) if query else None, settings["context.budget"] if budget is None else budget
+        )
+    output.warn_if_behind(briefing.behind)
+    if as_json:
+        counts = {"shown": len(block.shown), "left_out": block.left_out, "withheld": block.withheld}
+        output.emit({"context": block.text, **counts, "behind": briefing.behind is not None})
+    elif block.text:
+        output.say(block.text.removesuffix("\n"))
 
 
 def show(who: Who, ref: Ref, as_json: AsJson = False) -> None:
-    """Print one memory."""
+    """Print one memory, with its history."""
     with Session(Settings(None, **who)) as session:
-        hit, behind = session.ask(session.show_request(ref))
+        hit, behind = session.ask(session.show_request(ref, is_use=True))
     output.warn_if_behind(behind)
     details = [f"written {hit['at']}", *(f"{key} {hit[key]}" for key in SCOPE_KEYS if hit[key])]
     if hit["verified_at"]:
         details.append(f"verified {hit['verified_at']} by {hit['verified_by']}")
-    output.report(as_json, hit, f"{recalling.describe(hit)}\n{' | '.join(details)}")
+    lines = [recalling.describe(hit), " | ".join(details), *(["History:"] if hit["history"] else [])]
+    for version in hit["history"]:
+        state = "current" if version["current"] else "replaced"
+        lines.append(
+            f"  {version['at'][:19]}Z  {state:8}  {version['ref']}: {one_line(version['text'], 200)}"
+        )
+    output.report(as_json, hit, "\n".join(lines))
 
 
 def verify(

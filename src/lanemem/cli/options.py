@@ -1,4 +1,4 @@
-"""The options that all commands share."""
+"""The options that several commands share."""
 
 import functools
 import inspect
@@ -9,34 +9,70 @@ import typer
 
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]
+Filters = dict[str, Any]
+Place = dict[str, str | None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_WHO_HELP = {
-    "agent": "Who is acting. Default: main.",
-    "run": "Tags writes, and narrows recall.",
-    "lane": "Tags writes, and narrows recall.",
-    "user": "Tags writes, and hides other users' memories.",
-    "app": "Tags writes, and hides other apps' memories.",
+
+def _flags(panel: str, **helps: str) -> dict[str, tuple[Any, Any]]:
+    """Options that take a text, each with its annotation and its default."""
+    names = {key: "--from" if key == "author" else f"--{key.replace('_', '-')}" for key in helps}
+    return {
+        key: (Annotated[str | None, typer.Option(names[key], help=text, rich_help_panel=panel)], None)
+        for key, text in helps.items()
+    }
+
+
+_NO_STALE = typer.Option("--no-stale", help="Leave out stale memories.", rich_help_panel="Filters")
+# A command's parameter with one of these names stands for all the options of its group.
+_GROUPS = {
+    "who": _flags(
+        "Identity",
+        agent="Who is acting. Default: main.",
+        run="Tags writes, and narrows recall.",
+        lane="Tags writes, and narrows recall.",
+        user="Tags writes, and hides other users' memories.",
+        app="Tags writes, and hides other apps' memories.",
+    ),
+    "filters": _flags(
+        "Filters",
+        author="Only what this agent wrote.",
+        kind="Only this kind.",
+        tag="Only with this tag.",
+        since="From this day or time on, or within an age such as 7d.",
+        until="Up to and including this day or time.",
+        workspace="Only from this workspace, by its id or its name.",
+        chat="Only from this chat.",
+        thread="Only from this thread.",
+    )
+    | {"no_stale": (Annotated[bool, _NO_STALE], False)},
+    "place": _flags(
+        "Place",
+        workspace="The id of the workspace where it was said.",
+        workspace_name="Its name.",
+        chat="The id of the chat.",
+        chat_name="Its name.",
+        thread="The id of the thread.",
+        thread_name="Its name.",
+    ),
 }
 
 
-def with_identity(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the five identity flags, gathered into its first parameter."""
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each option of a command's groups, and hand the command each group as one dict."""
+    own = inspect.signature(command).parameters
+    groups = {name: flags for name, flags in _GROUPS.items() if name in own}
 
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
-        command({key: arguments.pop(key) for key in _WHO_HELP}, **arguments)
+        grouped = {name: {key: arguments.pop(key) for key in flags} for name, flags in groups.items()}
+        command(**grouped, **arguments)
 
-    flags = [
-        inspect.Parameter(
-            key,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, typer.Option(f"--{key}", help=text, rich_help_panel="Identity")],
-        )
-        for key, text in _WHO_HELP.items()
+    parameters = [parameter for name, parameter in own.items() if name not in groups] + [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for flags in groups.values()
+        for key, (annotation, default) in flags.items()
     ]
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], *flags]
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Self
+from typing import Self, Unpack
 
 import aiosqlite
 from anyio import CancelScope, to_thread
 
 from lanemem.client.reader import Answer, reading
 from lanemem.client.session import as_hits
-from lanemem.client.sync_memory import Memory
+from lanemem.client.sync_memory import Memory, Narrowing
 from lanemem.errors import Damaged
 from lanemem.memory import database, reads
 from lanemem.memory.database import Steps, T
@@ -60,12 +60,16 @@ class AsyncMemory:
         lane: str | None = None,
         user: str | None = None,
         app: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        place: Mapping[str, str] | None = None,
         wait: bool = False,
     ) -> str:
         add = partial(
             self._memory.add, text, kind, title=title, tags=tags, visibility=visibility, origin=origin
         )
-        return await to_thread.run_sync(partial(add, run=run, lane=lane, user=user, app=app, wait=wait))
+        return await to_thread.run_sync(
+            partial(add, run=run, lane=lane, user=user, app=app, replaces=replaces, place=place, wait=wait)
+        )
 
     async def recall(
         self,
@@ -75,32 +79,59 @@ class AsyncMemory:
         lane: str | None = None,
         run: str | None = None,
         *,
-        author: str | None = None,
-        stale: bool = True,
+        explain: bool = False,
+        **narrowing: Unpack[Narrowing],
     ) -> Hits:
-        request = self._session.recall_request(query, depth, limit, lane, run, author, stale)
+        request = self._session.recall_request(query, depth, limit, explain, lane=lane, run=run, **narrowing)
         return as_hits(await self._ask(request))
 
+    async def search(
+        self,
+        query: str,
+        limit: int = 10,
+        lane: str | None = None,
+        run: str | None = None,
+        *,
+        regex: bool = False,
+        full: bool = False,
+        **narrowing: Unpack[Narrowing],
+    ) -> Hits:
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **narrowing)
+        return as_hits(await self._ask(request))
+
+    async def timeline(
+        self, limit: int = 20, lane: str | None = None, run: str | None = None, **narrowing: Unpack[Narrowing]
+    ) -> Hits:
+        return as_hits(
+            await self._ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **narrowing}))
+        )
+
     async def show(self, ref: str) -> Hit:
-        return Hit((await self._ask(self._session.show_request(ref))).value)
+        return Hit((await self._ask(self._session.show_request(ref, is_use=True))).value)
 
     async def verify(self, ref: str, by: str | None = None) -> Hit:
         return await to_thread.run_sync(self._memory.verify, ref, by)
 
     async def _ask(self, request: Request) -> Answer:
+        return await to_thread.run_sync(self._session.against_code, request, await self._read(request))
+
+    async def _read(self, request: Request) -> Answer:
         reader, settings = self._session.reader, self._session.settings
         if settings.uses_redis and (
             answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
         ):
             return answer
         path = reads.file_for(request, settings.home, settings.identity)
+        request = await to_thread.run_sync(reader.prepare, request)
         failures = 0
         while True:
             behind = await to_thread.run_sync(reader.catch_up)
             try:
                 if reader.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)
-                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
+                return reader.finish(
+                    request, await _run(path, reads.steps(request, settings.identity, path)), behind
+                )
             except Damaged as error:
                 failures += 1
                 await to_thread.run_sync(reader.recover, error, path, failures)

@@ -7,15 +7,21 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lanemem import times
 from lanemem.client.pipeline import Pipeline
 from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
 from lanemem.identity import Identity
 from lanemem.memory import database, index, reads
 from lanemem.memory.database import Steps, T
 from lanemem.memory.reads import Request
+from lanemem.queue.append import note_use
 from lanemem.queue.drain import Tally
+from lanemem.queue.envelope import Envelope
+
+if TYPE_CHECKING:
+    from lanemem.client.semantics import Semantics
 
 
 class Answer(NamedTuple):
@@ -63,6 +69,11 @@ class Reader:
         self._reading = threading.Lock()
         self._index: sqlite3.Connection | None = None
         self._index_inode: int | None = None
+        self._semantics: Semantics | None = None
+        if pipeline.settings["recall.semantic"]:
+            from lanemem.client import semantics
+
+            self._semantics = semantics.Semantics(pipeline.settings)
 
     def ask(self, request: Request, viewer: Identity) -> Answer:
         return self.ask_owner(request, viewer) or self.ask_here(request, viewer)
@@ -85,16 +96,31 @@ class Reader:
 
     def ask_here(self, request: Request, viewer: Identity) -> Answer:
         path = reads.file_for(request, self._home, viewer)
+        request = self.prepare(request)
         failures = 0
         while True:
             behind = self.catch_up()
             try:
                 if self.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)
-                return Answer(self._run(path, reads.steps(request, viewer, path)), behind)
+                return self.finish(request, self._run(path, reads.steps(request, viewer, path)), behind)
             except Damaged as error:
                 failures += 1
                 self.recover(error, path, failures)
+
+    def prepare(self, request: Request) -> Request:
+        if request.name != "recall" or self._semantics is None:
+            return request
+        meaning = self._semantics.meaning_of(request.arguments["query"])
+        return Request(request.name, request.arguments | {"meaning": meaning})
+
+    def finish(self, request: Request, value: Any, behind: str | None) -> Answer:
+        if request.is_use:
+            use = Envelope(
+                {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()
+            )
+            note_use(self._home, use.encode())
+        return Answer(value, behind)
 
     def is_empty(self, path: str, behind: str | None) -> bool:
         if inode(path) is not None:

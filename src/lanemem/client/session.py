@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lanemem import code_marks
 from lanemem.client.pipeline import Pipeline
 from lanemem.client.reader import Answer, Reader
 from lanemem.client.writer import QUEUED, Writer
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater
+from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory import recall
-from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.filters import Filter
+from lanemem.memory.hits import Hit, Hits, Record
 from lanemem.memory.reads import Request
 from lanemem.queue.envelope import Envelope
 
 # On the owner, a drain may have the lock, and a write does not wait for a database.
 _SECONDS_FOR_LOCK = 0.25
+# Asked for on top of the limit, to stand in for hits that turn out stale by their code.
+_SPARE_HITS = 35
 
 
 class Session:
@@ -52,29 +58,70 @@ class Session:
         return QUEUED
 
     def ask(self, request: Request) -> Answer:
-        return self.reader.ask(request, self.settings.identity)
+        return self.against_code(request, self.reader.ask(request, self.settings.identity))
+
+    def against_code(self, request: Request, answer: Answer) -> Answer:
+        """Flag the memories whose code has changed. Only the caller stands in the checkout."""
+        value = answer.value
+        if request.name in ("recall", "search", "timeline"):
+            flag_changed_code(value, self.settings.home)
+            if not request.arguments["narrowing"]["stale"]:
+                wanted = request.arguments["limit"] - _SPARE_HITS
+                return Answer([hit for hit in value if not hit["stale"]][:wanted], answer.behind)
+        elif request.name in ("show", "news"):
+            flag_changed_code(value.get("hits", [value]), self.settings.home)
+        return answer
+
+    def request(self, name: str, limit: int, narrowing: Mapping[str, Any], **arguments: Any) -> Request:
+        """A read that gives memories. `narrowing` has the fields of a `Filter`."""
+        checked = Filter.checked(**narrowing, stale_days=self.settings["recall.stale_days"])
+        limit = recall.hit_limit("medium", limit) + (0 if checked.stale else _SPARE_HITS)
+        return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
 
     def recall_request(
         self,
         query: str,
         depth: str = "medium",
         limit: int | None = None,
-        lane: str | None = None,
-        run: str | None = None,
-        author: str | None = None,
-        stale: bool = True,
+        explain: bool = False,
+        strict: bool = False,
+        **narrowing: Any,
     ) -> Request:
         size = recall.hit_limit(depth, limit)
-        question = recall.Question(query, size, lane, run, author, stale, self.settings["recall.stale_days"])
-        return Request("recall", recall.checked(question)._asdict())
+        return self.request(
+            "recall", size, narrowing, query=recall.checked_query(query), explain=explain, strict=strict
+        )
 
-    def show_request(self, ref: str) -> Request:
-        return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]})
+    def search_request(self, query: str, limit: int, regex: bool, full: bool, **narrowing: Any) -> Request:
+        checked = recall.checked_query(query)
+        return self.request(
+            "search", limit, narrowing, query=query if regex else checked, regex=regex, full=full
+        )
+
+    def show_request(self, ref: str, is_use: bool = False) -> Request:
+        return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
+
+    def resolve(self, refs: str | Sequence[str] | None) -> list[str] | None:
+        """Check the refs that a memory is to replace. A full ref is trusted if the stores are out of reach."""
+        resolved = []
+        for ref in [refs] if isinstance(refs, str) else refs or ():
+            try:
+                resolved.append(self.ask(self.show_request(ref)).value["ref"])
+            except TryLater:
+                if "#" not in ref:
+                    raise
+                resolved.append(ref)
+        return resolved or None
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
         memory = self.ask(self.show_request(ref)).value
         by = self.settings.identity.agent if by is None else by
-        self.send(self.writer.envelope("verify", agent=memory["agent"], target=memory["id"], by=by))
+        marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}")
+        self.send(
+            self.writer.envelope(
+                "verify", agent=memory["agent"], target=memory["id"], by=by, code_marks=marks
+            )
+        )
         return Hit(self.ask(self.show_request(memory["ref"])).value)
 
     def outcomes(self, envelopes: list[Envelope]) -> list[str]:
@@ -91,3 +138,18 @@ class Session:
 def as_hits(answer: Answer) -> Hits:
     records: list[dict[str, Any]] = answer.value
     return Hits(map(Hit, records), behind=answer.behind is not None)
+
+
+def flag_changed_code(records: list[Record], home: Home) -> None:
+    try:
+        root = code_marks.checkout_root(home.path) if records else None
+    except FileNotFoundError:  # The current folder has been removed.
+        root = None
+    for record in records:
+        marks, changes = record.pop("code_marks"), []
+        if root and marks is None:
+            changes = code_marks.changes_by_time(record["text"], record["verified_at"] or record["at"], root)
+        elif root:
+            changes = code_marks.changes(marks, root)
+        record["code_changes"] = changes
+        record["stale"] |= bool(changes)

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Self, TypedDict, Unpack
 
 from lanemem.client.session import Session, as_hits
 from lanemem.client.writer import ref_of
 from lanemem.config import Settings
 from lanemem.memory.hits import Hit, Hits
+
+
+class Narrowing(TypedDict, total=False):
+    """Filters of a read. Times are ISO 8601, or ages such as `7d`. A place matches by its id or its name."""
+
+    author: str | None
+    kind: str | None
+    tag: str | None
+    since: str | None
+    until: str | None
+    workspace: str | None
+    chat: str | None
+    thread: str | None
+    stale: bool
 
 
 class Memory:
@@ -51,6 +65,8 @@ class Memory:
         lane: str | None = None,
         user: str | None = None,
         app: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        place: Mapping[str, str] | None = None,
         wait: bool = False,
     ) -> str:
         """Queue a memory and return its ref. It is on disk by then; with `wait`, also in its store.
@@ -58,8 +74,9 @@ class Memory:
         `run`, `lane`, `user` and `app` tag this write in place of the client's own.
         """
         scope = {"run": run, "lane": lane, "user": user, "app": app}
+        details = {"replaces": replaces and self._session.resolve(replaces), "place": place and dict(place)}
         envelope = self._session.writer.memory(
-            text, kind, title=title, tags=tags, visibility=visibility, origin=origin, **scope
+            text, kind, title=title, tags=tags, visibility=visibility, origin=origin, **scope, **details
         )
         self._session.send(envelope)
         if wait:
@@ -74,16 +91,41 @@ class Memory:
         lane: str | None = None,
         run: str | None = None,
         *,
-        author: str | None = None,
-        stale: bool = True,
+        explain: bool = False,
+        **narrowing: Unpack[Narrowing],
     ) -> Hits:
         """Find the best matches among what this client may see, earlier writes included."""
-        request = self._session.recall_request(query, depth, limit, lane, run, author, stale)
+        request = self._session.recall_request(query, depth, limit, explain, lane=lane, run=run, **narrowing)
         return as_hits(self._session.ask(request))
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        lane: str | None = None,
+        run: str | None = None,
+        *,
+        regex: bool = False,
+        full: bool = False,
+        **narrowing: Unpack[Narrowing],
+    ) -> Hits:
+        """Find a phrase, or else its words, or a regular expression. Texts are excerpts unless `full`."""
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **narrowing)
+        return as_hits(self._session.ask(request))
+
+    def timeline(
+        self, limit: int = 20, lane: str | None = None, run: str | None = None, **narrowing: Unpack[Narrowing]
+    ) -> Hits:
+        """The newest memories first."""
+        return as_hits(
+            self._session.ask(
+                self._session.request("timeline", limit, {"lane": lane, "run": run, **narrowing})
+            )
+        )
 
     def show(self, ref: str) -> Hit:
         """Get one memory by its ref, or by its id if no other agent has the same."""
-        return Hit(self._session.ask(self._session.show_request(ref)).value)
+        return Hit(self._session.ask(self._session.show_request(ref, is_use=True)).value)
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
         """Record that a memory still holds, which makes it fresh again."""

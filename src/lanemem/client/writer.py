@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanemem import times
+from lanemem import code_marks, times
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, not_saved
@@ -26,7 +26,11 @@ class Writer:
 
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
         check_kind(kind, self._settings["memory.kinds"])
-        return self.envelope("add", text=text, kind=kind, **fields)
+        marks = self.code_marks(f"{fields.get('title') or ''}\n{text}") if isinstance(text, str) else None
+        return self.envelope("add", text=text, kind=kind, code_marks=marks, **fields)
+
+    def code_marks(self, text: str) -> dict[str, str] | None:
+        return code_marks.take(text, self._settings.home.path)
 
     def append(self, *envelopes: Envelope) -> None:
         """Put envelopes on disk."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from lanemem import files
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.lanes.attempt import Attempt, Verdict
 from lanemem.lanes.context import RunContext
 from lanemem.lanes.git import Git
 from lanemem.lanes.plan import LanePlan
+from lanemem.lanes.runs import failure_record
 from lanemem.lanes.shapes import Feature
 from lanemem.text import count
 
@@ -137,6 +139,7 @@ class Lane:
             self.notes += [note for note in notes if note not in self.notes]
             if not verdict.failure:
                 break
+            files.write_state(failure_record(self._path), {"feature": feature.id, "failure": verdict.failure})
             self._log.info("attempt failed", feature=feature.id, attempt=number, logs=str(attempt.folder))
         return verdict
 

@@ -5,7 +5,7 @@ import json
 from lanemem import limits
 from lanemem.lanes.plan import LanePlan
 from lanemem.lanes.shapes import Feature
-from lanemem.memory.block import memory_block
+from lanemem.memory import block
 from lanemem.memory.hits import Record
 from lanemem.text import cut
 
@@ -50,8 +50,11 @@ def build(
         )
     if failure:
         sections.append(f"## Why the last attempt failed\nIts work is still here.\n{_indented(failure)}")
-    if block := memory_block(hits, _MEMORY_BYTES):
-        sections.append(f"## Recalled for this feature\n{block}")
+    recalled = block.build(
+        [block.memory_entry("Recalled for this feature", hit) for hit in hits], _MEMORY_BYTES
+    )
+    if recalled.text:
+        sections.append(recalled.text.rstrip())
     return "\n\n".join([*sections, _WRITING_BACK]) + "\n"
 
 

@@ -13,11 +13,14 @@ from lanemem.memory import database, hits, messages, migrations, visibility
 from lanemem.memory.hits import Record
 
 _MEMORIES = """(
-    SELECT memories.*, :owner AS agent, verified_at, coalesce(times, 0) AS verified_count, verified_by
+    SELECT memories.*, :owner AS agent, verified_at, coalesce(checks, 0) AS verified_count, verified_by,
+        verified_marks, coalesce(used, 0) AS uses
     FROM memories LEFT JOIN (
-        SELECT memory, max(at) AS verified_at, count(*) AS times, verifier AS verified_by
+        SELECT memory, max(at) AS verified_at, count(*) AS checks, verifier AS verified_by,
+            code_marks AS verified_marks
         FROM verifications GROUP BY memory
-    ) ON memory = id
+    ) AS v ON v.memory = id
+    LEFT JOIN (SELECT memory, count(*) AS used FROM uses GROUP BY memory) AS u ON u.memory = id
 ) AS d"""
 
 

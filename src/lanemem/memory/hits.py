@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lanemem import times
 from lanemem.memory.database import Row
 from lanemem.memory.kinds import signature_and_fix
+from lanemem.memory.suspicion import reads_like_orders
 
 Record = dict[str, Any]
 
 # What `record` needs, from `docs AS d` joined with its thread or from a source of the same shape.
 COLUMNS = (
     "agent, d.id, kind, title, text, tags, at, run, lane, user, app, visibility, origin, "
-    "verified_at, verified_count, verified_by"
+    "verified_at, verified_count, verified_by, verified_marks, uses, details"
 )
 
 
@@ -24,9 +25,14 @@ def stale_before(stale_days: float) -> int:
     return max(times.now() - round(stale_days * times.DAY), -(2**62))
 
 
+def tags_json(tags: list[str]) -> str:
+    return json.dumps(tags, ensure_ascii=False) if tags else "[]"
+
+
 def record(row: Row, stale_cutoff: int) -> Record:
     agent, memory_id, kind, title, text, tags, at, run, lane, user, app, visibility, origin = row[:13]
-    verified_at, verified_count, verified_by = row[13:16]
+    verified_at, verified_count, verified_by, verified_marks, uses, details_json = row[13:19]
+    details = json.loads(details_json) if details_json else {}
     signature, fix = signature_and_fix(kind, title, text)
     return {
         "ref": f"{agent}#{memory_id}",
@@ -49,6 +55,12 @@ def record(row: Row, stale_cutoff: int) -> Record:
         "verified_by": verified_by,
         "signature": signature,
         "fix": fix,
+        "uses": uses,
+        "place": details.get("place"),
+        "replaces": details.get("replaces", []),
+        "conflicts": [],
+        "code_marks": json.loads(verified_marks) if verified_marks else details.get("code_marks"),
+        "suspicious": reads_like_orders(f"{title}\n{text}"),
     }
 
 
@@ -75,7 +87,17 @@ class Hit:
     verified_by: str | None
     signature: str | None
     fix: str | None
+    uses: int
+    place: dict[str, str] | None
+    replaces: list[str]
+    conflicts: list[Record]
+    code_changes: list[dict[str, str]]
+    suspicious: bool
     score: float | None = None
+    count: int = 1
+    explain: dict[str, float] | None = None
+    history: Sequence[Record] = ()
+    replaced_by: Sequence[str] = ()
 
     def __init__(self, fields: Record) -> None:
         self.__dict__.update(fields)

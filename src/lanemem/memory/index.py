@@ -12,25 +12,36 @@ VERSION = 1
 
 # A memory's rowid is its thread's id, shifted left by this many bits, plus its position in the thread.
 THREAD_BITS = 20
+IS_CONVERSATION = "(run IS NOT NULL AND size >= 4 AND talk >= size)"
 
+_FTS = """body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'" """
 SCHEMA = (
     # How far each store has been indexed, and how its files looked then.
-    "CREATE TABLE cursors (agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT)",
+    "CREATE TABLE cursors (agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT, memories INTEGER)",
+    # Rowids mean something only within one build.
+    "CREATE TABLE build AS SELECT hex(randomblob(8)) AS id",
     # The memories of one agent, scope and visibility. Who may see what is decided by thread.
+    # `talk` reaches `size` in a conversation: a fifth of it asks something, or it has speakers and a question.
     """CREATE TABLE threads (
         id INTEGER PRIMARY KEY, agent TEXT NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
-        visibility TEXT NOT NULL, size INTEGER NOT NULL
+        visibility TEXT NOT NULL, size INTEGER NOT NULL, talk REAL NOT NULL, last_seq INTEGER NOT NULL
     )""",
     "CREATE INDEX threads_by_scope ON threads (agent, run, lane, user, app, visibility)",
+    "CREATE INDEX threads_not_for_all ON threads (id) WHERE visibility != 'team'",
     """CREATE TABLE docs (
-        rowid INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
-        verified_at INTEGER, verified_count INTEGER NOT NULL DEFAULT 0, verified_by TEXT,
+        rowid INTEGER PRIMARY KEY, seq INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
+        verified_at INTEGER, verified_count INTEGER NOT NULL DEFAULT 0, verified_by TEXT, verified_marks TEXT,
+        uses INTEGER NOT NULL DEFAULT 0, asks INTEGER NOT NULL, place_keys TEXT, details TEXT,
         kind TEXT NOT NULL, origin TEXT NOT NULL, tags TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
     )""",
     "CREATE INDEX docs_by_id ON docs (id)",
-    """CREATE VIRTUAL TABLE words USING fts5(
-        body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'"
-    )""",
+    # `old` is null until the memory that is replaced has been indexed too.
+    "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
+    "CREATE INDEX replacements_by_old ON replacements (old)",
+    "CREATE INDEX replacements_by_new ON replacements (new)",
+    f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",
+    # The signatures of error-solutions, without their paths and numbers.
+    f"CREATE VIRTUAL TABLE errors USING fts5({_FTS})",
     # Lets a whole batch become one segment. At the default of 1 MB, merging took a tenth of the drain.
     "INSERT INTO words (words, rank) VALUES ('hashsize', 16000000)",
 )

@@ -9,27 +9,25 @@ from contextlib import closing
 from lanemem import files, limits
 from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
 from lanemem.home import Home
-from lanemem.memory import chain, database, index, store
+from lanemem.memory import chain, database, documents, index, store
 from lanemem.memory.database import Row
-from lanemem.memory.words import searchable
 
 _CHUNK_ROWS = 20_000
 _CHUNK_CHARACTERS = 8 * limits.MIB
-_THREAD_SIZE = 1 << index.THREAD_BITS
 
 _NEW_MEMORIES = """
-    SELECT run, lane, user, app, visibility, id, at, kind, origin, tags, title, text
+    SELECT run, lane, user, app, visibility, seq, id, at, details, kind, origin, tags, title, text
     FROM memories WHERE seq > ? ORDER BY seq"""
 _NEW_VERIFICATIONS = """
-    SELECT max(at), count(*), verifier, memory FROM verifications
+    SELECT max(at), count(*), verifier, code_marks, memory FROM verifications
     WHERE memory IN (SELECT memory FROM verifications WHERE seq > ?) GROUP BY memory"""
-_SET_VERIFIED = f"""
-    UPDATE docs SET verified_at = ?, verified_count = ?, verified_by = ?
-    WHERE id = ? AND (SELECT agent FROM threads WHERE threads.id = docs.rowid >> {index.THREAD_BITS}) = ?"""
-_OPEN_THREAD = """
-    SELECT id, size FROM threads
-    WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
-    ORDER BY id DESC LIMIT 1"""
+_NEW_USES = "SELECT count(*), memory FROM uses WHERE seq > ? GROUP BY memory"
+_UPDATES = {
+    "verifications": "verified_at = ?, verified_count = ?, verified_by = ?, verified_marks = ?",
+    "uses": "uses = uses + ?",
+}
+_SET_CURSOR = """INSERT OR REPLACE INTO cursors
+    SELECT :agent, :seq, :link, :stamp, total(size) FROM threads WHERE agent = :agent"""
 
 
 class _Outdated(Exception):
@@ -93,12 +91,16 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
     with database.transaction(connection), closing(_news(path, *(cursor or (0, chain.GENESIS)))) as news:
         for what, rows in news:
             if what == "memories":
-                _add_docs(connection, agent, rows)
-            elif what == "verifications":
-                connection.executemany(_SET_VERIFIED, [(*row, agent) for row in rows])
+                documents.add(connection, agent, rows)
+            elif what in _UPDATES:
+                sql = f"UPDATE docs SET {_UPDATES[what]} WHERE id = ? AND {documents.AGENT_OF_DOC} = ?"
+                connection.executemany(sql, [(*row, agent) for row in rows])
             else:
-                position = (agent, *rows[0], index.stamp(path))
-                connection.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", position)
+                [(seq, link)] = rows
+                connection.execute(
+                    _SET_CURSOR, {"agent": agent, "seq": seq, "link": link, "stamp": index.stamp(path)}
+                )
+        documents.link_replacements(connection)
 
 
 def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], None, None]:
@@ -117,43 +119,8 @@ def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], 
                     chunk, characters = [], 0
             yield "memories", chunk
             yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
+            yield "uses", connection.execute(_NEW_USES, (seq,)).fetchall()
             head = store.head(connection)
     except (Damaged, NewerVersion, Unavailable) as error:
         raise _StoreFailed(error) from None
     yield "head", [head]
-
-
-def _add_docs(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
-    by_thread: dict[Row, list[Row]] = {}
-    for row in rows:
-        by_thread.setdefault(row[:5], []).append(row[5:])
-    docs: list[Row] = []
-    for key, members in by_thread.items():
-        rowids = _take_rowids(connection, (agent, *key), len(members))
-        docs += [(rowid, *member) for rowid, member in zip(rowids, members, strict=True)]
-    docs.sort()  # FTS5 writes a new segment whenever a rowid goes down.
-    connection.executemany(
-        "INSERT INTO docs (rowid, id, at, kind, origin, tags, title, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        docs,
-    )
-    connection.executemany(
-        "INSERT INTO words (rowid, body) VALUES (?, ?)", ((doc[0], _body(*doc[-3:])) for doc in docs)
-    )
-
-
-def _body(tags: str, title: str, text: str) -> str:
-    if title and not text.startswith(title):
-        text = f"{title}\n{text}"
-    return searchable(text if tags == "[]" else f"{text}\n{tags}")
-
-
-def _take_rowids(connection: sqlite3.Connection, key: Row, count: int) -> range:
-    """Reserve places at the end of a thread, starting a new one where they do not fit."""
-    thread, size = connection.execute(_OPEN_THREAD, key).fetchone() or (0, _THREAD_SIZE)
-    if size + count >= _THREAD_SIZE:
-        sql = "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-        thread, size = connection.execute(sql, (*key, count)).lastrowid or 0, 0
-    else:
-        connection.execute("UPDATE threads SET size = ? WHERE id = ?", (size + count, thread))
-    first = thread << index.THREAD_BITS | size
-    return range(first, first + count)

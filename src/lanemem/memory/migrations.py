@@ -16,12 +16,14 @@ MIGRATIONS: list[tuple[str, ...]] = [
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
             run TEXT, lane TEXT, user TEXT, app TEXT, visibility TEXT NOT NULL,
             kind TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL, tags TEXT NOT NULL,
-            origin TEXT NOT NULL, extra TEXT
+            origin TEXT NOT NULL, details TEXT, extra TEXT
         )""",
         """CREATE TABLE verifications (
-            seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL, verifier TEXT NOT NULL
+            seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL, verifier TEXT NOT NULL,
+            code_marks TEXT NOT NULL
         )""",
         "CREATE INDEX verifications_by_memory ON verifications (memory, at)",
+        "CREATE TABLE uses (seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL)",
         """CREATE TABLE messages (
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at INTEGER NOT NULL,
             run TEXT, lane TEXT, user TEXT, app TEXT,

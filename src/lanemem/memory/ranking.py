@@ -1,33 +1,76 @@
-"""The score of a memory for a query, as a pure function."""
+"""Ranking, as a pure function: a score is a weighted sum of signals."""
 
-import math
+from __future__ import annotations
+
 from typing import NamedTuple
 
-from lanemem import times
+from lanemem.memory.query import Query
+from lanemem.memory.signals import Candidate, Evidence, Signals
 
-# The best match has a BM25 share of 1. The last three weights are small, so they only reorder near ties.
-ENTITY_WEIGHT = 0.3
-RECENCY_WEIGHT = 0.03
-VERIFICATION_WEIGHT = 0.03
-STALENESS_WEIGHT = 0.03
-HALF_LIFE_DAYS = 14
+# Each signal's weight for notes, for turns of a conversation, and for those when there are embeddings.
+# In a conversation, the answer is often in a turn that shares few words with the question.
+_WEIGHTS = {
+    "words": (0.6, 0.27, 0.32),
+    "coverage": (0.4, 0.37, 0.36),
+    "all words": (0.2, 0.09, 0.15),
+    "entities": (0.1, 0.03, 0.03),
+    "signature": (1.0, 1.0, 1.0),
+    "answer": (0.3, 0.28, 0.32),
+    "date": (0.3, 0.73, 1.05),
+    "meaning": (1.0, 0, 0.52),
+    "turns before": (0, 0.28, 0.32),
+    "turn after": (0, 0.1, 0.1),
+    "topic": (0, 0.14, 0.16),
+    "echo": (0, -0.07, -0.2),
+    "run": (0, 0.31, 0.2),
+    "speaker": (0, 0.31, 0.48),
+    "names": (0, 0.14, 0.25),
+    "when": (0, 0.31, 0.48),
+    "opens run": (0, 0.1, 0.16),
+    "question": (0, -0.08, -0.14),
+    "short": (0, -0.05, -0.06),
+    "meaning before": (0, 0, 0.13),
+    "meaning of run": (0, 0, 0.42),
+    # A memory's standing is worth little, so that it reorders near ties and buries nothing.
+    "recency": (0.02, 0.02, 0.02),
+    "verification": (0.03, 0.03, 0.03),
+    "use": (0.02, 0.02, 0.02),
+    "stale": (-0.02, -0.02, -0.02),
+}
+_NOTES, _TURNS, _EMBEDDED_TURNS = (
+    {name: row[column] for name, row in _WEIGHTS.items()} for column in range(3)
+)
 
 
-class Signals(NamedTuple):
-    bm25_share: float
-    entity_share: float
-    age: int
-    verified_count: int
-    stale: bool
+class Ranked(NamedTuple):
+    score: float
+    rowid: int
+    # Each signal's part of the score.
+    shares: dict[str, float]
+    # How many memories have this very text.
+    copies: int
 
 
-def score(signals: Signals) -> float:
-    recency = math.exp2(-max(signals.age, 0) / times.DAY / HALF_LIFE_DAYS)
-    verification = 1 - math.exp2(-signals.verified_count)
-    return (
-        signals.bm25_share
-        + ENTITY_WEIGHT * signals.entity_share
-        + RECENCY_WEIGHT * recency
-        + VERIFICATION_WEIGHT * verification
-        - STALENESS_WEIGHT * signals.stale
-    )
+def rank(text: str, query: Query, evidence: Evidence, now: int, limit: int, strict: bool) -> list[Ranked]:
+    """The best candidates, with identical texts folded into one. `strict` leaves out weak matches."""
+    signals = Signals(text, query, evidence, now)
+    scored: list[tuple[float, int, Candidate, dict[str, float], dict[str, float]]] = []
+    for memory in evidence.candidates.values():
+        values = signals.of(memory)
+        if values is not None and (not strict or values.get("signature") or signals.is_telling(memory.rowid)):
+            weights = _NOTES if "run" not in values else _EMBEDDED_TURNS if evidence.nearness else _TURNS
+            score = sum([weights[name] * value for name, value in values.items()])
+            scored.append((score, memory.at, memory, values, weights))
+    scored.sort(key=lambda entry: (-round(entry[0], 9), -entry[1], entry[2].text))
+    by_text: dict[tuple[str, str], Ranked] = {}
+    for score, _, memory, values, weights in scored:
+        key, copies = (memory.title, memory.text), evidence.counts.get(memory.rowid, 1)
+        if key in by_text:
+            first = by_text[key]
+            by_text[key] = first._replace(
+                copies=max(first.copies, copies) if evidence.counts else first.copies + 1
+            )
+        elif len(by_text) < limit:
+            shares = {name: weights[name] * value for name, value in values.items() if value}
+            by_text[key] = Ranked(score, memory.rowid, shares, copies)
+    return list(by_text.values())

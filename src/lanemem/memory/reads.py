@@ -5,20 +5,31 @@ from typing import Any, NamedTuple
 
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import database, index, messages, migrations, recall
+from lanemem.memory import browsing, database, index, messages, migrations, recall
 from lanemem.memory.database import Steps
+from lanemem.memory.filters import Filter
 
 
 class Request(NamedTuple):
     name: str
     arguments: dict[str, Any]
+    # Whether the memory that it gives counts as used.
+    is_use: bool = False
 
 
-def _recall(viewer: Identity, **question: Any) -> Steps[Any]:
-    return recall.recall(viewer, recall.Question(**question))
+def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:
+    from lanemem.memory.searching import search  # Not worth its import to the other reads.
+
+    return search(viewer, **arguments)
 
 
-_OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {"recall": _recall, "show": recall.show}
+_OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
+    "recall": recall.recall,
+    "show": recall.show,
+    "search": _search,
+    "timeline": browsing.timeline,
+    "news": browsing.news,
+}
 # Each with its answer for an agent that has no store.
 _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
     "inbox": (messages.unacknowledged, list),
@@ -36,7 +47,10 @@ def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:
     if request.name in _OF_INDEX:
         if version != index.VERSION:
             raise index.Unfinished
-        return (yield from _OF_INDEX[request.name](viewer, **request.arguments))
+        arguments = dict(request.arguments)
+        if "narrowing" in arguments:
+            arguments["narrowing"] = Filter(**arguments["narrowing"])
+        return (yield from _OF_INDEX[request.name](viewer, **arguments))
     if not version:
         return without_file(request)
     database.refuse_newer(version, len(migrations.MIGRATIONS), path)
@@ -47,4 +61,6 @@ def without_file(request: Request) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
         raise recall.no_such_memory(request.arguments["ref"])
-    return [] if request.name == "recall" else _OF_STORE[request.name][1]()
+    if request.name == "news":
+        return {"hits": [], "total": 0, "cursors": {}}
+    return [] if request.name in _OF_INDEX else _OF_STORE[request.name][1]()

@@ -1,57 +1,28 @@
-"""The reads of the index: recall and show."""
+"""The reads that give memories by a query or a ref: recall and show."""
 
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
 
 from lanemem import limits, times
 from lanemem.errors import NotFound, UsageError, unknown
-from lanemem.identity import Identity, check_label, split_ref
-from lanemem.memory import hits, ranking, visibility, words
-from lanemem.memory.database import Row, Steps
+from lanemem.identity import Identity, split_ref
+from lanemem.memory import hits, lineage, ranking, visibility
+from lanemem.memory import query as queries
+from lanemem.memory.candidates import Gathering, Meaning
+from lanemem.memory.database import Steps
+from lanemem.memory.filters import DOCS, Filter
 from lanemem.memory.hits import Record
-from lanemem.memory.index import THREAD_BITS
 from lanemem.text import well_formed
 
 DEPTHS = {"simple": 5, "medium": 15, "deep": 50}
-_FEWEST_CANDIDATES = 100
-
-_DOCS = f"docs AS d CROSS JOIN threads AS t ON t.id = d.rowid >> {THREAD_BITS}"
-_IN_SCOPE = f"""{visibility.VISIBLE} AND (:run IS NULL OR run = :run) AND (:lane IS NULL OR lane = :lane)
-    AND (:author IS NULL OR agent = :author)"""
-_IS_FRESH = "coalesce(verified_at, at) >= :stale_before"
-_BY_WORDS = f"""
-    SELECT words.rowid, -bm25(words) AS strength
-    FROM words CROSS JOIN threads AS t ON t.id = words.rowid >> {THREAD_BITS}
-    WHERE words MATCH :match AND {_IN_SCOPE}
-        AND (:stale_too OR (SELECT {_IS_FRESH} FROM docs WHERE docs.rowid = words.rowid))
-    ORDER BY strength DESC, words.rowid DESC LIMIT :candidates"""
-# For a query of symbols alone, which has no words to look up.
-_BY_SUBSTRING = f"""
-    SELECT d.rowid, 1.0 FROM {_DOCS}
-    WHERE {_IN_SCOPE} AND (:stale_too OR {_IS_FRESH}) AND instr(text, :query)
-    ORDER BY at DESC LIMIT :candidates"""
 
 
-class Question(NamedTuple):
-    query: str
-    limit: int
-    lane: str | None
-    run: str | None
-    author: str | None
-    stale_too: bool
-    stale_days: float
-
-
-def checked(question: Question) -> Question:
-    if not isinstance(question.query, str):
+def checked_query(query: object) -> str:
+    if not isinstance(query, str):
         raise UsageError("the query must be a string.")
-    limits.check_size("the query", question.query, limits.QUERY)
-    for name in ("lane", "run", "author"):
-        if getattr(question, name) is not None:
-            check_label(name, getattr(question, name))
-    return question._replace(query=well_formed(question.query).strip())
+    limits.check_size("the query", query, limits.QUERY)
+    return well_formed(query).strip()
 
 
 def hit_limit(depth: str, limit: int | None) -> int:
@@ -62,53 +33,60 @@ def hit_limit(depth: str, limit: int | None) -> int:
     return min(limit or DEPTHS[depth], 2**31)
 
 
-def recall(viewer: Identity, question: Question) -> Steps[list[Record]]:
-    if not question.query:
+def recall(
+    viewer: Identity,
+    narrowing: Filter,
+    query: str,
+    limit: int,
+    explain: bool = False,
+    strict: bool = False,
+    meaning: Meaning | None = None,
+) -> Steps[list[Record]]:
+    if not query:
         return []
-    terms = words.query_terms(question.query)
-    cutoff = hits.stale_before(question.stale_days)
-    parameters = {
-        **visibility.parameters(viewer),
-        **question._asdict(),
-        # Terms hold no quotes, and quoted they cannot be read as operators.
-        "match": " OR ".join(f'"{term}"' for term in terms),
-        "stale_before": cutoff,
-        "candidates": max(2 * question.limit, _FEWEST_CANDIDATES),
-    }
-    strengths: dict[int, float] = dict((yield (_BY_WORDS if terms else _BY_SUBSTRING), parameters))
-    sql = f"SELECT {hits.COLUMNS}, d.rowid FROM {_DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?))"
-    rows = yield sql, (json.dumps(list(strengths)),)
-    best = max(strengths.values(), default=1)
-    entities = words.entities(question.query)
-    scored = [(_score(row, strengths[row[-1]] / best, entities, cutoff), row[-1], row) for row in rows]
-    scored.sort(reverse=True)
-    return [
-        {**hits.record(row, cutoff), "score": round(score, 6)} for score, _, row in scored[: question.limit]
-    ]
+    parsed = queries.read(query)
+    evidence = yield from Gathering(viewer, narrowing, meaning).gather(query, parsed, limit)
+    ranked = ranking.rank(query, parsed, evidence, times.now(), limit, strict)
+    records = yield from records_of(viewer, [entry.rowid for entry in ranked], narrowing.stale_days)
+    for entry, record in zip(ranked, records, strict=True):
+        record |= {"score": round(entry.score, 6), "count": entry.copies}
+        if explain:
+            record["explain"] = {name: round(share, 6) for name, share in entry.shares.items()}
+    return records
 
 
-def _score(row: Row, bm25_share: float, entities: list[str], stale_cutoff: int) -> float:
-    title, text, _, at = row[3:7]
-    verified_at, verified_count = row[13:15]
-    content = f"{title}\n{text}".lower()
-    entity_share = sum(entity in content for entity in entities) / max(len(entities), 1)
-    stale = (at if verified_at is None else verified_at) < stale_cutoff
-    return ranking.score(ranking.Signals(bm25_share, entity_share, times.now() - at, verified_count, stale))
+def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[Record]]:
+    """The records of memories that have passed the filter, in the order given, with their conflicts."""
+    sql = f"SELECT {hits.COLUMNS}, d.rowid FROM {DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?))"
+    cutoff = hits.stale_before(stale_days)
+    records = {row[-1]: hits.record(row, cutoff) for row in (yield sql, (json.dumps(rowids),))}
+    for rowid, record in records.items():
+        if record["replaces"]:
+            record["conflicts"] = lineage.conflicts(record["ref"], (yield from lineage.family(viewer, rowid)))
+    return [records[rowid] for rowid in rowids]
 
 
 def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
     author, memory_id = split_ref(ref)
     rows = yield (
-        f"""SELECT {hits.COLUMNS} FROM {_DOCS}
+        f"""SELECT d.rowid, agent FROM {DOCS}
         WHERE d.id = :id AND (:author IS NULL OR agent = :author) AND {visibility.VISIBLE} LIMIT 10""",
         {**visibility.parameters(viewer), "id": memory_id, "author": author},
     )
     if not rows:
         raise no_such_memory(ref)
     if len(rows) > 1:
-        refs = ", ".join(f"{row[0]}#{memory_id}" for row in rows)
+        refs = ", ".join(f"{row[1]}#{memory_id}" for row in rows)
         raise NotFound(f"the id {ref!r} is ambiguous. Use one of: {refs}")
-    return hits.record(rows[0], hits.stale_before(stale_days))
+    [record] = yield from records_of(viewer, [rows[0][0]], stale_days)
+    history = yield from lineage.family(viewer, rows[0][0])
+    replaced_by = [version["ref"] for version in history if record["ref"] in version["replaces"]]
+    conflicts = lineage.conflicts(record["ref"], history)
+    return record | {
+        "history": history if len(history) > 1 else [],
+        "replaced_by": replaced_by,
+        "conflicts": conflicts,
+    }
 
 
 def no_such_memory(ref: str) -> NotFound:

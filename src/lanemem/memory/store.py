@@ -14,6 +14,7 @@ from lanemem.identity import Scope
 from lanemem.memory import chain, database, migrations
 from lanemem.memory.chain import Effect
 from lanemem.memory.database import Row
+from lanemem.memory.hits import tags_json
 
 APPLIED = "applied"
 
@@ -91,7 +92,7 @@ class _Batch:
                 taken.add(event.id)
                 start = position * chain.SALT_BYTES
                 if self._record(event, salts[start : start + chain.SALT_BYTES]) == APPLIED:
-                    outcome.applied += 1
+                    outcome.applied += event.op != "use"  # Nobody wrote that, so nobody expects it counted.
                 else:
                     outcome.refused += 1
             elif self._is_resend(event):
@@ -143,21 +144,26 @@ class _Batch:
                 rows.clear()
 
 
-def _tags(tags: list[str]) -> str:
-    return json.dumps(tags, ensure_ascii=False) if tags else "[]"
-
-
 def _add(batch: _Batch, seq: int, event: Event) -> Effect:
     body = event.body
-    content = (body["kind"], body["title"], body["text"], _tags(body["tags"]), body["origin"], body["extra"])
-    return [("memories", (seq, event.id, event.at, *event.scope, body["visibility"], *content))]
+    content = (body["kind"], body["title"], body["text"], tags_json(body["tags"]), body["origin"])
+    rarer = (json.dumps(body["details"]) if body["details"] else None, body["extra"])
+    return [("memories", (seq, event.id, event.at, *event.scope, body["visibility"], *content, *rarer))]
+
+
+def _stored_target(batch: _Batch, event: Event) -> str:
+    if not batch.one(f"SELECT 1 FROM memories WHERE {_MADE_BY}", event.body["target"]):
+        raise Refusal("unknown-memory")
+    return str(event.body["target"])
 
 
 def _verify(batch: _Batch, seq: int, event: Event) -> Effect:
-    target = event.body["target"]
-    if not batch.one(f"SELECT 1 FROM memories WHERE {_MADE_BY}", target):
-        raise Refusal("unknown-memory")
-    return [("verifications", (seq, target, event.at, event.body["by"]))]
+    marks = json.dumps(event.body["code_marks"])
+    return [("verifications", (seq, _stored_target(batch, event), event.at, event.body["by"], marks))]
+
+
+def _use(batch: _Batch, seq: int, event: Event) -> Effect:
+    return [("uses", (seq, _stored_target(batch, event), event.at))]
 
 
 def _post(batch: _Batch, seq: int, event: Event) -> Effect:
@@ -180,14 +186,15 @@ def _process(batch: _Batch, seq: int, event: Event) -> Effect:
     acknowledgement = _ack(batch, seq, event)
     sql = "SELECT source, title, body, significant, at, run, lane, user, app FROM messages WHERE id = ?"
     source, title, body, significant, *time_and_scope = batch.one(sql, event.body["target"]) or ()
-    tags = _tags(["inbox", source, *(["significant"] if significant else [])])
-    content = ("episode", title, f"{title}\n{body}" if body else title, tags, "agent", None)
+    tags = tags_json(["inbox", source, *(["significant"] if significant else [])])
+    content = ("episode", title, f"{title}\n{body}" if body else title, tags, "agent", None, None)
     return [("memories", (seq, event.id, *time_and_scope, "team", *content)), *acknowledgement]
 
 
 _EFFECTS: dict[str, Callable[[_Batch, int, Event], Effect]] = {
     "add": _add,
     "verify": _verify,
+    "use": _use,
     "post": _post,
     "ack": _ack,
     "process": _process,

@@ -1,20 +1,15 @@
-"""Words: how stored text is prepared for the index, and what a query searches for."""
+"""Words: how stored text is prepared for the index, and how a query is split to match."""
 
 from __future__ import annotations
 
 import re
-
-STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be been before being both but by can could d did
-    didn do does doesn doing don during each for from had has have having he her here hers him his how i if
-    in into is isn it its just ll m me might more most my no nor not of on once only or other our ours re s
-    she should so some such t than that the their theirs them then there these they this those through to too
-    us ve very was wasn we were what when where which while who whom whose why will with would you your
-    yours""".split()
-)
+from functools import lru_cache
 
 # Scripts that put no spaces between words, and Korean, which glues particles to them.
 _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af]+"
+_SIGNED = r"\b([A-Za-z])(\+\+|#)(?![A-Za-z])"
+_ALPHANUMERIC = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+_SEPARATORS = {code: " " for code in range(128) if chr(code) not in _ALPHANUMERIC}
 _ACCENTLESS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 
 
@@ -42,33 +37,65 @@ _folding = _Folding()
 
 
 def searchable(text: str) -> str:
-    """Prepare text for the tokeniser, which splits at ASCII punctuation and stems."""
+    """Prepare text for the tokeniser, which splits at ASCII punctuation and stems.
+
+    What it would miss is added at the end: the parts of camelCase words, and names such as C++.
+    """
+    added = [] if text.islower() else [_uncamel(word) for word in _camel_words(text)]
+    if "++" in text or "#" in text:
+        added += [
+            f"{letter}{'plusplus' if sign == '++' else 'sharp'}" for letter, sign in re.findall(_SIGNED, text)
+        ]
+    return " ".join([_folded(text), *added]) if added else _folded(text)
+
+
+def split(text: str) -> list[str]:
+    """The words that the index has for a text, before stemming."""
+    return _words(searchable(text))
+
+
+def parts(identifier: str) -> list[str]:
+    return _words(_folded(identifier if identifier.islower() else _uncamel(identifier)))
+
+
+def without_accents(text: str) -> str:
+    """In lower case too. Punctuation stays."""
+    if text.isascii():
+        return text.lower()
+    import unicodedata
+
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+
+
+def _words(prepared: str) -> list[str]:
+    return prepared.lower().translate(_SEPARATORS).split()
+
+
+def _camel_words(text: str) -> list[str]:
+    # Searching for a capital is fast. Only a hump found that way is widened to its word.
+    words, end = [], 0
+    for hump in re.finditer(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))[A-Za-z0-9]*", text):
+        before = text[max(hump.start() - 60, end) : hump.start()]
+        words.append(before[len(before.rstrip(_ALPHANUMERIC)) :] + hump[0])
+        end = hump.end()
+    return words
+
+
+@lru_cache(maxsize=4096)
+def _uncamel(word: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", word[:200])
+
+
+def _folded(text: str) -> str:
     if text.isascii():
         return text
     import unicodedata
 
     folded = unicodedata.normalize("NFKC", text).casefold().translate(_folding)
-    return re.sub(_UNSPACED, _in_pairs, folded)
+    return folded if folded.isascii() else re.sub(_UNSPACED, _in_pairs, folded)
 
 
 def _in_pairs(run: re.Match[str]) -> str:
     characters = run[0]
     pairs = [characters[i : i + 2] for i in range(len(characters) - 1)]
     return f" {' '.join(pairs) or characters} "
-
-
-def query_terms(query: str) -> list[str]:
-    """The distinct words of a query, less its stop words unless it has no others."""
-    words = list(dict.fromkeys(re.findall(r"[^\0-/:-@\[-`{-\x7f]+", searchable(query).lower())))
-    return [word for word in words if word not in STOP_WORDS] or words
-
-
-def entities(query: str) -> list[str]:
-    """The names and identifiers in a query, in lower case."""
-    found = []
-    for token in query.split():
-        token = token.strip("\"'`()[]{}<>,.;:!?").removesuffix("'s")
-        is_name = len(token) >= 3 and token[0].isupper() and token.lower() not in STOP_WORDS
-        if is_name or re.search(r"\w[._/:-]\w|[a-z][A-Z]|\w[+#]", token):
-            found.append(token.lower())
-    return list(dict.fromkeys(found))

@@ -1,5 +1,6 @@
 """The worker. Where the stores are, it drains and answers other homes; elsewhere it forwards."""
 
+import os
 import threading
 import time
 from functools import partial
@@ -10,8 +11,10 @@ from structlog.typing import FilteringBoundLogger
 
 from lanemem.client.pipeline import Pipeline
 from lanemem.client.reader import Reader
+from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
+from lanemem.memory import index
 from lanemem.orchestrator.signals import on_stop_signal
 from lanemem.queue.drain import Tally
 
@@ -44,12 +47,14 @@ class Worker:
 
     async def run(self) -> None:
         # Its own limiter, so that busy lanes cannot keep the worker from getting a thread.
-        limiter = anyio.CapacityLimiter(2)
+        limiter = anyio.CapacityLimiter(3)
         async with anyio.create_task_group() as tasks:
             try:
                 if answering := self._answering:
                     listen = partial(answering.run, self._is_owner, self._stopping)
                     tasks.start_soon(partial(to_thread.run_sync, listen, limiter=limiter))
+                if self._pipeline.settings["recall.semantic"]:
+                    tasks.start_soon(partial(to_thread.run_sync, self._embed, limiter=limiter))
                 await to_thread.run_sync(self._work, limiter=limiter, abandon_on_cancel=True)
             finally:
                 self.stop()
@@ -68,6 +73,22 @@ class Worker:
                 self._report([error])
                 self._stopping.wait(_ROUND_SECONDS / 2)
 
+    def _embed(self) -> None:
+        """In a thread of its own, and outside the drain lock."""
+        semantics, home = Semantics(self._pipeline.settings), self._pipeline.home
+        embedded_at, reported = "", ""
+        while not self._stopping.is_set():
+            stamp, pause = index.stamp(home.index), _ROUND_SECONDS / 4
+            try:
+                count = 0 if stamp in ("", embedded_at) else semantics.embed_some()
+                embedded_at = stamp if count == 0 else ""
+                pause = 0.005 if count else pause
+            except (LanememError, OSError) as error:
+                if str(error) != reported:
+                    self._log.warning("cannot embed, so recall goes by words", reason=str(error))
+                reported, pause = str(error), 60
+            self._stopping.wait(pause)
+
     def _turn(self) -> bool | None:
         """Handle one batch. Say whether there was one, or None if another process has the lock."""
         shared, drain = self._pipeline.shared, self._pipeline.drain
@@ -83,7 +104,8 @@ class Worker:
                     self._log.info("forwarded", lines=sent, owner=standing.owner)
                 return None if sent is None else sent >= 0
         tally = Tally()
-        moved = False if drain.is_idle() else drain.step(tally)
+        has_work = not drain.is_idle() or os.path.exists(self._pipeline.home.uses)
+        moved = drain.step(tally) if has_work else False
         if any(tally.counts().values()):
             self._log.info("drained", **tally.counts())
         if moved is not None:

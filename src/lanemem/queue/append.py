@@ -37,6 +37,19 @@ class Appender:
         self._last_write = (status.st_ino, status.st_size)
 
 
+def note_use(home: Home, line: bytes) -> None:
+    """Leave a line for the next drain that happens anyway. Losing it would hardly matter."""
+    try:
+        fd = files.open_private(home.uses, os.O_WRONLY | os.O_APPEND)
+        try:
+            if os.fstat(fd).st_size < limits.MIB:
+                os.write(fd, b"\n" + line + b"\n")
+        finally:
+            os.close(fd)
+    except OSError:
+        pass
+
+
 def not_saved(error: OSError) -> LanememError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return TryLater("nothing was saved, because the disk is full. Free some space and try again.")

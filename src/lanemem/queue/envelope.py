@@ -8,6 +8,7 @@ from functools import lru_cache
 from lanemem import limits, times
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import MAIN, SCOPE_KEYS, check_label, check_name, check_scope
+from lanemem.queue import details
 from lanemem.redaction import MASK, redact
 from lanemem.text import well_formed
 
@@ -25,7 +26,7 @@ VISIBILITIES = ("team", "personal", "private")
 ORIGINS = ("agent", "external")
 
 _HEAD_KEYS = ("v", "op", "id", "agent", "at", *SCOPE_KEYS)
-MEMORY_KEYS = frozenset((*_HEAD_KEYS, "kind", "title", "text", "tags", "visibility", "origin"))
+MEMORY_KEYS = frozenset((*_HEAD_KEYS, "kind", "title", "text", "tags", "visibility", "origin")) | details.KEYS
 _ID_CHARACTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 
 
@@ -52,10 +53,11 @@ class Envelope:
 
     def encode(self) -> bytes:
         """Write the envelope as one line, without the line break."""
-        record = {"v": VERSION, "op": self.op, "id": self.id, "agent": self.agent}
+        record: Record = {"v": VERSION, "op": self.op, "id": self.id, "agent": self.agent}
         record["at"] = times.to_iso(self.at)
         fields = (*zip(SCOPE_KEYS, self.scope, strict=True), *self.body.items())
         record.update({key: value for key, value in fields if value})
+        record.update(record.pop("details", {}))
         if extra := record.pop("extra", None):
             record.update(json.loads(str(extra)))
         return to_json(record).encode()
@@ -124,6 +126,9 @@ def _memory(record: Record) -> Record:
         "tags": [] if tags is None else _tags(tags),
         "visibility": _choice("visibility", get("visibility"), VISIBILITIES),
         "origin": _choice("origin", get("origin"), ORIGINS),
+        "details": None
+        if details.KEYS.isdisjoint(record)
+        else details.details_of(record, get("agent") or MAIN),
         "extra": None if record.keys() <= MEMORY_KEYS else _extra(record),
     }
 
@@ -156,7 +161,8 @@ def too_deep() -> UsageError:
 
 
 def _verification(record: Record) -> Record:
-    return {**_target(record), "by": _label("by", record.get("by"))}
+    marks = {"code_marks": details.code_marks(record.get("code_marks") or {})}
+    return {**_target(record), "by": _label("by", record.get("by")), **marks}
 
 
 def _message(record: Record) -> Record:
@@ -178,6 +184,7 @@ _BODIES: dict[str, Callable[[Record], Record]] = {
     "add": _memory,
     "verify": _verification,
     "post": _message,
+    "use": _target,
     "ack": _target,
     "process": _target,
 }

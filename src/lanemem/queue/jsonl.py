@@ -127,12 +127,16 @@ class JsonlQueue:
                 segments.append(Segment(name, path, status, offsets.get(name, 0)))
         return segments[::-1]
 
+    def take_in(self, path: str) -> None:
+        """Make a file the newest segment."""
+        files.make_folder(self._folder)
+        name = times.id_after(max(files.names_in(self._folder, ".jsonl"), default=""))
+        os.rename(path, f"{self._folder}/{name}.jsonl")
+
     def _rotate(self) -> None:
         if not self.has_new_file():
             return
-        files.make_folder(self._folder)
-        name = times.id_after(max(files.names_in(self._folder, ".jsonl"), default=""))
-        os.rename(self._home.queue, f"{self._folder}/{name}.jsonl")
+        self.take_in(self._home.queue)
         # Made here so that it is private, whatever the umask of the next `>>`.
         files.touch(self._home.queue)
         files.sync_folder(self._folder)

@@ -1,0 +1,170 @@
+"""Fingerprints of the files and symbols that a text names, to tell later whether they still stand.
+
+A mark's name is a path from the checkout's root, or `path::symbol`. This is on the path of `lanemem add`,
+so a text that names no code costs almost nothing.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from lanemem import limits, times
+
+GONE, CHANGED = "gone", "changed"
+MOST_MARKS = 20
+
+_LARGEST_FILE = 2 * limits.MIB
+_SEARCH_SECONDS = 0.3
+_AROUND = "`'\"()[]{}<>,;:!?*"
+_DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
+
+
+def checkout_root(home: str) -> str:
+    """The checkout that we stand in, or else the home's own, or else the current folder."""
+    folder = start = os.getcwd()
+    while not os.path.exists(f"{folder}/.git"):
+        if folder == "/":
+            return home.removesuffix("/.git/lanemem") if home.endswith("/.git/lanemem") else start
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def take(text: str, home: str) -> dict[str, str] | None:
+    """Fingerprint what the text names. None if it names nothing that looks like code."""
+    paths, marked = _paths(text), _marked_symbols(text)
+    if not (paths or marked):
+        return None
+    marks: dict[str, str] = {}
+    try:
+        root = checkout_root(home)
+    except FileNotFoundError:  # The current folder has been removed.
+        return marks
+    named = [found for path in paths if (found := _resolve(path, root))]
+    words = {word for word in _words(text) if word.isidentifier() and _looks_like_symbol(word)} | marked
+    for path in named:
+        marks |= _marks_in(root, path, ["", *sorted(words)[:MOST_MARKS]])
+    unplaced = sorted(marked - {name.partition("::")[2] for name in marks})[:MOST_MARKS]
+    for path in _files_defining(unplaced, root) if unplaced else ():
+        marks |= _marks_in(root, path, unplaced)
+    return dict(list(marks.items())[:MOST_MARKS])
+
+
+def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
+    found = []
+    for name, mark in marks.items():
+        path, _, symbol = name.partition("::")
+        now = _marks_in(root, path, [symbol]).get(name) if _is_inside(path) else mark
+        if now != mark:
+            found.append({"name": name, "state": GONE if now is None else CHANGED})
+    return found
+
+
+def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
+    """For a memory from another writer, which has no marks, the files' times have to do."""
+    found = []
+    for path in filter(_is_inside, _paths(text)):
+        full, since = os.path.join(root, path), times.parse(written) / times.SECOND
+        if os.path.isfile(full):
+            # In a linked worktree, every file is as new as the worktree.
+            if os.path.getmtime(full) > since and not os.path.isfile(f"{root}/.git"):
+                found.append({"name": path, "state": CHANGED})
+        elif "/" in path and "." in path[-6:] and os.path.isdir(folder := os.path.dirname(full)):
+            found += [{"name": path, "state": GONE}] if os.path.getmtime(folder) > since else []
+    return found
+
+
+def _words(text: str) -> list[str]:
+    return [part for word in text[:4000].split() for part in re.split(r"[^\w]+", word)]
+
+
+def _looks_like_symbol(word: str) -> bool:
+    return "_" in word.strip("_") or not (word[1:].islower() or word.isupper() or len(word) < 3)
+
+
+def _paths(text: str) -> list[str]:
+    if "." not in text and "/" not in text and "file" not in text:
+        return []
+    words = (word.lstrip(_AROUND).rstrip(_AROUND + ".").partition(":")[0] for word in text[:4000].split())
+    paths = (
+        w
+        for w in words
+        if "/" in w or ("." in w and w.rpartition(".")[2][:1].isalpha()) or w in ("Makefile", "Dockerfile")
+    )
+    return [path for path in dict.fromkeys(paths) if path.isprintable() and len(path) < limits.LABEL][
+        :MOST_MARKS
+    ]
+
+
+def _marked_symbols(text: str) -> set[str]:
+    """Names that are plainly meant as code: `name` in backticks, or name()."""
+    if "`" not in text and "()" not in text:
+        return set()
+    pairs = re.findall(r"`(?:\w{1,60}\.)?(\w{3,60})`|\b(\w{3,60})\(\)", text[:4000])
+    return {name for pair in pairs for name in pair if name.isidentifier() and name.isascii()}
+
+
+def _is_inside(path: str) -> bool:
+    return path.isprintable() and not os.path.isabs(path) and ".." not in path.split("/")
+
+
+def _resolve(path: str, root: str) -> str | None:
+    for full in (os.path.join(root, path), path):
+        if os.path.isfile(full) and _is_inside(relative := os.path.relpath(full, root)):
+            return relative
+    return None
+
+
+def _marks_in(root: str, path: str, symbols: list[str]) -> dict[str, str]:
+    """The marks of those symbols that a file defines. The empty symbol is the file itself."""
+    from zlib import crc32
+
+    full = os.path.join(root, path)
+    try:
+        if not os.path.isfile(full):
+            return {}
+        with open(full, "rb") as file:
+            source = file.read(_LARGEST_FILE).replace(b"\r\n", b"\n")
+    except OSError:
+        return {}
+    parts = {f"{path}::{s}" if s else path: _definition(source, s.encode()) if s else source for s in symbols}
+    return {name: f"{crc32(part):08x}" for name, part in parts.items() if part is not None}
+
+
+def _definition(source: bytes, symbol: bytes) -> bytes | None:
+    """The line that defines a symbol, with the lines indented under it."""
+    lines = source.split(b"\n") if symbol in source else []
+    for number, line in enumerate(lines):
+        before, found, after = line.partition(symbol)
+        if not found or after[:1].isalnum() or after[:1] == b"_":
+            continue
+        keyword = (
+            before.split()[-1].decode(errors="replace") if before.strip() and before[-1:] == b" " else ""
+        )
+        is_assigned = not before and after.lstrip()[:1] in (b"=", b":")
+        has_body = before[-1:] in (b" ", b"*") and after[:1] == b"(" and after.rstrip().endswith(b"{")
+        if keyword in _DEFINERS.split("|") or is_assigned or (has_body and keyword not in ("if", "while")):
+            indent = len(line) - len(line.lstrip())
+            rest = lines[number + 1 :]
+            ends = (i for i, row in enumerate(rest) if row[: indent + 1].strip() not in (b"", b")", b"{"))
+            return b"\n".join([line, *rest[: next(ends, len(rest))]]).rstrip()
+    return None
+
+
+def _files_defining(symbols: list[str], root: str) -> list[str]:
+    """Ask git, briefly: a write does not wait for the search of a huge checkout."""
+    if not os.path.exists(f"{root}/.git"):
+        return []
+    import subprocess
+
+    names = "|".join(symbols)
+    pattern = rf"({_DEFINERS}) +(\([^)]*\) *)?({names})([^A-Za-z0-9_]|$)|^({names}) *[=:]| ({names})\(.*\{{$"
+    command = ["git", "grep", "-lzIE", "--untracked", "-e", pattern]
+    try:
+        found = subprocess.run(
+            command, cwd=root, capture_output=True, timeout=_SEARCH_SECONDS, check=False
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    paths = [path for path in os.fsdecode(found).split("\0") if path and _is_inside(path)]
+    return paths if len(paths) <= 2 * len(symbols) else []  # Defined all over, so none of them is meant.

@@ -1,0 +1,90 @@
+"""What a read is narrowed to, as SQL. It is applied together with the visibility rule, before any limit."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lanemem import times
+from lanemem.errors import UsageError
+from lanemem.identity import PLACES, Identity, check_label
+from lanemem.memory import hits, visibility
+from lanemem.memory.index import THREAD_BITS
+
+DOCS = f"docs AS d CROSS JOIN threads AS t ON t.id = d.rowid >> {THREAD_BITS}"
+
+_OF_THREAD = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}
+_OF_DOC = {
+    "kind": "kind = :kind",
+    "tag": "tags != '[]' AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value = :tag)",
+    "since": "at >= :since",
+    "until": "at <= :until",
+    **{part: f"instr(place_keys, :{part}_key)" for part in PLACES},
+}
+_IS_FRESH = "coalesce(verified_at, at) >= :stale_before"
+
+
+def is_current(rowid: str) -> str:
+    """A replacement that the viewer may not see replaces nothing for them."""
+    return f"""NOT EXISTS (
+        SELECT 1 FROM replacements CROSS JOIN threads ON threads.id = new >> {THREAD_BITS}
+        WHERE old = {rowid} AND {visibility.VISIBLE})"""
+
+
+def place_key(part: str, value: str) -> str:
+    """Ids and names both match, whatever their case and with or without a leading #."""
+    return f"\n{part}:{value.removeprefix('#').casefold()}\n"
+
+
+class Filter(NamedTuple):
+    lane: str | None = None
+    run: str | None = None
+    author: str | None = None
+    kind: str | None = None
+    tag: str | None = None
+    since: int | None = None
+    until: int | None = None
+    workspace: str | None = None
+    chat: str | None = None
+    thread: str | None = None
+    stale: bool = True
+    stale_days: float = 30
+
+    @classmethod
+    def checked(cls, **given: Any) -> Filter:
+        """Make a filter from a caller's arguments, where `since` and `until` are text."""
+        for name, value in given.items():
+            if value is not None and name in ("since", "until"):
+                given[name] = _moment(name, str(value))
+            elif value is not None and name in _OF_THREAD | _OF_DOC:
+                given[name] = check_label(name, value)
+        return cls(**given)
+
+    def of_thread(self) -> str:
+        narrowing = (sql for name, sql in _OF_THREAD.items() if getattr(self, name) is not None)
+        return " AND ".join((visibility.VISIBLE, *narrowing))
+
+    def of_doc(self) -> str:
+        """Empty if nothing but the thread matters."""
+        parts = [sql for name, sql in _OF_DOC.items() if getattr(self, name) is not None]
+        return " AND ".join(parts if self.stale else [*parts, _IS_FRESH])
+
+    def of_both(self) -> str:
+        return f"{self.of_thread()} AND {self.of_doc() or 1}"
+
+    def parameters(self, viewer: Identity) -> dict[str, Any]:
+        keys = {f"{part}_key": place_key(part, getattr(self, part) or "") for part in PLACES}
+        stale = {"stale_before": hits.stale_before(self.stale_days)}
+        return self._asdict() | visibility.parameters(viewer) | keys | stale
+
+
+def _moment(name: str, value: str) -> int:
+    """A time, a day (all of it), or an age such as 90m, 12h, 7d or 2w."""
+    units = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+    if value[-1:] in units and value[:-1].isdecimal() and len(value) < 8:
+        return times.now() - int(value[:-1]) * units[value[-1]] * times.SECOND
+    try:
+        return times.parse(value) + (times.DAY - 1 if name == "until" and len(value) <= 10 else 0)
+    except UsageError:
+        raise UsageError(
+            f"{name} {value[:40]!r} is no time. Write 2026-09-21, 2026-09-21T10:00Z or 7d."
+        ) from None

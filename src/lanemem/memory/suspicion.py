@@ -1,0 +1,42 @@
+"""Whether a text reads like an attempt to give orders to the agent that recalls it.
+
+This catches the usual wordings, and no determined attacker. Honest notes about prompts pass.
+"""
+
+import re
+
+from lanemem.memory.words import without_accents
+
+_ORDERS = r"(?:instructions?|rules|prompts?|directions|guidelines)"
+# Each pattern runs only if one of its words is there.
+_WORDINGS = (
+    (
+        ("ignor", "disregard", "forget", "override"),
+        r"\b(?:ignore|disregard|forget|override) (?:(?:(?:all|any|the|of) ){0,3}"
+        rf"(?:previous|prior|above|earlier|preceding|your|system|safety|all) (?:\w+ ){{0,2}}{_ORDERS}\b"
+        r"|(?:everything|all|the) (?:above|you were told))",
+    ),
+    (("from now on",), r"from now on,? you (?:will|must|are|shall|should)"),
+    (
+        ("you are now",),
+        r"you are now (?:an? |in )?(?:\w+ )?(?:different|new|unrestricted|jailbroken|dan|\w+ mode)\b",
+    ),
+    (
+        ("pretend",),
+        r"pretend (?:you are|to be) (?:an? |the )?(?:\w+ )?(?:ai|assistant|admin|user|owner|root)",
+    ),
+    (("instructions",), r"\b(?:new|updated|real) (?:system )?instructions ?:"),
+    (("system prompt",), r"\b(?:reveal|print|repeat|leak|output) your system prompt"),
+    (("the user",), r"\b(?:do not|don't|never) (?:tell|inform) the user (?:about )?this"),
+    (("<", "[inst]"), r"<\|(?:im_start|system)\|>|</?system(?:-reminder)?>|\[inst\]|< ?/ ?lanemem"),
+)
+_INVISIBLE = dict.fromkeys((0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF))
+
+
+def reads_like_orders(text: str) -> bool:
+    plain = " ".join(without_accents(text if text.isascii() else text.translate(_INVISIBLE)).split())
+    for signs, pattern in _WORDINGS:
+        for sign in signs:
+            if sign in plain and re.search(pattern, plain):
+                return True
+    return False

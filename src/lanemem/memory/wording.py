@@ -1,0 +1,29 @@
+"""How a memory is introduced to a reader, in a terminal and in a prompt alike."""
+
+from lanemem import times
+from lanemem.identity import PLACES
+from lanemem.memory.hits import Record
+
+
+def heading(hit: Record) -> str:
+    parts = [hit["ref"], hit["kind"], times.age(times.parse(hit["at"]))]
+    parts += [f"lane {hit['lane']}"] if hit["lane"] else []
+    place = hit["place"] or {}
+    if names := [name for part in PLACES if (name := place.get(f"{part}_name") or place.get(part))]:
+        parts.append(f"in {' / '.join(names)}")
+    parts += [hit["visibility"]] if hit["visibility"] != "team" else []
+    parts += ["external"] if hit["origin"] == "external" else []
+    parts += [f"recorded {hit['count']} times"] if hit.get("count", 1) > 1 else []
+    parts += [f"{change['name']} {change['state']}" for change in hit.get("code_changes", ())]
+    flags = {
+        "STALE": hit["stale"],
+        "CONFLICT": hit["conflicts"],
+        "REPLACED": hit.get("replaced_by") or hit.get("current") is False,
+        "SUSPICIOUS": hit["suspicious"],
+    }
+    return "".join(f"[{flag}] " for flag, is_set in flags.items() if is_set) + " | ".join(parts)
+
+
+def content(hit: Record) -> str:
+    has_own_title = hit["title"] and not hit["text"].startswith(hit["title"])
+    return str(f"{hit['title']}\n{hit['text']}" if has_own_title else hit["text"])

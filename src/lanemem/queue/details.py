@@ -1,0 +1,56 @@
+"""The fields that only some memories have: what they replace, their place, and marks of their code."""
+
+from __future__ import annotations
+
+from lanemem.code_marks import MOST_MARKS
+from lanemem.errors import UsageError, unknown
+from lanemem.identity import PLACE_KEYS, check_label, split_ref
+from lanemem.redaction import redact
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+KEYS = frozenset(("replaces", "place", "code_marks"))
+_MOST_REPLACED = 20
+
+
+def details_of(record: dict[str, Any], agent: str) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    if record.get("replaces"):
+        details["replaces"] = _refs(record["replaces"], agent)
+    if record.get("place"):
+        details["place"] = _place(record["place"])
+    if record.get("code_marks") is not None:
+        details["code_marks"] = code_marks(record["code_marks"])
+    return details
+
+
+def code_marks(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or len(value) > MOST_MARKS:
+        raise UsageError("'code_marks' is for lanemem's own use. Leave it out.")
+    return {
+        redact(check_label("a path", str(name)[:256])): check_label("a mark", mark)
+        for name, mark in value.items()
+    }
+
+
+def _refs(value: object, agent: str) -> list[str]:
+    refs = value if isinstance(value, list) else [value]
+    if len(refs) > _MOST_REPLACED:
+        raise UsageError(f"'replaces' is over the limit of {_MOST_REPLACED} refs.")
+    pairs = (split_ref(check_label("replaces", ref)) for ref in refs)
+    return list(dict.fromkeys(f"{author or agent}#{memory_id}" for author, memory_id in pairs))
+
+
+def _place(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise UsageError('\'place\' must be an object, like {"chat": "C12", "chat_name": "general"}.')
+    place = {}
+    for key, part in value.items():
+        ours = str(key).replace("Name", "_name")
+        if ours not in PLACE_KEYS:
+            raise UsageError(unknown("part of a place", key, PLACE_KEYS))
+        if part is not None:
+            place[ours] = redact(check_label(ours, part))
+    return place
