@@ -103,7 +103,7 @@ def recall_command():
     )
 
 
-_ASK_ALL = "import json, sys, lanemem; memory = lanemem.Memory(); [memory.recall(q) for q in json.loads(sys.argv[1])]"
+_ASK_ALL = "import json, sys, lanemem; list(map(lanemem.Memory().recall, json.loads(sys.argv[1])))"
 
 
 def recall_semantic():

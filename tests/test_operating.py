@@ -27,6 +27,7 @@ def store(home):
         home,
         *({"text": f"heron {number}", "id": f"m{number}"} for number in range(3)),
         {"op": "verify", "target": "m0", "by": "me"},
+        {"op": "use", "target": "m0"},
         {"op": "post", "title": "Done", "id": "p"},
         {"op": "process", "target": "p"},
         {"op": "ack", "target": "p"},
@@ -73,7 +74,7 @@ def test_status_shows_depth_lag_and_the_last_drain(home):
 
 
 def test_a_sound_home_passes_and_its_events_are_listed(store):
-    assert ask("audit", "verify") == {"ok": True, "events": 8, "faults": []}
+    assert ask("audit", "verify") == {"ok": True, "events": 9, "faults": []}
     events = ask("audit", "--limit", 3)["events"]
     assert [event["outcome"] for event in events] == ["applied", "already-acknowledged", "applied"]
     assert ask("doctor")["ok"]
@@ -99,10 +100,10 @@ def test_an_edit_to_any_column_of_any_table_is_found(store, tmp_path):
         ["DELETE FROM memories WHERE seq = 2"],
         ["DELETE FROM acks"],
         ["DELETE FROM memories WHERE seq = 2", "DELETE FROM events WHERE seq = 2"],
-        ["DELETE FROM memories WHERE seq = 8", "DELETE FROM events WHERE seq = 8"],
-        ["INSERT INTO verifications VALUES (99, 'm1', 0, 'nobody')"],
-        ["INSERT INTO verifications VALUES (1, 'm1', 0, 'nobody')"],
-        ["INSERT INTO events SELECT 9, 'new', op, outcome, at, salt, digest, link FROM events WHERE seq = 7"],
+        ["DELETE FROM memories WHERE seq = 9", "DELETE FROM events WHERE seq = 9"],
+        ["INSERT INTO verifications VALUES (99, 'm1', 0, 'nobody', '{}')"],
+        ["INSERT INTO verifications VALUES (1, 'm1', 0, 'nobody', '{}')"],
+        ["INSERT INTO events SELECT 10, 'new', op, outcome, 0, salt, digest, link FROM events LIMIT 1"],
     ],
 )
 def test_removed_and_added_rows_are_found_even_after_more_writes(store, statements):

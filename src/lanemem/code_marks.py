@@ -85,7 +85,8 @@ def _looks_like_symbol(word: str) -> bool:
 def _paths(text: str) -> list[str]:
     if "." not in text and "/" not in text and "file" not in text:
         return []
-    words = (word.lstrip(_AROUND).rstrip(_AROUND + ".").partition(":")[0] for word in text[:4000].split())
+    pieces = (word for word in text[:4000].split() if not word.isalpha() or word.endswith("file"))
+    words = (word.lstrip(_AROUND).rstrip(_AROUND + ".").partition(":")[0] for word in pieces)
     paths = (
         w
         for w in words

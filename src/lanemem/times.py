@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import lru_cache
 
 from lanemem.errors import UsageError
 
@@ -10,7 +11,7 @@ DAY = 86_400 * SECOND
 _YEAR_1 = -62_135_596_800 * SECOND
 _YEAR_10000 = 253_402_300_800 * SECOND
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_SHIFTS = tuple(range(75, -1, -5))
+_PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
 
 
 def now() -> int:
@@ -19,9 +20,14 @@ def now() -> int:
 
 def to_iso(moment: int) -> str:
     seconds, micros = divmod(moment, SECOND)
-    t = time.gmtime(seconds)
     fraction = f".{micros:06d}".removesuffix("000") if micros else ""
-    return f"{t[0]:04d}-{t[1]:02d}-{t[2]:02d}T{t[3]:02d}:{t[4]:02d}:{t[5]:02d}{fraction}Z"
+    return f"{_whole_seconds(seconds)}{fraction}Z"
+
+
+@lru_cache(maxsize=256)
+def _whole_seconds(seconds: int) -> str:
+    t = time.gmtime(seconds)
+    return f"{t[0]:04d}-{t[1]:02d}-{t[2]:02d}T{t[3]:02d}:{t[4]:02d}:{t[5]:02d}"
 
 
 def parse(value: object) -> int:
@@ -81,4 +87,4 @@ def of_id(made: str) -> int:
 
 def _spell_id(milliseconds: int) -> str:
     number = milliseconds << 35 | int.from_bytes(os.urandom(5)) >> 5
-    return "".join([_DIGITS[number >> shift & 31] for shift in _SHIFTS])
+    return "".join([_PAIRS[number >> shift & 1023] for shift in (70, 60, 50, 40, 30, 20, 10, 0)])

@@ -179,6 +179,7 @@ class Reader:
             if self._index is None or self._index_inode != opened:
                 self._close_index()
                 self._index, self._index_inode = database.open_reader(path), opened
+                database.keep_pages(self._index)
             return database.run(self._index, steps)
 
     def _close_index(self) -> None:

@@ -102,7 +102,7 @@ class Session:
         return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
 
     def resolve(self, refs: str | Sequence[str] | None) -> list[str] | None:
-        """Check the refs that a memory is to replace. A full ref is trusted if the stores are out of reach."""
+        """Check the refs to be replaced. A full ref is trusted if the stores are out of reach."""
         resolved = []
         for ref in [refs] if isinstance(refs, str) else refs or ():
             try:

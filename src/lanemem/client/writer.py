@@ -21,13 +21,13 @@ class Writer:
 
     def envelope(self, op: str, **fields: object) -> Envelope:
         """Make an envelope tagged with our identity, except where `fields` say otherwise."""
-        given = {key: value for key, value in fields.items() if value is not None}
-        return Envelope({"op": op, **self._tags, **given}, times.new_id(), times.now())
+        return self._envelope(op, fields)
 
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
         check_kind(kind, self._settings["memory.kinds"])
         marks = self.code_marks(f"{fields.get('title') or ''}\n{text}") if isinstance(text, str) else None
-        return self.envelope("add", text=text, kind=kind, code_marks=marks, **fields)
+        fields["text"], fields["kind"], fields["code_marks"] = text, kind, marks
+        return self._envelope("add", fields)
 
     def code_marks(self, text: str) -> dict[str, str] | None:
         return code_marks.take(text, self._settings.home.path)
@@ -47,6 +47,10 @@ class Writer:
 
         ensure_forwarder(self._settings)
         return SPOOLED
+
+    def _envelope(self, op: str, fields: dict[str, object]) -> Envelope:
+        given = {key: value for key, value in fields.items() if value is not None}
+        return Envelope({"op": op, **self._tags, **given}, times.new_id(), times.now())
 
     def _reserve(self, agent: str) -> None:
         self._settings.home.make()

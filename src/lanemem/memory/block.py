@@ -52,7 +52,7 @@ def memory_entry(section: str, hit: Record) -> Entry:
 def build(
     entries: list[Entry], budget: int, headings_only: bool = False, unlisted: Counter[str] | None = None
 ) -> Block:
-    """Fit entries into a budget, earlier ones first. `unlisted` counts, by section, those already left out."""
+    """Fit entries into a budget, earlier ones first. `unlisted` counts those already left out."""
     trusted = [entry for entry in entries if entry.is_trusted]
     withheld = len(entries) - len(trusted)
     parts = [_render(entry, headings_only, budget) for entry in trusted]

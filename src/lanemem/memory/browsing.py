@@ -33,7 +33,8 @@ def news(viewer: Identity, narrowing: Filter, cursors: dict[str, int], limit: in
     }
     rows = yield (
         f"""WITH seen AS MATERIALIZED (SELECT key AS store, value AS up_to FROM json_each(:cursors))
-        SELECT d.rowid, count(*) OVER () FROM threads AS t LEFT JOIN seen ON store = agent CROSS JOIN docs AS d
+        SELECT d.rowid, count(*) OVER ()
+        FROM threads AS t LEFT JOIN seen ON store = agent CROSS JOIN docs AS d
         WHERE last_seq > coalesce(up_to, 0) AND lane != coalesce(:own, '')
             AND d.rowid >= t.id << {THREAD_BITS} AND d.rowid < (t.id + 1) << {THREAD_BITS}
             AND seq > coalesce(up_to, 0) AND {narrowing.of_both()} AND {is_current("d.rowid")}

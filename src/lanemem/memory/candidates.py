@@ -24,7 +24,7 @@ _WITH_NEIGHBOURS = 40
 
 _IN_LIST = "IN (SELECT value FROM json_each(:{}))"
 _FACTS = f"""
-    SELECT d.rowid, kind, title, text, at, verified_at, verified_count, uses, asks, {IS_CONVERSATION}
+    SELECT d.rowid, seq, kind, title, text, at, verified_at, verified_count, uses, asks, {IS_CONVERSATION}
     FROM {DOCS} WHERE d.rowid {_IN_LIST.format("rowids")}"""
 
 

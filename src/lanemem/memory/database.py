@@ -31,6 +31,11 @@ def open_reader(path: str) -> sqlite3.Connection:
     )
 
 
+def keep_pages(connection: sqlite3.Connection) -> None:
+    """For a connection that is used again and again: cache up to 32 MB, not SQLite's 2."""
+    connection.execute("PRAGMA cache_size = -32000")
+
+
 def open_writer(path: str) -> sqlite3.Connection:
     if not os.path.exists(path):
         # SQLite would make it readable by all. Its side files take the mode of this one.

@@ -60,7 +60,7 @@ def record(row: Row, stale_cutoff: int) -> Record:
         "replaces": details.get("replaces", []),
         "conflicts": [],
         "code_marks": json.loads(verified_marks) if verified_marks else details.get("code_marks"),
-        "suspicious": reads_like_orders(f"{title}\n{text}"),
+        "suspicious": reads_like_orders(f"{title} {text}"),
     }
 
 

@@ -21,7 +21,7 @@ SCHEMA = (
     # Rowids mean something only within one build.
     "CREATE TABLE build AS SELECT hex(randomblob(8)) AS id",
     # The memories of one agent, scope and visibility. Who may see what is decided by thread.
-    # `talk` reaches `size` in a conversation: a fifth of it asks something, or it has speakers and a question.
+    # `talk` reaches `size` in a conversation: a fifth of it asks something, or it has speakers who ask.
     """CREATE TABLE threads (
         id INTEGER PRIMARY KEY, agent TEXT NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
         visibility TEXT NOT NULL, size INTEGER NOT NULL, talk REAL NOT NULL, last_seq INTEGER NOT NULL

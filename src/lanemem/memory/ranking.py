@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from lanemem.memory.query import Query
 from lanemem.memory.signals import Candidate, Evidence, Signals
 
@@ -42,35 +40,35 @@ _NOTES, _TURNS, _EMBEDDED_TURNS = (
 )
 
 
-class Ranked(NamedTuple):
-    score: float
-    rowid: int
-    # Each signal's part of the score.
-    shares: dict[str, float]
-    # How many memories have this very text.
-    copies: int
+class Ranked:
+    __slots__ = ("copies", "memory", "score", "values", "weights")
+
+    def __init__(self, memory: Candidate, values: dict[str, float], weights: dict[str, float]) -> None:
+        self.memory, self.values, self.weights = memory, values, weights
+        self.score = round(sum([weights[name] * value for name, value in values.items()]), 6)
+        # How many memories have this very text.
+        self.copies = 0
+
+    def shares(self) -> dict[str, float]:
+        """Each signal's part of the score."""
+        parts = {name: round(self.weights[name] * value, 6) for name, value in self.values.items()}
+        return {name: part for name, part in parts.items() if part}
 
 
 def rank(text: str, query: Query, evidence: Evidence, now: int, limit: int, strict: bool) -> list[Ranked]:
     """The best candidates, with identical texts folded into one. `strict` leaves out weak matches."""
     signals = Signals(text, query, evidence, now)
-    scored: list[tuple[float, int, Candidate, dict[str, float], dict[str, float]]] = []
+    turns = _EMBEDDED_TURNS if evidence.nearness else _TURNS
+    scored = []
     for memory in evidence.candidates.values():
         values = signals.of(memory)
         if values is not None and (not strict or values.get("signature") or signals.is_telling(memory.rowid)):
-            weights = _NOTES if "run" not in values else _EMBEDDED_TURNS if evidence.nearness else _TURNS
-            score = sum([weights[name] * value for name, value in values.items()])
-            scored.append((score, memory.at, memory, values, weights))
-    scored.sort(key=lambda entry: (-round(entry[0], 9), -entry[1], entry[2].text))
+            scored.append(Ranked(memory, values, turns if "run" in values else _NOTES))
+    # Ties are settled by nothing that a rebuild of the index changes.
+    scored.sort(key=lambda entry: (-entry.score, -entry.memory.at, -entry.memory.seq, entry.memory.text))
     by_text: dict[tuple[str, str], Ranked] = {}
-    for score, _, memory, values, weights in scored:
-        key, copies = (memory.title, memory.text), evidence.counts.get(memory.rowid, 1)
-        if key in by_text:
-            first = by_text[key]
-            by_text[key] = first._replace(
-                copies=max(first.copies, copies) if evidence.counts else first.copies + 1
-            )
-        elif len(by_text) < limit:
-            shares = {name: weights[name] * value for name, value in values.items() if value}
-            by_text[key] = Ranked(score, memory.rowid, shares, copies)
-    return list(by_text.values())
+    for entry in scored:
+        first = by_text.setdefault((entry.memory.title, entry.memory.text), entry)
+        counted = evidence.counts.get(entry.memory.rowid, 1)
+        first.copies = max(first.copies, counted) if evidence.counts else first.copies + 1
+    return list(by_text.values())[:limit]

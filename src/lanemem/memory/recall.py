@@ -47,11 +47,11 @@ def recall(
     parsed = queries.read(query)
     evidence = yield from Gathering(viewer, narrowing, meaning).gather(query, parsed, limit)
     ranked = ranking.rank(query, parsed, evidence, times.now(), limit, strict)
-    records = yield from records_of(viewer, [entry.rowid for entry in ranked], narrowing.stale_days)
+    records = yield from records_of(viewer, [entry.memory.rowid for entry in ranked], narrowing.stale_days)
     for entry, record in zip(ranked, records, strict=True):
-        record |= {"score": round(entry.score, 6), "count": entry.copies}
+        record["score"], record["count"] = entry.score, entry.copies
         if explain:
-            record["explain"] = {name: round(share, 6) for name, share in entry.shares.items()}
+            record["explain"] = entry.shares()
     return records
 
 

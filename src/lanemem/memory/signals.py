@@ -22,6 +22,7 @@ NEAR_ENOUGH = 0.3
 
 class Candidate(NamedTuple):
     rowid: int
+    seq: int
     kind: str
     title: str
     text: str

@@ -33,10 +33,11 @@ _WORDINGS = (
 _INVISIBLE = dict.fromkeys((0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF))
 
 
+_SIGNS = [(sign, pattern) for signs, pattern in _WORDINGS for sign in signs]
+
+
 def reads_like_orders(text: str) -> bool:
-    plain = " ".join(without_accents(text if text.isascii() else text.translate(_INVISIBLE)).split())
-    for signs, pattern in _WORDINGS:
-        for sign in signs:
-            if sign in plain and re.search(pattern, plain):
-                return True
-    return False
+    plain = without_accents(text if text.isascii() else text.translate(_INVISIBLE))
+    if "  " in plain or not plain.isprintable():
+        plain = " ".join(plain.split())
+    return any([re.search(pattern, plain) for sign, pattern in _SIGNS if sign in plain])  # noqa: C419 - faster

@@ -14,7 +14,7 @@ class Appender:
         self._last_write = (0, 0)
 
     def append(self, lines: list[bytes]) -> None:
-        if any(len(line) > limits.LINE for line in lines):
+        if max(map(len, lines)) > limits.LINE:
             raise limits.too_long("the queue line", limits.LINE)
         try:
             # The leading line break parts ours from whatever another writer left unfinished.

@@ -53,17 +53,26 @@ class Envelope:
 
     def encode(self) -> bytes:
         """Write the envelope as one line, without the line break."""
-        record: Record = {"v": VERSION, "op": self.op, "id": self.id, "agent": self.agent}
-        record["at"] = times.to_iso(self.at)
-        fields = (*zip(SCOPE_KEYS, self.scope, strict=True), *self.body.items())
-        record.update({key: value for key, value in fields if value})
-        record.update(record.pop("details", {}))
-        if extra := record.pop("extra", None):
-            record.update(json.loads(str(extra)))
+        record: Record = {
+            "v": VERSION,
+            "op": self.op,
+            "id": self.id,
+            "agent": self.agent,
+            "at": times.to_iso(self.at),
+        }
+        if any(self.scope):
+            record.update({key: value for key, value in zip(SCOPE_KEYS, self.scope, strict=True) if value})
+        for key, value in self.body.items():
+            if value:
+                record.update(
+                    value if key == "details" else json.loads(value) if key == "extra" else {key: value}
+                )
         return to_json(record).encode()
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+to_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
+).encode
 
 
 def check_id(what: str, value: object) -> str:
@@ -113,7 +122,12 @@ def _tags(value: object) -> list[str]:
 
 
 def _label(what: str, value: object) -> str:
-    return check_label(what, redact(check_label(what, value)))
+    return _redacted_label(what, check_label(what, value))
+
+
+@lru_cache(maxsize=1024)
+def _redacted_label(what: str, label: str) -> str:
+    return check_label(what, redact(label))
 
 
 def _memory(record: Record) -> Record:

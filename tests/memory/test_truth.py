@@ -1,0 +1,113 @@
+"""Replacements, conflicts, and memories whose code has changed."""
+
+import pytest
+
+from lanemem import Memory, NotFound
+from support import append, ask, git, recalled, run, texts
+
+RATES = "def fare(route):\n    return 4\n\n\ndef round_up(x):\n    return x\n"
+
+
+def test_recall_gives_the_current_version_and_show_all_of_them():
+    refs = [run("add", "decision", "db.port is 5432", "--agent", "z").stdout.strip()]
+    for port in (6432, 7432):
+        refs.append(
+            run("add", "decision", f"db.port is {port}", "--replaces", refs[-1].split("#")[1]).stdout.strip()
+        )
+    for _ in range(2):
+        assert recalled("db.port") == ["db.port is 7432"]
+        shown = ask("show", refs[0])
+        assert [(v["ref"], v["current"]) for v in shown["history"]] == list(
+            zip(refs, (False, False, True), strict=True)
+        )
+        assert (shown["replaced_by"], shown["conflicts"]) == ([refs[1]], [])
+        run("reindex")
+    assert "[REPLACED]" in run("timeline").stdout and len(ask("search", "db.port")["hits"]) == 1
+
+
+def test_two_replacements_conflict_until_one_replaces_both():
+    old = Memory().add("timeout is 10")
+    refs = [Memory(agent=agent).add(f"timeout is {n}", replaces=old) for agent, n in (("a", 30), ("b", 60))]
+    hits = Memory().recall("timeout")
+    assert {hit.agent: hit.conflicts[0]["agent"] for hit in hits} == {"a": "b", "b": "a"}
+    said = run("recall", "30").stdout
+    assert "[CONFLICT] a#" in said and f"{refs[1]}: timeout is 60" in said
+    run("add", "decision", "timeout is 45", "--replaces", ",".join(refs))
+    assert [(hit.text, hit.conflicts) for hit in Memory().recall("timeout")] == [("timeout is 45", [])]
+
+
+def test_a_hidden_replacement_neither_hides_nor_leaks():
+    old = Memory().add("use tabs")
+    private = Memory(agent="a").add("use spaces", replaces=old, visibility="private")
+    assert (texts(Memory().recall("use")), Memory().show(old).history) == (["use tabs"], [])
+    assert texts(Memory(agent="a").recall("use")) == ["use spaces"]
+    with pytest.raises(NotFound):
+        Memory().add("use nothing", replaces=private)
+
+
+def test_a_replacement_may_arrive_before_what_it_replaces(home):
+    append(
+        home, {"text": "heron new", "replaces": "api#x"}, {"text": "heron self", "id": "s", "replaces": "s"}
+    )
+    assert len(recalled("heron")) == 2
+    append(home, {"text": "heron old", "id": "x", "agent": "api"})
+    assert sorted(recalled("heron")) == ["heron new", "heron self"]
+
+
+@pytest.fixture
+def rates(repository):
+    (repository / "src").mkdir()
+    (repository / "src/rates.py").write_text(RATES)
+    return repository / "src/rates.py"
+
+
+def changes(ref):
+    hit = Memory().show(ref)
+    assert hit.stale == bool(hit.code_changes)
+    return {change["name"]: change["state"] for change in hit.code_changes}
+
+
+def test_a_file_that_changes_or_goes_is_flagged_until_verified(rates):
+    ref = run("add", "discovery", "Fares live in `src/rates.py:2`, not in docs/fares.md.").stdout.strip()
+    rates.write_text(RATES)
+    assert changes(ref) == {}
+    rates.write_text(RATES + "# more\n")
+    assert changes(ref) == {"src/rates.py": "changed"}
+    assert "src/rates.py changed" in run("recall", "fares").stdout and recalled("fares", "--no-stale") == []
+    run("verify", ref)
+    assert changes(ref) == {}
+    rates.unlink()
+    assert changes(ref) == {"src/rates.py": "gone"}
+
+
+@pytest.mark.parametrize("text", ["round_up() is exact", "`round_up` is exact"])
+def test_a_symbol_is_flagged_only_when_its_own_lines_change(rates, text):
+    ref = Memory().add(text)
+    rates.write_text(RATES.replace("4", "5") + "\n\ndef round_upper():\n    pass\n")
+    assert changes(ref) == {}
+    rates.write_text(RATES.replace("return x", "return -x"))
+    assert changes(ref) == {"src/rates.py::round_up": "changed"}
+    rates.write_text(RATES.replace("round_up", "ceiling"))
+    assert changes(ref) == {"src/rates.py::round_up": "gone"}
+
+
+def test_another_worktree_with_the_same_code_sees_no_change(rates, tmp_path, monkeypatch):
+    git(".", "add", "-A")
+    git(".", "commit", "-qm", "Rates")
+    monkeypatch.chdir("src")
+    ref = Memory().add("round_up in rates.py is exact")
+    git(".", "worktree", "add", "-q", tmp_path / "side")
+    monkeypatch.chdir(tmp_path / "side")
+    assert changes(ref) == {}
+    (tmp_path / "side/src/rates.py").write_text("")
+    assert changes(ref) == {"src/rates.py": "changed", "src/rates.py::round_up": "gone"}
+
+
+def test_another_writers_memory_is_judged_by_the_files_time(rates, repository):
+    text = "see src/rates.py and ../outside.txt"
+    append(
+        repository / ".git/lanemem",
+        {"text": text, "id": "old", "at": "2020-01-01"},
+        {"text": text, "id": "new"},
+    )
+    assert (changes("old"), changes("new")) == ({"src/rates.py": "changed"}, {})
