@@ -35,4 +35,5 @@ bench: | $(BENCH)/pip
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@$(BIN)/pip install --quiet --editable '.[semantic]' || echo "The semantic extra cannot be installed here."
 	@touch $@ .venv/.runtime

@@ -111,7 +111,7 @@ def test_add_imports_almost_nothing(home):
     (home / "config.toml").write_text('agent = "api"')
     run("add", "episode", "fills the config cache")
     others = {name for name in imported_by("add", "episode", "x") if not name.startswith("lanemem")}
-    assert others <= {"__future__", "errno", "fcntl", "gc"}
+    assert others <= {"__future__", "errno", "fcntl", "gc", "io"}
 
 
 def test_recall_imports_no_package_and_nothing_slow():

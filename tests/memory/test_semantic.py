@@ -9,7 +9,6 @@ from lanemem import LanememError, Memory
 from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.files import Lock
-from lanemem.memory.semantic.model import Model
 from support import append, ask, drain, eventually, recalled, run, skip_without, sql, texts
 
 CAR = "The automobile would not start this morning"
@@ -20,14 +19,13 @@ QUESTION = "car engine trouble"
 def model(monkeypatch, home):
     monkeypatch.setenv("LANEMEM_RECALL_SEMANTIC", "true")
     try:
-        loaded = Model(Settings()["recall.model"], download=True)
+        Semantics(Settings()).load(download=True)
     except LanememError as error:
-        skip_without(f"needs to reach huggingface.co once: {error}")
+        skip_without(f"needs `pip install '.[semantic]'`, and to reach huggingface.co once: {error}")
     append(
         home, {"text": CAR, "lane": "garage"}, {"text": "Bread needs a warm oven"}, {"text": "Tides are high"}
     )
     drain(home)
-    return loaded
 
 
 def test_meaning_finds_what_words_do_not_and_pads_nothing():

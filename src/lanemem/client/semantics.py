@@ -29,7 +29,7 @@ class Semantics:
     def meaning_of(self, query: str) -> Meaning | None:
         """A read never downloads a model."""
         try:
-            model = self._load(download=False)
+            model = self.load(download=False)
             from lanemem.memory.semantic.nearness import Matrix
 
             self._matrix = self._matrix or Matrix(self._settings.home, model)
@@ -40,12 +40,12 @@ class Semantics:
 
     def embed_some(self) -> int | None:
         """Embed a few memories. Return how many, or None if another process is at it."""
-        model = self._load(download=True)
+        model = self.load(download=True)
         from lanemem.memory.semantic.embedding import embed_some
 
         return embed_some(self._settings.home, model, _EMBEDDED_AT_ONCE)
 
-    def _load(self, download: bool) -> Model:
+    def load(self, download: bool) -> Model:
         with self._loading:
             if self._model is None:
                 try:

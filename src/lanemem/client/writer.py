@@ -25,7 +25,8 @@ class Writer:
 
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
         check_kind(kind, self._settings["memory.kinds"])
-        marks = self.code_marks(f"{fields.get('title') or ''}\n{text}") if isinstance(text, str) else None
+        title = fields.get("title")
+        marks = self.code_marks(f"{title}\n{text}" if title else text) if isinstance(text, str) else None
         fields["text"], fields["kind"], fields["code_marks"] = text, kind, marks
         return self._envelope("add", fields)
 
@@ -49,8 +50,11 @@ class Writer:
         return SPOOLED
 
     def _envelope(self, op: str, fields: dict[str, object]) -> Envelope:
-        given = {key: value for key, value in fields.items() if value is not None}
-        return Envelope({"op": op, **self._tags, **given}, times.new_id(), times.now())
+        record: dict[str, object] = {"op": op, **self._tags}
+        for key, value in fields.items():
+            if value is not None:
+                record[key] = value
+        return Envelope(record, times.new_id(), times.now())
 
     def _reserve(self, agent: str) -> None:
         self._settings.home.make()

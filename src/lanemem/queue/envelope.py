@@ -25,6 +25,9 @@ VERSION = 1
 VISIBILITIES = ("team", "personal", "private")
 ORIGINS = ("agent", "external")
 
+# Left out of a line. A shorter line fills fewer disk blocks, and is synced sooner.
+_DEFAULTS = {"kind": "episode", "visibility": VISIBILITIES[0], "origin": ORIGINS[0]}
+_NO_SCOPE = (None,) * len(SCOPE_KEYS)
 _HEAD_KEYS = ("v", "op", "id", "agent", "at", *SCOPE_KEYS)
 MEMORY_KEYS = frozenset((*_HEAD_KEYS, "kind", "title", "text", "tags", "visibility", "origin")) | details.KEYS
 _ID_CHARACTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
@@ -53,20 +56,18 @@ class Envelope:
 
     def encode(self) -> bytes:
         """Write the envelope as one line, without the line break."""
-        record: Record = {
-            "v": VERSION,
-            "op": self.op,
-            "id": self.id,
-            "agent": self.agent,
-            "at": times.to_iso(self.at),
-        }
-        if any(self.scope):
+        record: Record = {"v": VERSION, "id": self.id, "agent": self.agent, "at": times.to_iso(self.at)}
+        if self.op != "add":
+            record["op"] = self.op
+        if self.scope != _NO_SCOPE:
             record.update({key: value for key, value in zip(SCOPE_KEYS, self.scope, strict=True) if value})
         for key, value in self.body.items():
-            if value:
-                record.update(
-                    value if key == "details" else json.loads(value) if key == "extra" else {key: value}
-                )
+            if not value or value == _DEFAULTS.get(key):
+                continue
+            if key in ("details", "extra"):
+                record.update(value if key == "details" else json.loads(value))
+            else:
+                record[key] = value
         return to_json(record).encode()
 
 
@@ -134,7 +135,7 @@ def _memory(record: Record) -> Record:
     get = record.get
     kind, tags = get("kind"), get("tags")
     return {
-        "kind": "episode" if kind is None else _label("kind", kind),
+        "kind": _DEFAULTS["kind"] if kind is None else _label("kind", kind),
         "title": _text("title", get("title"), limits.TITLE),
         "text": _text("text", get("text"), limits.TEXT, required=True),
         "tags": [] if tags is None else _tags(tags),

@@ -207,7 +207,7 @@ def age_of_line(path: str, offset: int) -> float:
             written = os.fstat(file.fileno()).st_mtime_ns // 1000
     except FileNotFoundError:
         return 0
-    if ours := re.match(rb'\{"v":\d+,"op":"\w+","id":"(\w{16})"', start):
+    if ours := re.match(rb'\{"v":\d+,"id":"(\w{16})"', start):
         written = min(written, times.of_id(ours[1].decode()))
     return max(times.now() - written, 0) / times.SECOND if start else 0
 

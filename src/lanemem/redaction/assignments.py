@@ -46,7 +46,7 @@ def find(text: str) -> list[tuple[int, int, int]]:
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
     spans = []
     for sign in _SIGNS_OF_A_NAME:
-        position = lowered.find(sign)
+        position = lowered.find(sign) if sign in lowered else -1  # `in` is the quicker way to find nothing.
         while position >= 0:
             span = _secret_after(text, position)
             if span:
