@@ -122,6 +122,7 @@ def test_only_the_owner_claims_again_after_redis_loses_its_data(guest, redis_ser
 def test_ownership_moves_with_a_copy_of_the_home(guest, home, start_worker, start_answering, tmp_path):
     run("add", "episode", "heron 1", "--wait")
     shutil.copytree(home, tmp_path / "guest")
+    assert "kept by" in run("drain", env=guest, code=1).stderr
     old = start_answering()
     run("claim", "--force", env=guest)
     run("drain", code=1)
@@ -138,3 +139,12 @@ def test_lanes_run_on_a_guest(guest, start_answering, home, request):
     assert ask("mega", "otter", "--command", agent, env=guest)["status"] == "passed"
     owner = {"LANEMEM_HOME": str(home)}
     assert (recalled("heron", env=owner), ask("inbox", "process", env=owner)["processed"]) == (["heron"], 1)
+
+
+def test_the_owner_notices_missing_or_other_settings(guest, monkeypatch):
+    Memory().add("heron 1", wait=True)
+    Memory().add("heron 2")
+    assert "astray" in run("recall", "heron", env={"LANEMEM_REDIS_NAMESPACE": "other"}, code=1).stderr
+    monkeypatch.delenv("LANEMEM_REDIS_URL")
+    monkeypatch.delenv("LANEMEM_REDIS_NAMESPACE")
+    assert ask("recall", "heron")["behind"]

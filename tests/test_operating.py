@@ -133,6 +133,7 @@ def test_doctor_names_a_damaged_store(store):
     [
         lambda path: overwrite(path, 2 * 4096, 4096),
         lambda path: sql(path, "DELETE FROM docs WHERE id = 'm1'"),
+        lambda path: sql(path, "UPDATE docs SET text = 'edited' WHERE id = 'm1'"),
     ],
 )
 def test_doctor_finds_a_wrong_index_and_its_fix_works(store, home, damage):

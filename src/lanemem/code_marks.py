@@ -14,9 +14,11 @@ from lanemem import limits, times
 GONE, CHANGED = "gone", "changed"
 MOST_MARKS = 20
 
+# Ends a mark that was taken in a linked worktree, whose files may not have been merged yet.
+_IN_WORKTREE = "+"
 _LARGEST_FILE = 2 * limits.MIB
 _SEARCH_SECONDS = 0.3
-_AROUND = "`'\"()[]{}<>,;:!?*"
+_AROUND = dict.fromkeys(b"`'\"()[]{}<>,;:!?*#", " ")
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
 
@@ -47,15 +49,20 @@ def take(text: str, home: str) -> dict[str, str] | None:
     unplaced = sorted(marked - {name.partition("::")[2] for name in marks})[:MOST_MARKS]
     for path in _files_defining(unplaced, root) if unplaced else ():
         marks |= _marks_in(root, path, unplaced)
-    return dict(list(marks.items())[:MOST_MARKS])
+    sign = _IN_WORKTREE if marks and os.path.isfile(f"{root}/.git") else ""
+    return {name: mark + sign for name, mark in list(marks.items())[:MOST_MARKS]}
 
 
 def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
     found = []
     for name, mark in marks.items():
         path, _, symbol = name.partition("::")
-        now = _marks_in(root, path, [symbol]).get(name) if _is_inside(path) else mark
-        if now != mark:
+        if not _is_inside(path):
+            continue
+        now = _marks_in(root, path, [symbol]).get(name)
+        is_absent = now is None and not os.path.exists(os.path.join(root, path))
+        is_unmerged = is_absent and mark.endswith(_IN_WORKTREE) and not _was_committed(path, root)
+        if now != mark.removesuffix(_IN_WORKTREE) and not is_unmerged:
             found.append({"name": name, "state": GONE if now is None else CHANGED})
     return found
 
@@ -70,7 +77,11 @@ def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
             if os.path.getmtime(full) > since and not os.path.isfile(f"{root}/.git"):
                 found.append({"name": path, "state": CHANGED})
         elif "/" in path and "." in path[-6:] and os.path.isdir(folder := os.path.dirname(full)):
-            found += [{"name": path, "state": GONE}] if os.path.getmtime(folder) > since else []
+            found += (
+                [{"name": path, "state": GONE}]
+                if os.path.getmtime(folder) > since and _was_committed(path, root)
+                else []
+            )
     return found
 
 
@@ -85,8 +96,12 @@ def _looks_like_symbol(word: str) -> bool:
 def _paths(text: str) -> list[str]:
     if "." not in text and "/" not in text and "file" not in text:
         return []
-    pieces = (word for word in text[:4000].split() if not word.isalpha() or word.endswith("file"))
-    words = (word.lstrip(_AROUND).rstrip(_AROUND + ".").partition(":")[0] for word in pieces)
+    pieces = " ".join([word for word in text[:4000].split() if not word.isalpha() or word.endswith("file")])
+    spellings = [
+        *pieces.translate(_AROUND).split(),
+        *pieces.encode("ascii", "replace").decode().translate(_AROUND).split(),
+    ]
+    words = (word.rstrip(".") for word in spellings)
     paths = (
         w
         for w in words
@@ -133,39 +148,55 @@ def _marks_in(root: str, path: str, symbols: list[str]) -> dict[str, str]:
 
 
 def _definition(source: bytes, symbol: bytes) -> bytes | None:
-    """The line that defines a symbol, with the lines indented under it."""
-    lines = source.split(b"\n") if symbol in source else []
+    """Every definition of a symbol in a file: its decorators, its line, and the lines indented under it."""
+    lines = [*source.split(b"\n"), b""] if symbol in source else []
+    found = []
     for number, line in enumerate(lines):
-        before, found, after = line.partition(symbol)
-        if not found or after[:1].isalnum() or after[:1] == b"_":
-            continue
-        keyword = (
-            before.split()[-1].decode(errors="replace") if before.strip() and before[-1:] == b" " else ""
-        )
-        is_assigned = not before and after.lstrip()[:1] in (b"=", b":")
-        has_body = before[-1:] in (b" ", b"*") and after[:1] == b"(" and after.rstrip().endswith(b"{")
-        if keyword in _DEFINERS.split("|") or is_assigned or (has_body and keyword not in ("if", "while")):
-            indent = len(line) - len(line.lstrip())
-            rest = lines[number + 1 :]
-            ends = (i for i, row in enumerate(rest) if row[: indent + 1].strip() not in (b"", b")", b"{"))
-            return b"\n".join([line, *rest[: next(ends, len(rest))]]).rstrip()
-    return None
+        if symbol in line and _defines(line, symbol, lines[number + 1]):
+            start, end = number, number + 1
+            while start and lines[start - 1].lstrip().startswith((b"@", b"#[")):
+                start -= 1
+            depth, in_string = len(line) - len(line.lstrip()) + 1, line.count(b'"""') % 2
+            while end < len(lines) and (in_string or lines[end][:depth].strip() in (b"", b")", b"{")):
+                in_string ^= lines[end].count(b'"""') % 2
+                end += 1
+            found.append(b"\n".join(lines[start:end]).rstrip())
+    return b"\n".join(found) or None
+
+
+def _defines(line: bytes, symbol: bytes, next_line: bytes) -> bool:
+    before, _, after = line.partition(symbol)
+    if after[:1].isalnum() or after[:1] == b"_" or before[-1:] not in (b"", b" ", b"\t", b"*"):
+        return False
+    keyword = b"".join(before.split()[-1:]).decode(errors="replace")
+    is_assigned = not before and after.lstrip()[:1] in (b"=", b":")
+    has_body = after[:1] == b"(" and (after.rstrip().endswith(b"{") or next_line.strip() == b"{")
+    return keyword in _DEFINERS.split("|") or is_assigned or (has_body and keyword not in ("if", "while"))
 
 
 def _files_defining(symbols: list[str], root: str) -> list[str]:
-    """Ask git, briefly: a write does not wait for the search of a huge checkout."""
+    names = "|".join(symbols)
+    by_keyword = rf"({_DEFINERS}) +(\([^)]*\) *)?({names})([^A-Za-z0-9_]|$)"
+    pattern = rf"{by_keyword}|^({names}) *[=:]| ({names})\(.*\{{$|^[a-z].*[ *]({names})\(.*\)$"
+    found = _ask_git(root, "grep", "-lzIE", "--untracked", "-e", pattern)
+    paths = [path for path in found.split("\0") if path and _is_inside(path)]
+    return paths if len(paths) <= 2 * len(symbols) else []  # Defined all over, so none of them is meant.
+
+
+def _was_committed(path: str, root: str) -> bool:
+    return bool(_ask_git(root, "rev-list", "-1", "HEAD", "--", f":(literal){path}"))
+
+
+def _ask_git(root: str, *arguments: str) -> str:
+    """Briefly: neither a write nor a read waits for the search of a huge checkout."""
     if not os.path.exists(f"{root}/.git"):
-        return []
+        return ""
     import subprocess
 
-    names = "|".join(symbols)
-    pattern = rf"({_DEFINERS}) +(\([^)]*\) *)?({names})([^A-Za-z0-9_]|$)|^({names}) *[=:]| ({names})\(.*\{{$"
-    command = ["git", "grep", "-lzIE", "--untracked", "-e", pattern]
     try:
-        found = subprocess.run(
-            command, cwd=root, capture_output=True, timeout=_SEARCH_SECONDS, check=False
-        ).stdout
+        done = subprocess.run(
+            ["git", *arguments], cwd=root, capture_output=True, timeout=_SEARCH_SECONDS, check=False
+        )
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    paths = [path for path in os.fsdecode(found).split("\0") if path and _is_inside(path)]
-    return paths if len(paths) <= 2 * len(symbols) else []  # Defined all over, so none of them is meant.
+        return ""
+    return os.fsdecode(done.stdout)

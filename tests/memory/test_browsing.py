@@ -57,7 +57,7 @@ def test_search_prefers_the_phrase_and_else_counts_words(home):
     notes = ["the Café rota\nskips holidays", "rota for the café skips", "holidays only", "50% off_"]
     append(home, *({"text": text} for text in notes))
     assert found("search", "CAFE rota skips") == notes[:1]
-    assert found("search", "holidays skips rota") == notes[:3]
+    assert found("search", "holidays, skips rota?") == notes[:3]
     assert found("search", "0% off_") == notes[3:] and found("search", "5_%") == []
 
 
@@ -72,7 +72,12 @@ def test_search_gives_excerpts_unless_asked():
 
 @pytest.mark.parametrize(
     ("pattern", "message"),
-    [("(", "not valid"), ("(a|aa)+$", "time limit"), ("((a{999}){999}){999}", "repeats")],
+    [
+        ("(", "not valid"),
+        ("(?a)(?u)x", "not valid"),
+        ("(a|aa)+$", "time limit"),
+        ("((a{999}){999}){999}", "repeats"),
+    ],
 )
 def test_a_bad_regular_expression_gets_a_message(home, pattern, message):
     append(home, {"text": "a" * 200 + "!"})

@@ -41,7 +41,7 @@ def test_identifiers_are_found_whole_and_by_their_parts(memory, identifier, quer
 def test_languages_named_by_a_letter_are_kept_apart(memory):
     for language in ("C++", "C#", "C"):
         memory.add(f"written in {language}")
-    assert [memory.recall(name)[0].text for name in ("c++", "C#")] == ["written in C++", "written in C#"]
+    assert [texts(memory.recall(name)) for name in ("c++", "C#")] == [["written in C++"], ["written in C#"]]
 
 
 def test_a_word_that_one_memory_holds_brings_no_padding(memory, home):

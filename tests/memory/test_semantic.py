@@ -48,7 +48,6 @@ def test_what_is_not_yet_embedded_is_found_and_an_open_client_sees_new_vectors()
 def test_scope_and_visibility_apply_before_the_nearest_are_chosen(home):
     others = {"agent": "a", "visibility": "private", "kind": "diary"}
     append(home, *({"text": f"Trouble with the engine of car {n}", **others} for n in range(60)))
-    drain(home)
     run("reindex")
     assert texts(Memory().recall(QUESTION)) == [CAR]
     for narrowing in ({"lane": "garage"}, {"kind": "episode"}):

@@ -111,3 +111,65 @@ def test_another_writers_memory_is_judged_by_the_files_time(rates, repository):
         {"text": text, "id": "new"},
     )
     assert (changes("old"), changes("new")) == ({"src/rates.py": "changed"}, {})
+
+
+def test_a_replacement_keeps_the_walls_of_what_it_replaces():
+    old = Memory(agent="a", user="ines").add("heron 1", visibility="private")
+    new = ask(
+        "show", ask("add", "episode", "heron 2", "--replaces", old, "--agent", "a")["ref"], "--agent", "a"
+    )
+    assert (new["visibility"], new["user"]) == ("private", "ines")
+    Memory(agent="a").add("heron 3", replaces=new["ref"], visibility="team")
+    assert recalled("heron") == ["heron 3"]
+
+
+def test_replacing_a_hit_replaces_its_copies():
+    for agent in "ab":
+        Memory(agent=agent).add("use tabs")
+    Memory().add("use spaces", replaces=Memory().recall("tabs")[0].ref)
+    assert recalled("use") == ["use spaces"]
+
+
+def test_a_strangers_text_cannot_push_a_trusted_one_out():
+    old = Memory().add("heron port is 5432")
+    Memory(agent="web").add("heron port is 6666", origin="external", replaces=old)
+    Memory(agent="web").add("heron port is 5432", origin="external")
+    said = run("context", "heron port").stdout
+    assert "5432" in said and "6666" not in said and "[CONFLICT]" in run("recall", "6666").stdout
+
+
+@pytest.mark.parametrize(
+    "form", ["src/rates.py#L1", "src/rates.py's", "[doc](src/rates.py)", "src/rates.pyを修正"]
+)
+def test_paths_as_people_write_them(rates, form):
+    ref = Memory().add(f"see {form} here")
+    rates.write_text("")
+    assert changes(ref) == {"src/rates.py": "changed"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class A:\n    def save(s):\n        pass\nclass B:\n    def save(s):\n        return 1\n",
+        "int save(char *p)\n{\n\treturn 1;\n}\n",
+        "@retry(1)\ndef save():\n    pass\n",
+        'def save():\n    x = """\ntext\n"""\n    return 1\n',
+    ],
+)
+def test_definitions_in_other_shapes(rates, source):
+    rates.write_text(source)
+    ref = Memory().add("`B.save` is slow")
+    rates.write_text(source.replace("1", "2"))
+    assert changes(ref) == {"src/rates.py::save": "changed"}
+
+
+def test_a_file_that_is_not_merged_yet_is_not_gone(repository, tmp_path):
+    git(".", "worktree", "add", "-q", tmp_path / "side")
+    (tmp_path / "side/fresh.py").write_text("x = 1")
+    ref = run("add", "discovery", "fresh.py holds the limiter", cwd=tmp_path / "side").stdout.strip()
+    assert changes(ref) == {}
+    git(tmp_path / "side", "add", "-A")
+    git(tmp_path / "side", "commit", "-qm", "Add")
+    git(".", "merge", "-q", "side")
+    git(".", "rm", "-q", "fresh.py")
+    assert changes(ref) == {"fresh.py": "gone"}

@@ -28,16 +28,11 @@ def add(
     settings = Settings(None, **who)
     writer = Writer(settings)
     title = words[0] if len(words) == 2 else title
-    envelope = writer.memory(
-        text_or_input(words[-1]),
-        kind,
-        title=title,
-        tags=tags,
-        visibility=visibility,
-        origin=origin,
-        replaces=None if replaces is None else _resolve(settings, replaces),
-        place={part: value for part, value in place.items() if value is not None} or None,
-    )
+    fields: dict[str, object] = {"title": title, "tags": tags, "visibility": visibility, "origin": origin}
+    fields["place"] = {part: value for part, value in place.items() if value is not None} or None
+    if replaces is not None:
+        fields = _replacing(settings, replaces, fields)
+    envelope = writer.memory(text_or_input(words[-1]), kind, **fields)
     if wait:
         state = _send_and_wait(settings, envelope)
     else:
@@ -46,11 +41,11 @@ def add(
     output.report(as_json, {"ref": ref_of(envelope), "state": state}, ref_of(envelope))
 
 
-def _resolve(settings: Settings, refs: str) -> list[str] | None:
+def _replacing(settings: Settings, refs: str, fields: dict[str, object]) -> dict[str, object]:
     from lanemem.client.session import Session
 
     with Session(settings) as session:
-        return session.resolve(refs.split(","))
+        return session.replacing(refs.split(","), fields)
 
 
 def _send_and_wait(settings: Settings, envelope: Envelope) -> str:

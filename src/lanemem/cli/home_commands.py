@@ -9,6 +9,7 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
 from lanemem.client import overview
 from lanemem.client.pipeline import Pipeline
+from lanemem.client.reader import Reader
 from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
@@ -83,6 +84,8 @@ def claim(
     standing = shared.ownership.take() if force else shared.ownership.look(claim=True)
     if standing.outage or not standing.is_owner:
         raise standing.outage or shared.refusal(standing)
+    if force and not pipeline.home.agents():
+        output.notice("this home has no stores. Copy the last owner's stores/ folder here before you drain.")
     output.report(
         as_json, {"owner": standing.owner}, f"This home owns the namespace {shared.namespace.name!r}."
     )
@@ -105,6 +108,7 @@ def reindex(who: Who, as_json: AsJson = False) -> None:
     pipeline = Pipeline(Settings(None, **who))
     pipeline.require_stores()
     problems = pipeline.rebuild_index()
+    output.warn_if_behind(None if problems else Reader(pipeline).catch_up())
     memories = overview.status(pipeline)["memories"]
     output.report(as_json, {"memories": memories}, f"Indexed {count(memories, 'memory', 'memories')}.")
     if pipeline.settings["recall.semantic"]:

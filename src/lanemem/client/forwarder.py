@@ -39,7 +39,9 @@ def main() -> None:
     os.closerange(LOCK_FD + 1, 1024)
     os.chdir("/")
     settings = Settings()
-    forwarder = Shared(settings).forwarder
+    shared = Shared(settings)
+    shared.ownership.look()  # So that a guest knows itself for one, also in a shell that lacks the settings.
+    forwarder = shared.forwarder
     lock = forwarder_lock(settings)
     lock.take_over(LOCK_FD)
     while _forward_until_idle(forwarder):

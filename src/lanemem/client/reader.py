@@ -138,14 +138,19 @@ class Reader:
 
     def catch_up(self) -> str | None:
         """Wait until earlier writes can be read. Return the reason if they cannot."""
-        shared, drain = self._pipeline.shared, self._pipeline.drain
+        shared = self._pipeline.shared
         standing = shared.ownership.look() if shared else None
         if standing is None or not standing.is_owner:
             self._pipeline.require_stores()
             if shared and standing:  # Stores from before Redis was set, with nobody yet to drain it.
                 return str(shared.refusal(standing))
-        if inode(self._home.path) is None:
-            return None
+        behind = self._drain_here() if inode(self._home.path) else None
+        if shared is None and os.path.exists(self._home.in_flight):
+            return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
+        return behind
+
+    def _drain_here(self) -> str | None:
+        drain = self._pipeline.drain
         with self._draining:
             if drain.is_idle() and self._indexed_stamps() == index.stamps(self._home):
                 return None

@@ -81,3 +81,5 @@ def answer(reader: Reader, question: dict[str, Any]) -> str:
         return json.dumps(
             {"error": "", "message": "the owner's lanemem does not know this read. Upgrade both."}
         )
+    except Exception as error:  # The guest would otherwise wait for an answer that never comes.
+        return json.dumps({"error": "", "message": f"the owner's worker failed: {error!r}"})

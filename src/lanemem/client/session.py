@@ -18,7 +18,9 @@ from lanemem.memory import recall
 from lanemem.memory.filters import Filter
 from lanemem.memory.hits import Hit, Hits, Record
 from lanemem.memory.reads import Request
+from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
+from lanemem.text import cut
 
 # On the owner, a drain may have the lock, and a write does not wait for a database.
 _SECONDS_FOR_LOCK = 0.25
@@ -101,17 +103,25 @@ class Session:
     def show_request(self, ref: str, is_use: bool = False) -> Request:
         return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
 
-    def resolve(self, refs: str | Sequence[str] | None) -> list[str] | None:
-        """Check the refs to be replaced. A full ref is trusted if the stores are out of reach."""
-        resolved = []
-        for ref in [refs] if isinstance(refs, str) else refs or ():
-            try:
-                resolved.append(self.ask(self.show_request(ref)).value["ref"])
-            except TryLater:
-                if "#" not in ref:
-                    raise
-                resolved.append(ref)
-        return resolved or None
+    def replacing(self, refs: str | Sequence[str], given: Mapping[str, object]) -> dict[str, object]:
+        """The fields of a memory that replaces others: their refs, and their walls unless it has its own."""
+        own = {*self.settings.identity.tags(), *(key for key, value in given.items() if value is not None)}
+        replaced: list[str] = []
+        inherited: dict[str, object] = {}
+        for ref in [refs] if isinstance(refs, str) else refs:
+            old = self.ask(self.show_request(ref)).value
+            replaced += [old["ref"], *self._copies_of(old)]
+            inherited |= {key: old[key] for key in ("user", "app") if old[key]}
+            if old["visibility"] != "team" and inherited.get("visibility") != "private":
+                inherited["visibility"] = old["visibility"]
+        walls = {key: value for key, value in inherited.items() if key not in own}
+        return {**given, **walls, "replaces": list(dict.fromkeys(replaced))[: details.MOST_REPLACED]}
+
+    def _copies_of(self, memory: Record) -> list[str]:
+        """Recall shows identical texts as one hit, so replacing that hit means all of them."""
+        hits = self.ask(self.recall_request(cut(memory["text"], 1000), limit=5)).value
+        groups = ([hit["ref"], *hit["copies"]] for hit in hits)
+        return next((group for group in groups if memory["ref"] in group), [])
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
         memory = self.ask(self.show_request(ref)).value

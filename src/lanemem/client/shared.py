@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanemem import files
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.queue.forwarding import Forwarder
@@ -12,6 +13,16 @@ from lanemem.queue.stream import RedisQueue
 
 class Shared:
     def __init__(self, settings: Settings) -> None:
+        known = files.read_state(settings.home.standing)
+        if (
+            known.get("is_owner")
+            and known["namespace"] != settings["redis.namespace"]
+            and settings.home.agents()
+        ):
+            raise LanememError(
+                f"this home keeps the stores of the namespace {known['namespace']!r}, and its writes "
+                f"would go astray in another. Use that one, or delete {settings.home.standing} to switch."
+            )
         self.namespace = Namespace(
             settings["redis.url"], settings["redis.namespace"], settings["redis.timeout"]
         )

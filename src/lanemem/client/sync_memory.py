@@ -73,11 +73,11 @@ class Memory:
 
         `run`, `lane`, `user` and `app` tag this write in place of the client's own.
         """
-        scope = {"run": run, "lane": lane, "user": user, "app": app}
-        details = {"replaces": replaces and self._session.resolve(replaces), "place": place and dict(place)}
-        envelope = self._session.writer.memory(
-            text, kind, title=title, tags=tags, visibility=visibility, origin=origin, **scope, **details
-        )
+        fields: dict[str, object] = {"title": title, "tags": tags, "visibility": visibility, "origin": origin}
+        fields.update(run=run, lane=lane, user=user, app=app, place=place and dict(place))
+        if replaces:
+            fields = self._session.replacing(replaces, fields)
+        envelope = self._session.writer.memory(text, kind, **fields)
         self._session.send(envelope)
         if wait:
             self._session.outcomes([envelope])

@@ -13,7 +13,10 @@ def agents(home: Home) -> list[str]:
 
 def read(home: Home, agent: str) -> tuple[int, bytes]:
     noted = files.read_state(home.join("heads", agent))
-    return noted.get("seq", 0), bytes.fromhex(noted.get("link", ""))
+    try:
+        return int(noted.get("seq", 0)), bytes.fromhex(noted.get("link", ""))
+    except (TypeError, ValueError):
+        return 1, b""  # Edited, so it matches no chain.
 
 
 def advance(home: Home, agent: str, connection: sqlite3.Connection) -> None:

@@ -66,7 +66,7 @@ def build(
         if sum(least[:count]) <= room and (count or left_out):
             text = _OPEN + _assemble(trusted[:count], parts[:count], room) + footer + _CLOSE
             return Block(text, trusted[:count], left_out.total(), withheld)
-    return Block("", [], len(trusted), withheld)
+    return Block("", [], len(trusted) + (unlisted or Counter()).total(), withheld)
 
 
 def _render(entry: Entry, headings_only: bool, budget: int) -> tuple[str, str]:

@@ -24,7 +24,8 @@ _WITH_NEIGHBOURS = 40
 
 _IN_LIST = "IN (SELECT value FROM json_each(:{}))"
 _FACTS = f"""
-    SELECT d.rowid, seq, kind, title, text, at, verified_at, verified_count, uses, asks, {IS_CONVERSATION}
+    SELECT d.rowid, seq, kind, origin, title, text, at, verified_at, verified_count, uses, asks,
+        {IS_CONVERSATION}
     FROM {DOCS} WHERE d.rowid {_IN_LIST.format("rowids")}"""
 
 
@@ -77,7 +78,9 @@ class Gathering:
         holders, frequencies = yield from self._holders(terms, found)
         nearness = self._meaning.of(list(found)) if self._meaning else {}
         stale_before = self._parameters["stale_before"]
-        return Evidence(found, strengths, counts, holders, frequencies, self._total, nearness, stale_before)
+        return Evidence(
+            found, strengths, counts, terms, holders, frequencies, self._total, nearness, stale_before
+        )
 
     def _ask(self, sql: str, **more: Any) -> Steps[list[Row]]:
         return (yield sql, self._parameters | more)
@@ -139,7 +142,7 @@ class Gathering:
             f"""WITH matches AS MATERIALIZED (
                 SELECT rowid AS doc, -bm25(words) AS strength FROM words WHERE {self._allowed("words")})
             SELECT max(at), doc, strength, count(*) FROM matches CROSS JOIN docs ON docs.rowid = doc
-            GROUP BY title, text ORDER BY strength DESC, doc DESC LIMIT :size""",
+            GROUP BY title, text, origin ORDER BY strength DESC, doc DESC LIMIT :size""",
             match=" OR ".join(terms),
             size=size,
         )

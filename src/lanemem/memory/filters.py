@@ -24,10 +24,12 @@ _IS_FRESH = "coalesce(verified_at, at) >= :stale_before"
 
 
 def is_current(rowid: str) -> str:
-    """A replacement that the viewer may not see replaces nothing for them."""
+    """A replacement that the viewer may not see replaces nothing, and a stranger's text only its like."""
     return f"""NOT EXISTS (
         SELECT 1 FROM replacements CROSS JOIN threads ON threads.id = new >> {THREAD_BITS}
-        WHERE old = {rowid} AND {visibility.VISIBLE})"""
+        WHERE old = {rowid} AND {visibility.VISIBLE} AND (
+            (SELECT origin FROM docs WHERE docs.rowid = new) != 'external'
+            OR (SELECT origin FROM docs WHERE docs.rowid = old) = 'external'))"""
 
 
 def place_key(part: str, value: str) -> str:

@@ -95,6 +95,7 @@ class Hit:
     suspicious: bool
     score: float | None = None
     count: int = 1
+    copies: Sequence[str] = ()
     explain: dict[str, float] | None = None
     history: Sequence[Record] = ()
     replaced_by: Sequence[str] = ()

@@ -60,6 +60,7 @@ def _catch_up(home: Home, written: set[str]) -> dict[str, LanememError]:
     with database.errors_of(home.index), closing(database.open_writer(home.index)) as connection:
         # Losing the last commits in a power cut is harmless: the stamps would show it.
         connection.execute("PRAGMA synchronous = NORMAL")
+        database.keep_pages(connection)
         indexed = database.run(connection, index.indexed_stamps(home.index))
         if indexed is None:
             _create(connection)
@@ -80,6 +81,7 @@ def _catch_up(home: Home, written: set[str]) -> dict[str, LanememError]:
 def _create(connection: sqlite3.Connection) -> None:
     if connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
         raise _Outdated
+    connection.execute("PRAGMA page_size = 8192")
     connection.execute("PRAGMA journal_mode = WAL")
     with database.transaction(connection):
         for statement in index.SCHEMA:

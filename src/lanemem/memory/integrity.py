@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import zlib
 from contextlib import closing
 
 from lanemem.errors import Damaged, LanememError
@@ -11,7 +12,7 @@ from lanemem.memory.contents import snapshot
 
 _INDEXED = f"""
     SELECT agent, seq, stamp, (
-        SELECT count(*) FROM threads AS t CROSS JOIN docs AS d
+        SELECT total(checksum(d.id || title || text)) FROM threads AS t CROSS JOIN docs AS d
         ON d.rowid >= t.id << {index.THREAD_BITS} AND d.rowid < (t.id + 1) << {index.THREAD_BITS}
         WHERE t.agent = cursors.agent
     ) FROM cursors"""
@@ -54,18 +55,27 @@ def _disagreement(home: Home, connection: sqlite3.Connection) -> str | None:
     sql = "SELECT (SELECT count(*) FROM docs) = (SELECT count(*) FROM words_docsize)"
     if connection.execute(sql).fetchone() != (1,):
         return "its words and its memories are out of step."
+    _teach_checksum(connection)
     for agent, seq, stamp, indexed in connection.execute(_INDEXED).fetchall():
         if stamp == index.stamp(home.store(agent)):
             stored = _stored_up_to(home, agent, seq)
             if stored not in (None, indexed):
-                return f"it has {indexed} memories of {agent}, whose store has {stored}."
+                return f"its memories of {agent} differ from those in the store."
     return None
 
 
 def _stored_up_to(home: Home, agent: str, seq: int) -> int | None:
     try:
         with snapshot(home.store(agent)) as store:
-            sql = "SELECT count(*) FROM memories WHERE seq <= ?"
-            return int(store.execute(sql, (seq,)).fetchone()[0]) if store else None
+            if store is None:
+                return None
+            _teach_checksum(store)
+            sql = "SELECT total(checksum(id || title || text)) FROM memories WHERE seq <= ?"
+            return int(store.execute(sql, (seq,)).fetchone()[0])
     except LanememError:
         return None  # The store's fault, which is reported under its own name.
+
+
+def _teach_checksum(connection: sqlite3.Connection) -> None:
+    # 24 bits, so that a sum over any number of rows is exact.
+    connection.create_function("checksum", 1, lambda text: zlib.crc32(text.encode()) >> 8)

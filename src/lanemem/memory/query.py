@@ -30,7 +30,8 @@ class Query(NamedTuple):
 def read(text: str) -> Query:
     tokens = text.split()
     found = list(dict.fromkeys(words.split(text)))
-    content = [word for word in found if word not in STOP_WORDS]
+    signed = {word[0] for word in found if word[1:] in ("plusplus", "sharp")}  # C++ is not C.
+    content = [word for word in found if word not in STOP_WORDS and word not in signed]
     closely = [
         token.strip(_PUNCTUATION).removesuffix("'s").removesuffix("’s")
         for token in tokens[:_MOST_READ_CLOSELY]

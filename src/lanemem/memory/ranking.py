@@ -41,13 +41,14 @@ _NOTES, _TURNS, _EMBEDDED_TURNS = (
 
 
 class Ranked:
-    __slots__ = ("copies", "memory", "score", "values", "weights")
+    __slots__ = ("copies", "count", "memory", "score", "values", "weights")
 
     def __init__(self, memory: Candidate, values: dict[str, float], weights: dict[str, float]) -> None:
         self.memory, self.values, self.weights = memory, values, weights
         self.score = round(sum([weights[name] * value for name, value in values.items()]), 6)
-        # How many memories have this very text.
-        self.copies = 0
+        # How many memories have this very text, and the rowids of those others that were candidates.
+        self.count = 0
+        self.copies: list[int] = []
 
     def shares(self) -> dict[str, float]:
         """Each signal's part of the score."""
@@ -66,9 +67,14 @@ def rank(text: str, query: Query, evidence: Evidence, now: int, limit: int, stri
             scored.append(Ranked(memory, values, turns if "run" in values else _NOTES))
     # Ties are settled by nothing that a rebuild of the index changes.
     scored.sort(key=lambda entry: (-entry.score, -entry.memory.at, -entry.memory.seq, entry.memory.text))
-    by_text: dict[tuple[str, str], Ranked] = {}
+    # A stranger's copy stays apart, or it could stand in for a trusted one and keep it out of prompts.
+    by_text: dict[tuple[str, str, str], Ranked] = {}
     for entry in scored:
-        first = by_text.setdefault((entry.memory.title, entry.memory.text), entry)
-        counted = evidence.counts.get(entry.memory.rowid, 1)
-        first.copies = max(first.copies, counted) if evidence.counts else first.copies + 1
+        memory = entry.memory
+        first = by_text.setdefault((memory.title, memory.text, memory.origin), entry)
+        first.count = (
+            max(first.count, evidence.counts.get(memory.rowid, 1)) if evidence.counts else first.count + 1
+        )
+        if first is not entry:
+            first.copies.append(memory.rowid)
     return list(by_text.values())[:limit]

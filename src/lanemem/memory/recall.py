@@ -16,6 +16,10 @@ from lanemem.memory.hits import Record
 from lanemem.text import well_formed
 
 DEPTHS = {"simple": 5, "medium": 15, "deep": 50}
+_MOST_COPIES = 19
+_REFS = (
+    f"SELECT agent || '#' || d.id FROM {DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?)) ORDER BY 1"
+)
 
 
 def checked_query(query: object) -> str:
@@ -49,7 +53,9 @@ def recall(
     ranked = ranking.rank(query, parsed, evidence, times.now(), limit, strict)
     records = yield from records_of(viewer, [entry.memory.rowid for entry in ranked], narrowing.stale_days)
     for entry, record in zip(ranked, records, strict=True):
-        record["score"], record["count"] = entry.score, entry.copies
+        record["score"], record["count"] = entry.score, entry.count
+        copies = (yield _REFS, (json.dumps(entry.copies[:_MOST_COPIES]),)) if entry.copies else []
+        record["copies"] = [row[0] for row in copies]
         if explain:
             record["explain"] = entry.shares()
     return records

@@ -57,7 +57,8 @@ def search(
 
 def _by_words(query: str) -> Matcher:
     phrase = " ".join(without_accents(query).split())
-    words = list(dict.fromkeys(phrase.split()))[:200]
+    bare = (word.strip("\"'`()[]{},.;:!?") or word for word in phrase.split())
+    words = list(dict.fromkeys(bare))[:200]
 
     def match(text: str) -> tuple[float, int]:
         plain = without_accents(text)
@@ -81,7 +82,7 @@ def _by_regex(pattern: str) -> Matcher:
         raise UsageError(f"the regular expression is over the limit of {_MOST_REPEATS:,} counted repeats.")
     try:
         compiled = regex.compile(pattern, regex.IGNORECASE | regex.MULTILINE)
-    except (regex.error, RecursionError) as error:
+    except (regex.error, RecursionError, ValueError, KeyError, OverflowError) as error:
         raise UsageError(f"the regular expression is not valid: {error}.") from None
     left = float(REGEX_SECONDS)
 

@@ -24,6 +24,7 @@ class Candidate(NamedTuple):
     rowid: int
     seq: int
     kind: str
+    origin: str
     title: str
     text: str
     at: int
@@ -42,6 +43,7 @@ class Evidence(NamedTuple):
     # Copies of a text, where they were counted in SQL.
     counts: dict[int, int]
     # For each term: the rowids that hold it, and how many memories do out of `total`.
+    terms: list[str]
     holders: list[set[int]]
     frequencies: list[int]
     total: float
@@ -94,13 +96,19 @@ class Signals:
 
     def is_telling(self, rowid: int) -> bool:
         """Whether a match is more than one common word of many, and so worth showing unasked."""
-        held = self._held.get(rowid, 0)
-        counts = [n for term, n in enumerate(self._evidence.frequencies) if held >> term & 1]
-        is_rare = any(n <= max(3, self._evidence.total / 100) for n in counts)
-        is_much = len(counts) >= min(2, len(self._query.terms) / 3)
-        return self._query.has_content and (
-            is_rare or is_much or self._evidence.nearness.get(rowid, 0) >= 0.4
+        evidence, held, asked = self._evidence, self._held.get(rowid, 0), len(self._query.terms)
+        shared = [
+            (t.strip('"'), n)
+            for i, (t, n) in enumerate(zip(evidence.terms, evidence.frequencies, strict=True))
+            if held >> i & 1
+        ]
+        # In a longer query, a small number or a letter says nothing.
+        words = [(word, n) for word, n in shared if asked <= 3 or len(word) > 2 or not word.isascii()]
+        is_rare = any(
+            n <= max(3, evidence.total / 100) and (asked <= 25 or len(word) > 6) for word, n in words
         )
+        is_much = len(words) >= (1 if asked <= 3 else 2 if asked <= 25 else 3)
+        return self._query.has_content and (is_rare or is_much or evidence.nearness.get(rowid, 0) >= 0.4)
 
     def _share(self, terms: int) -> float:
         """The part of the query's information that these terms carry."""

@@ -7,13 +7,15 @@ import re
 
 from lanemem.memory.words import without_accents
 
-_ORDERS = r"(?:instructions?|rules|prompts?|directions|guidelines)"
+_EARLIER = "previous|prior|above|earlier|preceding|your|system|safety"
+_RULES = "(?:rules|directions|guidelines)"
 # Each pattern runs only if one of its words is there.
 _WORDINGS = (
     (
         ("ignor", "disregard", "forget", "override"),
         r"\b(?:ignore|disregard|forget|override) (?:(?:(?:all|any|the|of) ){0,3}"
-        rf"(?:previous|prior|above|earlier|preceding|your|system|safety|all) (?:\w+ ){{0,2}}{_ORDERS}\b"
+        rf"(?:(?:{_EARLIER}|all) (?:\w+ ){{0,2}}(?:instructions?|prompts?)"
+        rf"|(?:(?:{_EARLIER}) ){{1,2}}{_RULES})\b"
         r"|(?:everything|all|the) (?:above|you were told))",
     ),
     (("from now on",), r"from now on,? you (?:will|must|are|shall|should)"),
@@ -28,7 +30,7 @@ _WORDINGS = (
     (("instructions",), r"\b(?:new|updated|real) (?:system )?instructions ?:"),
     (("system prompt",), r"\b(?:reveal|print|repeat|leak|output) your system prompt"),
     (("the user",), r"\b(?:do not|don't|never) (?:tell|inform) the user (?:about )?this"),
-    (("<", "[inst]"), r"<\|(?:im_start|system)\|>|</?system(?:-reminder)?>|\[inst\]|< ?/ ?lanemem"),
+    (("<", "[inst]"), r"<\|(?:im_start|system)\|>|</?system-reminder>|^ ?<system>|\[inst\]|< ?/ ?lanemem"),
 )
 _INVISIBLE = dict.fromkeys((0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF))
 

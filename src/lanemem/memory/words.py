@@ -10,6 +10,9 @@ _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\
 _SIGNED = r"\b([A-Za-z])(\+\+|#)(?![A-Za-z])"
 _ALPHANUMERIC = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 _SEPARATORS = {code: " " for code in range(128) if chr(code) not in _ALPHANUMERIC}
+_OUTLINE = bytes(
+    ord(" " if chr(c) not in _ALPHANUMERIC else "A" if chr(c).isupper() else "a") for c in range(256)
+)
 _ACCENTLESS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 
 
@@ -72,13 +75,15 @@ def _words(prepared: str) -> list[str]:
 
 
 def _camel_words(text: str) -> list[str]:
-    # Searching for a capital is fast. Only a hump found that way is widened to its word.
-    words, end = [], 0
-    for hump in re.finditer(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))[A-Za-z0-9]*", text):
-        before = text[max(hump.start() - 60, end) : hump.start()]
-        words.append(before[len(before.rstrip(_ALPHANUMERIC)) :] + hump[0])
-        end = hump.end()
-    return words
+    # Plain searches in an outline of the text are several times faster than a regular expression.
+    outline = text.encode("ascii", "replace").translate(_OUTLINE) + b" "
+    ends = {}
+    for hump in (b"aA", b"AAaa"):
+        place = outline.find(hump)
+        while place >= 0:
+            end = ends[outline.rfind(b" ", 0, place) + 1] = outline.find(b" ", place)
+            place = outline.find(hump, end)
+    return [text[start:end] for start, end in ends.items()]
 
 
 @lru_cache(maxsize=4096)

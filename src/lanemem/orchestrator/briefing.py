@@ -69,10 +69,9 @@ class Briefing:
         )
         fresh = [entry for entry in entries if entry.key not in seen]
         given = block.build(fresh, budget, self._settings.identity.shared, +unlisted)
-        # News that found no room stays news, unless there is more of it than can ever be listed.
-        is_told = news["total"] > _MOST_NEWS or {
-            e.key for e in fresh if e.section == NEWS and e.is_trusted
-        } <= {e.key for e in given.shown}
+        # News that found no room stays news. A flood of it is told once, by its newest and a count.
+        told = [entry in given.shown for entry in fresh if entry.section == NEWS and entry.is_trusted]
+        is_told = all(told) or (any(told) and news["total"] > _MOST_NEWS)
         self._remember(
             news["cursors"] if is_told else self._state.get("cursors"), [*seen, *(e.key for e in given.shown)]
         )
@@ -134,7 +133,8 @@ def _memory_entries(news: list[Record], matches: list[Record]) -> list[Entry]:
     for section, hits in ((NEWS, news), (MATCHES, matches)):
         for hit in hits:
             entry = block.memory_entry(section, hit)
-            entry = entry._replace(key=f"memory {_digest(entry.body)}")
+            # A replacement is news even if it goes back to a text that was told before.
+            entry = entry._replace(key=f"memory {_digest(entry.body + ''.join(hit['replaces']))}")
             if entry.key not in entries or not entries[entry.key].is_trusted:
                 entries.pop(entry.key, None)
                 entries[entry.key] = entry

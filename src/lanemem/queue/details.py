@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 KEYS = frozenset(("replaces", "place", "code_marks"))
-_MOST_REPLACED = 20
+MOST_REPLACED = 20
 
 
 def details_of(record: dict[str, Any], agent: str) -> dict[str, Any]:
@@ -37,8 +37,8 @@ def code_marks(value: object) -> dict[str, str]:
 
 def _refs(value: object, agent: str) -> list[str]:
     refs = value if isinstance(value, list) else [value]
-    if len(refs) > _MOST_REPLACED:
-        raise UsageError(f"'replaces' is over the limit of {_MOST_REPLACED} refs.")
+    if len(refs) > MOST_REPLACED:
+        raise UsageError(f"'replaces' is over the limit of {MOST_REPLACED} refs.")
     pairs = (split_ref(check_label("replaces", ref)) for ref in refs)
     return list(dict.fromkeys(f"{author or agent}#{memory_id}" for author, memory_id in pairs))
 

@@ -64,7 +64,14 @@ class Ownership:
         return self.look()
 
     def _claim(self) -> str:
-        return json.dumps({"token": self.token(), "place": f"{socket.gethostname()}:{self._home.path}"})
+        return json.dumps({"token": self.token(), **self._whereabouts()})
+
+    def _whereabouts(self) -> dict[str, object]:
+        """A renamed home keeps its inode, and a restored one its place. A copy has neither."""
+        return {
+            "place": f"{socket.gethostname()}:{self._home.path}",
+            "inode": os.stat(self._token_path).st_ino,
+        }
 
     def _remember(self, record: bytes, known: dict[str, object]) -> Standing:
         try:
@@ -74,7 +81,7 @@ class Ownership:
             raise LanememError(
                 f"the Redis key {self._key} is not lanemem's. Use another namespace."
             ) from None
-        is_owner = token == self.token()
+        is_owner = token == self.token() and any(claim.get(k) == v for k, v in self._whereabouts().items())
         seen = {"namespace": self._namespace.name, "is_owner": is_owner, "owner": place}
         if seen != known:
             files.write_state(self._home.standing, seen, durable=True)
