@@ -94,7 +94,8 @@ def _looks_like_symbol(word: str) -> bool:
 
 
 def _paths(text: str) -> list[str]:
-    if "." not in text and "/" not in text and "file" not in text:
+    # A full stop ends most texts, so only one inside a word is a sign of a path.
+    if "/" not in text and "file" not in text and text.count(".") == text.count(". ") + text.endswith("."):
         return []
     pieces = " ".join([word for word in text[:4000].split() if not word.isalpha() or word.endswith("file")])
     spellings = [

@@ -11,6 +11,7 @@ DAY = 86_400 * SECOND
 _YEAR_1 = -62_135_596_800 * SECOND
 _YEAR_10000 = 253_402_300_800 * SECOND
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+_DIGIT_OF_BYTE = _DIGITS.encode() * 8
 _PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
 
 
@@ -86,5 +87,10 @@ def of_id(made: str) -> int:
 
 
 def _spell_id(milliseconds: int) -> str:
-    number = milliseconds << 35 | int.from_bytes(os.urandom(5)) >> 5
-    return "".join([_PAIRS[number >> shift & 1023] for shift in (70, 60, 50, 40, 30, 20, 10, 0)])
+    chance = os.urandom(7).translate(_DIGIT_OF_BYTE).decode()
+    return f"{_spell_time(milliseconds >> 10)}{_PAIRS[milliseconds & 1023]}{chance}"
+
+
+@lru_cache(maxsize=1)
+def _spell_time(number: int) -> str:
+    return "".join(_DIGITS[number >> shift & 31] for shift in range(30, -1, -5))

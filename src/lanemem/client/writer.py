@@ -35,10 +35,12 @@ class Writer:
 
     def append(self, *envelopes: Envelope) -> None:
         """Put envelopes on disk."""
+        lines = []
         for envelope in envelopes:
             if envelope.agent not in self._reserved:
                 self._reserve(envelope.agent)
-        self._appender.append([envelope.encode() for envelope in envelopes])
+            lines.append(envelope.encode())
+        self._appender.append(lines)
 
     def leave_to_forwarder(self) -> str:
         """Have what is appended forwarded in the background, if Redis is set. Return its state."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import lru_cache
+from json.encoder import encode_basestring as _quote
 
 from lanemem import limits, times
 from lanemem.errors import UsageError, unknown
@@ -56,19 +57,20 @@ class Envelope:
 
     def encode(self) -> bytes:
         """Write the envelope as one line, without the line break."""
-        record: Record = {"v": VERSION, "id": self.id, "agent": self.agent, "at": times.to_iso(self.at)}
+        # Put together by hand: setting up the JSON encoder for an object costs more than the line does.
+        line = f'{{"v":{VERSION},"id":"{self.id}","agent":{_quote(self.agent)},"at":"{times.to_iso(self.at)}"'
         if self.op != "add":
-            record["op"] = self.op
+            line += f',"op":"{self.op}"'
         if self.scope != _NO_SCOPE:
-            record.update({key: value for key, value in zip(SCOPE_KEYS, self.scope, strict=True) if value})
+            line += "".join([f',"{k}":{_quote(v)}' for k, v in zip(SCOPE_KEYS, self.scope, strict=True) if v])
         for key, value in self.body.items():
             if not value or value == _DEFAULTS.get(key):
                 continue
-            if key in ("details", "extra"):
-                record.update(value if key == "details" else json.loads(value))
+            if key in ("details", "extra"):  # Their members go on the top level.
+                line += "," + (value if key == "extra" else to_json(value))[1:-1]
             else:
-                record[key] = value
-        return to_json(record).encode()
+                line += f',"{key}":{_quote(value) if type(value) is str else to_json(value)}'
+        return f"{line}}}".encode()
 
 
 to_json = json.JSONEncoder(
@@ -133,10 +135,10 @@ def _redacted_label(what: str, label: str) -> str:
 
 def _memory(record: Record) -> Record:
     get = record.get
-    kind, tags = get("kind"), get("tags")
+    kind, title, tags = get("kind"), get("title"), get("tags")
     return {
-        "kind": _DEFAULTS["kind"] if kind is None else _label("kind", kind),
-        "title": _text("title", get("title"), limits.TITLE),
+        "kind": _DEFAULTS["kind"] if kind in (None, _DEFAULTS["kind"]) else _label("kind", kind),
+        "title": "" if title is None else _text("title", title, limits.TITLE),
         "text": _text("text", get("text"), limits.TEXT, required=True),
         "tags": [] if tags is None else _tags(tags),
         "visibility": _choice("visibility", get("visibility"), VISIBILITIES),
