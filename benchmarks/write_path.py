@@ -24,6 +24,7 @@ LINES = 100_000
 def add_command():
     with scratch() as folder, common.redis_server() as url:
         add = [LANEMEM, "add", "decision", "Retries need an idempotency key"]
+        naming_code = [*add[:-1], "`check_kind` runs before src/lanemem/home.py is used"]
         anneal = [BIN / "anneal-memory", "--db", folder / "anneal.db"]
         subprocess.run([*anneal, "init"], check=True, capture_output=True)
         seconds = medians(
@@ -31,9 +32,11 @@ def add_command():
             python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
             JSONL=partial(common.command_seconds, add, environment(folder / "a")),
             Redis=partial(common.command_seconds, add, environment(folder / "b", url, "add")),
+            code=partial(common.command_seconds, naming_code, environment(folder / "c")),
             anneal=partial(common.command_seconds, [*anneal, "record", add[-1]]),
         )
     names = {"python": "`python -c pass`", "anneal": "`anneal-memory record`"}
+    names["code"] = "`lanemem add` of a text whose symbol git has to find"
     for name, value in seconds.items():
         target = "" if name in names else "at most 2.5x"
         row(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 
 from lanemem import limits, times
 
@@ -17,7 +18,8 @@ MOST_MARKS = 20
 # Ends a mark that was taken in a linked worktree, whose files may not have been merged yet.
 _IN_WORKTREE = "+"
 _LARGEST_FILE = 2 * limits.MIB
-_SEARCH_SECONDS = 0.3
+_MOST_FILES = 50
+_SEARCH_SECONDS = 0.5
 _AROUND = dict.fromkeys(b"`'\"()[]{}<>,;:!?*#", " ")
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
@@ -47,8 +49,7 @@ def take(text: str, home: str) -> dict[str, str] | None:
     for path in named:
         marks |= _marks_in(root, path, ["", *sorted(words)[:MOST_MARKS]])
     unplaced = sorted(marked - {name.partition("::")[2] for name in marks})[:MOST_MARKS]
-    for path in _files_defining(unplaced, root) if unplaced else ():
-        marks |= _marks_in(root, path, unplaced)
+    marks |= _marks_anywhere(unplaced, root) if unplaced else {}
     sign = _IN_WORKTREE if marks and os.path.isfile(f"{root}/.git") else ""
     return {name: mark + sign for name, mark in list(marks.items())[:MOST_MARKS]}
 
@@ -71,7 +72,9 @@ def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
     """For a memory from another writer, which has no marks, the files' times have to do."""
     found = []
     for path in filter(_is_inside, _paths(text)):
-        full, since = os.path.join(root, path), times.parse(written) / times.SECOND
+        # The memory's time may have been cut to a whole second or millisecond.
+        since = times.parse(written) / times.SECOND + (0.001 if "." in written else 1)
+        full = os.path.join(root, path)
         if os.path.isfile(full):
             # In a linked worktree, every file is as new as the worktree.
             if os.path.getmtime(full) > since and not os.path.isfile(f"{root}/.git"):
@@ -175,13 +178,13 @@ def _defines(line: bytes, symbol: bytes, next_line: bytes) -> bool:
     return keyword in _DEFINERS.split("|") or is_assigned or (has_body and keyword not in ("if", "while"))
 
 
-def _files_defining(symbols: list[str], root: str) -> list[str]:
-    names = "|".join(symbols)
-    by_keyword = rf"({_DEFINERS}) +(\([^)]*\) *)?({names})([^A-Za-z0-9_]|$)"
-    pattern = rf"{by_keyword}|^({names}) *[=:]| ({names})\(.*\{{$|^[a-z].*[ *]({names})\(.*\)$"
-    found = _ask_git(root, "grep", "-lzIE", "--untracked", "-e", pattern)
-    paths = [path for path in found.split("\0") if path and _is_inside(path)]
-    return paths if len(paths) <= 2 * len(symbols) else []  # Defined all over, so none of them is meant.
+def _marks_anywhere(symbols: list[str], root: str) -> dict[str, str]:
+    patterns = [part for symbol in symbols for part in ("-e", symbol)]
+    paths = _ask_git(root, "grep", "-lzIFw", "--untracked", *patterns).split("\0")
+    marks: dict[str, str] = {}
+    for path in filter(_is_inside, paths[:-1][:_MOST_FILES]):
+        marks |= _marks_in(root, path, symbols)
+    return marks if len(marks) <= 2 * len(symbols) else {}  # Defined all over, so none of them is meant.
 
 
 def _was_committed(path: str, root: str) -> bool:
@@ -192,12 +195,22 @@ def _ask_git(root: str, *arguments: str) -> str:
     """Briefly: neither a write nor a read waits for the search of a huge checkout."""
     if not os.path.exists(f"{root}/.git"):
         return ""
-    import subprocess
+    import select  # With os.posix_spawnp, since importing subprocess takes longer than git does.
 
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=root, capture_output=True, timeout=_SEARCH_SECONDS, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return os.fsdecode(done.stdout)
+    reading, writing = os.pipe()
+    streams = [(os.POSIX_SPAWN_DUP2, writing, 1), (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+    with open(reading, "rb", buffering=0) as pipe:
+        try:
+            child = os.posix_spawnp("git", ["git", "-C", root, *arguments], os.environ, file_actions=streams)
+        except OSError:
+            return ""
+        finally:
+            os.close(writing)
+        waiting = select.poll()
+        waiting.register(pipe)
+        output, deadline = b"", time.monotonic() + _SEARCH_SECONDS
+        while waiting.poll(max(deadline - time.monotonic(), 0) * 1000) and (chunk := pipe.read(65_536)):
+            output += chunk
+    os.kill(child, 9)  # It has not been waited for, so the id is still its own.
+    os.waitpid(child, 0)
+    return os.fsdecode(output)
