@@ -2,7 +2,7 @@
 
 import pytest
 
-from lanemem import Memory, NotFound
+from lanemem import Memory, NotFound, UsageError
 from support import append, ask, git, recalled, run, texts
 
 RATES = "def fare(route):\n    return 4\n\n\ndef round_up(x):\n    return x\n"
@@ -173,3 +173,11 @@ def test_a_file_that_is_not_merged_yet_is_not_gone(repository, tmp_path):
     git(".", "merge", "-q", "side")
     git(".", "rm", "-q", "fresh.py")
     assert changes(ref) == {"fresh.py": "gone"}
+
+
+def test_a_named_ref_is_never_dropped(home):
+    append(home, *({"text": "use tabs", "id": f"t{n}"} for n in range(21)), {"text": "use both", "id": "b"})
+    with Memory() as memory:
+        assert "main#b" in memory.show(memory.add("use spaces", replaces=["t20", "b"])).replaces
+        with pytest.raises(UsageError, match="20 refs"):
+            memory.add("use none", replaces=[f"t{n}" for n in range(21)])

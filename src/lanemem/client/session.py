@@ -106,16 +106,20 @@ class Session:
     def replacing(self, refs: str | Sequence[str], given: Mapping[str, object]) -> dict[str, object]:
         """The fields of a memory that replaces others: their refs, and their walls unless it has its own."""
         own = {*self.settings.identity.tags(), *(key for key, value in given.items() if value is not None)}
-        replaced: list[str] = []
+        named: list[str] = []
+        copies: list[str] = []
         inherited: dict[str, object] = {}
         for ref in [refs] if isinstance(refs, str) else refs:
             old = self.ask(self.show_request(ref)).value
-            replaced += [old["ref"], *self._copies_of(old)]
+            named.append(old["ref"])
+            copies += self._copies_of(old)
             inherited |= {key: old[key] for key in ("user", "app") if old[key]}
             if old["visibility"] != "team" and inherited.get("visibility") != "private":
                 inherited["visibility"] = old["visibility"]
         walls = {key: value for key, value in inherited.items() if key not in own}
-        return {**given, **walls, "replaces": list(dict.fromkeys(replaced))[: details.MOST_REPLACED]}
+        # Copies fill what room is left. A named ref is never dropped: too many of those are refused.
+        room = max(details.MOST_REPLACED, len(set(named)))
+        return {**given, **walls, "replaces": list(dict.fromkeys([*named, *copies]))[:room]}
 
     def _copies_of(self, memory: Record) -> list[str]:
         """Recall shows identical texts as one hit, so replacing that hit means all of them."""
@@ -151,10 +155,7 @@ def as_hits(answer: Answer) -> Hits:
 
 
 def flag_changed_code(records: list[Record], home: Home) -> None:
-    try:
-        root = code_marks.checkout_root(home.path) if records else None
-    except FileNotFoundError:  # The current folder has been removed.
-        root = None
+    root = code_marks.checkout_root(home.path) if records else None
     for record in records:
         marks, changes = record.pop("code_marks"), []
         if root and marks is None:
