@@ -24,9 +24,12 @@ _AROUND = dict.fromkeys(b"`'\"()[]{}<>,;:!?*#", " ")
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
 
-def checkout_root(home: str) -> str:
+def checkout_root(home: str) -> str | None:
     """The checkout that we stand in, or else the home's own, or else the current folder."""
-    folder = start = os.getcwd()
+    try:
+        folder = start = os.getcwd()
+    except FileNotFoundError:  # The current folder has been removed, so there is no code to look at.
+        return None
     while not os.path.exists(f"{folder}/.git"):
         if folder == "/":
             return home.removesuffix("/.git/lanemem") if home.endswith("/.git/lanemem") else start
@@ -40,9 +43,8 @@ def take(text: str, home: str) -> dict[str, str] | None:
     if not (paths or marked):
         return None
     marks: dict[str, str] = {}
-    try:
-        root = checkout_root(home)
-    except FileNotFoundError:  # The current folder has been removed.
+    root = checkout_root(home)
+    if root is None:
         return marks
     named = [found for path in paths if (found := _resolve(path, root))]
     words = {word for word in _words(text) if word.isidentifier() and _looks_like_symbol(word)} | marked

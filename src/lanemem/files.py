@@ -61,6 +61,10 @@ def write_once(fd: int, data: bytes) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def append_synced(path: str, data: bytes) -> None:
     """Append whole or not at all. For files with one writer at a time."""
     make_folder(os.path.dirname(path))

@@ -45,6 +45,12 @@ def open_writer(path: str) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
 
 
+def discard(path: str) -> None:
+    """Delete a derived database with its side files."""
+    for suffix in ("", "-wal", "-shm"):
+        files.remove(path + suffix)
+
+
 def version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 

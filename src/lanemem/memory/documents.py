@@ -6,6 +6,7 @@ import sqlite3
 from lanemem.memory import signatures
 from lanemem.memory.database import Row
 from lanemem.memory.filters import place_key
+from lanemem.memory.hits import with_title
 from lanemem.memory.index import THREAD_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.words import searchable
@@ -60,9 +61,8 @@ def _asks(kind: str, text: str) -> int:
 
 
 def _body(tags: str, title: str, text: str) -> str:
-    if title and not text.startswith(title):
-        text = f"{title}\n{text}"
-    return searchable(text if tags == "[]" else f"{text}\n{tags}")
+    content = with_title(title, text)
+    return searchable(content if tags == "[]" else f"{content}\n{tags}")
 
 
 def _add_details(connection: sqlite3.Connection, doc: Row) -> None:

@@ -25,6 +25,11 @@ def stale_before(stale_days: float) -> int:
     return max(times.now() - round(stale_days * times.DAY), -(2**62))
 
 
+def with_title(title: str, text: str) -> str:
+    """A memory's whole content, without repeating a title that its text begins with."""
+    return text if text.startswith(title) else f"{title}\n{text}"
+
+
 def tags_json(tags: list[str]) -> str:
     return json.dumps(tags, ensure_ascii=False) if tags else "[]"
 

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Generator, Iterable
 from contextlib import closing
 
-from lanemem import files, limits
+from lanemem import limits
 from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
 from lanemem.home import Home
 from lanemem.memory import chain, database, documents, index, store
@@ -50,8 +50,7 @@ def catch_up(home: Home, written: Iterable[str] = ()) -> dict[str, LanememError]
 
 
 def rebuild(home: Home) -> dict[str, LanememError]:
-    for suffix in ("", "-wal", "-shm"):
-        files.remove(home.index + suffix)
+    database.discard(home.index)
     return _catch_up(home, set())
 
 

@@ -2,7 +2,7 @@
 
 from lanemem import times
 from lanemem.identity import PLACES
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import Record, with_title
 
 
 def heading(hit: Record) -> str:
@@ -25,5 +25,4 @@ def heading(hit: Record) -> str:
 
 
 def content(hit: Record) -> str:
-    has_own_title = hit["title"] and not hit["text"].startswith(hit["title"])
-    return str(f"{hit['title']}\n{hit['text']}" if has_own_title else hit["text"])
+    return with_title(hit["title"], hit["text"])

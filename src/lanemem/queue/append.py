@@ -1,6 +1,5 @@
 """Appending to the queue file: no lock, no database, and on disk before it returns."""
 
-import errno
 import os
 
 from lanemem import files, limits
@@ -51,6 +50,6 @@ def note_use(home: Home, line: bytes) -> None:
 
 
 def not_saved(error: OSError) -> LanememError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if files.is_disk_full(error):
         return TryLater("nothing was saved, because the disk is full. Free some space and try again.")
     return LanememError(f"nothing was saved ({describe(error)}). Check that the home can be written.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -240,6 +239,6 @@ def _letter(envelope: Envelope, reason: str) -> DeadLetter:
 
 
 def _cannot_drain(error: OSError) -> LanememError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if files.is_disk_full(error):
         return TryLater("the disk is full. Free some space; the writes stay queued.")
     return TryLater(f"cannot drain ({describe(error)}). The writes stay queued.")

@@ -15,6 +15,7 @@ from lanemem.errors import Damaged
 from lanemem.home import Home
 from lanemem.memory import database
 from lanemem.memory.database import Row
+from lanemem.memory.hits import with_title
 from lanemem.memory.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.semantic.model import Model
 
@@ -44,8 +45,7 @@ def embed_some(home: Home, model: Model, most: int) -> int | None:
         try:
             return _embed_some(home, model, most)
         except Damaged:
-            for suffix in ("", "-wal", "-shm"):
-                files.remove(home.vectors + suffix)
+            database.discard(home.vectors)
             return _embed_some(home, model, most)
     finally:
         lock.release()
@@ -65,7 +65,7 @@ def _embed_some(home: Home, model: Model, most: int) -> int:
             for rowid, title, text, in_conversation in docs:
                 if speaker := in_conversation and re.match(r"(\w{2,30}): ", text):
                     vectors.execute("INSERT OR IGNORE INTO speakers VALUES (?)", (speaker[1],))
-                _add(vectors, model, rowid, text if text.startswith(title) else f"{title}\n{text}")
+                _add(vectors, model, rowid, with_title(title, text))
             if len(docs) < most:
                 vectors.execute("DELETE FROM vectors WHERE doc IS NULL")
         return len(docs)
