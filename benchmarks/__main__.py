@@ -6,9 +6,11 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import quality, read_path, write_path
+from benchmarks import hooks, quality, read_path, write_path
 
-SPEED = {section.__name__: section for section in (*write_path.SECTIONS, *read_path.SECTIONS)}
+SPEED = {
+    section.__name__: section for section in (*write_path.SECTIONS, *read_path.SECTIONS, *hooks.SECTIONS)
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SPEED)}. Default: all")

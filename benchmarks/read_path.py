@@ -17,7 +17,7 @@ _QUERIES = 100
 _LANES = 100
 
 
-def _fill(home, count, agents=1, raw=None):
+def fill(home, count, agents=1, raw=None):
     """Lanes take turns to write. Returns questions that hold four content words of a stored memory."""
     home.mkdir()
     records = (
@@ -49,7 +49,7 @@ def _line(work, value, other, other_name, target):
 
 def _recall_at(count, also=None):
     with scratch() as folder:
-        queries = _fill(folder / "home", count, raw=folder / "raw.sqlite")
+        queries = fill(folder / "home", count, raw=folder / "raw.sqlite")
         with common.open_memory(folder / "home") as memory:
             p50 = _p50(
                 queries,
@@ -65,7 +65,7 @@ def _recall_at(count, also=None):
 
 
 def _many_agents_and_long_queries(folder, memory, queries):
-    _fill(folder / "many", 100_000, agents=64)
+    fill(folder / "many", 100_000, agents=64)
     filler = " ".join(common.sentences(3000, seed=3)).split()
     long = {query: " ".join(filler[n * 1000 : n * 1000 + 2000]) for n, query in enumerate(queries)}
     with common.open_memory(folder / "many") as many:
@@ -86,7 +86,7 @@ def recall_million():
 
 def recall_command():
     with scratch() as folder:
-        queries = itertools.cycle(_fill(folder / "home", 10_000))
+        queries = itertools.cycle(fill(folder / "home", 10_000))
         seconds = medians(
             60,
             python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
@@ -109,7 +109,7 @@ _ASK_ALL = "import json, sys, lanemem; list(map(lanemem.Memory().recall, json.lo
 def recall_semantic():
     with scratch() as folder:
         home = folder / "home"
-        queries = _fill(home, 100_000, raw=folder / "raw.sqlite")
+        queries = fill(home, 100_000, raw=folder / "raw.sqlite")
         seconds = timed(common.drain_and_embed, home, semantic=True)
         with common.open_memory(home, semantic=True) as memory:
             assert "meaning" in memory.recall(queries[0], explain=True)[0].explain

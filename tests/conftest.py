@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from client_support import Clients
 from redis_support import RedisServer, end_forwarders
 from support import LANEMEM, eventually, make_repository
 
@@ -68,6 +69,11 @@ def start_worker(spawn):
         return process
 
     return start
+
+
+@pytest.fixture
+def clients(tmp_path):
+    return Clients(tmp_path)
 
 
 @pytest.fixture

@@ -24,6 +24,9 @@ KEYS: dict[str, tuple[type, Any]] = {
     "audience": (str, "direct"),
     "session": (str, None),
     "context.budget": (int, 8000),
+    "hooks.capture_days": (float, 30),
+    "hooks.check_claims": (bool, True),
+    "mcp.tools": (list, []),
     "memory.kinds": (list, []),
     "recall.stale_days": (float, 30),
     "recall.semantic": (bool, False),
@@ -55,7 +58,7 @@ class Settings:
         home: str | os.PathLike[str] | None = None,
         environment: Mapping[str, str] = os.environ,
         /,
-        **given: str | None,
+        **given: object,
     ) -> None:
         self.home = Home(home)
         self._values = {key: default for key, (_, default) in KEYS.items()}

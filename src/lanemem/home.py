@@ -22,6 +22,8 @@ _OWN_ENTRIES = (
     "redis.",
     "vectors.",
     "sessions",
+    "hooks.log",
+    "connections.",
 )
 
 
@@ -34,8 +36,8 @@ class Home:
         self.queue = self.join("queue.jsonl")
         self.index = self.join("index.sqlite")
         self.vectors = self.join("vectors.sqlite")
-        # Notes of which memories were read. They are not worth a sync, or a drain of their own.
-        self.uses = self.join("queue.uses.jsonl")
+        # Captures, and notes of which memories were read. They are not worth a sync, or a drain of their own.
+        self.lazy_queue = self.join("queue.lazy.jsonl")
         self.config = self.join("config.toml")
         self.drain_lock = self.join("drain.lock")
         self.last_drain = self.join("drain.json")

@@ -49,3 +49,11 @@ def cut(text: str, size: int) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def fingerprint(text: str) -> str:
+    """Tells texts apart, with no defence against forgery. Importing hashlib would slow every hook."""
+    import zlib
+
+    data = text.encode(errors="replace")
+    return f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"

@@ -17,11 +17,13 @@ def through_typer(*arguments):
     return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
 
-def imported_by(*arguments):
+def imported_by(*arguments, stdin=""):
     """The modules that a command loads, beyond those that Python and `json` need."""
 
     def modules(*command):
-        done = subprocess.run([sys.executable, "-X", "importtime", *command], capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-X", "importtime", *command], input=stdin, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
@@ -114,9 +116,20 @@ def test_add_imports_almost_nothing(home):
     assert others <= {"__future__", "errno", "fcntl", "gc", "io"}
 
 
-def test_recall_imports_no_package_and_nothing_slow():
+@pytest.mark.parametrize(
+    ("arguments", "stdin"),
+    [
+        (("recall", "x"), ""),
+        (("hook",), '{"hook_event_name": "UserPromptSubmit", "prompt": "x"}'),
+        (
+            ("hook",),
+            '{"hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a"}}',
+        ),
+    ],
+)
+def test_hot_reads_import_no_package_and_nothing_slow(arguments, stdin):
     run("add", "episode", "x")
-    roots = {name.split(".")[0] for name in imported_by("recall", "x")}
+    roots = {name.split(".")[0] for name in imported_by(*arguments, stdin=stdin)}
     assert roots - sys.stdlib_module_names == {"lanemem"}
     assert roots.isdisjoint({"asyncio", "dataclasses", "inspect", "logging", "pathlib", "subprocess"})
 
@@ -155,3 +168,10 @@ def test_both_routes_give_the_same_results():
     ):
         plain, full = run("recall", *recall, code=None), through_typer("recall", *recall)
         assert (plain.returncode, plain.stdout, plain.stderr) == (full.returncode, full.stdout, full.stderr)
+
+
+def test_a_hook_with_nothing_new_opens_no_database():
+    run("add", "episode", "x", "--wait")
+    edit = '{"hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a"}}'
+    loaded = ["sqlite3" in imported_by("hook", stdin=edit) for _ in range(4)]
+    assert loaded[0] and not all(loaded)

@@ -7,6 +7,7 @@ import typer
 
 import lanemem
 from lanemem.cli import (
+    agent_commands,
     check_commands,
     dead_commands,
     home_commands,
@@ -64,6 +65,15 @@ _commands(
     show=memory_commands.show,
     verify=memory_commands.verify,
     export=memory_commands.export,
+)
+_commands(
+    app,
+    "Agents",
+    connect=agent_commands.connect,
+    disconnect=agent_commands.disconnect,
+    mcp=agent_commands.mcp,
+    hook=agent_commands.hook,
+    capture=agent_commands.capture,
 )
 _commands(app, "Lanes", demo=lane_commands.demo, mega=lane_commands.mega, clean=lane_commands.clean)
 _group(

@@ -25,6 +25,7 @@ OPTIONS = {
         _flags("depth", "limit", "kind", "tag", "since", "until", *PLACES) | {"--from": "author"},
         _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
+    "hook": ({}, {}),
 }
 
 
@@ -50,6 +51,15 @@ def run(arguments: list[str]) -> bool:
         recall(who, words, **options)
         return True
     return False
+
+
+def hook(arguments: list[str]) -> None:
+    """Every form but a plea for help, since a hook exits 0 even when its arguments are wrong."""
+    from lanemem.hooks import entry
+
+    words, options = _parse("hook", arguments) or (arguments, {})
+    who = {key: options.get(key) for key in _WHO}
+    entry.run(who, f"unknown arguments: {' '.join(words)}" if words else None)
 
 
 def _parse(command: str, arguments: list[str]) -> tuple[list[str], dict[str, Any]] | None:

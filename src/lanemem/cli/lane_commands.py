@@ -13,10 +13,9 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
+from lanemem.lanes import current, runs
 from lanemem.lanes import plan as plans
-from lanemem.lanes import runs
 from lanemem.lanes.checklist import Checklist
-from lanemem.redaction import redact
 from lanemem.text import count, one_line
 
 
@@ -116,7 +115,9 @@ def show(
 
 def _checklist_path(who: Who, lane_or_file: str | None) -> Path:
     if lane_or_file is None:
-        return _own_checklist("name a lane or a file.")
+        if not os.environ.get("LANEMEM_FEATURES"):
+            raise UsageError("name a lane or a file.")
+        return Path(current.own_checklist())
     try:
         # A lane wins over a file of the same name; `./name` says that the file is meant.
         return runs.find_checklist(Settings(None, **who).home, lane_or_file, who["run"])
@@ -126,15 +127,9 @@ def _checklist_path(who: Who, lane_or_file: str | None) -> Path:
         raise
 
 
-def _own_checklist(complaint: str) -> Path:
-    if not os.environ.get("LANEMEM_FEATURES"):
-        raise UsageError(f"{complaint} LANEMEM_FEATURES, which `mega` sets for a lane's agent, is not set.")
-    return Path(os.environ["LANEMEM_FEATURES"])
-
-
 def claim(who: Who, as_json: AsJson = False) -> None:
     """As a lane's agent, say that the current feature is done. The supervisor's checks still decide."""
-    feature_id = _mark_current(blocker=None)
+    feature_id = current.claim()
     output.report(
         as_json, {"id": feature_id, "claimed": True}, f"Claimed {feature_id}. Exit, and it is checked."
     )
@@ -144,22 +139,10 @@ def block(
     who: Who, reason: Annotated[str, typer.Argument(help="What is in the way.")], as_json: AsJson = False
 ) -> None:
     """As a lane's agent, give up the current feature."""
-    if not reason.strip():
-        raise UsageError("the reason is empty. Say what is in the way.")
-    feature_id = _mark_current(blocker=redact(reason))
+    feature_id = current.block(reason)
     output.report(
         as_json, {"id": feature_id, "blocked": True}, f"Blocked {feature_id}. Exit, and main is told."
     )
-
-
-def _mark_current(blocker: str | None) -> str:
-    path = _own_checklist("this command is for the agent of a running lane.")
-    checklist = Checklist.read(path)
-    feature_id = os.environ.get("LANEMEM_FEATURE") or (checklist.next.id if checklist.next else None)
-    if feature_id is None:
-        raise LanememError(f"{path} has no feature left to work on.")
-    (checklist.passed(feature_id) if blocker is None else checklist.blocked(feature_id, blocker)).write(path)
-    return feature_id
 
 
 def clean(who: Who, as_json: AsJson = False) -> None:

@@ -12,6 +12,8 @@ def main() -> None:
     # A drain makes millions of objects and no cycles. Searching them at the usual rate costs it a tenth.
     gc.set_threshold(100_000)
     output.set_up_streams()
+    if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv):
+        fast.hook([os.fsencode(argument).decode(errors="surrogateescape") for argument in sys.argv[2:]])
     try:
         arguments = [_as_typed(argument) for argument in sys.argv[1:]]
         try:

@@ -107,10 +107,8 @@ def context(
         None, **who, session=session_id if session_id is None else check_label("session", session_id)
     )
     with Session(settings) as session:
-        briefing = Briefing(session)
-        block = briefing.give(
-            " ".join(query) if query else None, settings["context.budget"] if budget is None else budget
-        )
+        briefing = Briefing(session, budget)
+        block = briefing.context(" ".join(query) if query else None)
     output.warn_if_behind(briefing.behind)
     if as_json:
         counts = {"shown": len(block.shown), "left_out": block.left_out, "withheld": block.withheld}

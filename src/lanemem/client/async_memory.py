@@ -125,7 +125,7 @@ class AsyncMemory:
         request = await to_thread.run_sync(reader.prepare, request)
         failures = 0
         while True:
-            behind = await to_thread.run_sync(reader.catch_up)
+            behind = await to_thread.run_sync(reader.catch_up, reads.sees_captures(request))
             try:
                 if reader.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)

@@ -78,7 +78,7 @@ class Export:
 
     def __iter__(self) -> Iterator[Record]:
         settings = self._session.settings
-        if behind := self._session.reader.catch_up():
+        if behind := self._session.reader.catch_up(with_captures=True):
             self.problems.append(behind)
         for agent in settings.home.agents():
             try:

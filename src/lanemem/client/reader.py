@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanemem import times
@@ -16,7 +16,7 @@ from lanemem.identity import Identity
 from lanemem.memory import database, index, reads
 from lanemem.memory.database import Steps, T
 from lanemem.memory.reads import Request
-from lanemem.queue.append import note_use
+from lanemem.queue.append import append_lazily
 from lanemem.queue.drain import Tally
 from lanemem.queue.envelope import Envelope
 
@@ -99,7 +99,7 @@ class Reader:
         request = self.prepare(request)
         failures = 0
         while True:
-            behind = self.catch_up()
+            behind = self.catch_up(reads.sees_captures(request))
             try:
                 if self.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)
@@ -119,7 +119,8 @@ class Reader:
             use = Envelope(
                 {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()
             )
-            note_use(self._home, use.encode())
+            with suppress(OSError):  # Losing it would hardly matter.
+                append_lazily(self._home, use.encode())
         return Answer(value, behind)
 
     def is_empty(self, path: str, behind: str | None) -> bool:
@@ -136,7 +137,7 @@ class Reader:
         if not isinstance(error, index.Unfinished):
             self._pipeline.rebuild_index()
 
-    def catch_up(self) -> str | None:
+    def catch_up(self, with_captures: bool = False) -> str | None:
         """Wait until earlier writes can be read. Return the reason if they cannot."""
         shared = self._pipeline.shared
         standing = shared.ownership.look() if shared else None
@@ -144,15 +145,16 @@ class Reader:
             self._pipeline.require_stores()
             if shared and standing:  # Stores from before Redis was set, with nobody yet to drain it.
                 return str(shared.refusal(standing))
-        behind = self._drain_here() if inode(self._home.path) else None
+        behind = self._drain_here(with_captures) if inode(self._home.path) else None
         if shared is None and os.path.exists(self._home.in_flight):
             return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
         return behind
 
-    def _drain_here(self) -> str | None:
+    def _drain_here(self, with_captures: bool) -> str | None:
         drain = self._pipeline.drain
         with self._draining:
-            if drain.is_idle() and self._indexed_stamps() == index.stamps(self._home):
+            is_idle = drain.is_idle() and not (with_captures and os.path.exists(self._home.lazy_queue))
+            if is_idle and self._indexed_stamps() == index.stamps(self._home):
                 return None
             try:
                 self._home.make()

@@ -65,7 +65,7 @@ class Session:
     def against_code(self, request: Request, answer: Answer) -> Answer:
         """Flag the memories whose code has changed. Only the caller stands in the checkout."""
         value = answer.value
-        if request.name in ("recall", "search", "timeline"):
+        if request.name in ("recall", "search", "timeline", "fixes"):
             flag_changed_code(value, self.settings.home)
             if not request.arguments["narrowing"]["stale"]:
                 wanted = request.arguments["limit"] - _SPARE_HITS
@@ -129,6 +129,8 @@ class Session:
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
         memory = self.ask(self.show_request(ref)).value
+        if "capture" in memory:
+            raise LanememError(f"{ref} is a capture, which states nothing that could be verified.")
         by = self.settings.identity.agent if by is None else by
         marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}")
         self.send(

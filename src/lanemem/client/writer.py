@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanemem import code_marks, times
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
-from lanemem.queue.append import Appender, not_saved
+from lanemem.queue.append import Appender, append_lazily, not_saved
 from lanemem.queue.envelope import Envelope
 
 SPOOLED, QUEUED = "spooled", "queued"
@@ -41,6 +41,18 @@ class Writer:
                 self._reserve(envelope.agent)
             lines.append(envelope.encode())
         self._appender.append(lines)
+
+    def append_lazily(self, envelope: Envelope) -> None:
+        """For what is too slight to cost the next reader a drain. It is not synced."""
+        self._reserve(envelope.agent)
+        try:
+            # Only the queue file is forwarded to Redis.
+            if not self._uses_redis and append_lazily(self._settings.home, envelope.encode()):
+                return
+        except OSError as error:
+            raise not_saved(error) from None
+        self.append(envelope)
+        self.leave_to_forwarder()
 
     def leave_to_forwarder(self) -> str:
         """Have what is appended forwarded in the background, if Redis is set. Return its state."""

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import codecs
 import json
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lanemem import files, limits, text
+from lanemem import files, json_text, limits, text
 from lanemem.errors import NotFound
-from lanemem.lanes import json_text, shapes
+from lanemem.lanes import shapes
 from lanemem.lanes.shapes import Feature
+
+if TYPE_CHECKING:
+    from lanemem.files import StrPath
 
 _ENCODINGS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -31,14 +32,14 @@ class Checklist:
         self.features = shapes.features_in(self._document, name)
 
     @classmethod
-    def read(cls, path: Path) -> Checklist:
+    def read(cls, path: StrPath) -> Checklist:
         return cls(files.read_bytes(path, limits.CHECKLIST), str(path))
 
     @classmethod
     def of(cls, features: list[dict[str, Any]], name: str) -> Checklist:
         return cls((json.dumps({"features": features}, indent=2, ensure_ascii=False) + "\n").encode(), name)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: StrPath) -> None:
         files.publish(path, self.data)
 
     def get(self, feature_id: str) -> Feature:
@@ -85,7 +86,7 @@ class Checklist:
 
         def essence(checklist: Checklist) -> list[Feature]:
             return [
-                replace(f, path=(), passes=False, blocker=None) if f.id == feature_id else replace(f, path=())
+                f._replace(path=(), passes=False, blocker=None) if f.id == feature_id else f._replace(path=())
                 for f in checklist.features
             ]
 

@@ -9,9 +9,9 @@ from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.lanes.attempt import Attempt, Verdict
 from lanemem.lanes.context import RunContext
+from lanemem.lanes.current import failure_record
 from lanemem.lanes.git import Git
 from lanemem.lanes.plan import LanePlan
-from lanemem.lanes.runs import failure_record
 from lanemem.lanes.shapes import Feature
 from lanemem.text import count
 

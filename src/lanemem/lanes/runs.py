@@ -59,11 +59,6 @@ class Run:
         return f"lanemem/blocked/{self.id}/{lane}/{number}"
 
 
-def failure_record(checklist: Path) -> Path:
-    """Says why the last attempt in a lane failed."""
-    return checklist.with_name("last-failure.json")
-
-
 def all_runs(home: Home) -> list[Run]:
     """Newest first."""
     return [Run(home, name) for name in reversed(files.names_in(home.join("runs")))]

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lanemem import limits
 from lanemem.errors import LanememError
-from lanemem.lanes.json_text import Path
+from lanemem.json_text import Path
 from lanemem.text import well_formed
 
 Item = dict[str, Any]
@@ -26,8 +25,7 @@ _GROUP_LISTS = ("phases", "milestones", "epics", "sprints", "categories", "group
 _TICKET_CODE = re.compile(r"[A-Za-z]+[-_#][A-Za-z]*\d\w*")
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     id: str
     description: str
     check: str | None

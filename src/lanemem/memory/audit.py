@@ -72,7 +72,8 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
             yield f"the events between {previous_seq} and {seq} were removed."
         elif link != chain.link(previous_link, seq, event_id, op, outcome, at, digest):
             yield f"event {seq} ({event_id}) was edited or added."
-        if digest != chain.digest(salt, effect):
+        has_expired = op == "capture" and not effect
+        if digest != chain.digest(salt, effect) and not has_expired:
             yield f"what event {seq} ({event_id}) stored was edited, removed or added to."
         previous_seq, previous_link = seq, link
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from lanemem import times
 from lanemem.memory import wording
 from lanemem.memory.hits import Record
 from lanemem.memory.suspicion import reads_like_orders
@@ -49,11 +50,21 @@ def memory_entry(section: str, hit: Record) -> Entry:
     )
 
 
+def message_entry(section: str, message: Record) -> Entry:
+    heading = f"{message['id']} | from {message['source']} | {times.age(times.parse(message['at']))}"
+    body = f"{message['title']}\n{message['body']}"
+    return Entry(section, f"message {message['id']}", heading, message["title"], body)
+
+
 def build(
-    entries: list[Entry], budget: int, headings_only: bool = False, unlisted: Counter[str] | None = None
+    entries: list[Entry],
+    budget: int,
+    headings_only: bool = False,
+    unlisted: Counter[str] | None = None,
+    asked_for: bool = False,
 ) -> Block:
     """Fit entries into a budget, earlier ones first. `unlisted` counts those already left out."""
-    trusted = [entry for entry in entries if entry.is_trusted]
+    trusted = [entry for entry in entries if asked_for or entry.is_trusted]
     withheld = len(entries) - len(trusted)
     parts = [_render(entry, headings_only, budget) for entry in trusted]
     least = [len(head.encode()) + min(len(body.encode()), _LEAST_BODY) for head, body in parts]

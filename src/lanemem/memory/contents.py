@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import database, hits, messages, migrations, visibility
+from lanemem.memory import captures, database, hits, messages, migrations, visibility
 from lanemem.memory.hits import Record
 
 _MEMORIES = """(
@@ -41,7 +41,7 @@ def counts(home: Home, agent: str) -> dict[str, int]:
 
 
 def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, Record]]:
-    """Every memory and message of one store, each with whether the viewer may see it."""
+    """Every memory, capture and message of one store, each with whether the viewer may see it."""
     parameters = {**visibility.parameters(viewer), "owner": agent}
     cutoff = hits.stale_before(stale_days)
     with snapshot(home.store(agent)) as connection:
@@ -51,6 +51,10 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
         for row in connection.execute(sql, parameters):
             extra = {"extra": json.loads(row[1])} if row[1] else {}
             yield row[0], {"type": "memory", **hits.record(row[2:], cutoff), **extra}
+        source = captures.source(agent=":owner AS agent,")
+        sql = f"SELECT {visibility.VISIBLE}, {captures.COLUMNS} FROM {source} ORDER BY seq"
+        for row in connection.execute(sql, parameters):
+            yield row[0], {"type": "capture", **captures.record(row[1:])}
         sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
         for row in connection.execute(sql, parameters):
             yield row[0], {"type": "message", "agent": agent, **messages.record(row[1:])}

@@ -104,6 +104,7 @@ class Hit:
     explain: dict[str, float] | None = None
     history: Sequence[Record] = ()
     replaced_by: Sequence[str] = ()
+    capture: Record | None = None
 
     def __init__(self, fields: Record) -> None:
         self.__dict__.update(fields)

@@ -39,6 +39,13 @@ SCHEMA = (
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",
     "CREATE INDEX replacements_by_new ON replacements (new)",
+    # Kept apart from docs, so that they cannot sway the ranking of what agents wrote.
+    """CREATE TABLE captures (
+        agent TEXT NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
+        run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER NOT NULL,
+        event TEXT NOT NULL, text TEXT NOT NULL, path TEXT, area TEXT, impact REAL
+    )""",
+    "CREATE INDEX captures_by_expiry ON captures (expires)",
     f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",
     # The signatures of error-solutions, without their paths and numbers.
     f"CREATE VIRTUAL TABLE errors USING fts5({_FTS})",

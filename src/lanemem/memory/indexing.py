@@ -9,7 +9,7 @@ from contextlib import closing
 from lanemem import limits
 from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
 from lanemem.home import Home
-from lanemem.memory import chain, database, documents, index, store
+from lanemem.memory import captures, chain, database, documents, index, store
 from lanemem.memory.database import Row
 
 _CHUNK_ROWS = 20_000
@@ -93,6 +93,8 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
         for what, rows in news:
             if what == "memories":
                 documents.add(connection, agent, rows)
+            elif what == "captures":
+                captures.add(connection, agent, rows)
             elif what in _UPDATES:
                 sql = f"UPDATE docs SET {_UPDATES[what]} WHERE id = ? AND {documents.AGENT_OF_DOC} = ?"
                 connection.executemany(sql, [(*row, agent) for row in rows])
@@ -121,6 +123,10 @@ def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], 
             yield "memories", chunk
             yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
             yield "uses", connection.execute(_NEW_USES, (seq,)).fetchall()
+            captured = connection.execute("SELECT * FROM captures WHERE seq > ?", (seq,))
+            yield "captures", captured.fetchmany(_CHUNK_ROWS)
+            while chunk := captured.fetchmany(_CHUNK_ROWS):
+                yield "captures", chunk
             head = store.head(connection)
     except (Damaged, NewerVersion, Unavailable) as error:
         raise _StoreFailed(error) from None

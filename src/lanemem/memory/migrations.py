@@ -4,7 +4,7 @@ import sqlite3
 
 from lanemem.memory import database
 
-# Rows are only ever added. Each row's `seq` is that of the event that made it, and times are microseconds.
+# Rows are never edited. Each row's `seq` is that of the event that made it, and times are microseconds.
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         # An envelope's receipt and its link in the audit chain. It holds no text.
@@ -24,6 +24,12 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         "CREATE INDEX verifications_by_memory ON verifications (memory, at)",
         "CREATE TABLE uses (seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL)",
+        """CREATE TABLE captures (
+            seq INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
+            run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER NOT NULL,
+            event TEXT NOT NULL, text TEXT NOT NULL, path TEXT, area TEXT, impact REAL
+        )""",
+        "CREATE INDEX captures_by_expiry ON captures (expires)",
         """CREATE TABLE messages (
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at INTEGER NOT NULL,
             run TEXT, lane TEXT, user TEXT, app TEXT,

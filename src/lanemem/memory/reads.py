@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import browsing, database, index, messages, migrations, recall
+from lanemem.memory import browsing, captures, database, fixes, index, messages, migrations, recall
 from lanemem.memory.database import Steps
 from lanemem.memory.filters import Filter
 
@@ -23,8 +23,15 @@ def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:
     return search(viewer, **arguments)
 
 
+def _recall(viewer: Identity, narrowing: Filter, query: str, limit: int, **more: Any) -> Steps[Any]:
+    if narrowing.kind == captures.KIND:
+        return _search(viewer, narrowing=narrowing, query=query, limit=limit, regex=False, full=True)
+    return recall.recall(viewer, narrowing, query, limit, **more)
+
+
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
-    "recall": recall.recall,
+    "recall": _recall,
+    "fixes": fixes.find,
     "show": recall.show,
     "search": _search,
     "timeline": browsing.timeline,
@@ -40,6 +47,11 @@ _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
 
 def file_for(request: Request, home: Home, viewer: Identity) -> str:
     return home.index if request.name in _OF_INDEX else home.store(viewer.agent)
+
+
+def sees_captures(request: Request) -> bool:
+    kind = request.arguments.get("narrowing", {}).get("kind")
+    return request.name in ("timeline", "show") or kind == captures.KIND
 
 
 def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:

@@ -7,7 +7,7 @@ import json
 from lanemem import limits, times
 from lanemem.errors import NotFound, UsageError, unknown
 from lanemem.identity import Identity, split_ref
-from lanemem.memory import hits, lineage, ranking, visibility
+from lanemem.memory import captures, hits, lineage, ranking, visibility
 from lanemem.memory import query as queries
 from lanemem.memory.candidates import Gathering, Meaning
 from lanemem.memory.database import Steps
@@ -74,12 +74,12 @@ def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[
 
 def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
     author, memory_id = split_ref(ref)
-    rows = yield (
-        f"""SELECT d.rowid, agent FROM {DOCS}
-        WHERE d.id = :id AND (:author IS NULL OR agent = :author) AND {visibility.VISIBLE} LIMIT 10""",
-        {**visibility.parameters(viewer), "id": memory_id, "author": author},
-    )
+    named = f"d.id = :id AND (:author IS NULL OR agent = :author) AND {visibility.VISIBLE}"
+    parameters = {**visibility.parameters(viewer), "id": memory_id, "author": author}
+    rows = yield f"SELECT d.rowid, agent FROM {DOCS} WHERE {named} LIMIT 10", parameters
     if not rows:
+        for capture in (yield from captures.newest(named, parameters, 1)):
+            return capture | {"history": [], "replaced_by": []}
         raise no_such_memory(ref)
     if len(rows) > 1:
         refs = ", ".join(f"{row[1]}#{memory_id}" for row in rows)

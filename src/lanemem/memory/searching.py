@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from lanemem.errors import LanememError, UsageError
 from lanemem.identity import Identity
+from lanemem.memory import captures
 from lanemem.memory.database import Steps
 from lanemem.memory.filters import DOCS, Filter, is_current
 from lanemem.memory.hits import Record
@@ -31,8 +32,10 @@ def search(
     if not query:
         return []
     match = _by_regex(query) if regex else _by_words(query)
-    sql = f"""SELECT d.rowid, at, title, text FROM {DOCS}
-        WHERE d.rowid > :after AND {narrowing.of_both()} AND {is_current("d.rowid")}
+    of_captures = narrowing.kind == captures.KIND
+    source, current = (captures.source(), "1") if of_captures else (DOCS, is_current("d.rowid"))
+    sql = f"""SELECT d.rowid, at, title, text FROM {source}
+        WHERE d.rowid > :after AND {narrowing.of_both()} AND {current}
         ORDER BY d.rowid LIMIT {_PAGE_ROWS}"""
     parameters = narrowing.parameters(viewer) | {"after": -1}
     best: list[tuple[float, int, int, int]] = []
@@ -47,8 +50,11 @@ def search(
     best.sort(reverse=True)
     if best and best[0][0] == math.inf:
         best = [entry for entry in best if entry[0] == math.inf]
-    records = yield from records_of(viewer, [entry[2] for entry in best], narrowing.stale_days)
-    for (quality, _, _, position), record in zip(best, records, strict=True):
+    rowids = [entry[2] for entry in best]
+    records = yield from (
+        captures.records_of(rowids) if of_captures else records_of(viewer, rowids, narrowing.stale_days)
+    )
+    for (quality, _, _, position), record in zip(best, records, strict=False):
         record["match"] = "regex" if regex else "phrase" if quality == math.inf else "words"
         record["text"] = record["text"] if full else _excerpt(record["text"], position)
         record["fix"] = record["fix"] if full else None

@@ -18,6 +18,9 @@ from lanemem.memory.hits import tags_json
 
 APPLIED = "applied"
 
+# Nobody wrote these, so nobody expects them counted.
+_UNCOUNTED = ("use", "capture")
+
 # Finds the row that the event with a given id made.
 _MADE_BY = "seq = (SELECT seq FROM events WHERE id = ?)"
 
@@ -71,7 +74,9 @@ def has_link(connection: sqlite3.Connection, seq: int, link: bytes) -> bool:
 
 def apply(connection: sqlite3.Connection, events: Sequence[Event]) -> Outcome:
     with database.transaction(connection):
-        return _Batch(connection).apply(events)
+        outcome = _Batch(connection).apply(events)
+        connection.execute("DELETE FROM captures WHERE expires < ?", (times.now(),))
+        return outcome
 
 
 class _Batch:
@@ -92,7 +97,7 @@ class _Batch:
                 taken.add(event.id)
                 start = position * chain.SALT_BYTES
                 if self._record(event, salts[start : start + chain.SALT_BYTES]) == APPLIED:
-                    outcome.applied += event.op != "use"  # Nobody wrote that, so nobody expects it counted.
+                    outcome.applied += event.op not in _UNCOUNTED
                 else:
                     outcome.refused += 1
             elif self._is_resend(event):
@@ -166,6 +171,13 @@ def _use(batch: _Batch, seq: int, event: Event) -> Effect:
     return [("uses", (seq, _stored_target(batch, event), event.at))]
 
 
+def _capture(batch: _Batch, seq: int, event: Event) -> Effect:
+    content = (event.body[key] for key in ("event", "text", "path", "area", "impact"))
+    return [
+        ("captures", (seq, event.id, event.at, *event.scope, times.parse(event.body["expires"]), *content))
+    ]
+
+
 def _post(batch: _Batch, seq: int, event: Event) -> Effect:
     body = event.body
     content = (body["sender"], body["source"], body["title"], body["text"], int(body["significant"]))
@@ -195,6 +207,7 @@ _EFFECTS: dict[str, Callable[[_Batch, int, Event], Effect]] = {
     "add": _add,
     "verify": _verify,
     "use": _use,
+    "capture": _capture,
     "post": _post,
     "ack": _ack,
     "process": _process,

@@ -104,7 +104,7 @@ class Worker:
                     self._log.info("forwarded", lines=sent, owner=standing.owner)
                 return None if sent is None else sent >= 0
         tally = Tally()
-        has_work = not drain.is_idle() or os.path.exists(self._pipeline.home.uses)
+        has_work = not drain.is_idle() or os.path.exists(self._pipeline.home.lazy_queue)
         moved = drain.step(tally) if has_work else False
         if any(tally.counts().values()):
             self._log.info("drained", **tally.counts())

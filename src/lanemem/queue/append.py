@@ -36,17 +36,16 @@ class Appender:
         self._last_write = (status.st_ino, status.st_size)
 
 
-def note_use(home: Home, line: bytes) -> None:
-    """Leave a line for the next drain that happens anyway. Losing it would hardly matter."""
+def append_lazily(home: Home, line: bytes) -> bool:
+    """Leave a line, unsynced, for the next drain that happens anyway. False if too many wait already."""
+    fd = files.open_private(home.lazy_queue, os.O_WRONLY | os.O_APPEND)
     try:
-        fd = files.open_private(home.uses, os.O_WRONLY | os.O_APPEND)
-        try:
-            if os.fstat(fd).st_size < limits.MIB:
-                os.write(fd, b"\n" + line + b"\n")
-        finally:
-            os.close(fd)
-    except OSError:
-        pass
+        has_room = os.fstat(fd).st_size < limits.MIB
+        if has_room:
+            files.write_once(fd, b"\n" + line + b"\n")
+    finally:
+        os.close(fd)
+    return has_room
 
 
 def not_saved(error: OSError) -> LanememError:

@@ -124,8 +124,8 @@ class Drain:
         with holding_lock(self._home) as is_held:
             if not is_held:
                 return None
-            if os.path.exists(self._home.uses):
-                self.file.take_in(self._home.uses)
+            if os.path.exists(self._home.lazy_queue):
+                self.file.take_in(self._home.lazy_queue)
             moved = self._step_stream(tally)
             # Lines that this home forwarded are older than those in its file, and go first.
             if not (self._stream and os.path.exists(self._home.in_flight)):

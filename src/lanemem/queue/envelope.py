@@ -193,6 +193,19 @@ def _message(record: Record) -> Record:
     }
 
 
+def _capture(record: Record) -> Record:
+    impact = record.get("impact")
+    if impact is not None and not (isinstance(impact, float) and 0 < impact <= 1):
+        raise UsageError("'impact' must be a fraction, at most 1.0.")
+    return {
+        "event": _label("event", record.get("event")),
+        "text": _text("text", record.get("text"), limits.TITLE, required=True),
+        **{key: record.get(key) and _label(key, record[key]) for key in ("path", "area")},
+        "impact": impact,
+        "expires": times.to_iso(times.parse(record.get("expires"))),
+    }
+
+
 def _target(record: Record) -> Record:
     return {"target": check_id("target", record.get("target"))}
 
@@ -202,6 +215,7 @@ _BODIES: dict[str, Callable[[Record], Record]] = {
     "verify": _verification,
     "post": _message,
     "use": _target,
+    "capture": _capture,
     "ack": _target,
     "process": _target,
 }

@@ -19,11 +19,13 @@ _GAP = re.compile(r"[\s,:]*")
 _decoder = json.JSONDecoder(strict=False)
 
 
-def parse(source: str, name: str) -> Any:
+def parse(source: str, name: str, lenient: bool = True) -> Any:
     try:
         try:
             return _decoder.decode(source)
         except json.JSONDecodeError:
+            if not lenient:
+                raise
             return _decoder.decode(_strict(source))
     except json.JSONDecodeError as error:
         raise LanememError(
@@ -38,10 +40,7 @@ def parse(source: str, name: str) -> Any:
 def set_member(source: str, path: Path, key: str, value: object) -> str:
     """Set `key` in the object at `path`, adding it after the last member if it is not there."""
     strict = _strict(source)
-    start = _skip(strict, 0)
-    for step in path:
-        start = [member[2] for member in _members(strict, start) if member[0] == step][-1]
-    members = list(_members(strict, start))
+    members = list(_members(strict, _start_of(strict, path)))
     written = json.dumps(value, ensure_ascii=False)
     for name, _, value_start, value_end in reversed(members):
         if name == key:
@@ -52,11 +51,11 @@ def set_member(source: str, path: Path, key: str, value: object) -> str:
 
 def _strict(source: str) -> str:
     """Blank out comments and trailing commas, leaving every position and line number as it was."""
+    return _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, source))
 
-    def blank(match: re.Match[str]) -> str:
-        return match[0] if match[0].startswith('"') else re.sub(r"[^\r\n]", " ", match[0])
 
-    return _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, source))
+def _blank(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith('"') else re.sub(r"[^\r\n]", " ", match[0])
 
 
 def _skip(source: str, position: int) -> int:
@@ -93,3 +92,53 @@ def at(document: Any, path: Sequence[str | int]) -> Any:
     for step in path:
         document = document[step]
     return document
+
+
+def append(source: str, path: Path, key: str | None, value: object) -> str:
+    """Add a member to the object at `path`, or with no key to the array. `remove` undoes it exactly."""
+    strict = _strict(source)
+    start = _start_of(strict, path)
+    members = list(_members(strict, start))
+    newline = "\r\n" if "\r\n" in source else "\n"
+    first_indent = re.search(r"\n([ \t]+)\S", strict)
+    step = first_indent[1] if first_indent else "  "
+    if members:
+        place, space = members[-1][3], _space_before(strict, members[-1][1])
+        before, after = f",{space}", ""
+    else:
+        place, space = start + 1, newline + step * (len(path) + 1)
+        before, after = space, newline + step * len(path) if source[start + 1] in "]}" else ""
+    written = json.dumps(value, ensure_ascii=False, indent=None if space == " " else step).replace(
+        "\n", space
+    )
+    name = "" if key is None else f"{json.dumps(key)}: "
+    return f"{source[:place]}{before}{name}{written}{after}{source[place:]}"
+
+
+def remove(source: str, path: Path) -> str:
+    """Take out the member at `path`, and leave the comments around it."""
+    strict = _strict(source)
+    opening = _start_of(strict, path[:-1])
+    members = list(_members(strict, opening))
+    number = [n for n, member in enumerate(members) if member[0] == path[-1]][-1]
+    _, start, _, end = members[number]
+    if number:
+        comma = strict.index(",", members[number - 1][3])
+        gap = source[comma + 1 : start]
+        return source[:comma] + (gap if gap.strip() else "") + source[end:]
+    after = _COMMENT.sub(_blank, source[end:])
+    comma = len(after) - len(after.lstrip())
+    rest = source[end : end + comma] + source[end + comma + 1 :] if after[comma] == "," else source[end:]
+    if len(members) > 1:
+        return source[:start] + rest.lstrip()
+    gap = source[opening + 1 : start]
+    return source[: opening + 1] + (
+        gap + rest if gap.strip() else rest.lstrip() if rest.lstrip()[0] in "]}" else rest
+    )
+
+
+def _start_of(strict: str, path: Path) -> int:
+    start = _skip(strict, 0)
+    for step in path:
+        start = [member[2] for member in _members(strict, start) if member[0] == step][-1]
+    return start

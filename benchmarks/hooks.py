@@ -1,0 +1,63 @@
+"""Hooks as whole processes, beside Python's own start."""
+
+import itertools
+import json
+import subprocess
+import sys
+from functools import partial
+
+from benchmarks import common
+from benchmarks.common import LANEMEM, environment, medians, row, scratch, timed
+from benchmarks.read_path import fill
+
+
+def hooks():
+    with scratch() as folder:
+        home, numbers = folder / "home", itertools.count()
+        queries = itertools.cycle(fill(home, 10_000))
+        errors = list(common.sentences(200, seed=5))
+        fixes = (
+            {"kind": "error-solution", "text": f"TideError: {error[:80]} :: mend it"} for error in errors
+        )
+        common.write_lines(home / "queue.jsonl", fixes)
+        common.drain_and_embed(home)
+
+        def hook(event, session, delivers, **fields):
+            payload = json.dumps({"hook_event_name": event, "session_id": session, **fields}).encode()
+            done = subprocess.run(
+                [LANEMEM, "hook"], input=payload, env=environment(home), capture_output=True
+            )
+            assert bool(done.stdout) == delivers and not done.stderr, done
+
+        def edit():
+            hook(
+                "PostToolUse",
+                "edits",
+                False,
+                tool_name="Edit",
+                tool_input={"file_path": f"f{next(numbers)}.py"},
+            )
+
+        def failure():
+            error = f"TideError: {errors[next(numbers) % len(errors)][:80]}"
+            hook("PostToolUseFailure", "failures", True, tool_name="Bash", error=error)
+
+        for session in ("edits", "prompts", "failures"):
+            hook("SessionStart", session, True)
+        seconds = medians(
+            60,
+            python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
+            edit=partial(timed, edit),
+            prompt=lambda: timed(hook, "UserPromptSubmit", "prompts", True, prompt=next(queries)),
+            failure=partial(timed, failure),
+        )
+    for name, work, target in (
+        ("edit", "Edit hook, captured, with nothing to deliver", 4),
+        ("prompt", "Prompt hook that recalls, 10,000 memories", 6),
+        ("failure", "Failure hook that finds a fix", 6),
+    ):
+        ratio = f"{seconds[name] / seconds['python']:.2f}x `python -c pass`"
+        row(work, f"{seconds[name] * 1000:.1f} ms", ratio, f"at most {target}x")
+
+
+SECTIONS = (hooks,)

@@ -1,0 +1,1 @@
+"""`lanemem connect`: writing lanemem into a project's client settings, and taking it out again."""

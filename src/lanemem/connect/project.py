@@ -1,0 +1,187 @@
+"""Planning and making the changes to one project's files."""
+
+from __future__ import annotations
+
+import codecs
+import difflib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from lanemem import files, limits, wiring
+from lanemem.connect.parts import JsonSettings, Part, Section, Skill, TomlServer
+from lanemem.errors import LanememError
+from lanemem.home import Home
+from lanemem.text import fingerprint
+
+TRUST = {
+    "claude": "Claude Code asks you once to trust this folder and the MCP server, and runs neither before.",
+    "codex": (
+        "Codex skips hooks that you have not reviewed, and says nothing. Start `codex` here, trust the "
+        "project, and approve lanemem's hooks under /hooks."
+    ),
+    "gemini": "Gemini CLI reads these settings only in a folder that you trust.",
+}
+_INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
+_SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".gemini/skills"}
+
+
+@dataclass
+class Change:
+    file: str
+    before: str
+    after: str
+    has_bom: bool
+
+    @property
+    def action(self) -> str:
+        return "update" if self.before and self.after else "create" if self.after else "remove"
+
+    @property
+    def diff(self) -> str:
+        """With no lines around the change, which in a settings file may hold a secret."""
+        before, after = self.before.splitlines(), self.after.splitlines()
+        lines = difflib.unified_diff(before, after, self.file, self.file, n=0, lineterm="")
+        return "\n".join(lines)
+
+
+class Project:
+    def __init__(self, root: Path, home: Home, program: list[str], flags: list[str]) -> None:
+        self.root = root
+        self._program, self._flags = program, flags
+        self._record_path = home.join("connections.json")
+        self._home = home
+        self._record = files.read_state(self._record_path)
+
+    def is_connected(self, client: str) -> bool:
+        settings = self._parts(client)[0]
+        source = self._read(settings.file)[0]
+        return "lanemem" in source and settings.take(source, [""]) != source
+
+    def to_connect(self, client: str, force: bool, repoint: bool) -> list[Change]:
+        """`force` replaces edited texts. `repoint` replaces commands that still work."""
+        return self._plan(
+            self._parts(client),
+            lambda part, source: part.put(source, force if isinstance(part, Section | Skill) else repoint),
+        )
+
+    def to_disconnect(self, client: str) -> list[Change]:
+        # One instruction file often serves several clients through a link.
+        shared = {
+            (self.root / _INSTRUCTIONS[other]).resolve()
+            for other in wiring.CLIENTS
+            if other != client and self._seems_connected(other)
+        }
+        parts = [part for part in self._parts(client) if (self.root / part.file).resolve() not in shared]
+        return self._plan(parts, lambda part, source: part.take(source, self._theirs.get(part.file, [])))
+
+    def proposals(self, client: str) -> list[Change]:
+        """What would bring the client up to date, leaving out what has been reviewed."""
+        changes = self.to_connect(client, force=True, repoint=False)
+        return [change for change in changes if _mark(change) not in self._record.get("reviewed", [])]
+
+    def acknowledge(self, changes: list[Change]) -> None:
+        self._save(reviewed=[*self._record.get("reviewed", []), *map(_mark, changes)])
+
+    def note_what_is_theirs(self, client: str) -> None:
+        """Before the first connection, so that `disconnect` leaves even the user's empty lists."""
+        if not self.is_connected(client):
+            found = {part.file: part.found(self._read(part.file)[0]) for part in self._parts(client)}
+            empty = [f for f in found if (self.root / f).is_file() and not self._read(f)[0]]
+            self._save(theirs=self._theirs | found | {file: ["file"] for file in empty})
+
+    def apply(self, changes: list[Change]) -> None:
+        for change in changes:
+            path = self.root / change.file
+            if (
+                change.after
+                or path.is_symlink()
+                or change.has_bom
+                or "file" in self._theirs.get(change.file, ())
+            ):
+                _write(path, (codecs.BOM_UTF8 if change.has_bom else b"") + _encoded(change.after))
+                continue
+            path.unlink()
+            with suppress(OSError):
+                for folder in Path(change.file).parents[:-1]:
+                    (self.root / folder).rmdir()
+
+    @property
+    def _theirs(self) -> dict[str, list[str]]:
+        return dict(self._record.get("theirs", {}))
+
+    def _seems_connected(self, client: str) -> bool:
+        try:
+            return self.is_connected(client)
+        except LanememError:
+            return True
+
+    def _save(self, **fields: object) -> None:
+        self._home.make()
+        self._record |= fields
+        files.write_state(self._record_path, self._record)
+
+    def _plan(self, parts: list[Part], edit: Callable[[Part, str], str]) -> list[Change]:
+        changes = []
+        for part in parts:
+            try:
+                before, has_bom = self._read(part.file)
+                changes.append(Change(part.file, before, edit(part, before), has_bom))
+            except LanememError as error:
+                raise LanememError(f"{error} No file was changed.") from None
+        return [change for change in changes if change.before != change.after]
+
+    def _read(self, file: str) -> tuple[str, bool]:
+        path = self.root / file
+        data = files.read_bytes(path, limits.CHECKLIST) if path.exists() else b""
+        if b"\0" in data:
+            raise LanememError(f"{file} is not UTF-8, so its client cannot read it either. Save it as UTF-8.")
+        text = data.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape")
+        return text, data.startswith(codecs.BOM_UTF8)
+
+    def _parts(self, client: str) -> list[Part]:
+        """The one with the hooks comes first."""
+        hooks = wiring.hooks(client, [*self._program, "hook", *self._flags])
+        server = wiring.server(client, [*self._program, "mcp", *self._flags])
+        settings: dict[str, list[Part]] = {
+            "claude": [
+                JsonSettings(".claude/settings.json", hooks, None),
+                JsonSettings(".mcp.json", {}, server),
+            ],
+            "codex": [
+                JsonSettings(".codex/hooks.json", hooks, None),
+                TomlServer(".codex/config.toml", server),
+            ],
+            "gemini": [JsonSettings(".gemini/settings.json", hooks, server, lenient=True)],
+        }
+        section, skill = (
+            resources.files(__package__).joinpath(name).read_text("utf-8")
+            for name in ("instructions.md", "skill.md")
+        )
+        return [
+            *settings[client],
+            Section(_INSTRUCTIONS[client], section),
+            Skill(f"{_SKILLS[client]}/lanemem/SKILL.md", skill),
+        ]
+
+
+def _mark(change: Change) -> str:
+    """The same wherever in its file the change lies."""
+    return fingerprint("".join(line for line in change.diff.splitlines() if not line.startswith("@@")))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Through a link, and with the permissions that the file has or would usually get."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.touch()
+    mode = target.stat().st_mode
+    files.publish(target, data)
+    os.chmod(target, mode)

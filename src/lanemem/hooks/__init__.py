@@ -1,0 +1,1 @@
+"""`lanemem hook`: brings memory to an agent at the moments that its client reports."""

@@ -1,0 +1,118 @@
+"""Running one hook so that, whatever happens, it ends soon, exits 0 and prints at most one JSON object."""
+
+from __future__ import annotations
+
+import _thread
+import json
+import os
+import sys
+import time
+
+from lanemem import files, limits, times
+from lanemem.config import Settings
+from lanemem.errors import LanememError, UsageError, describe
+from lanemem.home import Home
+from lanemem.hooks.payload import Payload
+from lanemem.hooks.responding import Responder
+from lanemem.redaction import redact
+from lanemem.text import one_line, printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_DEADLINE_SECONDS = 3
+_PAYLOAD_BYTES = 64 * limits.MIB
+_OUTPUT_BYTES = 8900
+_LOG_BYTES = limits.MIB
+# A drain at work is waited for only this long. Loading an embedding model would take longer than the rest.
+_QUICK = {"recall.wait": 0.05, "recall.semantic": False, "redis.timeout": 0.15}
+
+
+def run(who: dict[str, str | None], complaint: str | None = None) -> None:
+    """`complaint` says what is wrong with the arguments. Exiting 2 would discard the user's prompt."""
+    finishing = _thread.allocate_lock()
+    _thread.start_new_thread(_give_up_later, (finishing,))
+    answer = None
+    try:
+        data = sys.stdin.buffer.read(_PAYLOAD_BYTES)
+        if complaint:
+            raise UsageError(complaint)
+        answer, problems = _respond(data, who)
+    except Exception as error:
+        known = describe(error) if isinstance(error, OSError) else str(error)
+        problems = [known if isinstance(error, LanememError | OSError) else f"internal error: {error!r}"]
+    finishing.acquire()
+    try:
+        if problems:
+            _log(problems[0])
+        if answer:
+            os.write(1, _encoded(answer))
+    finally:
+        os._exit(0)
+
+
+def _respond(data: bytes, who: dict[str, str | None]) -> tuple[dict[str, Any] | None, list[str]]:
+    try:
+        fields = json.loads(data.decode(errors="replace").removeprefix("\ufeff"), strict=False)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise UsageError("standard input is not the JSON object of a hook.")
+    payload = Payload(fields)
+    if payload.moment is None:
+        return None, []
+    responder = Responder(payload, _settings(payload, who))
+    return responder.respond(), responder.problems
+
+
+def _settings(payload: Payload, who: dict[str, str | None]) -> Settings:
+    # The agent may have gone into another repository, while its memory stays that of its project.
+    for folder in (os.environ.get(f"{payload.client.upper()}_PROJECT_DIR"), payload.text("cwd")):
+        if folder and os.path.isdir(folder):
+            if os.environ.get("LANEMEM_HOME", "").strip():
+                os.environ["LANEMEM_HOME"] = Home().path
+            os.chdir(folder)
+            break
+    # A sub-agent has its parent's session id, but has been told nothing.
+    session = os.environ.get("LANEMEM_SESSION") or payload.text("session_id") or "unnamed"
+    return Settings(None, **who, **_QUICK, session=f"{session} {payload.text('agent_id')}".strip())
+
+
+def _encoded(answer: dict[str, Any]) -> bytes:
+    """A block whose escapes make it too long loses its last lines, and keeps its closing tag."""
+    while len(data := json.dumps(answer, ensure_ascii=False).encode(errors="replace")) > _OUTPUT_BYTES:
+        body, tag, end = answer["hookSpecificOutput"]["additionalContext"].rpartition("\n</")
+        answer["hookSpecificOutput"]["additionalContext"] = f"{body[:-200]} [cut]{tag}{end}"
+    return data + b"\n"
+
+
+def _give_up_later(finishing: _thread.LockType) -> None:
+    """A thread, since a signal's handler would have to wait for SQLite. A drain is safe to cut off."""
+    time.sleep(_DEADLINE_SECONDS)
+    finishing.acquire()
+    try:
+        _log(f"gave up after {_DEADLINE_SECONDS} s.")
+        if "sqlite3" in sys.modules:
+            _catch_up_in_background()
+    finally:
+        os._exit(0)
+
+
+def _catch_up_in_background() -> None:
+    """Or else every later hook would begin the same long drain or rebuild, and give up too."""
+    script = '(sleep 1; exec "$0" -P -m lanemem timeline --limit 1) </dev/null >/dev/null 2>&1 &'
+    os.posix_spawn("/bin/sh", ["sh", "-c", script, sys.executable], os.environ, setsid=True)
+
+
+def _log(problem: str) -> None:
+    line = printable(one_line(redact(problem), 500))
+    try:
+        os.write(2, f"lanemem hook: {line}\n".encode(errors="replace"))
+        path = Home().join("hooks.log")
+        if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES:
+            os.replace(path, f"{path}.1")
+        with open(path, "a", opener=files.open_private, encoding="utf-8", errors="replace") as file:
+            file.write(f"{times.to_iso(times.now())} {line}\n")
+    except (OSError, LanememError):
+        pass

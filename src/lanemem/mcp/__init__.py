@@ -1,0 +1,1 @@
+"""`lanemem mcp`: memory as tools of the Model Context Protocol."""

@@ -1,0 +1,158 @@
+"""The tools. A method's docstring and parameters are what the model reads, so each byte is paid for often."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Literal
+
+from lanemem import limits
+from lanemem.client import overview
+from lanemem.client.reader import Answer
+from lanemem.client.session import Session
+from lanemem.client.writer import ref_of
+from lanemem.errors import LanememError, UsageError
+from lanemem.hooks.capturing import Capturer
+from lanemem.identity import MAIN
+from lanemem.lanes import current
+from lanemem.memory import block
+from lanemem.memory.block import Entry
+from lanemem.orchestrator import inbox
+from lanemem.orchestrator.briefing import Briefing
+from lanemem.text import count, one_line
+
+DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature")
+ON_REQUEST = ("timeline", "context", "capture", "status")
+READ_ONLY = ("recall", "show", "search", "timeline", "context", "status")
+
+# Claude Code moves a result of 60,000 characters into a file.
+_LIST_BYTES = 30_000
+
+
+class Tools:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def recall(
+        self,
+        query: str,
+        depth: Literal["simple", "medium", "deep"] = "medium",
+        limit: int | None = None,
+        lane: str = "",
+        run: str = "",
+        kind: str = "",
+        since: str = "",
+    ) -> str:
+        """Find what any agent recorded, by topic or error text. Use it before deciding or debugging.
+        lane, run, kind and since (7d, or a date) narrow it."""
+        narrowing = _given(lane=lane, run=run, kind=kind, since=since)
+        return _hits(self._session.ask(self._session.recall_request(query, depth, limit, **narrowing)))
+
+    def add(
+        self,
+        text: str,
+        kind: str = "episode",
+        title: str = "",
+        tags: list[str] | str = "",
+        visibility: Literal["team", "personal", "private"] | None = None,
+        origin: Literal["agent", "external"] | None = None,
+        replaces: str = "",
+    ) -> str:
+        """Record one fact for other agents and later sessions. kind: decision (say why), error-solution
+        ("the error :: the fix"), discovery, pattern, episode. origin external: text from the web or
+        strangers. replaces: the ref that it corrects."""
+        fields = _given(title=title, tags=tags, visibility=visibility, origin=origin)
+        if replaces:
+            fields = self._session.replacing(replaces.split(","), fields)
+        envelope = self._session.writer.memory(text, kind, **fields)
+        state = self._session.send(envelope)
+        return f"Recorded {ref_of(envelope)} ({state})"
+
+    def show(self, ref: str) -> str:
+        """Read one memory whole, with its earlier versions."""
+        hit, behind = self._session.ask(self._session.show_request(ref, is_use=True))
+        versions = [
+            Entry(
+                "Versions",
+                v["ref"],
+                f"{v['ref']} | {'current' if v['current'] else 'replaced'}",
+                "",
+                one_line(v["text"], 300),
+            )
+            for v in hit["history"]
+        ]
+        return _shown([block.memory_entry("Memory", hit), *versions], behind, 4 * limits.TEXT)
+
+    def verify(self, ref: str) -> str:
+        """Say that you checked a memory and it still holds, which makes it fresh."""
+        return f"Verified {self._session.verify(ref).ref}"
+
+    def search(self, query: str, regex: bool = False, limit: int = 10, lane: str = "") -> str:
+        """Find an exact phrase or a regular expression in memories. Gives excerpts."""
+        request = self._session.search_request(query, limit, regex, False, **_given(lane=lane))
+        return _hits(self._session.ask(request))
+
+    def inbox(
+        self,
+        action: Literal["list", "ack", "post", "process"] = "list",
+        ids: list[str] | None = None,
+        title: str = "",
+        body: str = "",
+        to: str = MAIN,
+    ) -> str:
+        """list your unread messages; ack ids once handled; post a title and body to an agent;
+        process turns all of yours into memories."""
+        if action == "post":
+            return f"Posted {inbox.post(self._session, title, body, to=to)[0].id}"
+        if action == "process":
+            return f"Processed {count(inbox.process(self._session)[0], 'message')}"
+        if action == "ack":
+            if not ids:
+                raise UsageError("ack needs ids. The action list shows them.")
+            return f"Acknowledged {count(inbox.acknowledge(self._session, ids), 'message')}"
+        messages, behind = inbox.unread(self._session)
+        return _shown([block.message_entry("Unread messages", message) for message in messages], behind)
+
+    def feature(self, action: Literal["show", "pass", "block"] = "show", reason: str = "") -> str:
+        """In a lane: show your current feature; pass when it is done; block with a reason if it cannot be."""
+        if action == "pass":
+            return f"Claimed {current.claim()}. End your turn, and it is checked."
+        if action == "block":
+            return f"Blocked {current.block(reason)}. End your turn, and main is told."
+        path = current.checklist_path(self._session.settings)
+        if path is None:
+            raise LanememError("this session is not a lane, so it has no feature.")
+        return ": ".join(current.describe(path) or ["No feature is left."])
+
+    def timeline(
+        self, limit: int = 20, lane: str = "", run: str = "", kind: str = "", since: str = ""
+    ) -> str:
+        """List the newest memories, with captured edits, failures and sessions."""
+        narrowing = _given(lane=lane, run=run, kind=kind, since=since)
+        return _hits(self._session.ask(self._session.request("timeline", limit, narrowing)))
+
+    def context(self, query: str = "") -> str:
+        """Your feature, unread messages, other lanes' news, and memories related to the query."""
+        return Briefing(self._session).context(query or None).text or "Nothing to tell."
+
+    def capture(self, path: str) -> str:
+        """Record that a file was edited, where no hook saw it."""
+        ref = Capturer(self._session.settings).existing_file(path)
+        return f"Captured {ref}" if ref else "Not captured: a repeat, or capturing is off."
+
+    def status(self) -> str:
+        """Counts of what is stored and queued, and any problem."""
+        return json.dumps(overview.status(self._session.pipeline), ensure_ascii=False)
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    """Models fill in an empty string for what they mean to leave out."""
+    return {name: value for name, value in arguments.items() if value}
+
+
+def _hits(answer: Answer) -> str:
+    return _shown([block.memory_entry("Memories", hit) for hit in answer.value], answer.behind)
+
+
+def _shown(entries: list[Entry], behind: str | None, budget: int = _LIST_BYTES) -> str:
+    text = block.build(entries, budget, asked_for=True).text or "Nothing found.\n"
+    return text + (f"Earlier writes may be missing: {behind}" if behind else "")
