@@ -6,10 +6,11 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import hooks, quality, read_path, write_path
+from benchmarks import hooks, lanes, quality, read_path, write_path
 
 SPEED = {
-    section.__name__: section for section in (*write_path.SECTIONS, *read_path.SECTIONS, *hooks.SECTIONS)
+    section.__name__: section
+    for section in (*write_path.SECTIONS, *read_path.SECTIONS, *hooks.SECTIONS, *lanes.SECTIONS)
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -3,7 +3,7 @@
 # error here: the tests that need the clients then say so.
 set -u
 folder="$(cd "$(dirname "$0")/.." && pwd)/.tools/clients"
-pinned="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3"
+pinned="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0"
 
 [ "$(cat "$folder/pinned" 2>/dev/null)" = "$pinned" ] && exit
 command -v npm >/dev/null || exit 0

@@ -1,4 +1,4 @@
-"""Running the pinned Claude Code and Codex: empty environment, scratch HOME, invented key, loopback only."""
+"""Running the pinned clients: empty environment, scratch HOME, invented key, loopback only."""
 
 import functools
 import json
@@ -15,6 +15,14 @@ _PACKAGES = ROOT / ".tools/clients/node_modules"
 _PROGRAMS = {
     "claude": "@anthropic-ai/claude-code-linux-*/claude",
     "codex": "@openai/codex-linux-*/vendor/*/bin/codex",
+    "gemini": "@google/gemini-cli/bundle/gemini.js",
+}
+_GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "model": {"name": "gemini-2.5-pro"},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "general": {"enableAutoUpdate": False},
 }
 _CODEX_CONFIG = f"""\
 model_provider = "scripted"
@@ -82,6 +90,9 @@ class Clients:
             if not found:
                 skip_without(f"the pinned {name} is missing. Install npm and run `make test`")
             (programs / name).symlink_to(found[0])
+        (programs / "node").symlink_to(shutil.which("node"))
+        (self.home / ".gemini").mkdir()
+        (self.home / ".gemini/settings.json").write_text(json.dumps(_GEMINI_SETTINGS))
         (self.home / ".codex").mkdir()
         self.codex_config = self.home / ".codex/config.toml"
         self.codex_config.write_text(_CODEX_CONFIG)
@@ -93,6 +104,8 @@ class Clients:
             ),
             "LANG": "C.UTF-8",
             "SCRIPTED_KEY": "invented",
+            "GEMINI_API_KEY": "invented",
+            "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}",
             "ANTHROPIC_API_KEY": "invented",
             "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
             "CLAUDE_CODE_TMPDIR": str(self.home),

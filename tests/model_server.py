@@ -1,4 +1,4 @@
-"""A scripted model server for Claude Code and Codex, and the program that runs commands beside it.
+"""A scripted model server for the three clients, and the program that runs commands beside it.
 
 It is started inside a network namespace with one argument: a JSON file with `scripts`, `commands`, `cwd`
 and `env`. A request is answered with the next step of the first script whose name is in its text. A step is
@@ -85,6 +85,23 @@ def codex_call(step):
     return f"mcp__lanemem__{step['mcp']}({json.dumps(step.get('with', {}))})"
 
 
+def gemini_events(step):
+    name, arguments = claude_call(step) if "say" not in step else ("", {})
+    name = {"Bash": "run_shell_command", "Write": "write_file"}.get(name, name.replace("__", "_"))
+    part = {"functionCall": {"name": name, "args": arguments}} if name else {"text": step["say"]}
+    usage = {
+        "promptTokenCount": TOKENS_IN,
+        "candidatesTokenCount": TOKENS_OUT,
+        "totalTokenCount": TOKENS_IN + TOKENS_OUT,
+    }
+    return [
+        {
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+            "usageMetadata": usage,
+        }
+    ]
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
@@ -97,13 +114,13 @@ class Handler(BaseHTTPRequestHandler):
                 step["status"], "application/json", json.dumps({"type": "error", "error": step["error"]})
             )
             return
-        step["model"] = json.loads(body)["model"]
-        events = claude_events(step) if "/messages" in self.path else codex_events(step)
-        self.answer(
-            200,
-            "text/event-stream",
-            "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events),
-        )
+        step["model"] = json.loads(body).get("model")
+        if "/models/" in self.path:
+            lines = [f"data: {json.dumps(event)}" for event in gemini_events(step)]
+        else:
+            events = claude_events(step) if "/messages" in self.path else codex_events(step)
+            lines = [f"event: {event['type']}\ndata: {json.dumps(event)}" for event in events]
+        self.answer(200, "text/event-stream", "\n\n".join([*lines, ""]))
 
     def answer(self, status, content_type, text):
         self.send_response(status)

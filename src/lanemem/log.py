@@ -1,5 +1,6 @@
 """Logs of long-running commands, on standard error. They hold ids and counts, never stored text."""
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -13,7 +14,10 @@ class _Stderr:
 
     def msg(self, line: str) -> None:
         with suppress(OSError, ValueError):
-            os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="backslashreplace"))
+            if isinstance(sys.stderr, io.TextIOWrapper):
+                os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="backslashreplace"))
+            else:  # A live table has taken it over, and prints the line above itself.
+                print(line, file=sys.stderr)
 
     debug = info = warning = error = msg
 

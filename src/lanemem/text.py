@@ -57,3 +57,9 @@ def fingerprint(text: str) -> str:
 
     data = text.encode(errors="replace")
     return f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 0.1 or amount == round(amount, 2) else f"${amount:.3f}"

@@ -12,6 +12,8 @@ from lanemem.config import KEYS, variable
 
 SERVER = "lanemem"
 CLIENTS = ("claude", "codex", "gemini")
+# Tells lanemem's hooks from the user's own.
+HOOK_COMMAND = r"""(?:^|[\s/])lanemem['"]? hook(?:\s|$)"""
 
 _SHARED_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
 _EVENTS = {
@@ -50,6 +52,13 @@ def server(client: str, command: list[str]) -> dict[str, Any]:
         return entry | {"alwaysLoad": True}
     if client == "codex":
         # Codex passes on only the variables that are named, and begins without a server that is not required.
-        names = ["LANEMEM_HOME", "LANEMEM_FEATURE", "LANEMEM_FEATURES", *map(variable, KEYS)]
+        names = [
+            "LANEMEM_HOME",
+            "LANEMEM_SUPERVISED",
+            "LANEMEM_FEATURE",
+            "LANEMEM_FEATURES",
+            "LANEMEM_TASK",
+            *map(variable, KEYS),
+        ]
         return entry | {"env_vars": names, "required": True, "startup_timeout_sec": 30}
     return entry

@@ -23,6 +23,13 @@ THEIRS = {
         ".codex/config.toml": b'# mine\nmodel = "x"\n\n[mcp_servers.db]\ncommand = "db"\n',
         **dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), b"# Rules\n\nUse tabs.\n"),
     },
+    "by hand": {
+        ".mcp.json": b'{"mcpServers": {"lanemem": {"command": "uvy", "args": ["run", "lanemem", "mcp"]}}}',
+        **dict.fromkeys(
+            HOOKS.values(), b'{"hooks": {"SessionEnd": [{"hooks": [{"command": "./fmt && lanemem hook"}]}]}}'
+        ),
+        ".codex/config.toml": b"[mcp_servers.lanemem.tools.add]\nenabled = false\n",
+    },
     "untidy": {
         **dict.fromkeys(HOOKS.values(), b'\xef\xbb\xbf{\r\n\t"hooks": {"SessionEnd": []}\r\n}\r\n'),
         ".gemini/settings.json": b'{\n  // mine\n  "ui": {}, // also mine\n}\n',
@@ -135,6 +142,14 @@ def test_check_proposes_and_ack_silences(repository):
     assert "your edits" in run("connect", "claude").stdout and "Recall always" in path.read_text()
     run("connect", "claude", "--force")
     assert path.read_text() == current
+
+
+@each_client
+def test_connecting_again_keeps_the_command_and_identity(client, repository):
+    run("connect", client, "--command", "uv run lanemem", "--user", "ines")
+    before = contents(repository)
+    run("connect", client, "--force")
+    assert contents(repository) == before
 
 
 def test_a_path_that_is_gone_is_mended(repository):

@@ -82,6 +82,55 @@ def test_a_known_error_gets_its_fix_at_once(client):
         ("EADDRINUSE :: end the old server", "Error: listen EADDRINUSE: address in use :::3000", True),
         ("pytest stops with KeyError: 'route' in fares :: use utf-8-sig", "E   KeyError: 'route'", True),
         ("KeyError: 'route' :: use utf-8-sig", "KeyError: 'price'", False),
+        (
+            "ECONNREFUSED 127.0.0.1:5432 :: start postgres",
+            "Error: connect ECONNREFUSED 127.0.0.1:6379",
+            False,
+        ),
+        ("ECONNREFUSED 127.0.0.1:5432 :: start postgres", "Error: connect ECONNREFUSED 127.0.0.1:5432", True),
+        (
+            "TS2307: Cannot find module '@/lib/db' :: add paths",
+            "a.ts(1,2): error TS2307: Cannot find module 'zod'",
+            False,
+        ),
+        (
+            "src/a.ts(3,9): error TS2307: Cannot find module 'zod' :: npm i",
+            "b/c.ts(1,2): error TS2307: Cannot find module 'zod'",
+            True,
+        ),
+        ("./gradlew: Permission denied :: chmod it", "sh: ./deploy.sh: Permission denied", False),
+        (
+            "No such directory: '/w/api/dev.yaml' :: copy it",
+            "OSError: No such directory: '/w/web/dev.yaml'",
+            True,
+        ),
+        ("KeyError: 'DATABASE_URL' :: export it", "KeyError: 'url'", False),
+        ("Timeout :: raise it", "plugins: timeout-2.1.0", False),
+        (
+            "AssertionError: assert 401 == 200 :: send the token",
+            "E   AssertionError: assert 401 == 200",
+            True,
+        ),
+        (
+            "AssertionError: assert 401 == 200 :: send the token",
+            "E   AssertionError: assert 500 == 200",
+            False,
+        ),
+        (
+            "tests/test_api.py::test_login failed :: seed it",
+            "FAILED tests/test_api.py::test_login - boom",
+            True,
+        ),
+        (
+            "pytest fails with 'no such table: users' in a fresh worktree :: migrate",
+            "E OperationalError: no such table: users",
+            True,
+        ),
+        (
+            "Segmentation fault when importing torch :: import it first",
+            "Segmentation fault (core dumped)",
+            True,
+        ),
         ("tests failed :: run them again", "3 tests failed", False),
         ("database is locked :: raise the timeout", "the database opened" + "\nok" * 9 + "\nlocked", False),
         ("无法连接数据库 :: 先启动服务", "错误: 无法连接数据库", True),
@@ -110,7 +159,7 @@ def test_edits_failures_and_sessions_are_captured(client, repository):
     assert captured() == [
         f"A {client} session started",
         "Edited b.py (code, impact 0.5)",
-        "API_TOKEN=[REDACTED] make <<END failed: ModuleNotFoundError: No module named 'yaml'",
+        "make failed: ModuleNotFoundError: No module named 'yaml'",
         f"A {client} session ended",
     ]
     assert files_holding(repository / ".git/lanemem", "x = 2") == recalled("b.py") == exported() == []
@@ -118,11 +167,48 @@ def test_edits_failures_and_sessions_are_captured(client, repository):
     assert ask("show", hit["ref"])["capture"]["path"] == "b.py" and ask("status")["memories"] == 0
 
 
-def test_injected_text_and_file_contents_are_never_captured(home):
-    hook(failure("codex", "<lanemem-memory>\n  ValueError: marker\n</lanemem-memory>\nfatal: no repository"))
-    hook(failure("codex", "ValueError: marker", command="lanemem recall ValueError"))
+@pytest.mark.parametrize(
+    ("client", "command", "output", "expected"),
+    [
+        (
+            "codex",
+            "git pull",
+            "<lanemem-memory>\nValueError: marker\n</lanemem-memory>\nfatal: no",
+            ["git pull failed: fatal: no"],
+        ),
+        ("codex", "cat src/app.py", 'error: str = "marker"', []),
+        ("codex", "cd . && uv run lanemem recall x && git diff", "ValueError: marker", []),
+        ("claude", "grep -r marker src", "", []),
+        ("claude", "cat .env && ./start", "STRIPE=marker", ["start failed: Exit code 1"]),
+        ("claude", "echo marker | docker login -p marker", "marker", ["docker login failed: Exit code 1"]),
+        (
+            "codex",
+            "pytest --cov lanemem tests/ 2>&1 | tail",
+            "E   KeyError: 1",
+            ["pytest failed: E KeyError: 1"],
+        ),
+    ],
+)
+def test_injected_text_file_contents_and_arguments_are_never_captured(
+    home, client, command, output, expected
+):
+    hook(failure(client, output, command))
     hook(payload("claude", "failure", tool_name="Edit", error="String not found in file.\nString: marker"))
-    assert len(captured()) == 2 and files_holding(home, "marker") == []
+    assert (
+        captured() == [*expected, "Edit failed: String not found in file."]
+        and files_holding(home, "marker") == []
+    )
+
+
+def test_news_and_fixes_come_once_they_matter(home):
+    hook(payload("claude", "start"))
+    hook(payload("claude", "prompt", prompt="Restyle the banner"))
+    hook(failure("claude", "Error: Cannot find module leftpad"))
+    append(home, {"text": "The column amount is now in cents", "lane": "db"})
+    run("add", "error-solution", "Cannot find module leftpad :: npm ci", "--lane", "api")
+    said = hook(payload("claude", "edit")) + hook(payload("claude", "edit"))
+    assert said.count("npm ci") == 1 and "cents" not in said
+    assert "cents" in hook(payload("claude", "edit", tool_input={"file_path": "amount.py"}))
 
 
 def test_parallel_hooks_capture_and_deliver_once(spawn):

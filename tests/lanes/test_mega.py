@@ -4,53 +4,10 @@ import json
 import signal
 from pathlib import Path
 
-import psutil
 import pytest
 
+from lane_support import CLAIM, WRITE, inbox, is_alive, lane, merged_files, statuses
 from support import LANEMEM, ask, eventually, git, recalled, run
-
-WRITE = 'echo done > "$LANEMEM_FEATURE"'
-CLAIM = """sed -i.bak 's/"passes": false/"passes": true/' "$LANEMEM_FEATURES" """
-
-
-def lane(name, *checks, after=()):
-    """A lane with a feature for each check."""
-    features = ", ".join(
-        f"{{ description = 'Do {name} {n}', check = '{c}' }}" for n, c in enumerate(checks, 1)
-    )
-    head = f"[[lane]]\nname = '{name}'\ngoal = 'Goal of {name}'\n"
-    return f"{head}after = {list(after)}\nfeatures = [{features}]\n"
-
-
-@pytest.fixture
-def mega(repository, tmp_path):
-    def start(plan, command, *options, code=0, env=None):
-        (tmp_path / "plan.toml").write_text(plan)
-        env = {"OUT": str(tmp_path)} | (env or {})
-        return ask(
-            "mega", "--plan", tmp_path / "plan.toml", "--command", command, *options, code=code, env=env
-        )
-
-    return start
-
-
-def merged_files(report):
-    return set(git(".", "ls-tree", "-r", "--name-only", report["branch"]).splitlines()) - {"README"}
-
-
-def statuses(report):
-    return {lane["name"]: lane["status"] for lane in report["lanes"]}
-
-
-def inbox():
-    return {m["lane"]: f"{m['title']}\n{m['body']}" for m in ask("inbox", "list")["messages"]}
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_eight_lanes_finish_at_once_and_leave_the_checkout_alone(repository, mega):
@@ -166,23 +123,6 @@ def test_a_worker_drains_while_lanes_run(mega):
     )
 
 
-def test_a_conflict_names_its_file_and_is_not_merged(mega):
-    report = mega(
-        lane("a", "true") + lane("b", "true"), "echo $LANEMEM_LANE > rates.py", "--max-parallel", 1, code=1
-    )
-    assert statuses(report) == {"a": "merged", "b": "conflict"}
-    assert git(".", "show", f"{report['branch']}:rates.py") == "a" and "rates.py" in inbox()["b"]
-    cleaned = ask("clean")
-    assert [[entry["lane"] for entry in cleaned[key]] for key in ("removed", "kept")] == [["a"], ["b"]]
-    assert [Path(lane["worktree"]).exists() for lane in report["lanes"]] == [False, True]
-
-
-def test_lanes_that_break_the_check_together_leave_the_branch_green(mega):
-    plan = "check = '! test -f a-1 -a -f b-1'\n" + lane("a", "true") + lane("b", "true")
-    report = mega(plan, WRITE, "--max-parallel", 1, code=1)
-    assert merged_files(report) == {"a-1"} and "With the merged work" in inbox()["b"]
-
-
 def test_a_commit_hooks_refusal_is_a_failed_attempt(repository, mega):
     hook = repository / ".git/hooks/pre-commit"
     hook.write_text("#!/bin/sh\n! test -e bad || { echo 'no bad files'; exit 1; }\n")
@@ -259,7 +199,7 @@ def test_a_signal_stops_the_run_and_its_processes(repository, spawn, tmp_path, n
     assert ask("clean")["removed"] == []
     process.send_signal(number)
     report = json.load(process.stdout)
-    assert (process.wait(), report["status"], set(inbox())) == (1, "stopped", {"a", "b", "c"})
+    assert (process.wait(), report["status"], set(inbox())) == (1, "interrupted", {"a", "b", "c"})
     assert not any(is_alive(int(pid)) for pid in pids.read_text().split())
 
 

@@ -9,7 +9,7 @@ LANE = '[[lane]]\nname = "a"\ngoal = "g"\n'
 
 def test_the_examples_load():
     plan = plans.read_plan(ROOT / "configs/plan.toml")
-    assert [(lane.name, len(lane.checklist.features)) for lane in plan.lanes] == [
+    assert [(lane.name, len(plan.checklists[lane.name].features)) for lane in plan.lanes] == [
         ("schema", 1),
         ("api", 2),
         ("web", 2),

@@ -46,8 +46,8 @@ def connect(
         _check(project, client, ack and not dry_run, as_json)
         return
     client = _known(client)
-    changes = project.to_connect(client, force, repoint=force or bool(command) or any(who.values()))
-    notes = [TRUST[client]]
+    changes = project.to_connect(client, force, repoint=bool(command) or any(who.values()))
+    notes = [TRUST[client], *project.obstacles(client)]
     if not dry_run:
         project.note_what_is_theirs(client)
         project.apply(changes)
@@ -71,6 +71,7 @@ def disconnect(
     changes = project.to_disconnect(_known(client))
     if not dry_run:
         project.apply(changes)
+        project.note_disconnected(client)
     _report(client, changes, dry_run, as_json, [], "Not connected.")
 
 
@@ -90,6 +91,8 @@ def _project(who: Who, command: str | None) -> "Project":
         program = wiring.program() if command is None else shlex.split(command)
     except ValueError as error:
         raise UsageError(f"--command cannot be read: {error}.") from None
+    if "$" in (command or ""):
+        raise UsageError("--command cannot hold a variable, since clients start the server without a shell.")
     if not program or os.path.basename(program[-1]) != "lanemem":
         raise UsageError("--command must end in lanemem, like `lanemem` or `uv run lanemem`.")
     flags = [part for key, value in who.items() if value for part in (f"--{key}", value)]

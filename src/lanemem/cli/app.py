@@ -15,6 +15,7 @@ from lanemem.cli import (
     lane_commands,
     memory_commands,
     output,
+    run_commands,
 )
 from lanemem.cli.options import with_groups
 
@@ -75,14 +76,31 @@ _commands(
     hook=agent_commands.hook,
     capture=agent_commands.capture,
 )
-_commands(app, "Lanes", demo=lane_commands.demo, mega=lane_commands.mega, clean=lane_commands.clean)
+_commands(
+    app,
+    "Lanes",
+    demo=lane_commands.demo,
+    mega=run_commands.mega,
+    report=run_commands.report,
+    resume=run_commands.resume,
+    stop=run_commands.stop,
+    runs=run_commands.list_runs,
+    logs=run_commands.logs,
+    credit=run_commands.credit,
+    clean=lane_commands.clean,
+)
 _group(
     "lane",
     "Lanes",
-    "A lane's checklist.",
+    "One lane: its checklist, questions and messages.",
     show=lane_commands.show,
     pass_=lane_commands.claim,
     block=lane_commands.block,
+    ask=lane_commands.ask,
+    plan=lane_commands.plan,
+    answer=lane_commands.answer,
+    unblock=lane_commands.unblock,
+    tell=lane_commands.tell,
 )
 _group(
     "inbox",

@@ -27,8 +27,8 @@ def post(
 ) -> None:
     """Send a message, and print its id."""
     with Session(Settings(None, **who)) as session:
-        envelope, state = inbox.post(session, title, body and text_or_input(body), source, to, significant)
-    output.report(as_json, {"id": envelope.id, "state": state}, envelope.id)
+        message_id, state = session.post(title, body and text_or_input(body), source, to, significant)
+    output.report(as_json, {"id": message_id, "state": state}, message_id)
 
 
 def list_unread(who: Who, as_json: AsJson = False) -> None:

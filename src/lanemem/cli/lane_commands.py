@@ -1,7 +1,4 @@
-"""Commands that run lanes and work on their checklists.
-
-The orchestrator is imported inside the commands that need it, since it would slow all the others.
-"""
+"""Commands for one lane: for its agent, and for the person who answers it."""
 
 import os
 from pathlib import Path
@@ -9,84 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
+from lanemem import json_text
 from lanemem.cli import output
+from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
+from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.lanes import current, runs
-from lanemem.lanes import plan as plans
 from lanemem.lanes.checklist import Checklist
+from lanemem.redaction import redact
 from lanemem.text import count, one_line
 
-
-def mega(
-    who: Who,
-    goals: Annotated[list[str] | None, typer.Argument(help="One lane for each goal.")] = None,
-    goals_file: Annotated[Path | None, typer.Option(help="A file with one goal on each line.")] = None,
-    plan: Annotated[Path | None, typer.Option(help="A TOML plan of lanes and their features.")] = None,
-    command: Annotated[
-        str | None, typer.Option(help="The agent: a shell command that reads a prompt.")
-    ] = None,
-    check: Annotated[str | None, typer.Option(help="Must pass after every feature and every merge.")] = None,
-    base: Annotated[str, typer.Option(help="The commit that lanes start from.")] = "HEAD",
-    max_parallel: Annotated[int | None, typer.Option(min=1, help="The most lanes at once.")] = None,
-    max_attempts: Annotated[int | None, typer.Option(min=1, help="The most attempts at a feature.")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check and show the plan; start nothing.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run lanes side by side, and merge what passes into a new branch."""
-    import anyio
-
-    from lanemem.log import make_logger
-    from lanemem.orchestrator import mega as orchestrator
-
-    if not (command or "").strip() and not dry_run:
-        raise UsageError(
-            "name the agent with --command, a shell command that reads its prompt on standard input."
-        )
-    if check is not None and not check.strip():
-        raise UsageError("--check is empty. Give it a command or leave it out.")
-    chosen = _choose_plan(goals or [], goals_file, plan)
-    chosen.check = check or chosen.check
-    options = orchestrator.Options(
-        command or "", Path.cwd(), os.environ, base, max_parallel, max_attempts, dry_run
-    )
-    report = anyio.run(orchestrator.mega, Settings(None, **who), chosen, options, make_logger())
-    output.report(as_json, report, _describe_run(report))
-    if report["status"] not in ("passed", "dry-run"):
-        raise typer.Exit(1)
-
-
-def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -> plans.Plan:
-    if plan and (goals or goals_file):
-        raise UsageError("give either goals or --plan, not both.")
-    if not (plan or goals or goals_file):
-        raise UsageError("there is nothing to do. Give goals, --goals-file or --plan.")
-    if goals and goals[0].endswith((".toml", ".txt")) and os.path.isfile(goals[0]):
-        raise UsageError(f"{goals[0]} is a file. Pass it with --plan or --goals-file.")
-    if plan:
-        return plans.read_plan(plan)
-    return plans.from_goals(goals + (plans.read_goals(goals_file) if goals_file else []))
-
-
-def _describe_run(report: dict[str, Any]) -> str:
-    is_dry = report["status"] == "dry-run"
-    lines = [
-        f"Would start from {report['base'][:12]}:" if is_dry else f"Run {report['run']} {report['status']}."
-    ]
-    width = max(len(lane["name"]) for lane in report["lanes"])
-    for lane in report["lanes"]:
-        remarks = f", {lane['unverified']} unverified" if lane["unverified"] else ""
-        remarks += f", after {', '.join(lane['after'])}" if is_dry and lane["after"] else ""
-        lines.append(
-            f"  {lane['name']:{width}}  {lane['status']:8}  {lane['passing']}/{lane['total']} pass{remarks}"
-        )
-        lines += [output.indented(note) for note in lane["notes"]]
-    if not is_dry:
-        lines.append(f"Review the merged work with: git log -p {report['base'][:12]}..{report['branch']}")
-    return "\n".join(lines)
+LaneName = Annotated[str, typer.Argument(metavar="LANE", help="In its newest run, unless --run is given.")]
+FeatureId = Annotated[str | None, typer.Option("--feature", help="Which one, if several are blocked.")]
 
 
 def show(
@@ -95,36 +28,38 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a checklist, and which feature is next."""
-    checklist = Checklist.read(_checklist_path(who, lane_or_file or who["lane"]))
-    upcoming = checklist.next
+    checklist, evidence = _find(who, lane_or_file or who["lane"])
+    upcoming, summary = checklist.next, checklist.summary()
     lines = [f"{checklist.passing} of {count(len(checklist.features), 'feature')} pass."]
-    for feature in checklist.features:
-        state = (
-            "passes"
-            if feature.passes
-            else "blocked"
-            if feature.blocker
-            else "next"
-            if feature is upcoming
-            else ""
+    for feature, fields in zip(checklist.features, summary["features"], strict=True):
+        fields["evidence"] = proof = evidence.get(feature.id)
+        states = {"passes": feature.passes, "blocked": feature.blocker, "next": feature is upcoming}
+        state = next((name for name, holds in states.items() if holds), "")
+        remark = feature.blocker or (proof and f"at {proof['commit'][:9]}")
+        lines.append(
+            f"  {state:7}  {feature.id}: {one_line(feature.description, 200)}"
+            + (f" ({one_line(remark, 200)})" if remark else "")
         )
-        reason = f" ({one_line(feature.blocker, 200)})" if feature.blocker else ""
-        lines.append(f"  {state:7}  {feature.id}: {one_line(feature.description, 200)}{reason}")
-    output.report(as_json, checklist.summary(), "\n".join(lines))
+    output.report(as_json, summary, "\n".join(lines))
 
 
-def _checklist_path(who: Who, lane_or_file: str | None) -> Path:
+def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]]:
+    """A checklist and, for a lane, the evidence of its passes."""
+    from lanemem.lanes.records import LaneRecord
+
     if lane_or_file is None:
         if not os.environ.get("LANEMEM_FEATURES"):
             raise UsageError("name a lane or a file.")
-        return Path(current.own_checklist())
+        return Checklist.read(current.own_checklist()), {}
     try:
         # A lane wins over a file of the same name; `./name` says that the file is meant.
-        return runs.find_checklist(Settings(None, **who).home, lane_or_file, who["run"])
+        run = runs.find_lane(Settings(None, **who).home, lane_or_file, who["run"])
     except LanememError:
         if os.path.exists(lane_or_file):
-            return Path(lane_or_file)
+            return Checklist.read(lane_or_file), {}
         raise
+    record = LaneRecord.read(run, lane_or_file)
+    return record.checklist, {name: state.evidence for name, state in record.features.items()}
 
 
 def claim(who: Who, as_json: AsJson = False) -> None:
@@ -143,6 +78,77 @@ def block(
     output.report(
         as_json, {"id": feature_id, "blocked": True}, f"Blocked {feature_id}. Exit, and main is told."
     )
+
+
+def ask(
+    who: Who,
+    question: Annotated[str, typer.Argument(help="What only a person can say.")],
+    as_json: AsJson = False,
+) -> None:
+    """As a lane's agent, park the current feature until a person answers."""
+    feature_id = current.ask(question)
+    output.report(
+        as_json, {"id": feature_id, "parked": True}, f"Parked {feature_id}. Exit, and main is asked."
+    )
+
+
+def plan(
+    who: Who,
+    features: Annotated[
+        str, typer.Argument(help="A JSON list of descriptions and checks. `-` reads standard input.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """As the agent of a planning attempt, give the lane its features."""
+    given = json_text.parse(text_or_input(features), "the list of features")
+    total = current.propose(given.get("features") if isinstance(given, dict) else given)
+    output.report(
+        as_json, {"total": total}, f"Planned {count(total, 'feature')}. Exit, and the first begins."
+    )
+
+
+def answer(
+    who: Who,
+    name: LaneName,
+    text: Annotated[str, typer.Argument(help="It goes into the next prompt. `-` reads standard input.")],
+    feature: FeatureId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a lane's question, or give a blocked feature a hint. That unblocks it."""
+    _unblock(who, name, feature, text_or_input(text), as_json)
+
+
+def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson = False) -> None:
+    """Give blocked features, or a merge that failed, new attempts."""
+    _unblock(who, name, feature, None, as_json)
+
+
+def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
+    from lanemem.lanes import answers
+
+    run = runs.find_lane(Settings(None, **who).home, lane, who["run"])
+    unblocked, is_live = answers.give(run, lane, feature, text), run.is_live
+    way_on = "The run takes it up." if is_live else f"Go on with: lanemem resume {run.id}"
+    value = {"run": run.id, "lane": lane, "unblocked": unblocked, "live": is_live}
+    output.report(as_json, value, f"Unblocked {', '.join(unblocked) or 'the merge'}. {way_on}")
+
+
+def tell(
+    who: Who,
+    name: LaneName,
+    text: Annotated[str, typer.Argument(help="`-` reads standard input.")],
+    as_json: AsJson = False,
+) -> None:
+    """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
+    from lanemem.lanes.records import RunRecord
+
+    run = runs.find_lane(Settings(None, **who).home, name, who["run"])
+    agent = next(plan.agent for plan in RunRecord.read(run).lanes if plan.name == name)
+    said = text_or_input(text)
+    title = one_line(redact(said), 200)
+    with Session(Settings(None, **who | {"run": run.id, "lane": name})) as session:
+        message_id, state = session.post(title, None if title == said else said, to=agent)
+    output.report(as_json, {"id": message_id, "state": state}, message_id)
 
 
 def clean(who: Who, as_json: AsJson = False) -> None:

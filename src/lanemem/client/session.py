@@ -13,7 +13,7 @@ from lanemem.client.writer import QUEUED, Writer
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater
 from lanemem.home import Home
-from lanemem.identity import Identity
+from lanemem.identity import MAIN, Identity
 from lanemem.memory import recall
 from lanemem.memory.filters import Filter
 from lanemem.memory.hits import Hit, Hits, Record
@@ -139,6 +139,21 @@ class Session:
             )
         )
         return Hit(self.ask(self.show_request(memory["ref"])).value)
+
+    def post(
+        self,
+        title: str,
+        body: str | None = None,
+        source: str | None = None,
+        to: str = MAIN,
+        significant: bool = False,
+    ) -> tuple[str, str]:
+        """Queue a message, and return its id and state."""
+        sender = self.settings.identity.agent
+        envelope = self.writer.envelope(
+            "post", agent=to, sender=sender, title=title, text=body, source=source, significant=significant
+        )
+        return envelope.id, self.send(envelope)
 
     def outcomes(self, envelopes: list[Envelope]) -> list[str]:
         """Wait for the receipts of envelopes that were sent to one store."""

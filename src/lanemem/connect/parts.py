@@ -16,8 +16,6 @@ from lanemem.errors import LanememError
 from lanemem.json_text import Path
 from lanemem.text import fingerprint
 
-_HOOK_COMMAND = r"""(?:^|[\s/])lanemem['"]? hook(?:\s|$)"""
-
 
 class Part(Protocol):
     file: str
@@ -57,6 +55,8 @@ class Section:
         if not (present := self._find(source)):
             return source
         before, after = source[: present.start()], re.sub(r"\A\r?\n", "", source[present.end() :])
+        if self.comment.startswith("<") and fingerprint(present[2].replace("\r\n", "\n")) != present[1]:
+            return before + present[2] + after  # The user's words stay, without our markers.
         shorter = re.sub(r"\r?\n\Z", "", before)
         return (shorter if shorter.endswith("\n") or not after else before) + after
 
@@ -105,8 +105,11 @@ class TomlServer:
 
     def put(self, source: str, force: bool) -> str:
         section = self._section()
-        if self._split(section.take(source, []))[0] is not None:
-            return source  # The user has registered it by hand.
+        by_hand, present = self._split(section.take(source, []))[0], self._split(source)[0]
+        if "command" in by_hand:
+            return source
+        if not force and "command" in present and _can_run(shlex.quote(str(present["command"]))):
+            section = self._section({key: present[key] for key in ("command", "args") if key in present})
         return self._checked(source, section.put(source, force))
 
     def take(self, source: str, theirs: list[str]) -> str:
@@ -115,14 +118,17 @@ class TomlServer:
     def found(self, source: str) -> list[str]:
         return []
 
-    def _section(self) -> Section:
-        return Section(self.file, tomlkit.dumps({"mcp_servers": {wiring.SERVER: self.entry}}), "# {}")
+    def _section(self, changes: dict[str, Any] | None = None) -> Section:
+        return Section(
+            self.file, tomlkit.dumps({"mcp_servers": {wiring.SERVER: self.entry | (changes or {})}}), "# {}"
+        )
 
-    def _split(self, source: str) -> tuple[object, list[object]]:
+    def _split(self, source: str) -> tuple[dict[str, Any], list[object]]:
         """Our server, and all the rest."""
         document = parse_toml(source, self.file)
         servers = document.pop("mcp_servers", {})
-        return servers.pop(wiring.SERVER, None) if isinstance(servers, dict) else None, [servers, document]
+        ours = servers.pop(wiring.SERVER, None) if isinstance(servers, dict) else None
+        return ours if isinstance(ours, dict) else {}, [servers, document]
 
     def _checked(self, before: str, after: str) -> str:
         theirs = self._split(before)[1]
@@ -153,7 +159,7 @@ class JsonSettings:
             place = ("mcpServers", wiring.SERVER)
             source = self._with(source, place, self.server)
             present = self._at(source, place, dict)
-            if force or not shutil.which(str(present.get("command"))):
+            if force or not _can_run(shlex.quote(str(present.get("command", "/")))):
                 for key in ("command", "args"):
                     source = self._set(source, place, key, self.server[key])
         return source
@@ -162,7 +168,7 @@ class JsonSettings:
         if not source.strip():
             return source
         for event in list(self._at(source, ("hooks",), dict) or ()):
-            while ours := self._our_handlers(source, event):
+            while f"hook/{event}" not in theirs and (ours := self._our_handlers(source, event, alone=True)):
                 source = self._without(source, ours[-1], theirs)
         place = ("mcpServers", wiring.SERVER)
         if self._at(source, place, dict) is not None and "/".join(place) not in theirs:
@@ -178,24 +184,30 @@ class JsonSettings:
             if not groups
         ]
         empty = [key for key in ("hooks", "mcpServers") if self._at(source, (key,), dict) == {}]
-        return [*lists, *empty, *([""] if source.strip() == "{}" else [])]
+        by_hand = [f"hook/{event}" for event in self.hooks if self._our_handlers(source, event)]
+        if self._at(source, ("mcpServers", wiring.SERVER), dict) is not None:
+            by_hand.append(f"mcpServers/{wiring.SERVER}")
+        return [*lists, *empty, *by_hand, *([""] if source.strip() == "{}" else [])]
 
     def _put_hook(self, source: str, event: str, group: dict[str, Any], force: bool) -> str:
         ours = self._our_handlers(source, event)
         if not ours:
             return json_text.append(source, ("hooks", event), None, group)
-        if force or not _can_run(self._at(source, ours[0], dict)["command"]):
-            return self._set(source, ours[0], "command", group["hooks"][0]["command"])
+        for place in self._our_handlers(source, event, alone=True):
+            if force or not _can_run(self._at(source, place, dict)["command"]):
+                source = self._set(source, place, "command", group["hooks"][0]["command"])
         return source
 
-    def _our_handlers(self, source: str, event: str) -> list[Path]:
+    def _our_handlers(self, source: str, event: str, alone: bool = False) -> list[Path]:
+        """With `alone`, not those that the user has joined to a command of their own."""
         groups = self._at(source, ("hooks", event), list if event in self.hooks else object)
         return [
             ("hooks", event, outer, "hooks", inner)
             for outer, group in enumerate(groups if isinstance(groups, list) else ())
             if isinstance(group, dict) and isinstance(group.get("hooks"), list)
             for inner, handler in enumerate(group["hooks"])
-            if isinstance(handler, dict) and re.search(_HOOK_COMMAND, str(handler.get("command")))
+            if isinstance(handler, dict) and re.search(wiring.HOOK_COMMAND, str(handler.get("command")))
+            if not (alone and re.search(r"[;&|]", handler["command"]))
         ]
 
     def _at(self, source: str, path: Path, kind: type) -> Any:

@@ -88,10 +88,33 @@ class Project:
 
     def note_what_is_theirs(self, client: str) -> None:
         """Before the first connection, so that `disconnect` leaves even the user's empty lists."""
-        if not self.is_connected(client):
+        if client not in self._record.get("connected", ()) and not self._has_section(client):
             found = {part.file: part.found(self._read(part.file)[0]) for part in self._parts(client)}
             empty = [f for f in found if (self.root / f).is_file() and not self._read(f)[0]]
-            self._save(theirs=self._theirs | found | {file: ["file"] for file in empty})
+            theirs = self._theirs | found | {file: ["file"] for file in empty}
+            self._save(theirs=theirs, connected=[*self._record.get("connected", ()), client])
+
+    def note_disconnected(self, client: str) -> None:
+        if client in (connected := self._record.get("connected", ())):
+            self._save(connected=[other for other in connected if other != client])
+
+    def obstacles(self, client: str) -> list[str]:
+        """What would keep the client from using the files."""
+        settings = "".join(self._read(self._parts(client)[0].file)[0].split())
+        found = {
+            "Your settings have disableAllHooks, so no hook runs.": '"disableAllHooks":true' in settings,
+            "Your settings name other context files. Add GEMINI.md to context.fileName.": (
+                client == "gemini" and '"fileName"' in settings and "GEMINI.md" not in settings
+            ),
+            "This is a linked worktree, and Codex reads hooks from the main checkout. Connect there too.": (
+                client == "codex" and (self.root / ".git").is_file()
+            ),
+        }
+        return [obstacle for obstacle, is_there in found.items() if is_there]
+
+    def _has_section(self, client: str) -> bool:
+        """As in a fresh clone of a connected project, whose entries are lanemem's though it has no record."""
+        return "lanemem:begin" in self._read(_INSTRUCTIONS[client])[0] and self.is_connected(client)
 
     def apply(self, changes: list[Change]) -> None:
         for change in changes:

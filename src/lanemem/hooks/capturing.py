@@ -28,7 +28,7 @@ class Capturer:
         path = self.shown_path(path)
         area, impact = areas.assess(path)
         text = f"{verb} {path} ({area}, impact {impact})"
-        return self._capture("edit", text, f"edit {path}", path=path, area=area, impact=impact)
+        return self._capture("edit", text, f"edit {path}", [area], path=path, area=area, impact=impact)
 
     def existing_file(self, path: str) -> str | None:
         if not os.path.isfile(path):
@@ -41,10 +41,10 @@ class Capturer:
             one_line(redact(part[:20_000]).strip().partition("\n")[0], 300) for part in (action, error)
         )
         text = printable(f"{action} failed: {error}" if error else f"{action} failed")
-        return self._capture("failure", text, text)
+        return self._capture("failure", text, text, [])
 
     def session(self, text: str, session_id: str) -> str | None:
-        return self._capture("session", printable(one_line(text, 200)), f"{text} {session_id}")
+        return self._capture("session", printable(one_line(text, 200)), f"{text} {session_id}", [])
 
     def shown_path(self, path: str) -> str:
         """From the checkout's root, so that it is the same in every worktree."""
@@ -60,7 +60,7 @@ class Capturer:
         shown = f"~/{full.removeprefix(user)}" if user != "/" and full.startswith(user) else full
         return " ".join(printable(redact(shown)).split("\n")).replace("\t", " ")[-limits.LABEL :]
 
-    def _capture(self, event: str, text: str, sameness: str, **facts: object) -> str | None:
+    def _capture(self, event: str, text: str, sameness: str, tags: list[str], **facts: object) -> str | None:
         days = min(self._settings["hooks.capture_days"], 36_500)
         if not days:
             return None
@@ -72,6 +72,8 @@ class Capturer:
                 return None
             recent.state[key] = now
             expires = times.to_iso(times.now() + round(days * times.DAY))
-            envelope = self._writer.envelope("capture", event=event, text=text, expires=expires, **facts)
+            envelope = self._writer.envelope(
+                "capture", event=event, text=text, tags=[event, *tags], facts=facts, expires=expires
+            )
             self._writer.append_lazily(envelope)
         return ref_of(envelope)

@@ -75,7 +75,8 @@ class Responder:
 
     def _prompt(self) -> Block | None:
         prompt = self._payload.prompt
-        if prompt.startswith("lanemem checks claims"):
+        # Our own words: the reason for a block, and a lane's prompt, which has its memory in it.
+        if prompt.startswith(("lanemem checks claims", "You are the lane `")):
             return None
         if len(prompt) > limits.QUERY // 4:  # The question is usually before or after what was pasted.
             prompt = f"{prompt[: limits.QUERY // 8]}\n{prompt[-limits.QUERY // 8 :]}"
@@ -87,13 +88,14 @@ class Responder:
         for verb, path in edits:
             self._capture(self._capturer.edit, verb, path)
         if failure.cause is not None:
-            self._capture(self._capturer.failure, tool.command or tool.name, failure.cause)
+            self._capture(self._capturer.failure, failure.action, failure.cause)
         paths = filter(None, dict.fromkeys([tool.path, *(path for _, path in edits)]))
         subject = " ".join([*map(self._capturer.shown_path, paths), tool.command[:200].partition("\n")[0]])
+        subject += f" {failure.cause or ''}"  # So that a fix which is recorded later counts as relevant.
         stamp = None if self._settings.uses_redis else _stamp_of_writes(self._settings)
         with self._told() as told:
-            told.widen_topic(subject, only_if_known=True)
-            if stamp and stamp == told.state.get("looked_at") and not failure.lines:
+            has_turned = told.widen_topic(subject, only_if_known=True) and told.state.get("has_untold")
+            if stamp and stamp == told.state.get("looked_at") and not (failure.lines or has_turned):
                 return None
         block = self._briefing.after_tool(failure.lines)
         if not (block.left_out or self._briefing.behind):

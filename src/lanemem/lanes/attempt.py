@@ -1,24 +1,16 @@
-"""One attempt at one feature: run the agent, commit its work, and judge it."""
+"""Judging one attempt: read what the agent says, commit its work, and run the checks."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
-from anyio import to_thread
-
-from lanemem import files
-from lanemem.client.session import Session
-from lanemem.config import variable
+from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.lanes import processes, prompt
+from lanemem.lanes import committing, records
+from lanemem.lanes.agent_run import Ran, Task, run_agent
 from lanemem.lanes.checklist import Checklist
-from lanemem.lanes.committing import commit_work
-from lanemem.lanes.context import RunContext
-from lanemem.lanes.git import Git
-from lanemem.lanes.plan import LanePlan
+from lanemem.lanes.lane import Lane
 from lanemem.lanes.shapes import Feature
-from lanemem.memory.hits import Record
 from lanemem.redaction import redact
 from lanemem.text import one_line
 
@@ -30,112 +22,81 @@ class Verdict:
     failure: str | None = None
     # The agent's own reason for giving up.
     blocker: str | None = None
-    # What the agent did to the checklist that had to be undone.
-    corrections: list[str] = field(default_factory=list)
 
 
-@dataclass
-class Attempt:
-    context: RunContext
-    lane: LanePlan
-    session: Session
-    worktree: Git
-    checklist: Checklist
-    feature: Feature
-    folder: Path
-    last_pass: str
-    last_failure: str | None
+async def attempt(lane: Lane, task: Task, also_from: str | None = None) -> Verdict:
+    """`also_from` is a commit that was merged in, whose changes are not the agent's."""
+    ran = await run_agent(lane, task)
+    judge = _Judge(lane, task, ran, [lane.last_pass, *filter(None, [also_from])])
+    verdict = await judge.judge()
+    for correction in judge.corrections:
+        lane.record.note(f"Corrected: {correction}.")
+    if verdict.failure:
+        undone = [f"Undone: {correction}." for correction in judge.corrections]
+        is_told = ran.is_notable and ran.account not in verdict.failure
+        verdict.failure = "\n".join([verdict.failure.strip(), *([ran.account] if is_told else []), *undone])
+    ran.record.outcome = (
+        records.PASSED if verdict.commit else records.BLOCKED if verdict.blocker else records.FAILED
+    )
+    return verdict
 
-    async def run(self) -> Verdict:
-        agent = await self._run_agent()
-        verdict = Verdict()
-        reported = self._read_back(verdict)
-        branch = self.context.run.lane_branch(self.lane.name)
-        message = one_line(f"feat({self.lane.name}): {redact(self.feature.description)}", 72)
-        refusal = await commit_work(self.worktree, branch, self.last_pass, message)
-        if reported.blocker:
-            verdict.blocker = redact(reported.blocker)
-            return verdict
-        if refusal:
-            verdict.failure = refusal
-        elif not self.feature.check and not reported.passes:
-            verdict.failure = f"The agent {agent.ending} without running `lanemem lane pass`.\n{agent.tail}"
-        else:
-            commit = await self.worktree.head()
-            verdict.failure = await self.run_checks(self._checks, commit)
-            verdict.commit = None if verdict.failure else commit
-        if verdict.failure and self.feature.check and reported.passes:
-            verdict.corrections.append(f"{self.feature.id} was claimed as passing, but did not pass")
-        return verdict
 
-    @property
-    def _checks(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.feature.check, self.context.check))))
+class _Judge:
+    def __init__(self, lane: Lane, task: Task, ran: Ran, baselines: list[str]) -> None:
+        self.corrections: list[str] = []
+        self._lane, self._task, self._ran, self._baselines = lane, task, ran, baselines
+        self._feature = task.checklist.get(task.feature_id)
 
-    @property
-    def _checklist_path(self) -> Path:
-        return self.context.run.checklist(self.lane.name)
-
-    @property
-    def _environment(self) -> dict[str, str]:
-        identity = self.session.settings.identity
-        return {
-            **self.worktree.env,
-            **{variable(key): value for key, value in identity.tags().items()},
-            "LANEMEM_HOME": self.context.run.home.path,
-            "LANEMEM_FEATURE": self.feature.id,
-            "LANEMEM_FEATURES": str(self._checklist_path),
-        }
-
-    async def _run_agent(self) -> processes.Finished:
-        hits = await to_thread.run_sync(self._recall)
-        text = prompt.build(self.lane, self.feature, self._checks, self.last_failure, hits)
-        prompt_path = self.folder / "prompt.md"
-        files.publish(prompt_path, text.encode(errors="replace"), durable=False)
-        timeout = self.context.settings["lanes.attempt_timeout"]
-        return await processes.run_shell(
-            self.context.command,
-            self.worktree.folder,
-            self._environment,
-            self.folder / "agent.log",
-            timeout,
-            prompt_path,
+    async def judge(self) -> Verdict:
+        lane, feature, reported = self._lane, self._feature, self._read_back()
+        message = one_line(f"feat({lane.name}): {redact(feature.description)}", 72)
+        refusal = await committing.commit_work(
+            lane.git, lane.branch, lane.last_pass, message, reported.passes
         )
+        if not refusal and (
+            paths := await committing.restore_protected(lane.git, lane.plan.protect, self._baselines)
+        ):
+            self.corrections.append(
+                f"the attempt at {feature.id} changed protected paths: {', '.join(paths[:20])}"
+            )
+        if reported.blocker:
+            return Verdict(blocker=redact(reported.blocker))
+        if refusal:
+            return Verdict(failure=refusal)
+        if self._task.kind == records.FEATURE and not feature.check and not reported.passes:
+            return Verdict(failure=f"It was not claimed with `lanemem lane pass`. {self._ran.account}")
+        commit = await lane.git.head()
+        failure = await self._run_checks(commit)
+        if failure and reported.passes:
+            self.corrections.append(f"{feature.id} was claimed as passing, but did not pass")
+        return Verdict(failure=failure) if failure else Verdict(commit)
 
-    def _recall(self) -> list[Record]:
-        query = prompt.recall_query(self.lane, self.feature, self.last_failure)
-        try:
-            hits: list[Record] = self.session.ask(self.session.recall_request(query)).value
-        except LanememError as error:
-            self.context.log.warning("no memory for the prompt", lane=self.lane.name, reason=str(error))
-            return []
-        return hits
-
-    def _read_back(self, verdict: Verdict) -> Feature:
+    def _read_back(self) -> Feature:
         """Read what the agent says of its feature, then put the supervisor's checklist back."""
-        reported = self.feature
+        path, given, reported = self._lane.checklist_path, self._task.checklist, self._feature
         try:
-            edited = Checklist.read(self._checklist_path)
-            reported = edited.get(self.feature.id)
-            if not edited.same_apart_from(self.checklist, self.feature.id):
-                verdict.corrections.append(
-                    f"the attempt at {self.feature.id} changed other parts of the checklist"
-                )
+            data = files.read_bytes(path, limits.CHECKLIST)
+            if data == given.data:
+                return reported
+            files.publish(self._ran.folder / "features.json", data, durable=False)
+            edited = Checklist(data, path.name)
+            reported = edited.get(reported.id)
+            if not edited.same_apart_from(given, reported.id):
+                self.corrections.append(f"the attempt at {reported.id} changed other parts of the checklist")
         except LanememError as error:
-            verdict.corrections.append(f"the attempt at {self.feature.id} broke the checklist ({error})")
-        if self._checklist_path.exists():
-            files.publish(self.folder / "features.json", self._checklist_path.read_bytes(), durable=False)
-        self.checklist.write(self._checklist_path)
+            self.corrections.append(f"the attempt at {reported.id} broke the checklist ({error})")
+        self._lane.checklist.write(path)
         return reported
 
-    async def run_checks(self, checks: list[str], commit: str) -> str | None:
-        """Return the first failure, if there is one."""
-        timeout = self.context.settings["lanes.check_timeout"]
-        await self.worktree.reset_to(commit)  # A commit hook may have left changes behind.
+    async def _run_checks(self, commit: str) -> str | None:
+        lane, failure = self._lane, None
+        checks = lane.checks_of(self._feature)
+        if lane.context.has_git_hooks:  # They may have left changes that are not in the commit.
+            await lane.git.ensure_at(commit)
         for number, check in enumerate(checks, start=1):
-            log = self.folder / f"check-{number}.log"
-            finished = await processes.run_shell(check, self.worktree.folder, self._environment, log, timeout)
-            await self.worktree.reset_to(commit)  # What a check writes is not the agent's work.
-            if finished.code != 0:
-                return f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
-        return None
+            log = self._ran.folder / f"check-{number}.log"
+            if failure := await lane.run_check(check, self._feature.id, lane.git, log):
+                break
+        if checks:
+            await lane.git.ensure_at(commit)  # What a check writes is not the agent's work.
+        return failure

@@ -40,7 +40,7 @@ class Checklist:
         return cls((json.dumps({"features": features}, indent=2, ensure_ascii=False) + "\n").encode(), name)
 
     def write(self, path: StrPath) -> None:
-        files.publish(path, self.data)
+        files.publish(path, self.data, durable=False)  # The lane's record holds the lasting copy.
 
     def get(self, feature_id: str) -> Feature:
         for feature in self.features:
@@ -80,6 +80,12 @@ class Checklist:
 
     def blocked(self, feature_id: str, reason: str) -> Checklist:
         return self.reopened(feature_id)._with(feature_id, {"blocker": text.well_formed(reason)})
+
+    def unblocked(self, feature_id: str) -> Checklist:
+        item = self._item(feature_id)
+        changes: dict[str, object] = {key: None for key in shapes.BLOCKER_KEYS if item.get(key)}
+        changes |= {key: "pending" for key in shapes.STATUS_KEYS if shapes.word(item.get(key)) == "blocked"}
+        return self._with(feature_id, changes)
 
     def same_apart_from(self, other: Checklist, feature_id: str) -> bool:
         """Whether two checklists differ at most in one feature's pass or block."""

@@ -7,31 +7,44 @@ from lanemem import files
 from lanemem.home import Home
 from lanemem.lanes.git import Git, GitError
 from lanemem.lanes.runs import Run, all_runs
+from lanemem.lanes.worktrees import MERGING
 
 
 async def clean(home: Home, repository: Git) -> dict[str, list[dict[str, str]]]:
     report: dict[str, list[dict[str, str]]] = {"removed": [], "kept": []}
     for run in all_runs(home):
         lock = run.lock()
-        is_over = lock.acquire()
-        lock.release()
-        for lane in files.read_state(run.record).get("lanes", []):
-            branch = run.lane_branch(lane["name"])
-            if await repository.maybe("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}"):
-                reason = await _remove(repository, run, branch) if is_over else "it is running"
-                entry = {"run": run.id, "lane": lane["name"], "branch": branch}
-                report["kept" if reason else "removed"].append(entry | ({"reason": reason} if reason else {}))
+        try:
+            is_over = lock.acquire()  # Held meanwhile, so that no `resume` starts in what is being removed.
+            record = files.read_state(run.record)
+            for lane in record.get("lanes", []):
+                branch = run.lane_branch(lane["name"])
+                if await repository.commit_of(f"refs/heads/{branch}"):
+                    reason = await _remove(repository, run, lane["name"]) if is_over else "it is running"
+                    entry = {"run": run.id, "lane": lane["name"], "branch": branch}
+                    report["kept" if reason else "removed"].append(
+                        entry | ({"reason": reason} if reason else {})
+                    )
+            if is_over and record and (merging := Path(record["worktrees"], MERGING)).exists():
+                await repository.maybe("worktree", "remove", "--force", str(merging))
+        finally:
+            lock.release()
     return report
 
 
-async def _remove(repository: Git, run: Run, branch: str) -> str | None:
+async def _remove(repository: Git, run: Run, lane: str) -> str | None:
     """Return the reason if the lane has to stay."""
+    branch = run.lane_branch(lane)
     tip = f"refs/heads/{branch}"
     if not (await repository.contains(tip, f"refs/heads/{run.branch}") or await repository.contains(tip)):
         return "its work is not merged"
     try:
         if worktree := await repository("for-each-ref", "--format=%(worktreepath)", tip):
-            await repository("worktree", "remove", worktree)  # Refused if it holds uncommitted changes.
+            excludes = {"core.excludesFile": str(run.excludes(lane))} if run.excludes(lane).exists() else {}
+            # Refused if it holds uncommitted changes, which a setting of the user's could hide.
+            await repository.with_settings(excludes | {"status.showUntrackedFiles": "normal"})(
+                "worktree", "remove", worktree
+            )
             with suppress(OSError):
                 Path(worktree).parent.rmdir()
         await repository("branch", "--quiet", "-D", branch)

@@ -15,6 +15,9 @@ from lanemem.redaction import redact
 if TYPE_CHECKING:
     from lanemem.files import StrPath
 
+# Begins the blocker of a feature that waits for an answer.
+QUESTION = "Question: "
+
 
 def failure_record(checklist: StrPath) -> str:
     """Says why the last attempt in a lane failed."""
@@ -27,10 +30,10 @@ def checklist_path(settings: Settings) -> str | None:
         return os.environ["LANEMEM_FEATURES"]
     if identity.lane is None or not os.path.isdir(settings.home.join("runs")):
         return None
-    from lanemem.lanes.runs import find_checklist  # Too slow an import for the hooks of a running lane.
+    from lanemem.lanes.runs import find_lane  # Too slow an import for the hooks of a running lane.
 
     try:
-        return str(find_checklist(settings.home, identity.lane, identity.run))
+        return str(find_lane(settings.home, identity.lane, identity.run).checklist(identity.lane))
     except NotFound:
         return None
 
@@ -63,6 +66,27 @@ def block(reason: str) -> str:
     if not reason.strip():
         raise UsageError("the reason is empty. Say what is in the way.")
     return _mark(lambda checklist, feature_id: checklist.blocked(feature_id, redact(reason)))
+
+
+def ask(question: str) -> str:
+    """Park the current feature until a person answers."""
+    if not question.strip():
+        raise UsageError("the question is empty. Say what you need to know.")
+    return block(QUESTION + question)
+
+
+def propose(entries: object) -> int:
+    """In a planning attempt, give the lane its features. Return how many."""
+    from lanemem.lanes.plan import generated  # Too slow an import for hooks.
+
+    path = own_checklist()
+    if os.environ.get("LANEMEM_TASK") != "plan":
+        raise UsageError("only a planning attempt may set the features. Do your feature, or block it.")
+    if not entries:
+        raise UsageError('give a list like [{"description": "...", "check": "a command"}].')
+    checklist = generated(os.path.basename(os.path.dirname(path)), entries)
+    checklist.write(path)
+    return len(checklist.features)
 
 
 def _mark(change: Callable[[Checklist, str], Checklist]) -> str:

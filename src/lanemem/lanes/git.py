@@ -6,6 +6,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from lanemem.errors import LanememError
@@ -28,6 +30,8 @@ _SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
     "rerere.enabled": "false",
+    # By default git does not sync new objects, and a recorded pass has to survive a power cut.
+    "core.fsync": "committed",
 }
 _FALLBACK_IDENTITY = {"user.name": "lanemem", "user.email": "lanemem@localhost"}
 
@@ -69,8 +73,36 @@ class Git:
     async def paths(self, *arguments: str) -> list[str]:
         return [path for path in (await self(*arguments, "-z")).split("\0") if path]
 
+    @cached_property
+    def git_dir(self) -> Path:
+        """Of a linked worktree."""
+        return self.folder / os.fsdecode((self.folder / ".git").read_bytes()).removeprefix("gitdir: ").rstrip(
+            "\n"
+        )
+
+    async def position(self) -> tuple[str | None, str | None]:
+        """The branch that a worktree is on, and its commit. Reading two files is far quicker than git."""
+        with suppress(OSError, ValueError):
+            ref = (self.git_dir / "HEAD").read_text("utf-8").strip().removeprefix("ref: ")
+            if not ref.startswith("refs/"):
+                return None, ref
+            return ref, bytes.fromhex((self.git_dir.parent.parent / ref).read_text()).hex() or None
+        return await self.maybe("symbolic-ref", "--quiet", "HEAD"), await self.commit_of("HEAD")
+
     async def head(self) -> str:
-        return await self("rev-parse", "HEAD")
+        return (await self.position())[1] or await self("rev-parse", "HEAD")
+
+    async def commit_of(self, name: str) -> str | None:
+        return await self.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+
+    async def is_at(self, commit: str) -> bool:
+        """Whether a worktree holds exactly this commit."""
+        changes = await self("status", "--porcelain", "--no-renames", "-unormal")
+        return not changes and await self.head() == commit
+
+    async def ensure_at(self, commit: str) -> None:
+        if not await self.is_at(commit):
+            await self.reset_to(commit)
 
     async def conflicts(self) -> list[str]:
         return await self.paths("diff", "--name-only", "--diff-filter=U")
@@ -95,6 +127,14 @@ class Git:
         # If the worktree loses its link, git must fail there and not find a repository further up.
         return Git(folder, {**self.env, "GIT_CEILING_DIRECTORIES": str(folder.parent)}, self.timeout)
 
+    def with_settings(self, settings: dict[str, str]) -> Git:
+        """Settings in the environment reach the agent's own git commands too, and touch no file."""
+        first = int(self.env.get("GIT_CONFIG_COUNT") or 0)
+        variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+        for number, (key, value) in enumerate(settings.items(), start=first):
+            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return Git(self.folder, {**self.env, **variables}, self.timeout)
+
 
 async def open_repository(folder: Path, environment: Mapping[str, str], timeout: float = 0) -> Git:
     """Find the checkout that holds a folder."""
@@ -118,26 +158,23 @@ async def open_repository(folder: Path, environment: Mapping[str, str], timeout:
     hooks = await git.maybe("config", "--type=path", "core.hooksPath")
     if hooks and not await git.maybe("ls-files", "--", hooks):
         settings["core.hooksPath"] = str(git.folder / hooks)  # Not tracked, so worktrees would lack it.
-    return Git(git.folder, env | _as_variables(settings, int(env.get("GIT_CONFIG_COUNT") or 0)), timeout)
-
-
-def _as_variables(settings: dict[str, str], first: int) -> dict[str, str]:
-    """Settings in the environment reach the agent's own git commands too, and touch no file."""
-    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-    for number, (key, value) in enumerate(settings.items(), start=first):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return variables
+    return Git(git.folder, env, timeout).with_settings(settings)
 
 
 async def base_commit(repository: Git, base: str) -> str:
-    commit = await repository.maybe(
-        "rev-parse", "--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}"
-    )
+    commit = await repository.commit_of(base)
     if commit:
         return commit
     if base == "HEAD":
         raise LanememError("the repository has no commit yet, and lanes start from one. Commit first.")
     raise LanememError(f"--base {base!r} names no commit. Give a branch, a tag or a hash.")
+
+
+async def has_hooks(repository: Git) -> bool:
+    if await repository.maybe("config", "--get-regexp", r"^(core\.hookspath|hook\..*)$"):
+        return True
+    folder = repository.folder / await repository("rev-parse", "--git-path", "hooks")
+    return folder.is_dir() and any(not name.endswith(".sample") for name in os.listdir(folder))
 
 
 async def uncommitted(repository: Git) -> list[str]:

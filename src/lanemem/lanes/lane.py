@@ -1,172 +1,131 @@
-"""Working through one lane's checklist, a feature at a time."""
+"""One lane's standing parts: its plan, record, identity and worktree, and the checks that run there."""
 
 from __future__ import annotations
 
+import time
+from pathlib import Path
 from typing import Any
 
-from lanemem import files
+from lanemem import times
 from lanemem.client.session import Session
-from lanemem.config import Settings
-from lanemem.lanes.attempt import Attempt, Verdict
+from lanemem.config import Settings, variable
+from lanemem.errors import LanememError
+from lanemem.lanes import committing, processes
+from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.context import RunContext
-from lanemem.lanes.current import failure_record
 from lanemem.lanes.git import Git
+from lanemem.lanes.pacing import Slot
 from lanemem.lanes.plan import LanePlan
 from lanemem.lanes.shapes import Feature
-from lanemem.text import count
+from lanemem.redaction import redact
 
 
 class Lane:
     def __init__(self, context: RunContext, plan: LanePlan) -> None:
+        self.context = context
         self.plan = plan
         self.name = plan.name
-        self.checklist = plan.checklist
-        self.status = "pending"
-        self.attempts = 0
-        self.unverified = 0
-        # What the main session should know, in the order in which it happened.
-        self.notes: list[str] = []
-        self.worktree: Git | None = None
-        # The newest commit that may be merged, and the commit on which each feature last passed.
-        self.last_pass = ""
-        self._passed_on: dict[str, str] = {}
-        self._broken: dict[str, str] = {}
-        identity = context.settings.identity
-        self.settings = Settings(
-            context.run.home.path,
-            agent=plan.agent,
-            run=context.run.id,
-            lane=plan.name,
-            user=identity.user,
-            app=identity.app,
-        )
-        self._context = context
-        self._log = context.log.bind(lane=plan.name)
-        self._path = context.run.checklist(plan.name)
+        self.record = context.lanes[plan.name]
+        self.client = context.clients[plan.launch.client]
+        self.branch = context.run.lane_branch(plan.name)
+        self.checklist_path = context.run.checklist(plan.name)
+        self.slot = Slot(context.slots)
+        self.log = context.log.bind(lane=plan.name)
+        self.has_started_agent = False
+        self._git: Git | None = None
+        self._settings = self.settings_for(None)
 
     @property
-    def is_complete(self) -> bool:
-        return self.checklist.passing == len(self.checklist.features)
+    def git(self) -> Git:
+        assert self._git is not None
+        return self._git
 
-    def summary(self) -> dict[str, Any]:
+    @property
+    def checklist(self) -> Checklist:
+        return self.record.checklist
+
+    @property
+    def last_pass(self) -> str:
+        assert self.record.last_pass is not None
+        return self.record.last_pass
+
+    def settings_for(self, session: str | None) -> Settings:
+        run, record = self.context.run, self.context.record
+        scope = {"run": run.id, "lane": self.name, "user": record.user, "app": record.app}
+        return Settings(run.home.path, agent=self.plan.agent, session=session, **scope)
+
+    def environment(self, feature_id: str | None = None) -> dict[str, str]:
         return {
-            "name": self.name,
-            "status": self.status,
-            "total": len(self.checklist.features),
-            "passing": self.checklist.passing,
-            "unverified": self.unverified,
-            "attempts": self.attempts,
-            "agent": self.plan.agent,
-            "goal": self.plan.goal,
-            "after": self.plan.after,
-            "worktree": self.worktree and str(self.worktree.folder),
-            "notes": self.notes,
+            **{variable(key): value for key, value in self._settings.identity.tags().items()},
+            "LANEMEM_HOME": self.context.run.home.path,
+            "LANEMEM_FEATURES": str(self.checklist_path),
+            **({"LANEMEM_FEATURE": feature_id} if feature_id else {}),
         }
 
-    async def work(self, start: str) -> None:
-        """Try every feature that can be tried."""
-        self.status, self.last_pass = "running", start
-        branch = self._context.run.lane_branch(self.name)
-        worktree = self.worktree = await self._context.add_worktree(self.name, start, branch)
-        self._log.info("lane started", worktree=str(worktree.folder))
-        with Session(self.settings) as session:
-            while feature := self.checklist.next or await self._reopen_broken(worktree, session):
-                verdict = await self._try_feature(feature, worktree, session)
-                if verdict.commit:
-                    self._pass(feature, verdict.commit)
-                else:
-                    await self._block(feature, verdict, worktree)
-                self.checklist.write(self._path)
-        await self._note_leftovers(worktree)
+    def save(self, checklist: Checklist | None = None) -> None:
+        self.record.checklist = checklist or self.checklist
+        self.record.write(self.context.run, self.name)
+        if checklist:
+            checklist.write(self.checklist_path)
 
-    async def _note_leftovers(self, worktree: Git) -> None:
-        ignored = await worktree.paths(
-            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
-        if notable := [path for path in ignored if "cache" not in path][:10]:
-            self.notes.append(f"Git ignores these, so they are only in the worktree: {', '.join(notable)}")
-        untried = [f.id for f in self.checklist.features if not f.passes and not f.blocker]
-        untried += [f.id for f in self.plan.checklist.features if f.blocker]
-        if untried:
-            self.notes.append(
-                f"Not tried, being blocked or waiting on another feature: {', '.join(untried)}."
-            )
+    async def open(self, start: str) -> None:
+        """Make the worktree, or find it as a stop or a crash left it."""
+        record, worktrees = self.record, self.context.worktrees
+        record.last_pass, record.merged = record.last_pass or start, record.merged or start
+        self._git = worktrees.reopen(self.name) if record.worktree else None
+        if self._git is None:
+            record.worktree = None
+            git = await worktrees.make(self.name, self.last_pass, self.branch)
+            self._git = await worktrees.set_up(git, self.environment(), self.client.carried_files)
+            record.worktree = str(git.folder)
+        else:
+            await committing.return_to(self.git, self.branch)
+        self.log.info("lane started", worktree=record.worktree)
 
-    def _attempt(
-        self, feature: Feature, worktree: Git, session: Session, name: str, failure: str | None
-    ) -> Attempt:
-        folder = self._path.parent / "attempts" / name
-        return Attempt(
-            self._context,
-            self.plan,
-            session,
-            worktree,
-            self.checklist,
-            feature,
-            folder,
-            self.last_pass,
-            failure,
+    def checks_of(self, feature: Feature) -> list[str]:
+        return list(dict.fromkeys(filter(None, (feature.check, self.context.record.check))))
+
+    async def run_check(self, check: str, feature_id: str, git: Git, log: Path) -> str | None:
+        """Return the failure, if there is one. What a check writes is left for the caller to remove."""
+        env = {**git.env, **self.environment(feature_id)}
+        finished = await processes.run_shell(check, git.folder, env, log, git.timeout)
+        return (
+            None if finished.code == 0 else f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
         )
 
-    async def _reopen_broken(self, worktree: Git, session: Session) -> Feature | None:
-        """Before the merge, check earlier passes again. One that later work broke is reopened, once."""
+    async def recheck(self, git: Git, features: list[Feature] | None = None) -> dict[str, str]:
+        """Run the passed features' own checks again, and return the failures by feature."""
+        failures = {}
         for number, feature in enumerate(self.checklist.features, start=1):
-            if not (feature.passes and feature.check) or self._passed_on.get(feature.id) in (
-                None,
-                self.last_pass,
-            ):
-                continue
-            attempt = self._attempt(feature, worktree, session, f"{self.attempts:03d}-recheck-{number}", None)
-            failure = await attempt.run_checks([feature.check], self.last_pass)
-            self._passed_on[feature.id] = self.last_pass
-            if failure is None:
-                continue
-            self.notes.append(f"Feature {feature.id} had passed, but later work broke it.")
-            self.checklist = self.checklist.reopened(feature.id)
-            if feature.id in self._broken:
-                self.checklist = self.checklist.blocked(feature.id, "later work broke it twice")
-            self._broken[feature.id] = failure
-            self.checklist.write(self._path)
-        return self.checklist.next
+            if feature.passes and feature.check and (features is None or feature in features):
+                log = self.context.run.lane_folder(self.name) / f"recheck-{number}.log"
+                if failure := await self.run_check(feature.check, feature.id, git, log):
+                    failures[feature.id] = failure
+        return failures
 
-    async def _try_feature(self, feature: Feature, worktree: Git, session: Session) -> Verdict:
-        verdict = Verdict(failure=self._broken.get(feature.id))
-        for number in range(1, self._context.max_attempts + 1):
-            self.attempts += 1
-            attempt = self._attempt(feature, worktree, session, f"{self.attempts:03d}", verdict.failure)
-            verdict = await attempt.run()
-            notes = (f"Corrected: {correction}." for correction in verdict.corrections)
-            self.notes += [note for note in notes if note not in self.notes]
-            if not verdict.failure:
-                break
-            files.write_state(failure_record(self._path), {"feature": feature.id, "failure": verdict.failure})
-            self._log.info("attempt failed", feature=feature.id, attempt=number, logs=str(attempt.folder))
-        return verdict
+    def evidence(self, feature: Feature, commit: str) -> dict[str, Any]:
+        checks = [{"command": redact(check), "exit_code": 0} for check in self.checks_of(feature)]
+        return {"checks": checks, "commit": commit, "at": times.to_iso(round(time.time()) * times.SECOND)}
 
-    def _pass(self, feature: Feature, commit: str) -> None:
-        self.last_pass = self._passed_on[feature.id] = commit
-        self.checklist = self.checklist.passed(feature.id)
-        self.unverified += not (feature.check or self._context.check)
-        self._log.info("feature passed", feature=feature.id)
+    async def set_aside(self, what: str) -> str | None:
+        """Move what has not passed to a side branch, where it is kept but never merged.
 
-    async def _block(self, feature: Feature, verdict: Verdict, worktree: Git) -> None:
-        """Give a feature up. Its work goes to a side branch, so that it is kept but never merged."""
-        reason = (
-            verdict.blocker or f"No pass in {count(self._context.max_attempts, 'attempt')}. {verdict.failure}"
-        )
-        self.checklist = self.checklist.blocked(feature.id, reason.strip().partition("\n")[0] or "blocked")
-        self.notes.append(f"Feature {feature.id} is blocked. {reason.strip()}")
-        self._log.warning("feature blocked", feature=feature.id)
-        await worktree.maybe("add", "--all", "--ignore-errors")
-        kept, tree = await worktree.head(), await worktree("write-tree")
-        if tree != await worktree("rev-parse", "HEAD^{tree}"):
-            kept = await worktree(
-                "commit-tree", tree, "-p", kept, "-m", f"{self.name}: unfinished {feature.id}"
-            )
+        Return that branch.
+        """
+        git = self.git
+        await git.maybe("add", "--all", "--ignore-errors")
+        kept, tree = await git.head(), await git("write-tree")
+        if tree != await git("rev-parse", "HEAD^{tree}"):
+            kept = await git("commit-tree", tree, "-p", kept, "-m", f"{self.name}: unfinished {what}")
+        side = self.context.run.side_branch(self.name, len(self.record.attempts))
         if kept != self.last_pass:
-            side = self._context.run.side_branch(
-                self.name, self.checklist.features.index(self.checklist.get(feature.id)) + 1
-            )
-            await worktree("update-ref", f"refs/heads/{side}", kept)
-            self.notes.append(f"Its work is kept on the branch {side}.")
-        await worktree.reset_to(self.last_pass)
+            await git("update-ref", f"refs/heads/{side}", kept)
+        await git.reset_to(self.last_pass)
+        return side if await git.commit_of(f"refs/heads/{side}") else None
+
+    def tell_main(self, title: str, body: str, significant: bool) -> None:
+        try:
+            with Session(self._settings) as session:
+                session.post(title, body, significant=significant)
+        except LanememError as error:
+            self.log.error("cannot post to the inbox", reason=str(error))

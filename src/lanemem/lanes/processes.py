@@ -1,29 +1,33 @@
-"""Running agents, checks and git: no terminal, output to a file, and no process left behind."""
+"""Running agents, checks and git: no terminal, output to a file, and the process group ended afterwards."""
 
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import anyio
-from anyio.abc import Process
 
 from lanemem import files
 from lanemem.redaction import redact
 
+# The children that are being waited for. Any other child is an orphan that this process has adopted.
+waited_for: set[int] = set()
+
 _SECONDS_TO_WIND_UP = 3
+_WATCH_SECONDS = 0.2
 _TAIL_BYTES = 3000
 # More is read than is kept, so that a secret which begins earlier is still recognised.
 _TAIL_CONTEXT_BYTES = 20_000
+_LARGEST_REDACTED = 4 * 1024 * 1024
 
 
 @dataclass(frozen=True)
 class Finished:
-    # None if it ran out of time.
+    # None if it was cut off.
     code: int | None
     tail: str
 
@@ -41,34 +45,51 @@ async def run(
     stderr: IO[bytes],
     stdin: IO[bytes] | None = None,
     timeout: float = 0,
+    must_end: Callable[[], bool] | None = None,
+    stop_signal: signal.Signals = signal.SIGTERM,
 ) -> int | None:
-    """Return the exit code, or None after `timeout` seconds. A timeout of 0 is none."""
-    process = await anyio.open_process(
-        command,
-        stdin=stdin or subprocess.DEVNULL,
-        stdout=stdout,
-        stderr=stderr,
-        cwd=cwd,
-        env=env,
-        start_new_session=True,
+    """Return the exit code, or None after `timeout` seconds (0 is no limit) or once `must_end` says so."""
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    source = stdin or subprocess.DEVNULL
+    process = subprocess.Popen(
+        command, stdin=source, stdout=stdout, stderr=stderr, cwd=cwd, env=env, start_new_session=True
     )
+    waited_for.add(process.pid)
     try:
         with anyio.move_on_after(timeout or None):
-            return await process.wait()
-        return None
+            while not await _exits_within(process, _WATCH_SECONDS if must_end else None):
+                if must_end and must_end():
+                    break
+        return process.returncode
     finally:
         with anyio.CancelScope(shield=True):
-            await _end_group(process)
+            await _end_group(process, stop_signal)
+        waited_for.discard(process.pid)
 
 
-async def run_shell(
-    command: str, cwd: Path, env: Mapping[str, str], log: Path, timeout: float, stdin: Path | None = None
-) -> Finished:
-    files.make_folder(log.parent)
-    with open(log, "w+b", opener=files.open_private) as output, open(stdin or os.devnull, "rb") as source:
-        shell = ["/bin/sh", "-c", command]
-        code = await run(shell, cwd, env, stdin=source, stdout=output, stderr=output, timeout=timeout)
+async def run_shell(command: str, cwd: Path, env: Mapping[str, str], log: Path, timeout: float) -> Finished:
+    with open_log(log) as output:
+        code = await run(["/bin/sh", "-c", command], cwd, env, stdout=output, stderr=output, timeout=timeout)
+        mask_secrets(output)
         return Finished(code, tail_of(output))
+
+
+def open_log(path: Path) -> IO[bytes]:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return open(
+        path, "a+b", buffering=0, opener=lambda name, flags: files.open_private(name, flags | os.O_TRUNC)
+    )
+
+
+def mask_secrets(log: IO[bytes]) -> None:
+    """Rewrite a finished log, unless it is so large that the other lanes would have to wait."""
+    if not 0 < log.seek(0, os.SEEK_END) <= _LARGEST_REDACTED:
+        return
+    log.seek(0)
+    text = log.read().decode(errors="surrogateescape")
+    if (masked := redact(text)) != text:
+        log.truncate(0)
+        log.write(masked.encode(errors="surrogateescape"))
 
 
 def tail_of(output: IO[bytes]) -> str:
@@ -77,15 +98,33 @@ def tail_of(output: IO[bytes]) -> str:
     return redact(output.read(_TAIL_CONTEXT_BYTES).decode(errors="replace"))[-_TAIL_BYTES:].strip()
 
 
-async def _end_group(process: Process) -> None:
+async def _exits_within(process: subprocess.Popen[bytes], seconds: float | None) -> bool:
+    """Through a pidfd where there are such. asyncio would start a thread for each child."""
+    if process.returncode is not None:
+        return True
+    with anyio.move_on_after(seconds):
+        try:
+            fd = os.pidfd_open(process.pid)
+        except (AttributeError, OSError):
+            pause = 0.001
+            while process.poll() is None:
+                await anyio.sleep(pause := min(pause * 1.5, 0.05))
+        else:
+            try:
+                await anyio.wait_readable(fd)
+            finally:
+                os.close(fd)
+    return process.poll() is not None
+
+
+async def _end_group(process: subprocess.Popen[bytes], first: signal.Signals) -> None:
     if process.returncode is None:
-        _signal_group(process, signal.SIGTERM)
-        with anyio.move_on_after(_SECONDS_TO_WIND_UP):
-            await process.wait()
+        _signal_group(process, first)
+        await _exits_within(process, _SECONDS_TO_WIND_UP)
     _signal_group(process, signal.SIGKILL)
-    await process.aclose()
+    await _exits_within(process, _SECONDS_TO_WIND_UP)
 
 
-def _signal_group(process: Process, number: signal.Signals) -> None:
+def _signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)

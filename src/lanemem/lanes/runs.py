@@ -45,6 +45,32 @@ class Run:
         """Held by the run's supervisor for as long as it lives."""
         return files.Lock(str(self.folder / "supervisor.lock"))
 
+    @property
+    def is_live(self) -> bool:
+        lock = self.lock()
+        is_free = lock.acquire(timeout=0.02)  # Another may be looking too.
+        lock.release()
+        return not is_free
+
+    @property
+    def stop_request(self) -> Path:
+        return self.folder / "stop"
+
+    @property
+    def answers(self) -> Path:
+        """What people have said of blocked features, until a supervisor takes it in."""
+        return self.folder / "answers"
+
+    def excludes(self, worktree: str) -> Path:
+        """Lists what the set-up made in a worktree, which is never committed."""
+        return self.folder / "setup" / f"{worktree}.exclude"
+
+    def lane_record(self, lane: str) -> Path:
+        return self.lane_folder(lane) / "lane.json"
+
+    def attempt_folder(self, lane: str, number: int) -> Path:
+        return self.lane_folder(lane) / "attempts" / f"{number:03d}"
+
     def lane_folder(self, lane: str) -> Path:
         return self.folder / "lanes" / lane
 
@@ -54,24 +80,42 @@ class Run:
     def lane_branch(self, lane: str) -> str:
         return f"{LANE_BRANCHES}/{self.id}/{lane}"
 
-    def side_branch(self, lane: str, number: int) -> str:
-        """Keeps the commits of a lane's feature that did not pass."""
-        return f"lanemem/blocked/{self.id}/{lane}/{number}"
+    def side_branch(self, lane: str, attempt: int) -> str:
+        """Keeps the work that was given up after this attempt."""
+        return f"lanemem/blocked/{self.id}/{lane}/{attempt}"
 
 
 def all_runs(home: Home) -> list[Run]:
     """Newest first."""
-    return [Run(home, name) for name in reversed(files.names_in(home.join("runs")))]
+    runs = (Run(home, name) for name in reversed(files.names_in(home.join("runs"))))
+    return [run for run in runs if run.record.exists()]
 
 
-def find_checklist(home: Home, lane: str, run_id: str | None) -> Path:
-    runs = [run for run in all_runs(home) if run_id in (None, run.id)]
+def find_run(home: Home, run_id: str | None) -> Run:
+    """The newest, or the one whose id begins or ends so."""
+    runs = all_runs(home)
+    if not runs:
+        raise NotFound("no run has been started here. `lanemem mega` starts one.")
+    if run_id is None:
+        return runs[0]
+    found = [run for run in runs if run_id and (run.id.startswith(run_id) or run.id.endswith(run_id))]
+    if len(found) != 1:
+        raise NotFound(
+            f"{'several runs match' if found else 'there is no run'} {run_id!r}. `lanemem runs` lists them."
+        )
+    return found[0]
+
+
+def find_lane(home: Home, lane: str, run_id: str | None) -> Run:
+    """The newest run that has the lane."""
+    runs = all_runs(home) if run_id is None else [find_run(home, run_id)]
     lanes = {name: run for run in reversed(runs) for name in files.names_in(run.folder / "lanes")}
     if lane in lanes:
-        return lanes[lane].checklist(lane)
+        return lanes[lane]
     if not lanes:
-        where = f"run {run_id!r} has no lanes" if run_id else "no run has been started"
-        raise NotFound(f"{lane!r} is not a file, and {where} here. `lanemem mega` starts one.")
+        raise NotFound(
+            f"there is no lane or file {lane!r}, and no run has been started. `lanemem mega` starts one."
+        )
     raise NotFound(unknown("lane or file", lane, sorted(lanes)))
 
 

@@ -17,7 +17,7 @@ PASSING_WORDS = ("done", "complete", "completed", "pass", "passed", "passing", "
 
 _TEXT_KEYS = ("description", "title", "name", "feature", "summary", "task", "story", "text")
 _DEPENDENCY_KEYS = ("depends_on", "dependsOn", "dependencies", "after", "blocked_by", "blockedBy")
-_BLOCKER_KEYS = ("blocker", "blocked_reason", "blockedReason", "blocked")
+BLOCKER_KEYS = ("blocker", "blocked_reason", "blockedReason", "blocked")
 # In order of preference. An item that holds one of the first group is a heading, not a feature.
 _FEATURE_LISTS = ("features", "userstories", "stories", "featurelist")
 _OTHER_LISTS = ("items", "tasks", "checklist", "requirements", "todos", "tests", "backlog")
@@ -151,19 +151,19 @@ def state_key(item: Item) -> str | None:
     return next((key for key in FLAG_KEYS + STATUS_KEYS if key in item), None)
 
 
-def _word(value: object) -> str:
+def word(value: object) -> str:
     """A state as a plain word, without the ticks and dots that people put around it."""
     return re.sub(r"^\W+", "", str(value)[:100].lower()).rstrip(" .!✅✓✔")
 
 
 def _passes(item: Item) -> bool:
     key = state_key(item)
-    return key is not None and _word(item[key]) in (*PASSING_WORDS, "1", "yes")
+    return key is not None and word(item[key]) in (*PASSING_WORDS, "1", "yes")
 
 
 def _blocker(item: Item) -> str | None:
-    for key in _BLOCKER_KEYS:
-        if item.get(key) and _word(item[key]) not in ("none", "no", "false", "null", "n/a", ""):
+    for key in BLOCKER_KEYS:
+        if item.get(key) and word(item[key]) not in ("none", "no", "false", "null", "n/a", ""):
             return well_formed(item[key]) if isinstance(item[key], str) else "marked as blocked"
-    is_blocked = any(_word(item.get(key)) == "blocked" for key in STATUS_KEYS)
+    is_blocked = any(word(item.get(key)) == "blocked" for key in STATUS_KEYS)
     return "marked as blocked" if is_blocked else None

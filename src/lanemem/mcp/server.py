@@ -29,12 +29,18 @@ class Server(MCPServer[None]):
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         """The SDK ignores an argument that it does not know, and a misspelt `visibility` must not be."""
-        known = {tool.name: tool.input_schema["properties"] for tool in await super().list_tools()}
-        if name not in known:
-            raise ToolError(unknown("tool", name, known))
-        for argument in arguments.keys() - known[name].keys():
-            raise ToolError(f"Nothing was done: {unknown('argument', argument, known[name])}")
-        given = {key: value for key, value in arguments.items() if value is not None}
+        schemas = {tool.name: tool.input_schema for tool in await super().list_tools()}
+        if name not in schemas:
+            raise ToolError(unknown("tool", name, schemas))
+        known, required = schemas[name]["properties"], schemas[name].get("required", ())
+        for argument in arguments.keys() - known.keys():
+            raise ToolError(f"Nothing was done: {unknown('argument', argument, known)}")
+        # Models fill in null or an empty string for what they mean to leave out.
+        given = {
+            key: value
+            for key, value in arguments.items()
+            if value is not None and (value != "" or key in required)
+        }
         return await super().call_tool(name, given, context)
 
 

@@ -102,7 +102,7 @@ class Tools:
         """list your unread messages; ack ids once handled; post a title and body to an agent;
         process turns all of yours into memories."""
         if action == "post":
-            return f"Posted {inbox.post(self._session, title, body, to=to)[0].id}"
+            return f"Posted {self._session.post(title, body, to=to)[0]}"
         if action == "process":
             return f"Processed {count(inbox.process(self._session)[0], 'message')}"
         if action == "ack":
@@ -112,8 +112,18 @@ class Tools:
         messages, behind = inbox.unread(self._session)
         return _shown([block.message_entry("Unread messages", message) for message in messages], behind)
 
-    def feature(self, action: Literal["show", "pass", "block"] = "show", reason: str = "") -> str:
-        """In a lane: show your current feature; pass when it is done; block with a reason if it cannot be."""
+    def feature(
+        self,
+        action: Literal["show", "pass", "block", "ask", "plan"] = "show",
+        reason: str = "",
+        features: list[dict[str, Any]] | None = None,
+    ) -> str:
+        """In a lane: show your feature; pass when it is done; block it, or ask a person, with reason.
+        plan, if told to: features [{description, check}]."""
+        if action == "plan":
+            return f"Planned {count(current.propose(features), 'feature')}. End your turn."
+        if action == "ask":
+            return f"Parked {current.ask(reason)}. End your turn; the answer comes with a later attempt."
         if action == "pass":
             return f"Claimed {current.claim()}. End your turn, and it is checked."
         if action == "block":
@@ -145,7 +155,6 @@ class Tools:
 
 
 def _given(**arguments: Any) -> dict[str, Any]:
-    """Models fill in an empty string for what they mean to leave out."""
     return {name: value for name, value in arguments.items() if value}
 
 

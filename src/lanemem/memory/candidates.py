@@ -9,7 +9,7 @@ from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import signatures
 from lanemem.memory.database import Row, Steps
-from lanemem.memory.filters import DOCS, Filter, is_current
+from lanemem.memory.filters import DOCS, LANE_STATE, Filter, is_current
 from lanemem.memory.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.query import Query
 from lanemem.memory.signals import Candidate, Evidence
@@ -25,7 +25,7 @@ _WITH_NEIGHBOURS = 40
 _IN_LIST = "IN (SELECT value FROM json_each(:{}))"
 _FACTS = f"""
     SELECT d.rowid, seq, kind, origin, title, text, at, verified_at, verified_count, uses, asks,
-        {IS_CONVERSATION}
+        {IS_CONVERSATION}, {LANE_STATE}
     FROM {DOCS} WHERE d.rowid {_IN_LIST.format("rowids")}"""
 
 

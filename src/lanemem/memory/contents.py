@@ -54,7 +54,8 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
         source = captures.source(agent=":owner AS agent,")
         sql = f"SELECT {visibility.VISIBLE}, {captures.COLUMNS} FROM {source} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            yield row[0], {"type": "capture", **captures.record(row[1:])}
+            record = captures.record(row[1:])
+            yield row[0], {"type": record["kind"], **record}
         sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
         for row in connection.execute(sql, parameters):
             yield row[0], {"type": "message", "agent": agent, **messages.record(row[1:])}

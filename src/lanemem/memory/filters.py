@@ -11,6 +11,11 @@ from lanemem.memory import hits, visibility
 from lanemem.memory.index import THREAD_BITS
 
 DOCS = f"docs AS d CROSS JOIN threads AS t ON t.id = d.rowid >> {THREAD_BITS}"
+# What became of the work during which a memory of DOCS was written, or null outside a run's lanes.
+LANE_STATE = """iif(t.run IS NULL, NULL, (
+    SELECT iif(EXISTS (
+        SELECT 1 FROM json_each(abandoned) WHERE d.at BETWEEN value ->> 0 AND value ->> 1
+    ), 'abandoned', state) FROM fates WHERE fates.run = t.run AND fates.lane = t.lane))"""
 
 _OF_THREAD = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}
 _OF_DOC = {

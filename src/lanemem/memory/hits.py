@@ -105,6 +105,8 @@ class Hit:
     history: Sequence[Record] = ()
     replaced_by: Sequence[str] = ()
     capture: Record | None = None
+    # working, merged or abandoned, if it was written in a run's lane.
+    lane_state: str | None = None
 
     def __init__(self, fields: Record) -> None:
         self.__dict__.update(fields)

@@ -39,11 +39,13 @@ SCHEMA = (
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",
     "CREATE INDEX replacements_by_new ON replacements (new)",
+    # The latest of each lane. `abandoned` lists the spans of time whose work was given up.
+    "CREATE TABLE fates (run TEXT, lane TEXT, state TEXT, abandoned TEXT, PRIMARY KEY (run, lane))",
     # Kept apart from docs, so that they cannot sway the ranking of what agents wrote.
     """CREATE TABLE captures (
         agent TEXT NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
-        run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER NOT NULL,
-        event TEXT NOT NULL, text TEXT NOT NULL, path TEXT, area TEXT, impact REAL
+        run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER,
+        event TEXT NOT NULL, text TEXT NOT NULL, tags TEXT NOT NULL, facts TEXT NOT NULL
     )""",
     "CREATE INDEX captures_by_expiry ON captures (expires)",
     f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",

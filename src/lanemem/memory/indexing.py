@@ -22,6 +22,7 @@ _NEW_VERIFICATIONS = """
     SELECT max(at), count(*), verifier, code_marks, memory FROM verifications
     WHERE memory IN (SELECT memory FROM verifications WHERE seq > ?) GROUP BY memory"""
 _NEW_USES = "SELECT count(*), memory FROM uses WHERE seq > ? GROUP BY memory"
+_NEW_FATES = "SELECT run, lane, state, abandoned FROM fates WHERE seq > ? ORDER BY seq"
 _UPDATES = {
     "verifications": "verified_at = ?, verified_count = ?, verified_by = ?, verified_marks = ?",
     "uses": "uses = uses + ?",
@@ -93,6 +94,8 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
         for what, rows in news:
             if what == "memories":
                 documents.add(connection, agent, rows)
+            elif what == "fates":
+                connection.executemany("INSERT OR REPLACE INTO fates VALUES (?, ?, ?, ?)", rows)
             elif what == "captures":
                 captures.add(connection, agent, rows)
             elif what in _UPDATES:
@@ -123,6 +126,7 @@ def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], 
             yield "memories", chunk
             yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
             yield "uses", connection.execute(_NEW_USES, (seq,)).fetchall()
+            yield "fates", connection.execute(_NEW_FATES, (seq,)).fetchall()
             captured = connection.execute("SELECT * FROM captures WHERE seq > ?", (seq,))
             yield "captures", captured.fetchmany(_CHUNK_ROWS)
             while chunk := captured.fetchmany(_CHUNK_ROWS):

@@ -24,10 +24,14 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         "CREATE INDEX verifications_by_memory ON verifications (memory, at)",
         "CREATE TABLE uses (seq INTEGER PRIMARY KEY, memory TEXT NOT NULL, at INTEGER NOT NULL)",
+        """CREATE TABLE fates (
+            seq INTEGER PRIMARY KEY, run TEXT, lane TEXT, state TEXT NOT NULL, abandoned TEXT NOT NULL
+        )""",
+        # What hooks saw, and the outcomes of tasks, which never expire.
         """CREATE TABLE captures (
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL,
-            run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER NOT NULL,
-            event TEXT NOT NULL, text TEXT NOT NULL, path TEXT, area TEXT, impact REAL
+            run TEXT, lane TEXT, user TEXT, app TEXT, expires INTEGER,
+            event TEXT NOT NULL, text TEXT NOT NULL, tags TEXT NOT NULL, facts TEXT NOT NULL
         )""",
         "CREATE INDEX captures_by_expiry ON captures (expires)",
         """CREATE TABLE messages (

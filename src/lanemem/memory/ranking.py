@@ -34,6 +34,8 @@ _WEIGHTS = {
     "verification": (0.03, 0.03, 0.03),
     "use": (0.02, 0.02, 0.02),
     "stale": (-0.02, -0.02, -0.02),
+    # Enough to put what was merged first, though its words fit a little less well.
+    "abandoned": (-0.3, -0.3, -0.3),
 }
 _NOTES, _TURNS, _EMBEDDED_TURNS = (
     {name: row[column] for name, row in _WEIGHTS.items()} for column in range(3)

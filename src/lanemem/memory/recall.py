@@ -11,7 +11,7 @@ from lanemem.memory import captures, hits, lineage, ranking, visibility
 from lanemem.memory import query as queries
 from lanemem.memory.candidates import Gathering, Meaning
 from lanemem.memory.database import Steps
-from lanemem.memory.filters import DOCS, Filter
+from lanemem.memory.filters import DOCS, LANE_STATE, Filter
 from lanemem.memory.hits import Record
 from lanemem.text import well_formed
 
@@ -63,9 +63,13 @@ def recall(
 
 def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[Record]]:
     """The records of memories that have passed the filter, in the order given, with their conflicts."""
-    sql = f"SELECT {hits.COLUMNS}, d.rowid FROM {DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?))"
+    sql = f"""SELECT {hits.COLUMNS}, {LANE_STATE}, d.rowid FROM {DOCS}
+        WHERE d.rowid IN (SELECT value FROM json_each(?))"""
     cutoff = hits.stale_before(stale_days)
-    records = {row[-1]: hits.record(row, cutoff) for row in (yield sql, (json.dumps(rowids),))}
+    records = {
+        row[-1]: hits.record(row, cutoff) | {"lane_state": row[-2]}
+        for row in (yield sql, (json.dumps(rowids),))
+    }
     for rowid, record in records.items():
         if record["replaces"]:
             record["conflicts"] = lineage.conflicts(record["ref"], (yield from lineage.family(viewer, rowid)))

@@ -34,6 +34,7 @@ class Candidate(NamedTuple):
     # 2 if it ends on a question, 1 if it has one in it.
     asks: int
     in_conversation: bool
+    lane_state: str | None
 
 
 class Evidence(NamedTuple):
@@ -162,6 +163,8 @@ class Signals:
             signals["use"] = memory.uses / (memory.uses + 3)
         if (memory.verified_at or memory.at) < self._evidence.stale_before:
             signals["stale"] = 1
+        if memory.lane_state == "abandoned":
+            signals["abandoned"] = 1
 
     @cached_property
     def _essence(self) -> set[str]:

@@ -19,7 +19,7 @@ from lanemem.memory.hits import tags_json
 APPLIED = "applied"
 
 # Nobody wrote these, so nobody expects them counted.
-_UNCOUNTED = ("use", "capture")
+_UNCOUNTED = ("use", "capture", "fate")
 
 # Finds the row that the event with a given id made.
 _MADE_BY = "seq = (SELECT seq FROM events WHERE id = ?)"
@@ -172,10 +172,15 @@ def _use(batch: _Batch, seq: int, event: Event) -> Effect:
 
 
 def _capture(batch: _Batch, seq: int, event: Event) -> Effect:
-    content = (event.body[key] for key in ("event", "text", "path", "area", "impact"))
-    return [
-        ("captures", (seq, event.id, event.at, *event.scope, times.parse(event.body["expires"]), *content))
-    ]
+    body = event.body
+    expires = times.parse(body["expires"]) if "expires" in body else None
+    content = (body["event"], body["text"], tags_json(body["tags"]), json.dumps(body["facts"]))
+    return [("captures", (seq, event.id, event.at, *event.scope, expires, *content))]
+
+
+def _fate(batch: _Batch, seq: int, event: Event) -> Effect:
+    spans = [list(map(times.parse, span)) for span in event.body["abandoned"]]
+    return [("fates", (seq, *event.scope[:2], event.body["state"], json.dumps(spans)))]
 
 
 def _post(batch: _Batch, seq: int, event: Event) -> Effect:
@@ -208,6 +213,8 @@ _EFFECTS: dict[str, Callable[[_Batch, int, Event], Effect]] = {
     "verify": _verify,
     "use": _use,
     "capture": _capture,
+    "outcome": _capture,
+    "fate": _fate,
     "post": _post,
     "ack": _ack,
     "process": _process,

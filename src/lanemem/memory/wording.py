@@ -4,10 +4,16 @@ from lanemem import times
 from lanemem.identity import PLACES
 from lanemem.memory.hits import Record, with_title
 
+_FATES: dict[str | None, str] = {
+    "working": " (still working)",
+    "merged": " (merged)",
+    "abandoned": " (tried but not merged)",
+}
+
 
 def heading(hit: Record) -> str:
     parts = [hit["ref"], hit["kind"], times.age(times.parse(hit["at"]))]
-    parts += [f"lane {hit['lane']}"] if hit["lane"] else []
+    parts += [f"lane {hit['lane']}{_FATES.get(hit.get('lane_state'), '')}"] if hit["lane"] else []
     place = hit["place"] or {}
     if names := [name for part in PLACES if (name := place.get(f"{part}_name") or place.get(part))]:
         parts.append(f"in {' / '.join(names)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from typing import Any
 
@@ -22,6 +23,7 @@ NEWS = "News from other lanes"
 MATCHES = "Related memories"
 
 _MOST_FIXES = 3
+_SECONDS_TO_REPEAT_A_FIX = 600
 _MOST_MESSAGES = 50
 _MOST_NEWS = 10
 _MOST_NEWS_SIFTED = 100
@@ -51,6 +53,13 @@ class Briefing:
             told.widen_topic(topic or "")
             return self._tell([feature] if feature else [], news, self._matches(topic))
 
+    def for_attempt(self, query: str) -> Block:
+        """For a prompt that states the feature itself."""
+        with self._told as told:
+            told.widen_topic(query)
+            matches = self._ask(self._session.recall_request(query, limit=_MOST_MATCHES))
+            return self._tell([], {"hits": [], "total": 0, "cursors": None}, matches)
+
     def for_prompt(self, prompt: str) -> Block:
         with self._told as told:
             told.widen_topic(prompt)
@@ -66,10 +75,14 @@ class Briefing:
     def _tell(self, first: list[Entry], news: Record, matches: list[Record]) -> Block:
         state = self._told.state
         seen = set(state.get("seen", ()))
-        messages = [block.message_entry(MESSAGES, message) for message in self._ask(Request("inbox", {}))]
+        messages = [block.message_entry(MESSAGES, message) for message in self._messages()]
         messages = [entry for entry in messages if entry.key not in seen]
         # A fix is worth telling again at the moment of its error, though it came as news before.
-        entries = [entry for entry in first if f"first {entry.key}" not in seen]
+        # So is one whose error comes back much later.
+        state.setdefault("began", time.time())
+        moment = f"at {(time.time() - state['began']) // _SECONDS_TO_REPEAT_A_FIX}"
+        marks = {entry.key: f"{entry.key} {moment if entry.section == FIXES else 'first'}" for entry in first}
+        entries = [entry for entry in first if marks[entry.key] not in seen]
         seen |= {entry.key for entry in first}
         memories = [*_memory_entries(NEWS, news["hits"]), *_memory_entries(MATCHES, matches)]
         entries += [*messages[:_MOST_MESSAGES], *(e for e in _distinct(memories) if e.key not in seen)]
@@ -77,10 +90,11 @@ class Briefing:
         given = block.build(entries, self._budget, self._settings.identity.shared, +Counter(unlisted))
         # News that found no room stays news. A flood of it is told once, by its newest and a count.
         told = [entry in given.shown for entry in entries if entry.section == NEWS and entry.is_trusted]
-        if all(told) or (any(told) and news["total"] > _MOST_NEWS):
+        if news["cursors"] is not None and (all(told) or (any(told) and news["total"] > _MOST_NEWS)):
             state["cursors"] = news["cursors"]
+        state["has_untold"] = news["cursors"] is None
         if self._settings["session"]:
-            keys = [e.key for e in given.shown] + [f"first {e.key}" for e in given.shown if e in first]
+            keys = [e.key for e in given.shown] + [marks[e.key] for e in given.shown if e.key in marks]
             state["seen"] = [*state.get("seen", ()), *keys][-_MOST_REMEMBERED:]
         return given
 
@@ -88,6 +102,17 @@ class Briefing:
         value, behind = self._session.ask(request)
         self.behind = self.behind or behind
         return value
+
+    def _messages(self) -> list[Record]:
+        """What was said to this lane in an earlier run was about other work."""
+        me = self._settings.identity
+        return [
+            message
+            for message in self._ask(Request("inbox", {}))
+            if not (
+                me.run and me.lane and message["lane"] == me.lane and message["run"] not in (None, me.run)
+            )
+        ]
 
     def _matches(self, topic: str | None) -> list[Record]:
         if not topic:
@@ -101,13 +126,23 @@ class Briefing:
         return dict(self._ask(request))
 
     def _relevant_news(self) -> Record:
+        """News that is beside the point now is kept a while, in case the topic turns to it."""
         news, topic = self._news(_MOST_NEWS_SIFTED, laneless=True), self._told.state.get("topic")
         hits = [
             hit
             for hit in news["hits"]
             if not topic or topics.is_about(" ".join((hit["title"], *hit["tags"], hit["text"])), topic)
         ]
-        return news | {"hits": hits[:_MOST_NEWS], "total": len(hits)}
+        seen = set(self._told.state.get("seen", ()))
+        hits = [
+            hit for hit, entry in zip(hits, _memory_entries(NEWS, hits), strict=True) if entry.key not in seen
+        ]
+        stays = (
+            len(hits) < len(news["hits"])
+            and news["total"] < _MOST_NEWS_SIFTED // 2
+            and "cursors" in self._told.state
+        )
+        return {"hits": hits[:_MOST_NEWS], "total": len(hits), "cursors": None if stays else news["cursors"]}
 
     def _feature(self) -> Entry | None:
         from lanemem.lanes import current  # Most hooks do without it.

@@ -3,26 +3,8 @@
 from lanemem.client.reader import Answer
 from lanemem.client.session import Session
 from lanemem.errors import NotFound
-from lanemem.identity import MAIN
 from lanemem.memory.reads import Request
 from lanemem.memory.store import APPLIED
-from lanemem.queue.envelope import Envelope
-
-
-def post(
-    session: Session,
-    title: str,
-    body: str | None = None,
-    source: str | None = None,
-    to: str = MAIN,
-    significant: bool = False,
-) -> tuple[Envelope, str]:
-    """Queue a message, and return it with its state."""
-    sender = session.settings.identity.agent
-    envelope = session.writer.envelope(
-        "post", agent=to, sender=sender, title=title, text=body, source=source, significant=significant
-    )
-    return envelope, session.send(envelope)
 
 
 def unread(session: Session) -> Answer:

@@ -53,10 +53,12 @@ class Told:
         finally:
             self._lock.release()
 
-    def widen_topic(self, text: str, only_if_known: bool = False) -> None:
+    def widen_topic(self, text: str, only_if_known: bool = False) -> bool:
+        """Return whether the topic has new words."""
         known = self.state.get("topic", [])
         if self._is_session and (known or not only_if_known):
             self.state["topic"] = topics.widened(known, text)
+        return not set(known).issuperset(self.state.get("topic", ()))
 
     def _forget_old_sessions(self) -> None:
         for entry in os.scandir(self._folder):

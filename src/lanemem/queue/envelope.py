@@ -194,15 +194,34 @@ def _message(record: Record) -> Record:
 
 
 def _capture(record: Record) -> Record:
-    impact = record.get("impact")
-    if impact is not None and not (isinstance(impact, float) and 0 < impact <= 1):
-        raise UsageError("'impact' must be a fraction, at most 1.0.")
+    return {**_observation(record), "expires": times.to_iso(times.parse(record.get("expires")))}
+
+
+def _observation(record: Record) -> Record:
+    facts = record.get("facts") or {}
+    if not isinstance(facts, dict) or len(facts) > limits.TAGS:
+        raise UsageError("'facts' must be a small object.")
+    plain = {
+        _label("a fact", key): value
+        if type(value) in (int, float) and abs(value) < 1e15
+        else _label(key, value)
+        for key, value in facts.items()
+    }
     return {
         "event": _label("event", record.get("event")),
         "text": _text("text", record.get("text"), limits.TITLE, required=True),
-        **{key: record.get(key) and _label(key, record[key]) for key in ("path", "area")},
-        "impact": impact,
-        "expires": times.to_iso(times.parse(record.get("expires"))),
+        "tags": _tags(record.get("tags") or []),
+        "facts": plain,
+    }
+
+
+def _fate(record: Record) -> Record:
+    spans = record.get("abandoned") or []
+    if not (isinstance(spans, list) and all(isinstance(span, list) and len(span) == 2 for span in spans)):
+        raise UsageError("'abandoned' must be a list of pairs of times.")
+    return {
+        "state": _choice("state", record.get("state"), ("working", "merged", "abandoned")),
+        "abandoned": [[times.to_iso(times.parse(moment)) for moment in span] for span in spans],
     }
 
 
@@ -216,6 +235,8 @@ _BODIES: dict[str, Callable[[Record], Record]] = {
     "post": _message,
     "use": _target,
     "capture": _capture,
+    "outcome": _observation,
+    "fate": _fate,
     "ack": _target,
     "process": _target,
 }

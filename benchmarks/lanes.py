@@ -1,0 +1,85 @@
+"""A run of many lanes, beside a shell script that does the work with no supervisor."""
+
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+
+from benchmarks.common import LANEMEM, environment, medians, row, scratch
+
+LANES, FEATURES, AT_ONCE = 32, 5, 4
+AGENT = 'cat > /dev/null; echo done > "$LANEMEM_FEATURE"'
+CHECK = "test -f README"
+
+# A worktree for each lane; for each feature the agent, a commit and both checks; the checks again; and
+# a merge with the plan's check, one lane at a time. It keeps no record, builds no prompt and guards nothing.
+_BARE_LANE = f"""
+flock "$WORK/adding" git worktree add -q -b "$0" "$WORK/$0" main && cd "$WORK/$0" || exit 255
+for n in $(seq {FEATURES}); do
+    LANEMEM_FEATURE=$0-$n sh -c "$AGENT" < README > "$WORK/$0.log" && git add -A && git commit -qm "$0 $n" &&
+        sh -c "test -f $0-$n" && sh -c "$CHECK" || exit 255
+done
+for n in $(seq {FEATURES}); do sh -c "test -f $0-$n" || exit 255; done
+cd "$WORK/merged" && flock "$WORK/merging" sh -c 'git merge -q -m merge "$0" && sh -c "$CHECK"' "$0"
+"""
+_BARE = f"""git worktree add -q -b merged "$WORK/merged" main &&
+    seq -f l%g {LANES} | xargs -P {AT_ONCE} -n 1 sh -c "$LANE" """
+
+
+def _repository(folder):
+    env = environment(folder / "home") | {"XDG_STATE_HOME": str(folder), "GIT_CONFIG_GLOBAL": os.devnull}
+    setup = """git init -qb main repository && cd repository && git config user.name b && git config user.email b@b &&
+        echo start > README && git add -A && git commit -qm start"""
+    subprocess.run(setup, shell=True, cwd=folder, env=env, check=True)
+    return {
+        "cwd": folder / "repository",
+        "env": env,
+        "stdout": subprocess.DEVNULL,
+        "stderr": subprocess.DEVNULL,
+    }
+
+
+def _bare():
+    with scratch() as folder:
+        options = _repository(folder)
+        options["env"] |= {"WORK": str(folder), "LANE": _BARE_LANE, "AGENT": AGENT, "CHECK": CHECK}
+        start = time.perf_counter()
+        subprocess.run(_BARE, shell=True, check=True, **options)
+        return time.perf_counter() - start
+
+
+def _mega(peaks, agent=AGENT, lanes=LANES, features=FEATURES):
+    with scratch() as folder:
+        options, plan = _repository(folder), f"check = '{CHECK}'\n"
+        for lane in (f"l{number + 1}" for number in range(lanes)):
+            items = (
+                f"{{description = 'Do {n + 1}', check = 'test -f {lane}-{n + 1}'}}" for n in range(features)
+            )
+            plan += f"[[lane]]\nname = '{lane}'\nfeatures = [{', '.join(items)}]\n"
+        (folder / "plan.toml").write_text(plan)
+        arguments = ("--plan", folder / "plan.toml", "--command", agent, "--max-parallel", str(AT_ONCE))
+        start = time.perf_counter()
+        with subprocess.Popen([LANEMEM, "mega", *arguments], **options) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+        return time.perf_counter() - start
+
+
+def lanes():
+    peaks = []
+    seconds = medians(5, bare=_bare, ours=partial(_mega, peaks))
+    row(f"A bare shell script, {LANES} lanes of {FEATURES} features", f"{seconds['bare']:.1f} s")
+    row(
+        "`lanemem mega`",
+        f"{seconds['ours']:.1f} s",
+        f"{seconds['ours'] / seconds['bare']:.2f}x",
+        "at most 2x",
+    )
+    row("The supervisor's peak memory", f"{max(peaks):.0f} MB", "", "under 200 MB")
+    _mega(peaks, f"yes | head -c 1000000000; {AGENT}", lanes=1, features=1)
+    row("The same, with a lane that prints a gigabyte", f"{peaks[-1]:.0f} MB", "", "under 200 MB")
+
+
+SECTIONS = (lanes,)

@@ -1,0 +1,82 @@
+"""Finding and ending a run's processes that have left their process group.
+
+Two signs give them away. They inherit a mark in their environment. And on Linux the supervisor adopts
+orphans, so even one that has cleared its environment stays its descendant.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import psutil
+
+MARK = "LANEMEM_SUPERVISED"
+
+_SECONDS_TO_WIND_UP = 2
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[psutil.Process]:
+    found = set()
+    for process in psutil.process_iter() if among is None else among:
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(MARK, "").startswith(prefix):
+                found.add(process)
+    return found
+
+
+def orphans(waited_for: set[int]) -> list[psutil.Process] | None:
+    """The children that we did not start, once the dead ones are buried. None where that cannot be told."""
+    try:
+        with open(f"/proc/self/task/{os.getpid()}/children") as file:
+            children = set(map(int, file.read().split())) - waited_for
+    except OSError:
+        return None
+    alive = []
+    for pid in children:
+        with suppress(ChildProcessError, psutil.Error):
+            if os.waitpid(pid, os.WNOHANG)[0] == 0:
+                alive.append(psutil.Process(pid))
+    return alive
+
+
+def end(find: Callable[[], Iterable[psutil.Process]]) -> None:
+    """End what is found, with its descendants, and look again, since they may be starting others."""
+    kill_at, known = time.monotonic() + _SECONDS_TO_WIND_UP, set[psutil.Process]()
+    while time.monotonic() < kill_at + _SECONDS_TO_WIND_UP:
+        alive = set(filter(_is_alive, _with_descendants({*find(), *known})))
+        if not alive:
+            return
+        is_late = time.monotonic() >= kill_at
+        for process in alive if is_late else alive - known:
+            with suppress(psutil.Error):
+                (process.kill if is_late else process.terminate)()
+        known = alive
+        time.sleep(0.05)
+
+
+def _with_descendants(roots: set[psutil.Process]) -> set[psutil.Process]:
+    found = set[psutil.Process]()
+    for process in roots:
+        with suppress(psutil.Error):
+            if process not in found:
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return (
+            process.pid != os.getpid() and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        )
+    except psutil.Error:
+        return False

@@ -1,0 +1,146 @@
+"""Working through a lane's checklist, a feature at a time."""
+
+from __future__ import annotations
+
+from lanemem import files
+from lanemem.errors import LanememError
+from lanemem.lanes import plan, prompt, records
+from lanemem.lanes.agent_run import Task, run_agent
+from lanemem.lanes.attempt import attempt
+from lanemem.lanes.checklist import Checklist
+from lanemem.lanes.current import QUESTION, failure_record
+from lanemem.lanes.git import GitError
+from lanemem.lanes.lane import Lane
+from lanemem.lanes.shapes import Feature
+from lanemem.lanes.summaries import blockage
+from lanemem.text import count
+
+_MOST_PLANNED = 50
+
+
+async def work(lane: Lane) -> None:
+    """Try every feature that can be tried."""
+    if lane.plan.is_bare and lane.context.record.plans_first and not lane.record.is_planned:
+        await _plan(lane)
+    while feature := lane.checklist.next or await _reopen_broken(lane):
+        await _try(lane, feature)
+    await _note_ignored(lane)
+
+
+async def _try(lane: Lane, feature: Feature) -> None:
+    record, most = lane.record.of(feature.id), lane.context.record.max_attempts
+    if record.question:  # It has been answered, so the parked work goes on.
+        await _take_up(lane, record.kept_on)
+        record.question = None
+    while record.tries < most:
+        query = prompt.recall_query(lane, feature.description, record.failure)
+        task = Task(records.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
+        verdict = await attempt(lane, task)
+        if verdict.commit:
+            lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
+            record.tries, record.failure, record.is_merged = 0, None, False
+            lane.save(lane.checklist.passed(feature.id))
+            lane.log.info("feature passed", feature=feature.id)
+            return
+        if verdict.blocker:
+            record.question = (
+                verdict.blocker.removeprefix(QUESTION) if verdict.blocker.startswith(QUESTION) else None
+            )
+            await _block(lane, feature, verdict.blocker)
+            return
+        record.tries += 1
+        _fail(lane, feature.id, verdict.failure or "")
+        lane.log.info("attempt failed", feature=feature.id, reason=(verdict.failure or "").partition("\n")[0])
+    await _block(lane, feature, f"No pass in {count(record.tries, 'attempt')}.")
+
+
+def _fail(lane: Lane, feature_id: str, failure: str) -> None:
+    lane.record.of(feature_id).failure = failure
+    lane.save()
+    files.write_state(failure_record(lane.checklist_path), {"feature": feature_id, "failure": failure})
+
+
+async def _block(lane: Lane, feature: Feature, reason: str) -> None:
+    record = lane.record.of(feature.id)
+    record.kept_on = await lane.set_aside(feature.id) or record.kept_on
+    lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
+    lane.log.warning(
+        "feature parked with a question" if record.question else "feature blocked", feature=feature.id
+    )
+    title = f"asks about {feature.id}" if record.question else f"blocked {feature.id}"
+    body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
+    lane.tell_main(f"Lane {lane.name} {title}", body, significant=True)
+
+
+async def _take_up(lane: Lane, branch: str | None) -> None:
+    if branch and await lane.git.is_at(lane.last_pass):
+        try:
+            await lane.git.merge(f"refs/heads/{branch}", f"Merge branch '{branch}'")
+        except GitError:  # The prompt names the branch.
+            await lane.git.reset_to(lane.last_pass)
+
+
+async def _reopen_broken(lane: Lane) -> Feature | None:
+    """Before a merge, check the passes again. One that later work broke is reopened, once."""
+    if not lane.record.has_unmerged_passes or lane.record.merge_tries:
+        return None
+    if not await lane.git.is_at(lane.last_pass):  # A crash or a person has left something there.
+        kept = await lane.set_aside("leftovers")
+        lane.record.note(f"Unchecked changes were in the worktree. They are kept on the branch {kept}.")
+    failures = await lane.recheck(lane.git)
+    await lane.git.ensure_at(lane.last_pass)
+    for feature_id, failure in failures.items():
+        record = lane.record.of(feature_id)
+        lane.record.note(f"Feature {feature_id} had passed, but its check failed before the merge.")
+        is_repeat, record.was_broken, record.evidence = record.was_broken, True, None
+        lane.record.checklist = lane.checklist.reopened(feature_id)
+        _fail(lane, feature_id, failure)
+        if is_repeat:
+            await _block(lane, lane.checklist.get(feature_id), "Later work broke it twice.")
+    return lane.checklist.next
+
+
+async def _plan(lane: Lane) -> None:
+    """Let the agent split a bare goal. If it does not, the goal stays the one feature."""
+    failure, planned = None, None
+    for _ in range(lane.context.record.max_attempts):
+        query = prompt.recall_query(lane, "", None)
+        task = Task(
+            records.PLAN,
+            lane.checklist.features[0].id,
+            prompt.for_planning(lane, failure),
+            query,
+            lane.checklist,
+        )
+        ran = await run_agent(lane, task)
+        try:
+            planned, ran.record.outcome = _as_fresh(Checklist.read(lane.checklist_path)), records.PASSED
+            break
+        except LanememError as error:
+            failure, ran.record.outcome = str(error), records.FAILED
+    if planned is None or planned.features == lane.checklist.features:
+        lane.record.note(f"Planning gave no features, so the goal is the only one. {failure or ''}".strip())
+    lane.record.is_planned = True
+    lane.save(planned or lane.checklist)
+
+
+def _as_fresh(checklist: Checklist) -> Checklist:
+    """A planner says what is to do, never what is done."""
+    if not 0 < len(checklist.features) <= _MOST_PLANNED:
+        raise LanememError(
+            f"a plan needs 1 to {_MOST_PLANNED} features, and this has {len(checklist.features)}."
+        )
+    plan.check_features(checklist)
+    for feature in checklist.features:
+        checklist = checklist.reopened(feature.id).unblocked(feature.id)
+    return checklist
+
+
+async def _note_ignored(lane: Lane) -> None:
+    excludes = lane.context.run.excludes(lane.name)
+    if not excludes.exists():  # After a set-up, such files are to be expected.
+        ignored = await lane.git.paths(
+            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        if notable := [path for path in ignored if "cache" not in path][:10]:
+            lane.record.note(f"Git ignores these, so they are only in the worktree: {', '.join(notable)}")

@@ -1,0 +1,98 @@
+"""Whole runs with the real clients."""
+
+import json
+
+import pytest
+
+from lane_support import lane, merged_files
+from support import LANEMEM, ask, run
+
+ERROR, FIX = (
+    "ImportError: libtide.so.4: cannot open shared object file",
+    "export TIDE_PREFIX before the build",
+)
+
+
+def mega(clients, plan, scripts, *options, **env):
+    (clients.home / "plan.toml").write_text(plan)
+    command = [LANEMEM, "mega", "--plan", str(clients.home / "plan.toml"), "--json", *options]
+    outcome = clients.run(
+        scripts, (command, ""), env={"LANEMEM_LANES_STAGGER": "0", "LANEMEM_LANES_BACKOFF": "0.2", **env}
+    )
+    assert outcome.results[0]["stdout"], outcome.results
+    return json.loads(outcome.results[0]["stdout"]), outcome
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
+def test_a_lane_edits_gets_a_fix_writes_back_and_passes(client, clients, repository):
+    if client == "gemini":
+        run("connect", "gemini", env={"HOME": str(clients.home)})
+    run("add", "error-solution", f"{ERROR} :: {FIX}")
+    steps = [
+        {"shell": "printf 'ImportError: lib%s.so.4: cannot open shared object file' tide >&2; exit 1"},
+        {"shell": "echo made > made.txt"},
+        {"mcp": "add", "with": {"text": "The tide is out"}},
+        {"mcp": "feature", "with": {"action": "pass"}},
+    ]
+    plan = "[[lane]]\nname = 'api'\ngoal = 'TASK-ONE'"
+    report, outcome = mega(
+        clients, plan, {"TASK-ONE": steps}, "--client", client, LANEMEM_LANES_TRUST_HOOKS="true"
+    )
+    assert (report["status"], merged_files(report), report["warnings"]) == ("passed", {"made.txt"}, [])
+    assert [FIX in request for request in outcome.requests("TASK-ONE")[:2]] == [False, True]
+    assert report["tokens"] == 5 * 1050 and (report["cost"] is not None) == (client == "claude")
+    [hit] = ask("recall", "tide", "--lane", "api")["hits"]
+    assert (hit["run"], hit["lane_state"]) == (report["run"], "merged") and "made.txt" in run(
+        "logs", "api"
+    ).stdout
+
+
+def test_a_sandboxed_codex_lane_works_without_hooks(clients, repository):
+    outside = clients.home / "outside"
+    scripts = {
+        "## Your task: plan": [
+            {
+                "mcp": "feature",
+                "with": {
+                    "action": "plan",
+                    "features": [
+                        {"description": "FIRST-STEP", "check": "test -f made.txt"},
+                        {"description": "SECOND-STEP"},
+                    ],
+                },
+            }
+        ],
+        "FIRST-STEP": [{"write": "made.txt"}, {"shell": f"touch '{outside}'; git commit -am own"}],
+        "SECOND-STEP": [{"mcp": "feature", "with": {"action": "block", "reason": "no printer"}}],
+    }
+    report, _ = mega(
+        clients, "[[lane]]\nname = 'api'\ngoal = 'g'", scripts, "--client", "codex", "--features-checklist"
+    )
+    assert "not trusted" in report["warnings"][0] and "no printer" in report["lanes"][0]["notes"][0]
+    assert merged_files(report) == {"made.txt"} and not outside.exists()
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_real_errors_wait_or_pause(client, clients, repository):
+    steps = [{"status": 429, "error": {"type": "rate_limit_error", "message": "slow down"}}]
+    steps += [{"status": 401, "error": {"type": "authentication_error", "message": "bad key"}}] * 20
+    report, outcome = mega(clients, lane("a", "false"), {"Do a 1": steps}, "--client", client)
+    assert (outcome.results[0]["code"], report["lanes"][0]["attempts"]) == (3, 0)
+    assert "rate limit" in outcome.results[0]["stderr"] and "authentication" in report["reason"]
+
+
+def test_claude_is_held_to_a_budget_in_money(clients, repository):
+    report, outcome = mega(
+        clients,
+        lane("a", "false"),
+        {"Do a 1": [{"shell": "true"}] * 50},
+        "--client",
+        "claude",
+        "--budget",
+        "0.02usd",
+    )
+    assert (
+        report["status"] == "stopped"
+        and 0.02 <= report["cost"] < 0.03
+        and len(outcome.requests("Do a 1")) < 7
+    )

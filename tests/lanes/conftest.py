@@ -1,0 +1,14 @@
+import pytest
+
+from support import ask
+
+
+@pytest.fixture
+def mega(repository, tmp_path):
+    def start(plan, command, *options, code=0, env=None):
+        (tmp_path / "plan.toml").write_text(plan)
+        env = {"OUT": str(tmp_path)} | (env or {})
+        agent = ("--command", command) if command else ()
+        return ask("mega", "--plan", tmp_path / "plan.toml", *agent, *options, code=code, env=env)
+
+    return start

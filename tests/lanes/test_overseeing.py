@@ -1,0 +1,95 @@
+"""Questions, planning, what memory keeps of a lane, and looking at a run."""
+
+import os
+import pty
+import subprocess
+
+from lane_support import WRITE, inbox, lane, merged_files, statuses
+from support import LANEMEM, ask, eventually, recalled, run
+
+ASKING = (
+    f"""if grep -q "Answer: euros"; then {WRITE}; else touch draft; lanemem lane ask "Which currency?"; fi"""
+)
+
+
+def test_a_question_waits_for_a_person(mega):
+    report = mega(
+        lane("a", "test -f a-1") + lane("b", "true", after=["a"]),
+        f"[ $LANEMEM_LANE = b ] || {ASKING}",
+        code=1,
+    )
+    assert statuses(report) == {"a": "blocked", "b": "skipped"} and "Which currency?" in inbox()["a"]
+    told = run("report").stdout
+    assert (
+        told.index("Needs you")
+        < told.index("Which currency?")
+        < told.index("lane answer")
+        < told.index("Merged")
+    )
+    assert "nothing is blocked" in run("lane", "unblock", "b", code=1).stderr
+    run("lane", "answer", "a", "euros")
+    assert merged_files(ask("resume")) == {"a-1", "draft"}
+
+
+def test_a_live_run_takes_an_answer_and_a_message_and_its_log_can_be_followed(repository, tmp_path, spawn):
+    (tmp_path / "plan.toml").write_text(lane("a", "test -f a-1") + lane("b", "echo checked"))
+    waiting = "echo begun; until lanemem context | grep 'Wrap up'; do sleep 0.1; done"
+    command = f"if [ $LANEMEM_LANE = a ]; then {ASKING}; else {waiting}; fi"
+    process = spawn(
+        LANEMEM, "mega", "--plan", tmp_path / "plan.toml", "--command", command, "--max-parallel", 2
+    )
+    eventually(lambda: "blocked:" in inbox().get("a", ""))
+    follower = spawn(LANEMEM, "logs", "b", "--follow", stdout=subprocess.PIPE, text=True)
+    assert [follower.stdout.readline() for _ in range(2)] == ["== attempt 1: feature b-1\n", "begun\n"]
+    assert ask("lane", "answer", "a", "euros")["live"]
+    eventually(lambda: "merged" in inbox()["a"])
+    run("lane", "tell", "b", "Wrap up")
+    assert process.wait() == 0 and follower.stdout.read() == "  Wrap up\n== check 1\nchecked\n"
+
+
+def test_a_planning_attempt_splits_a_bare_goal(repository):
+    plan = (
+        '[{"description": "one", "check": "test -f goal-1"}, {"description": '
+        '"two", "check": "test -f goal-2"}]'
+    )
+    command = f"if [ $LANEMEM_TASK = plan ]; then echo '{plan}' | lanemem lane plan -; else {WRITE}; fi"
+    assert merged_files(ask("mega", "goal", "--features-checklist", "--command", command)) == {
+        "goal-1",
+        "goal-2",
+    }
+    cheat = """echo '[{"title": "t", "check": "false", "passes": true}]' > "$LANEMEM_FEATURES" """
+    assert ask("mega", "goal", "--features-checklist", "--command", cheat, code=1)["lanes"][0]["passing"] == 0
+    lazy = ask("mega", "goal", "--features-checklist", "--command", "lanemem lane pass")["lanes"][0]
+    assert (lazy["total"], lazy["attempts"]) == (1, 2) and "Planning gave no" in lazy["notes"][0]
+
+
+def test_memory_follows_the_lanes_fate(mega, tmp_path):
+    command = f"""{WRITE}; lanemem add decision "heron cache in $LANEMEM_FEATURE"
+        lanemem recall heron --lane $LANEMEM_LANE > "$OUT/$LANEMEM_FEATURE" """
+    plan = lane("a", "true", "false") + "domain = 'payments'\n" + lane("b", "false", after=[])
+    report = mega(plan, command, "--max-attempts", 1, "--max-parallel", 1, code=1)
+    run("reindex")
+    hits = ask("recall", "heron cache")["hits"]
+    assert "(still working)" in (tmp_path / "a-1").read_text() and hits[0]["text"].endswith("a-1")
+    assert [hit["lane_state"] for hit in hits] == ["merged", "abandoned", "abandoned"]
+    assert run("recall", "heron").stdout.count("tried but not merged") == 2
+    outcomes = [hit["capture"] for hit in ask("timeline", "--kind", "outcome", "--lane", "a")["hits"]]
+    assert {(o["result"], o["domain"], o["attempts"]) for o in outcomes} == {
+        ("success", "payments", 1),
+        ("blocked", "payments", 1),
+    }
+    told = ask("report", report["run"])
+    assert (len(told["learned"]), [m["feature"] for m in told["merged"]], told["cost"]) == (3, ["a-1"], None)
+    assert recalled("success") == [] and ask("audit", "verify")["ok"]
+
+
+def test_a_terminal_gets_a_live_table(repository, spawn):
+    ours, theirs = pty.openpty()
+    command = ("mega", "[bold]x", "--command", "sleep 1; lanemem lane pass")
+    process = spawn(LANEMEM, *command, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "120"})
+    os.close(theirs)
+    shown = b""
+    while b"attempt 1" not in shown:
+        shown += os.read(ours, 4096)
+    assert b"Status" in shown and b"attempt started" not in shown and process.wait() == 0
+    os.close(ours)
