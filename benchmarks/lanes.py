@@ -13,24 +13,36 @@ AGENT = 'cat > /dev/null; echo done > "$LANEMEM_FEATURE"'
 CHECK = "test -f README"
 
 # A worktree for each lane; for each feature the agent, a commit and both checks; the checks again; and
-# a merge with the plan's check, one lane at a time. It keeps no record, builds no prompt and guards nothing.
+# a merge with the plan's check, one lane at a time. It keeps no record and builds no prompt.
+# `guard` stands for the git commands with which lanemem makes sure that what passed is what is merged.
 _BARE_LANE = f"""
+guard() {{ [ -z "$GUARDED" ] || git "$@"; }}
 flock "$WORK/adding" git worktree add -q -b "$0" "$WORK/$0" main && cd "$WORK/$0" || exit 255
 for n in $(seq {FEATURES}); do
     LANEMEM_FEATURE=$0-$n sh -c "$AGENT" < README > "$WORK/$0.log" && git add -A && git commit -qm "$0 $n" &&
-        sh -c "test -f $0-$n" && sh -c "$CHECK" || exit 255
+        sh -c "test -f $0-$n" && sh -c "$CHECK" && guard status --porcelain || exit 255
 done
+guard status --porcelain
 for n in $(seq {FEATURES}); do sh -c "test -f $0-$n" || exit 255; done
-cd "$WORK/merged" && flock "$WORK/merging" sh -c 'git merge -q -m merge "$0" && sh -c "$CHECK"' "$0"
+guard status --porcelain && guard ls-files --others --ignored --exclude-standard --directory
+cd "$WORK/merged" && exec 9> "$WORK/merging" && flock 9 &&
+    guard status --porcelain && git merge -q -m merge "$0" &&
+    guard diff --name-only -G '^<<<<<<< ' 'HEAD@{{1}}' &&
+    sh -c "$CHECK" && guard update-ref refs/heads/run HEAD
 """
 _BARE = f"""git worktree add -q -b merged "$WORK/merged" main &&
     seq -f l%g {LANES} | xargs -P {AT_ONCE} -n 1 sh -c "$LANE" """
+_GUARDED = {
+    "GUARDED": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_CONFIG_PARAMETERS": "'core.fsync=committed' 'gc.auto=0' 'maintenance.auto=false'",
+}
 
 
 def _repository(folder):
     env = environment(folder / "home") | {"XDG_STATE_HOME": str(folder), "GIT_CONFIG_GLOBAL": os.devnull}
-    setup = """git init -qb main repository && cd repository && git config user.name b && git config user.email b@b &&
-        echo start > README && git add -A && git commit -qm start"""
+    setup = """git init -qb main repository && cd repository && git config user.name b &&
+        git config user.email b@b && echo start > README && git add -A && git commit -qm start"""
     subprocess.run(setup, shell=True, cwd=folder, env=env, check=True)
     return {
         "cwd": folder / "repository",
@@ -40,10 +52,10 @@ def _repository(folder):
     }
 
 
-def _bare():
+def _bare(**settings):
     with scratch() as folder:
         options = _repository(folder)
-        options["env"] |= {"WORK": str(folder), "LANE": _BARE_LANE, "AGENT": AGENT, "CHECK": CHECK}
+        options["env"] |= {"WORK": str(folder), "LANE": _BARE_LANE, "AGENT": AGENT, "CHECK": CHECK} | settings
         start = time.perf_counter()
         subprocess.run(_BARE, shell=True, check=True, **options)
         return time.perf_counter() - start
@@ -69,14 +81,11 @@ def _mega(peaks, agent=AGENT, lanes=LANES, features=FEATURES):
 
 def lanes():
     peaks = []
-    seconds = medians(5, bare=_bare, ours=partial(_mega, peaks))
-    row(f"A bare shell script, {LANES} lanes of {FEATURES} features", f"{seconds['bare']:.1f} s")
-    row(
-        "`lanemem mega`",
-        f"{seconds['ours']:.1f} s",
-        f"{seconds['ours'] / seconds['bare']:.2f}x",
-        "at most 2x",
-    )
+    seconds = medians(5, least=_bare, same=partial(_bare, **_GUARDED), ours=partial(_mega, peaks))
+    row(f"`lanemem mega`, {LANES} lanes of {FEATURES} features", f"{seconds['ours']:.1f} s")
+    for name, script in (("same", "the same git commands"), ("least", "only add, commit and merge")):
+        ratio = f"`mega` takes {seconds['ours'] / seconds[name]:.2f}x"
+        row(f"A shell script with {script}", f"{seconds[name]:.1f} s", ratio, "at most 2x" * (name == "same"))
     row("The supervisor's peak memory", f"{max(peaks):.0f} MB", "", "under 200 MB")
     _mega(peaks, f"yes | head -c 1000000000; {AGENT}", lanes=1, features=1)
     row("The same, with a lane that prints a gigabyte", f"{peaks[-1]:.0f} MB", "", "under 200 MB")

@@ -112,3 +112,30 @@ def make_repository(folder, **files):
 def skip_without(reason):
     """Skip, saying how to enable the test. In CI, nothing may be missing."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def samples(folder, suffix):
+    """Each sample file with its right reading."""
+    found = sorted((ROOT / "tests/samples" / folder).glob("*.expected.json"))
+    paths = [path.with_name(path.name.replace(".expected.json", suffix)) for path in found]
+    return [pytest.param(p, json.loads(e.read_bytes()), id=p.stem) for p, e in zip(paths, found, strict=True)]
+
+
+def session(**identity):
+    from lanemem.client.session import Session
+    from lanemem.config import Settings
+
+    return Session(Settings(**identity))
+
+
+def messages(*arguments):
+    return ask("inbox", "list", *arguments)["messages"]
+
+
+def configure(home, text):
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text(text)
+
+
+def days_ago(days):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - days * 86_400))

@@ -30,6 +30,11 @@ def store(home):
         {"op": "use", "target": "m0"},
         {"op": "post", "title": "Done", "id": "p"},
         {"op": "process", "target": "p"},
+        {"op": "fate", "state": "merged"},
+        {"op": "outcome", "event": "outcome", "text": "success"},
+        {"op": "enter", "entries": [{"type": "loop", "key": "l", "agent": "main", "fields": {"text": "x"}}]},
+        {"text": "forgotten", "id": "f"},
+        {"op": "forget", "targets": [["f"]]},
         {"op": "ack", "target": "p"},
         {"text": "last"},
     )
@@ -74,7 +79,7 @@ def test_status_shows_depth_lag_and_the_last_drain(home):
 
 
 def test_a_sound_home_passes_and_its_events_are_listed(store):
-    assert ask("audit", "verify") == {"ok": True, "events": 9, "faults": []}
+    assert ask("audit", "verify") == {"ok": True, "events": 14, "faults": []}
     events = ask("audit", "--limit", 3)["events"]
     assert [event["outcome"] for event in events] == ["applied", "already-acknowledged", "applied"]
     assert ask("doctor")["ok"]
@@ -100,10 +105,10 @@ def test_an_edit_to_any_column_of_any_table_is_found(store, tmp_path):
         ["DELETE FROM memories WHERE seq = 2"],
         ["DELETE FROM acks"],
         ["DELETE FROM memories WHERE seq = 2", "DELETE FROM events WHERE seq = 2"],
-        ["DELETE FROM memories WHERE seq = 9", "DELETE FROM events WHERE seq = 9"],
+        ["DELETE FROM memories WHERE seq = 14", "DELETE FROM events WHERE seq = 14"],
         ["INSERT INTO verifications VALUES (99, 'm1', 0, 'nobody', '{}')"],
         ["INSERT INTO verifications VALUES (1, 'm1', 0, 'nobody', '{}')"],
-        ["INSERT INTO events SELECT 10, 'new', op, outcome, 0, salt, digest, link FROM events LIMIT 1"],
+        ["INSERT INTO events SELECT 15, 'new', op, outcome, 0, salt, digest, link FROM events LIMIT 1"],
     ],
 )
 def test_removed_and_added_rows_are_found_even_after_more_writes(store, statements):

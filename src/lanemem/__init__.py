@@ -6,14 +6,14 @@ __all__ = ["AsyncMemory", "Hit", "Hits", "LanememError", "Memory", "NotFound", "
 # Spelled out rather than imported: `typing` alone would slow every `lanemem add`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from lanemem.client.async_memory import AsyncMemory
-    from lanemem.client.sync_memory import Memory
     from lanemem.errors import LanememError, NotFound, UsageError
+    from lanemem.library.async_memory import AsyncMemory
+    from lanemem.library.sync_memory import Memory
     from lanemem.memory.hits import Hit, Hits
 
 _MODULES = {
-    "AsyncMemory": "client.async_memory",
-    "Memory": "client.sync_memory",
+    "AsyncMemory": "library.async_memory",
+    "Memory": "library.sync_memory",
     "Hit": "memory.hits",
     "Hits": "memory.hits",
     "LanememError": "errors",

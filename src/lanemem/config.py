@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from lanemem import files, limits
@@ -24,6 +25,19 @@ KEYS: dict[str, tuple[type, Any]] = {
     "audience": (str, "direct"),
     "session": (str, None),
     "context.budget": (int, 8000),
+    "cron": (dict, {}),
+    "dream.every": (float, 1800),
+    "dream.command": (str, None),
+    "dream.client": (str, None),
+    "dream.model": (str, None),
+    "dream.timeout": (float, 600),
+    "heartbeat.checks": (dict, {}),
+    "heartbeat.default_interval": (str, "4h"),
+    "heartbeat.wait": (float, 60),
+    "inbox.notify": (str, None),
+    "posts.claim_seconds": (float, 900),
+    "workspace.timezone": (str, None),
+    "workspace.allow_tracked": (bool, False),
     "hooks.capture_days": (float, 30),
     "hooks.check_claims": (bool, True),
     "mcp.tools": (list, []),
@@ -52,6 +66,7 @@ _EXPECTED = {
     str: "a string that is not empty",
     bool: "true or false",
     list: "a list of strings",
+    dict: "a table of strings and numbers, or of such tables",
     float: "a number, 0 or more",
     int: "a whole number, 1 or more",
 }
@@ -74,6 +89,16 @@ class Settings:
             _from_environment(environment, overridden={k for k, v in given.items() if v is not None})
         )
         self._values.update({key: value for key, value in given.items() if value is not None})
+        self._identify()
+
+    def replaced(self, **values: object) -> Settings:
+        """A copy in which even None takes the place of what was set."""
+        other = object.__new__(Settings)
+        other.home, other._values = self.home, self._values | values
+        other._identify()
+        return other
+
+    def _identify(self) -> None:
         if self["audience"] not in _AUDIENCES:
             raise UsageError(unknown("audience", self["audience"], _AUDIENCES))
         self.identity = Identity(
@@ -121,6 +146,11 @@ def _from_environment(environment: Mapping[str, str], overridden: set[str]) -> d
 
 
 def _convert(kind: type, raw: str) -> object:
+    if kind is dict:
+        try:
+            return json.loads(raw)
+        except (ValueError, RecursionError):
+            return None
     if kind is list:
         return [part.strip() for part in raw.split(",") if part.strip()]
     if kind is bool:
@@ -134,6 +164,10 @@ def _convert(kind: type, raw: str) -> object:
 
 
 def _is_valid(kind: type, value: object) -> bool:
+    if kind is dict:
+        return isinstance(value, dict) and all(
+            isinstance(item, str | int | float) or _is_valid(dict, item) for item in value.values()
+        )
     if kind is list:
         return isinstance(value, list) and all(_is_valid(str, item) for item in value)
     if kind is bool:
@@ -165,7 +199,7 @@ def _from_file(home: Home) -> dict[str, Any]:
 def _flatten(document: dict[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in document.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name not in KEYS:
             values.update({f"{name}.{key}": inner for key, inner in value.items()})
         else:
             values[name] = value

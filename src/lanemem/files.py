@@ -9,13 +9,15 @@ import os
 import time
 
 from lanemem import limits, text
-from lanemem.errors import LanememError, describe
+from lanemem.errors import LanememError, TryLater, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     StrPath = str | os.PathLike[str]
+
+_PATIENCE_SECONDS = 60
 
 
 def open_private(path: StrPath, flags: int) -> int:
@@ -103,6 +105,25 @@ def publish(path: StrPath, data: bytes, *, durable: bool = True, replace: bool =
         sync_folder(folder)
 
 
+def overwrite(path: StrPath, data: bytes) -> None:
+    """Replace a file of the user's: through a link, and with the permissions that it has or would get."""
+    target = os.path.realpath(path)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    os.close(os.open(target, os.O_RDONLY | os.O_CREAT, 0o666))
+    mode = os.stat(target).st_mode
+    publish(target, data)
+    os.chmod(target, mode)
+
+
+def stamp(path: StrPath) -> str:
+    """Changes whenever the file does. Empty if there is none."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
 def touch(path: StrPath) -> None:
     os.close(open_private(path, os.O_RDONLY))
 
@@ -174,6 +195,13 @@ class Lock:
         finally:
             if self._fd != fd:
                 os.close(fd)
+
+    def __enter__(self) -> None:
+        if not self.acquire(_PATIENCE_SECONDS):
+            raise TryLater(f"process {self.holder()} keeps holding {self.path}. Wait for it, or end it.")
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
 
     def holder(self) -> str:
         """The id of the process that last took the lock."""

@@ -24,6 +24,12 @@ _OWN_ENTRIES = (
     "sessions",
     "hooks.log",
     "connections.",
+    "scrubs",
+    "inbox",
+    "cron",
+    "workspace.",
+    "heartbeat.",
+    "dream",
 )
 
 
@@ -38,6 +44,8 @@ class Home:
         self.vectors = self.join("vectors.sqlite")
         # Captures, and notes of which memories were read. They are not worth a sync, or a drain of their own.
         self.lazy_queue = self.join("queue.lazy.jsonl")
+        # Names the databases that still hold traces of what was forgotten.
+        self.scrubs = self.join("scrubs")
         self.config = self.join("config.toml")
         self.drain_lock = self.join("drain.lock")
         self.last_drain = self.join("drain.json")
@@ -55,6 +63,19 @@ class Home:
     def agents(self) -> list[str]:
         """The agents that have a store."""
         return files.names_in(self.join("stores"), _STORE_SUFFIX)
+
+    def workspace(self) -> str:
+        """The main checkout, or else the folder around `.lanemem`, or else the current one."""
+        try:
+            folders = _upwards(os.getcwd())
+        except FileNotFoundError:  # The current folder has been removed.
+            folders = [os.path.dirname(self.path)]
+        checkout = next((folder for folder in folders if _git_dir(folder)), None)
+        common = _common_dir(_git_dir(checkout) or "") if checkout else os.path.dirname(self.path)
+        if os.path.basename(common) == ".git":
+            return os.path.dirname(common)
+        is_own = os.path.basename(self.path) == ".lanemem" and common in folders
+        return checkout or (common if is_own else folders[0])
 
     def make(self) -> None:
         """Make the home if it is missing, and close it to other users."""
@@ -88,17 +109,21 @@ class Home:
 
 
 def _default_home() -> str:
-    start = os.getcwd()
     if git_dir := os.environ.get("GIT_DIR"):
         return os.path.join(_common_dir(git_dir), "lanemem")
-    folders = [start]
-    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
-        folders.append(parent)
+    folders = _upwards(os.getcwd())
     for folder in folders:
         if git_dir := _git_dir(folder):
             return os.path.join(_common_dir(git_dir), "lanemem")
     candidates = [os.path.join(folder, ".lanemem") for folder in folders]
     return next(filter(os.path.isdir, candidates), candidates[0])
+
+
+def _upwards(start: str) -> list[str]:
+    folders = [start]
+    while (parent := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(parent)
+    return folders
 
 
 def _git_dir(folder: str) -> str | None:

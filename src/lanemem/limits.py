@@ -14,6 +14,7 @@ TAGS = 100
 LABEL = 256
 CHECKLIST = 16 * MIB
 SETTINGS_FILE = MIB
+WORKSPACE_FILE = 64 * MIB
 
 
 def size_name(size: int) -> str:

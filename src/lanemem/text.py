@@ -9,18 +9,50 @@ _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
 _ESCAPES = _CONTROLS | _BIDI_OVERRIDES
 
 
+def encoding_of(data: bytes) -> str:
+    """UTF-8, or UTF-16 as PowerShell writes it. Decoded so, a byte order mark is the first character."""
+    if data.startswith(codecs.BOM_UTF16_BE):
+        return "utf-16-be"
+    is_wide = len(data) >= 4 and data[0] and data[2] and data[1] == data[3] == 0
+    return "utf-16-le" if is_wide or data.startswith(codecs.BOM_UTF16_LE) else "utf-8"
+
+
 def decode(data: bytes, source: str) -> str:
-    """Decode UTF-8, with or without a byte order mark, or UTF-16 as PowerShell writes it."""
-    encoding = "utf-8"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif len(data) >= 4 and data[0] and data[2] and data[1] == data[3] == 0:
-        encoding = "utf-16-le"
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(encoding_of(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise LanememError(f"{source} is not UTF-8 (line {line}). Save it as UTF-8.") from None
+
+
+def decode_exactly(data: bytes) -> str:
+    """For a file that is written back: `encode_as` gives the same bytes, damaged ones too."""
+    encoding = encoding_of(data)
+    if encoding == "utf-8":
+        return data.decode(encoding, "surrogateescape")
+    # Other programs append UTF-8 to such a file. It shows as text that ends on a line break of one byte.
+    unit = "\n".encode(encoding)
+    end = len(data) if data.endswith(unit) or not data.endswith(b"\n") else data.rfind(unit) + 2
+    wide = data[: end - end % 2].decode(encoding, "replace")
+    return wide + data[end - end % 2 :].decode("utf-8", "surrogateescape")
+
+
+def encode_as(original: bytes, text: str) -> bytes:
+    encoding = encoding_of(original)
+    return text.encode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+
+
+def mended(line: str) -> str:
+    """Make a line of `decode_exactly` readable: as Windows-1252 if it is that, or else without its damage."""
+    line = line.replace("\0", "").replace("\udcff\udcfe", "").replace("\ufeff", "")
+    if line.isascii() or not any("\udc80" <= character <= "\udcff" for character in line):
+        return line
+    data = line.encode(errors="surrogateescape")
+    return data.decode("cp1252" if data.decode(errors="ignore").isascii() else "utf-8", "replace")
+
+
+def squeezed(text: str) -> str:
+    return " ".join(text.split())
 
 
 def well_formed(text: str) -> str:
@@ -38,7 +70,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    line = " ".join(text.split())
+    line = squeezed(text)
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
@@ -63,3 +95,13 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if amount >= 0.1 or amount == round(amount, 2) else f"${amount:.3f}"
+
+
+def without_blocks(text: str) -> str:
+    """Take out what lanemem injected, also where a client has escaped the tags or cut the end off."""
+    if "lanemem-memory" not in text:
+        return text
+    import re
+
+    block = r"(?s)(?:<|&lt;)lanemem-memory(?:>|&gt;).*?(?:(?:<|&lt;)/lanemem-memory(?:>|&gt;)|\Z)"
+    return re.sub(block, "", text)

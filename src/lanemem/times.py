@@ -68,6 +68,24 @@ def age(moment: int) -> str:
     return "just now"
 
 
+def duration(what: str, value: object) -> float:
+    """Seconds, from a number of them or from a text such as 90s, 30m, 4h, 3d or 2w."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+    written = str(value).strip().lower()
+    number = written.rstrip("abcdefghijklmnopqrstuvwxyz")
+    unit = written[len(number) :] or "s"
+    names = ("seconds", "secs", "minutes", "mins", "hours", "hrs", "days", "weeks")
+    if (
+        number.strip().replace(".", "", 1).isdecimal()
+        and len(number) < 10
+        and any(n.startswith(unit) for n in names)
+    ):
+        return float(number) * units[unit[0]]
+    raise UsageError(
+        f"{what} is {written[:40]!r}, which is no length of time. Write it like 90s, 30m, 4h or 3d."
+    )
+
+
 def new_id() -> str:
     """Make a unique id of 16 characters. Time comes first, so that ids go to the end of an index."""
     return _spell_id(now() // 1000)

@@ -12,6 +12,7 @@ from lanemem.config import KEYS, variable
 
 SERVER = "lanemem"
 CLIENTS = ("claude", "codex", "gemini")
+SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".gemini/skills"}
 # Tells lanemem's hooks from the user's own.
 HOOK_COMMAND = r"""(?:^|[\s/])lanemem['"]? hook(?:\s|$)"""
 

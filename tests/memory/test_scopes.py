@@ -110,7 +110,8 @@ async def test_the_async_client_answers_as_the_blocking_one(home):
     async with AsyncMemory(agent="api") as memory:
         assert await memory.recall("heron") == []
         ref = await memory.add("heron", kind="decision", tags=["birds"], visibility="private")
-        assert await memory.verify(ref) == await memory.show(ref) == Memory(agent="api").show(ref)
+        assert await memory.verify(ref) == await memory.show(ref)
+        assert await memory.search("heron") == Memory(agent="api").search("heron") != []
         (home / "index.sqlite").write_bytes(b"garbage" * 1000)
         assert texts(await memory.recall("heron")) == ["heron"]
     async with AsyncMemory(agent="web") as other:

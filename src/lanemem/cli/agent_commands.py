@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +10,13 @@ import typer
 
 from lanemem import code_marks, wiring
 from lanemem.cli import output
-from lanemem.cli.options import AsJson, Who
+from lanemem.cli.options import AsJson, Who, opened
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.errors import UsageError, unknown
+from lanemem.errors import LanememError, UsageError, unknown
 from lanemem.hooks import entry
 from lanemem.hooks.capturing import Capturer
+from lanemem.learning import skills
 from lanemem.redaction import redact
 from lanemem.text import count
 
@@ -51,6 +53,11 @@ def connect(
     if not dry_run:
         project.note_what_is_theirs(client)
         project.apply(changes)
+        with (
+            suppress(LanememError),
+            opened(who) as session,
+        ):  # Connecting must work while the memory does not.
+            skills.install_approved(session)
         notes += [
             f"{change.file} has your edits, and was kept. `lanemem connect --check` compares it."
             for change in project.proposals(client)

@@ -22,7 +22,7 @@ OPTIONS = {
         _flags("wait") | {"--json": "as_json"},
     ),
     "recall": (
-        _flags("depth", "limit", "kind", "tag", "since", "until", *PLACES) | {"--from": "author"},
+        _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES) | {"--from": "author"},
         _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
     "hook": ({}, {}),

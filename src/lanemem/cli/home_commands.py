@@ -94,7 +94,7 @@ def claim(
 def worker(
     who: Who, as_json: Annotated[bool, typer.Option("--json", help="Log as JSON Lines.")] = False
 ) -> None:
-    """Drain as writes arrive, until SIGINT or SIGTERM."""
+    """Drain as writes arrive, run cron jobs and dream, until SIGINT or SIGTERM."""
     import anyio
 
     from lanemem.log import make_logger

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lanemem.cli import adding, output, recalling
-from lanemem.cli.options import AsJson, Filters, Place, Who
+from lanemem.cli.options import AsJson, Filters, Place, Who, opened
 from lanemem.client.overview import Export
 from lanemem.client.session import Session
 from lanemem.config import Settings
@@ -69,7 +69,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find literal text, whatever its case."""
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         request = session.search_request(
             " ".join(query), limit, regex, full, **recalling.narrowing(who, filters)
         )
@@ -83,7 +83,7 @@ def timeline(
     as_json: AsJson = False,
 ) -> None:
     """List memories, the newest first."""
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         recalling.print_hits(
             session.ask(session.request("timeline", limit, recalling.narrowing(who, filters))), as_json
         )
@@ -119,7 +119,7 @@ def context(
 
 def show(who: Who, ref: Ref, as_json: AsJson = False) -> None:
     """Print one memory, with its history."""
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         hit, behind = session.ask(session.show_request(ref, is_use=True))
     output.warn_if_behind(behind)
     details = [f"written {hit['at']}", *(f"{key} {hit[key]}" for key in SCOPE_KEYS if hit[key])]
@@ -141,7 +141,7 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Record that a memory still holds, which makes it fresh again."""
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         hit = session.verify(ref, by)
     output.report(as_json, hit.to_dict(), f"Verified {hit.ref}.")
 
@@ -152,7 +152,7 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print all agents' memories and messages as JSON Lines."""
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         rows = Export(session, everything)
         for row in rows:
             output.emit(row)

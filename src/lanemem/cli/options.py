@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from lanemem.client.session import Session
+from lanemem.config import Settings
+
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]
 Filters = dict[str, Any]
@@ -39,6 +42,7 @@ _GROUPS = {
         author="Only what this agent wrote.",
         kind="Only this kind.",
         tag="Only with this tag.",
+        domain="Only outcomes of this domain, and memories tagged with it.",
         since="From this day or time on, or within an age such as 7d.",
         until="Up to and including this day or time.",
         workspace="Only from this workspace, by its id or its name.",
@@ -76,3 +80,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered
+
+
+def opened(who: Who) -> Session:
+    return Session(Settings(None, **who))

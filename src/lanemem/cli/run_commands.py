@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lanemem.cli import output, run_views
-from lanemem.cli.options import AsJson, Who
-from lanemem.client.session import Session
+from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import UsageError
 from lanemem.lanes import runs
@@ -141,7 +140,7 @@ def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """Say what needs you, what merged, what failed and why, what it cost and what was learned."""
     from lanemem.orchestrator import reporting
 
-    with Session(Settings(None, **who)) as session:
+    with opened(who) as session:
         told = reporting.report(session, runs.find_run(session.settings.home, run_id or who["run"]))
     output.report(as_json, told, run_views.report(told))
 

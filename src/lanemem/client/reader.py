@@ -115,7 +115,7 @@ class Reader:
         return Request(request.name, request.arguments | {"meaning": meaning})
 
     def finish(self, request: Request, value: Any, behind: str | None) -> Answer:
-        if request.is_use:
+        if request.is_use and "capture" not in value and "lesson" not in value:
             use = Envelope(
                 {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()
             )

@@ -65,7 +65,7 @@ class Session:
     def against_code(self, request: Request, answer: Answer) -> Answer:
         """Flag the memories whose code has changed. Only the caller stands in the checkout."""
         value = answer.value
-        if request.name in ("recall", "search", "timeline", "fixes"):
+        if request.name in ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped"):
             flag_changed_code(value, self.settings.home)
             if not request.arguments["narrowing"]["stale"]:
                 wanted = request.arguments["limit"] - _SPARE_HITS
@@ -129,6 +129,8 @@ class Session:
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
         memory = self.ask(self.show_request(ref)).value
+        if "lesson" in memory:
+            raise LanememError(f"{ref} is a lesson. Say whether it helped with `lanemem lesson feedback`.")
         if "capture" in memory:
             raise LanememError(f"{ref} is a capture, which states nothing that could be verified.")
         by = self.settings.identity.agent if by is None else by
@@ -140,20 +142,28 @@ class Session:
         )
         return Hit(self.ask(self.show_request(memory["ref"])).value)
 
-    def post(
-        self,
-        title: str,
-        body: str | None = None,
-        source: str | None = None,
-        to: str = MAIN,
-        significant: bool = False,
-    ) -> tuple[str, str]:
-        """Queue a message, and return its id and state."""
+    def message(self, title: str, body: str | None = None, to: str = MAIN, **fields: object) -> Envelope:
         sender = self.settings.identity.agent
-        envelope = self.writer.envelope(
-            "post", agent=to, sender=sender, title=title, text=body, source=source, significant=significant
-        )
+        return self.writer.envelope("post", agent=to, sender=sender, title=title, text=body, **fields)
+
+    def post(self, title: str, body: str | None = None, to: str = MAIN, **fields: object) -> tuple[str, str]:
+        """Queue a message, and return its id and state."""
+        envelope = self.message(title, body, to, **fields)
         return envelope.id, self.send(envelope)
+
+    def entry_envelope(self, *entries: Record, **fields: object) -> Envelope:
+        """All entries go to one store, so that they have one order and can commit together."""
+        return self.writer.envelope("enter", agent=MAIN, entries=list(entries), **fields)
+
+    def enter(self, *entries: Record, **fields: object) -> None:
+        self.send(self.entry_envelope(*entries, **fields))
+
+    def read(self, name: str, **arguments: Any) -> Any:
+        """For a read that something is decided by, and that must not miss an earlier write."""
+        value, behind = self.ask(Request(name, arguments))
+        if behind:
+            raise TryLater(f"earlier writes cannot be read yet: {behind}")
+        return value
 
     def outcomes(self, envelopes: list[Envelope]) -> list[str]:
         """Wait for the receipts of envelopes that were sent to one store."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import difflib
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,7 +25,6 @@ TRUST = {
     "gemini": "Gemini CLI reads these settings only in a folder that you trust.",
 }
 _INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
-_SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".gemini/skills"}
 
 
 @dataclass
@@ -125,7 +123,7 @@ class Project:
                 or change.has_bom
                 or "file" in self._theirs.get(change.file, ())
             ):
-                _write(path, (codecs.BOM_UTF8 if change.has_bom else b"") + _encoded(change.after))
+                files.overwrite(path, (codecs.BOM_UTF8 if change.has_bom else b"") + _encoded(change.after))
                 continue
             path.unlink()
             with suppress(OSError):
@@ -187,7 +185,7 @@ class Project:
         return [
             *settings[client],
             Section(_INSTRUCTIONS[client], section),
-            Skill(f"{_SKILLS[client]}/lanemem/SKILL.md", skill),
+            Skill(f"{wiring.SKILL_FOLDERS[client]}/lanemem/SKILL.md", skill),
         ]
 
 
@@ -198,13 +196,3 @@ def _mark(change: Change) -> str:
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Through a link, and with the permissions that the file has or would usually get."""
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.touch()
-    mode = target.stat().st_mode
-    files.publish(target, data)
-    os.chmod(target, mode)

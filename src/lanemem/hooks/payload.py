@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanemem.text import well_formed
+from lanemem.text import well_formed, without_blocks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,12 +107,6 @@ class ToolCall:
         patch = _text(self._fields.get("tool_input"), "command")
         found = re.findall(rf"(?m)^\*\*\* ({'|'.join(_PATCH_VERBS)}): (.+)$", patch)
         return [(_PATCH_VERBS[header], name.strip()) for header, name in found]
-
-
-def without_blocks(text: str) -> str:
-    """Take out what lanemem injected, also where a client has escaped the tags or cut the end off."""
-    block = r"(?s)(?:<|&lt;)lanemem-memory(?:>|&gt;).*?(?:(?:<|&lt;)/lanemem-memory(?:>|&gt;)|\Z)"
-    return re.sub(block, "", text) if "lanemem-memory" in text else text
 
 
 def _gemini_result(response: object, is_shell: bool) -> tuple[str, bool]:

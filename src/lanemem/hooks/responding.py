@@ -12,6 +12,7 @@ from lanemem.hooks import payload as moments
 from lanemem.hooks.capturing import Capturer
 from lanemem.hooks.failures import Failure
 from lanemem.hooks.payload import Payload, ToolCall
+from lanemem.identity import SCOPE_KEYS
 from lanemem.orchestrator.told import Told
 from lanemem.text import cut, fingerprint
 
@@ -67,11 +68,25 @@ class Responder:
             self._capture(
                 self._capturer.session, f"A {payload.client} session {verb}", payload.text("session_id")
             )
-        return self._briefing.context(None, afresh=source in ("compact", "clear"))
+        return self._briefing.context(
+            None, afresh=source in ("compact", "clear"), is_subagent=payload.event == "SubagentStart"
+        )
 
     def _end(self) -> None:
         payload = self._payload
         self._capture(self._capturer.session, f"A {payload.client} session ended", payload.text("session_id"))
+        settings, path = self._settings, payload.text("transcript_path")
+        if (
+            path
+            and (settings["dream.command"] or settings["dream.client"])
+            and "LANEMEM_DREAMING" not in os.environ
+        ):
+            who = {key: settings[key] for key in ("agent", *SCOPE_KEYS, "audience")}
+            settings.home.make()
+            files.write_state(
+                settings.home.join("dream.sessions", fingerprint(path)),
+                {"path": os.path.abspath(path), "who": who},
+            )
 
     def _prompt(self) -> Block | None:
         prompt = self._payload.prompt

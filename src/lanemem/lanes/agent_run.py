@@ -18,6 +18,7 @@ from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.clients.base import ACCOUNT, BUSY, CAPPED, Reading, read_log
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.records import AttemptRecord
+from lanemem.memory import tasks
 from lanemem.redaction import redact
 from lanemem.text import one_line
 
@@ -120,12 +121,10 @@ class _AgentRun:
 
     async def run(self) -> Ran:
         lane = self._lane
-        lane.save()
-        self._task.checklist.write(lane.checklist_path)
         lane.log.info(
             "attempt started", task=self._task.kind, feature=self._task.feature_id, attempt=self.record.number
         )
-        path, text = self._folder / "agent.log", await to_thread.run_sync(self._prompt)
+        path, text = self._folder / "agent.log", await to_thread.run_sync(self._prepare)
         with processes.open_log(path) as log, open(path, "rb") as unread:
             with open(self._folder / "prompt.md", "w+b", opener=files.open_private) as stdin:
                 stdin.write(text.encode(errors="replace"))
@@ -186,11 +185,20 @@ class _AgentRun:
         read_log(self._lane.client, unread, self.reading, is_finished)
         self.record.tokens, self.record.cost = self.reading.tokens, self.reading.cost
 
-    def _prompt(self) -> str:
+    def _prepare(self) -> str:
+        """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
         lane, memory = self._lane, ""
+        lane.save()
+        self._task.checklist.write(lane.checklist_path)
+        task = self._task
+        subject, stated = (
+            task.checklist.get(task.feature_id).description,
+            lane.plan.traits | task.checklist.details(task.feature_id),
+        )
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with Session(lane.settings_for(self._session)) as session:
-                memory = lane.context.brief(session, self._task.query)
+                memory = lane.context.brief(session, task.query, tasks.traits_of(subject, stated))
         except LanememError as error:
             lane.log.warning("no memory for the prompt", reason=str(error))
         return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))

@@ -1,4 +1,4 @@
-"""A person's word on what is blocked.
+"""A person's word on what is blocked, or one more feature.
 
 It waits in a file, since only the supervisor changes a lane's record.
 """
@@ -6,6 +6,7 @@ It waits in a file, since only the supervisor changes a lane's record.
 from __future__ import annotations
 
 from collections.abc import Container
+from typing import Any
 
 from lanemem import files, limits, times
 from lanemem.errors import LanememError, UsageError
@@ -34,7 +35,16 @@ def give(run: Run, lane: str, feature_id: str | None, text: str | None) -> list[
         raise LanememError(
             f"nothing is blocked in {feature_id or lane}. `lanemem lane tell` sends a message."
         )
-    answer = {"lane": lane, "features": blocked, "text": text and redact(text)}
+    _leave(run, {"lane": lane, "features": blocked, "text": text and redact(text)})
+    return blocked
+
+
+def add_feature(run: Run, lane: str, feature: dict[str, Any]) -> None:
+    LaneRecord.read(run, lane).checklist.added(feature)  # So that it is refused now, if at all.
+    _leave(run, {"lane": lane, "features": [], "text": None, "added": feature})
+
+
+def _leave(run: Run, answer: dict[str, Any]) -> None:
     files.write_state(run.answers / f"{times.new_id()}.json", answer, durable=True)
     lock = run.lock()
     if lock.acquire():
@@ -42,7 +52,6 @@ def give(run: Run, lane: str, feature_id: str | None, text: str | None) -> list[
             take_in(run, {plan.name: LaneRecord.read(run, plan.name) for plan in RunRecord.read(run).lanes})
         finally:
             lock.release()
-    return blocked
 
 
 def take_in(run: Run, lanes: dict[str, LaneRecord], at_work: Container[str] = ()) -> None:
@@ -54,6 +63,8 @@ def take_in(run: Run, lanes: dict[str, LaneRecord], at_work: Container[str] = ()
             continue
         if record is not None:
             _apply(record, answer["features"], answer["text"])
+            if "added" in answer:
+                record.checklist = record.checklist.added(answer["added"])
             record.checklist.write(run.checklist(answer["lane"]))
             for lane, other in lanes.items():
                 if other is record or other.status == records.SKIPPED:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.lanes import committing, records
+from lanemem.lanes import committing, inbox_copy, records
 from lanemem.lanes.agent_run import Ran, Task, run_agent
 from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.shapes import Feature
+from lanemem.memory import tasks
 from lanemem.redaction import redact
 from lanemem.text import one_line
 
@@ -27,11 +28,13 @@ class Verdict:
 async def attempt(lane: Lane, task: Task, also_from: str | None = None) -> Verdict:
     """`also_from` is a commit that was merged in, whose changes are not the agent's."""
     ran = await run_agent(lane, task)
+    await inbox_copy.take_in(lane, also_from)
     judge = _Judge(lane, task, ran, [lane.last_pass, *filter(None, [also_from])])
     verdict = await judge.judge()
     for correction in judge.corrections:
         lane.record.note(f"Corrected: {correction}.")
     if verdict.failure:
+        ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
         undone = [f"Undone: {correction}." for correction in judge.corrections]
         is_told = ran.is_notable and ran.account not in verdict.failure
         verdict.failure = "\n".join([verdict.failure.strip(), *([ran.account] if is_told else []), *undone])

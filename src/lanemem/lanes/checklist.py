@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from lanemem import files, json_text, limits, text
@@ -13,12 +13,6 @@ from lanemem.lanes.shapes import Feature
 
 if TYPE_CHECKING:
     from lanemem.files import StrPath
-
-_ENCODINGS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 class Checklist:
@@ -40,6 +34,9 @@ class Checklist:
         return cls((json.dumps({"features": features}, indent=2, ensure_ascii=False) + "\n").encode(), name)
 
     def write(self, path: StrPath) -> None:
+        with suppress(OSError), open(path, "rb") as file:
+            if file.read(len(self.data) + 1) == self.data:
+                return
         files.publish(path, self.data, durable=False)  # The lane's record holds the lasting copy.
 
     def get(self, feature_id: str) -> Feature:
@@ -87,6 +84,21 @@ class Checklist:
         changes |= {key: "pending" for key in shapes.STATUS_KEYS if shapes.word(item.get(key)) == "blocked"}
         return self._with(feature_id, changes)
 
+    def added(self, feature: dict[str, Any]) -> Checklist:
+        """With one more at the end, unless it has that id already."""
+        if any(known.id == feature["id"] for known in self.features):
+            return self
+        if self.features:
+            path = self.features[-1].path[:-1]
+        else:
+            path = (
+                ()
+                if isinstance(self._document, list)
+                else (next(k for k, v in self._document.items() if v == []),)
+            )
+        key = feature["id"] if isinstance(json_text.at(self._document, path), dict) else None
+        return self._of_source(json_text.append(self._source, path, key, feature))
+
     def same_apart_from(self, other: Checklist, feature_id: str) -> bool:
         """Whether two checklists differ at most in one feature's pass or block."""
 
@@ -127,5 +139,8 @@ class Checklist:
         source = self._source
         for key, value in changes.items():
             source = json_text.set_member(source, self.get(feature_id).path, key, value)
-        mark, encoding = next((pair for pair in _ENCODINGS if self.data.startswith(pair[0])), (b"", "utf-8"))
-        return Checklist(mark + source.encode(encoding), self._name)
+        return self._of_source(source)
+
+    def _of_source(self, source: str) -> Checklist:
+        mark = "\ufeff" * text.decode_exactly(self.data[:4]).startswith("\ufeff")
+        return Checklist(text.encode_as(self.data, mark + source), self._name)

@@ -34,11 +34,13 @@ class RunContext:
     repository: Git
     clients: dict[str | None, Client]
     log: FilteringBoundLogger
-    # Gives the block of memory for a query, as the session's agent may see it.
-    brief: Callable[[Session, str], str]
+    # Gives the block of memory for a query and a task's traits, as the session's agent may see it.
+    brief: Callable[[Session, str, dict[str, str | None]], str]
     has_git_hooks: bool
     # The status that the run is to end with, and why.
     halt: tuple[str, str] | None = None
+    # Since the notification command last ran.
+    has_told_main: bool = False
     _began: float = field(default_factory=time.monotonic)
 
     @cached_property

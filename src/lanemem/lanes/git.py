@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from lanemem.errors import LanememError
 from lanemem.lanes import processes
@@ -40,6 +41,13 @@ class GitError(LanememError):
     pass
 
 
+def _scratch_file() -> IO[bytes]:
+    """In memory where that can be had, since making a file costs a fifth of a git command."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("git"), "w+b")
+    return tempfile.TemporaryFile()
+
+
 class Git:
     """Git in one folder."""
 
@@ -51,7 +59,7 @@ class Git:
     async def __call__(self, *arguments: str) -> str:
         if not self.folder.is_dir():
             raise GitError(f"{self.folder} is gone.")
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with _scratch_file() as out, _scratch_file() as err:
             command = ["git", *arguments]
             code = await processes.run(
                 command, self.folder, self.env, stdout=out, stderr=err, timeout=self.timeout

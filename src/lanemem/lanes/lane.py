@@ -123,9 +123,10 @@ class Lane:
         await git.reset_to(self.last_pass)
         return side if await git.commit_of(f"refs/heads/{side}") else None
 
-    def tell_main(self, title: str, body: str, significant: bool) -> None:
+    def tell_main(self, title: str, body: str, needs_person: bool) -> None:
         try:
             with Session(self._settings) as session:
-                session.post(title, body, significant=significant)
+                session.post(title, body, significant=needs_person, needs_person=needs_person)
+            self.context.has_told_main = True
         except LanememError as error:
             self.log.error("cannot post to the inbox", reason=str(error))

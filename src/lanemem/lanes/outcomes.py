@@ -59,6 +59,7 @@ def _outcome(feature: Feature, traits: dict[str, Any], attempts: list[AttemptRec
         attempts=len(counted) + sum(a.outcome == records.BLOCKED for a in attempts),
         seconds=round(sum((a.ended or a.started) - a.started for a in attempts), 1),
         feature=feature.id,
+        error=next((attempt.error for attempt in attempts if attempt.error), None),
     )
 
 

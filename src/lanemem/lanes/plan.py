@@ -20,7 +20,7 @@ from lanemem.text import cut
 from lanemem.wiring import CLIENTS
 
 _LAUNCH_KEYS = ("client", "command", "model", "args")
-_TRAITS = ("domain", "complexity", "skills")
+_TRAITS = ("domain", "complexity", "skills", "type")
 _PLAN_KEYS = ("check", "setup", "protect", "lane", *_LAUNCH_KEYS)
 _LANE_KEYS = ("name", "goal", "agent", "after", "features", "checklist", "protect", *_LAUNCH_KEYS, *_TRAITS)
 _FEATURE_KEYS = ("description", "check", "id", "after", *_TRAITS)

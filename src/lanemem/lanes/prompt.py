@@ -17,6 +17,7 @@ Other lanes work beside you, and see what you record at once.
 - Record a fix that was not obvious: `lanemem add error-solution "the error :: what fixed it"`
 - Record a choice and its reason: `lanemem add decision "..."` (other kinds: pattern, discovery, episode)
 - If a recalled memory proved right: `lanemem verify REF`
+- If a lesson helped: `lanemem lesson feedback NAME helpful`
 - Tell the main session something that cannot wait: `lanemem inbox post "title" --body "..."`"""
 
 _FINISHING = """\

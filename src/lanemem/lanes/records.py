@@ -87,6 +87,8 @@ class AttemptRecord:
     cost: float | None = None
     # The most that the client was allowed to spend.
     allowance: float | None = None
+    # The line of a failed check that says why.
+    error: str | None = None
 
 
 @dataclass

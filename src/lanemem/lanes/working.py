@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from anyio import to_thread
+
 from lanemem import files
 from lanemem.errors import LanememError
 from lanemem.lanes import plan, prompt, records
@@ -39,7 +41,8 @@ async def _try(lane: Lane, feature: Feature) -> None:
         if verdict.commit:
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
             record.tries, record.failure, record.is_merged = 0, None, False
-            lane.save(lane.checklist.passed(feature.id))
+            lane.record.checklist = lane.checklist.passed(feature.id)
+            await to_thread.run_sync(lane.save, lane.checklist)
             lane.log.info("feature passed", feature=feature.id)
             return
         if verdict.blocker:
@@ -69,7 +72,7 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     )
     title = f"asks about {feature.id}" if record.question else f"blocked {feature.id}"
     body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
-    lane.tell_main(f"Lane {lane.name} {title}", body, significant=True)
+    lane.tell_main(f"Lane {lane.name} {title}", body, needs_person=True)
 
 
 async def _take_up(lane: Lane, branch: str | None) -> None:

@@ -12,7 +12,8 @@ from mcp.types import Tool, ToolAnnotations
 
 import lanemem
 from lanemem.client.session import Session
-from lanemem.errors import LanememError, UsageError, describe, unknown
+from lanemem.errors import LanememError, NotFound, UsageError, describe, unknown
+from lanemem.learning import views
 from lanemem.mcp.tools import DEFAULT, ON_REQUEST, READ_ONLY, Tools
 
 _INSTRUCTIONS = (
@@ -63,7 +64,17 @@ def make_server(session: Session, wanted: list[str]) -> Server:
         """Your feature, unread messages and other lanes' news."""
         return tools.context()
 
-    server.resource("lanemem://context", mime_type="text/plain")(_explaining(context, ResourceError))
+    def continuity() -> str:
+        """The state, patterns, decisions and context of the last wrap."""
+        try:
+            return str(views.current(session)["document"])
+        except NotFound:
+            return "There is no continuity yet."
+
+    for resource in (context, continuity):
+        server.resource(f"lanemem://{resource.__name__}", mime_type="text/plain")(
+            _explaining(resource, ResourceError)
+        )
     return server
 
 

@@ -14,18 +14,22 @@ from lanemem.errors import LanememError, UsageError
 from lanemem.hooks.capturing import Capturer
 from lanemem.identity import MAIN
 from lanemem.lanes import current
-from lanemem.memory import block
+from lanemem.learning import catalog, continuity, proposals, views
+from lanemem.learning.wraps import Wraps
+from lanemem.memory import block, wording
 from lanemem.memory.block import Entry
-from lanemem.orchestrator import inbox
+from lanemem.orchestrator import inbox, loops, posting
 from lanemem.orchestrator.briefing import Briefing
 from lanemem.text import count, one_line
+from lanemem.workspace import checks, rendering
 
-DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature")
-ON_REQUEST = ("timeline", "context", "capture", "status")
+DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature", "wrap", "lesson", "loop")
+ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat")
 READ_ONLY = ("recall", "show", "search", "timeline", "context", "status")
 
 # Claude Code moves a result of 60,000 characters into a file.
-_LIST_BYTES = 30_000
+_LIST_BYTES, _WRAP_BYTES = 30_000, 45_000
+_WRAPPED_AT_ONCE = 100
 
 
 class Tools:
@@ -101,16 +105,23 @@ class Tools:
     ) -> str:
         """list your unread messages; ack ids once handled; post a title and body to an agent;
         process turns all of yours into memories."""
+        notices: list[str] = []
         if action == "post":
-            return f"Posted {self._session.post(title, body, to=to)[0]}"
+            message_id, _ = inbox.post(self._session, title, body, to)
+            inbox.notify(self._session, notices.append)
+            return f"Posted {message_id}"
+        inbox.collect(self._session, notices.append)
         if action == "process":
-            return f"Processed {count(inbox.process(self._session)[0], 'message')}"
+            done = inbox.process(self._session, inbox.unread(self._session).value, notices.append)
+            return "\n".join([f"Processed {count(done, 'message')}", *notices])
         if action == "ack":
             if not ids:
                 raise UsageError("ack needs ids. The action list shows them.")
             return f"Acknowledged {count(inbox.acknowledge(self._session, ids), 'message')}"
         messages, behind = inbox.unread(self._session)
-        return _shown([block.message_entry("Unread messages", message) for message in messages], behind)
+        return _shown(
+            [block.message_entry("Unread messages", message) for message in messages], behind
+        ) + "\n".join(notices)
 
     def feature(
         self,
@@ -132,6 +143,134 @@ class Tools:
         if path is None:
             raise LanememError("this session is not a lane, so it has no feature.")
         return ": ".join(current.describe(path) or ["No feature is left."])
+
+    def wrap(
+        self,
+        action: Literal["prepare", "save", "cancel", "status"] = "prepare",
+        edits: dict[str, Any] | str = "",
+        everyone: bool = False,
+    ) -> str:
+        """Once, when the user ends a session: prepare gives memories and instructions
+        (everyone: all agents'); save the edits that they describe."""
+        wraps = Wraps(self._session)
+        if action == "prepare":
+            return views.package(wraps.prepare(everyone, _WRAPPED_AT_ONCE, _LIST_BYTES // 2), _WRAP_BYTES)
+        if action == "save":
+            saved = wraps.save(
+                continuity.read(edits, "edits") if isinstance(edits, str) else proposals.from_json(edits)
+            )
+            rendering.refresh(self._session)
+            return "\n".join(["Saved. Do not save again.", *views.results(saved["lessons"])])
+        return (
+            json.dumps(wraps.status()) if action == "status" else f"Cancelled {count(wraps.cancel(), 'wrap')}"
+        )
+
+    def lesson(
+        self,
+        action: Literal["list", "show", "index", "suggest", "helpful", "unhelpful"] = "list",
+        name: str = "",
+        domain: str = "",
+        complexity: str = "",
+        task_type: str = "",
+    ) -> str:
+        """What was learned. list; show a name or topic; index of crystals; suggest for a kind of task;
+        say that the named one was helpful or unhelpful."""
+        session = self._session
+        if action in ("helpful", "unhelpful"):
+            return views.heading(catalog.feedback(session, name, action == "helpful"))
+        if action == "suggest":
+            found = catalog.suggest(
+                session, {"domain": domain, "complexity": complexity, "task_type": task_type}
+            )
+        elif action == "show":
+            found = [one for one in catalog.listed(session) if name in (one["name"], one["topic"])] or [
+                catalog.find(session, name)
+            ]
+        else:
+            found = catalog.listed(session, placement="crystal" if action == "index" else None)
+        entries = [block.lesson_entry("Lessons", one)._replace(heading=views.heading(one)) for one in found]
+        cited = (
+            citation
+            for one in found
+            if action == "show"
+            for citation in one["evidence"]
+            if not citation["superseded"]
+        )
+        return _shown([*entries, *(Entry("Evidence", c["ref"], c["ref"], "", c["why"]) for c in cited)], None)
+
+    def loop(
+        self,
+        action: Literal["list", "surface", "open", "touch", "done", "dropped", "promote"] = "list",
+        id: str = "",
+        text: str = "",
+        kind: str = "",
+        priority: Literal["high", "normal", "low", "parked"] | None = None,
+        due: str = "",
+        lane: str = "",
+    ) -> str:
+        """Things that must be closed. open a text of kind task, question or thought, due on a date or in 3d;
+        surface what is due or cold; touch, close (done, dropped) or promote an id into a memory, or into a
+        feature of lane."""
+        session = self._session
+        if action in ("list", "surface"):
+            found = loops.listed(session) if action == "list" else loops.surface(session)
+            return _shown([block.loop_entry("Open loops", one) for one in found], None)
+        if action == "open":
+            opened = loops.open_loop(session, text, kind or "task", priority or "normal", due or None)
+            return f"Opened {opened['id']}"
+        if not id:
+            raise UsageError(f"{action} needs an id. The action list shows them.")
+        if action == "promote":
+            made = (
+                loops.to_feature(session, id, lane, None)
+                if lane
+                else loops.to_memory(session, id, kind or "episode", text or None)
+            )
+            return f"It became {made['became']}"
+        if action == "touch":
+            return wording.loop_heading(loops.touch(session, id, priority, due or None, text or None))
+        return f"Closed as {loops.close(session, id, action == 'dropped', text or None)['status']}"
+
+    def outcome(
+        self,
+        task: str,
+        result: Literal["success", "rework", "partial", "blocked"],
+        domain: str = "",
+        complexity: str = "",
+        skills: str = "",
+    ) -> str:
+        """Record how a task outside the lanes turned out."""
+        traits = {"domain": domain, "complexity": complexity, "skills": skills}
+        return f"Recorded {catalog.record_outcome(self._session, task, result, traits)}"
+
+    def post(
+        self,
+        action: Literal["claim", "done", "release"],
+        platform: str = "",
+        text: str = "",
+        id: str = "",
+        url: str = "",
+    ) -> str:
+        """Before posting a text on a platform, claim it.
+
+        Then record the id as done with its url, or release it.
+        """
+        if action != "claim":
+            status = "posted" if action == "done" else "released"
+            return f"It is {posting.settle(self._session, id, status, url or None)['status']}"
+        answer = posting.claim(self._session, platform, text)
+        return (
+            f"Claimed {answer['id']}"
+            if answer["claimed"]
+            else f"Do not post it: it is {answer['earlier']['status']} already. {answer['url'] or ''}"
+        )
+
+    def heartbeat(self, done: str = "") -> str:
+        """Say which checks are due. With done, first note that this check has just been done."""
+        settings = self._session.settings
+        if done:
+            checks.stamp(settings, done)
+        return f"Due: {', '.join(checks.due(settings, checks.last_done(settings))) or 'nothing'}"
 
     def timeline(
         self, limit: int = 20, lane: str = "", run: str = "", kind: str = "", since: str = ""

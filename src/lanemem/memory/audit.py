@@ -59,6 +59,7 @@ def verify(home: Home, agent: str) -> tuple[int, list[str]]:
 def _faults(connection: sqlite3.Connection) -> Iterator[str]:
     tables = [_rows(connection, table) for table in ("events", *chain.TABLES)]
     previous_seq, previous_link = 0, chain.GENESIS
+    erased = dict(connection.execute("SELECT target, digest FROM erasures ORDER BY seq"))
     for seq, group in groupby(heapq.merge(*tables, key=itemgetter(0)), key=itemgetter(0)):
         (table, event), *effect = [(table, row) for _, table, row in group]
         if table != "events":
@@ -73,10 +74,10 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
         elif link != chain.link(previous_link, seq, event_id, op, outcome, at, digest):
             yield f"event {seq} ({event_id}) was edited or added."
         has_expired = op == "capture" and not effect
-        if digest != chain.digest(salt, effect) and not has_expired:
+        if erased.get(seq, digest.hex()) != chain.digest(salt, effect).hex() and not has_expired:
             yield f"what event {seq} ({event_id}) stored was edited, removed or added to."
         previous_seq, previous_link = seq, link
 
 
 def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[int, str, Row]]:
-    return ((row[0], table, row) for row in connection.execute(f"SELECT * FROM {table} ORDER BY seq"))
+    return ((row[0], table, row) for row in connection.execute(f"SELECT * FROM {table} ORDER BY 1, 2"))

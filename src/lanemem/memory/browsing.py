@@ -1,15 +1,18 @@
-"""The reads that go by time: the timeline, and what other lanes have learned."""
+"""The reads that go by time: the timeline, other lanes' news, and the daily logs."""
 
 import json
 
 from lanemem import times
 from lanemem.identity import Identity
-from lanemem.memory import captures
+from lanemem.memory import captures, visibility
 from lanemem.memory.database import Steps
 from lanemem.memory.filters import DOCS, Filter, is_current
 from lanemem.memory.hits import Record
-from lanemem.memory.index import THREAD_BITS
+from lanemem.memory.index import IN_THREAD, IS_KEPT, IS_LOGGED, THREAD_BITS
 from lanemem.memory.recall import records_of
+
+# Of a long thread, only the end is looked at for the latest days.
+_LAST_OF_THREAD = f"(t.id << {THREAD_BITS}) + size - 2000"
 
 
 def timeline(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:
@@ -45,7 +48,7 @@ def news(
         FROM threads AS t LEFT JOIN seen ON store = agent CROSS JOIN docs AS d
         WHERE last_seq > coalesce(up_to, 0)
             AND coalesce(lane != coalesce(:own, ''), :laneless AND agent != :agent)
-            AND d.rowid >= t.id << {THREAD_BITS} AND d.rowid < (t.id + 1) << {THREAD_BITS}
+            AND {IN_THREAD}
             AND seq > coalesce(up_to, 0) AND {narrowing.of_both()} AND {is_current("d.rowid")}
             AND NOT (kind = 'episode' AND tags LIKE '["inbox"%')
         ORDER BY at DESC, seq DESC LIMIT :limit""",
@@ -54,3 +57,40 @@ def news(
     records = yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days)
     latest: dict[str, int] = dict((yield "SELECT agent, seq FROM cursors", ()))
     return {"hits": records, "total": rows[0][1] if rows else 0, "cursors": latest}
+
+
+def kept(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:
+    """Long-term memory, the newest first."""
+    return (yield from _newest(viewer, narrowing, limit, DOCS, IS_KEPT))
+
+
+def days(viewer: Identity, narrowing: Filter, limit: int, everything: bool) -> Steps[list[Record]]:
+    """The latest of the daily logs. With `everything`, any memory counts as part of them."""
+    if not everything:
+        return (yield from _newest(viewer, narrowing, limit, DOCS, IS_LOGGED))
+    recent = f"last_at >= :since AND {IN_THREAD} AND d.rowid >= {_LAST_OF_THREAD}"
+    return (yield from _newest(viewer, narrowing, limit, "threads AS t CROSS JOIN docs AS d", recent))
+
+
+def _newest(
+    viewer: Identity, narrowing: Filter, limit: int, source: str, condition: str
+) -> Steps[list[Record]]:
+    rows = yield (
+        f"""SELECT d.rowid FROM {source} WHERE {condition} AND {narrowing.of_both()}
+            AND {is_current("d.rowid")} ORDER BY at DESC, seq DESC LIMIT :limit""",
+        narrowing.parameters(viewer) | {"limit": limit},
+    )
+    return (yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days))
+
+
+def journal(viewer: Identity, since: int | None) -> Steps[list[Record]]:
+    """Long-term memory and all since a moment, oldest first, with only the fields that files show."""
+    names = ("ref", "at", "kind", "title", "text", "tags", "visibility", "origin", "made_of")
+    rows = yield (
+        f"""SELECT agent || '#' || d.id, at, kind, title, text, tags, visibility, origin,
+            details ->> 'made_of'
+        FROM {DOCS} WHERE (:since IS NULL OR at >= :since OR {IS_KEPT} OR visibility = 'personal')
+            AND {visibility.VISIBLE} AND {is_current("d.rowid")} ORDER BY at, seq""",
+        visibility.parameters(viewer) | {"since": since},
+    )
+    return [dict(zip(names, row, strict=True)) | {"tags": json.loads(row[5])} for row in rows]

@@ -10,7 +10,7 @@ from hashlib import sha256
 from lanemem.memory.database import Row
 
 # The tables that hold effects, in the order in which an event's rows are hashed.
-TABLES = ("memories", "verifications", "uses", "fates", "captures", "messages", "acks")
+TABLES = ("memories", "verifications", "uses", "fates", "captures", "messages", "acks", "entries", "erasures")
 GENESIS = bytes(32)
 SALT_BYTES = 16
 

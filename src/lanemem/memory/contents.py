@@ -34,7 +34,7 @@ def snapshot(path: str) -> Iterator[sqlite3.Connection | None]:
 
 def counts(home: Home, agent: str) -> dict[str, int]:
     sql = """SELECT (SELECT count(*) FROM memories),
-        (SELECT count(*) FROM messages) - (SELECT count(*) FROM acks)"""
+        (SELECT count(*) FROM messages WHERE id NOT IN (SELECT message FROM acks))"""
     with snapshot(home.store(agent)) as connection:
         memories, unread = connection.execute(sql).fetchone() if connection else (0, 0)
     return {"memories": memories, "messages": unread}

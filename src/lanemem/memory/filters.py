@@ -11,6 +11,8 @@ from lanemem.memory import hits, visibility
 from lanemem.memory.index import THREAD_BITS
 
 DOCS = f"docs AS d CROSS JOIN threads AS t ON t.id = d.rowid >> {THREAD_BITS}"
+# Finds the row of DOCS whose ref, or bare id, is the `value` of a `json_each`.
+NAMED_BY_VALUE = "d.id = substr(value, instr(value, '#') + 1) AND value IN (d.id, agent || '#' || d.id)"
 # What became of the work during which a memory of DOCS was written, or null outside a run's lanes.
 LANE_STATE = """iif(t.run IS NULL, NULL, (
     SELECT iif(EXISTS (
@@ -21,6 +23,7 @@ _OF_THREAD = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :a
 _OF_DOC = {
     "kind": "kind = :kind",
     "tag": "tags != '[]' AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value = :tag)",
+    "domain": "tags != '[]' AND EXISTS (SELECT 1 FROM json_each(tags) WHERE lower(value) = lower(:domain))",
     "since": "at >= :since",
     "until": "at <= :until",
     **{part: f"instr(place_keys, :{part}_key)" for part in PLACES},
@@ -48,6 +51,7 @@ class Filter(NamedTuple):
     author: str | None = None
     kind: str | None = None
     tag: str | None = None
+    domain: str | None = None
     since: int | None = None
     until: int | None = None
     workspace: str | None = None

@@ -42,20 +42,25 @@ def find(viewer: Identity, narrowing: Filter, lines: list[str], limit: int) -> S
         GROUP BY title, text, origin ORDER BY rank LIMIT {_CANDIDATES}""",
         narrowing.parameters(viewer) | {"match": " OR ".join(f'"{word}"' for word in words[:_MOST_WORDS])},
     )
-    scored = [(_fit(_signature(title, text), lines, said), at, rowid) for rowid, at, title, text in rows]
+    scored = [(_fit(signature_of(title, text), lines, said), at, rowid) for rowid, at, title, text in rows]
     best = [rowid for fit, _, rowid in sorted(scored, reverse=True)[:limit] if fit]
     return (yield from records_of(viewer, best, narrowing.stale_days))
 
 
-def _signature(title: str, text: str) -> str:
+def signature_of(title: str, text: str) -> str:
     """Where the writer did not part the error from its fix, the first sentence has to do."""
     signature, fix = signature_and_fix(ERROR_SOLUTION, title, text)
     return (signature or "")[:2000] if fix else re.split(r"\. |\n| -+>? | — ", signature or "")[0][:2000]
 
 
+def telling_parts(signature: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The words and the particulars by which an error is known again."""
+    return frozenset(essence(signature)) - _GENERIC, frozenset(_particulars(signature))
+
+
 def _fit(signature: str, lines: list[str], said: list[set[str]]) -> int:
     """How many telling words the signature shares with the output, or 0 if it is of another error."""
-    expected, particulars = set(essence(signature)) - _GENERIC, _particulars(signature)
+    expected, particulars = telling_parts(signature)
     # A signature may quote the error, or be a sentence of its writer's around a line of it.
     quoted = [
         set(essence(part)) - _GENERIC

@@ -63,6 +63,7 @@ def record(row: Row, stale_cutoff: int) -> Record:
         "uses": uses,
         "place": details.get("place"),
         "replaces": details.get("replaces", []),
+        "made_of": details.get("made_of"),
         "conflicts": [],
         "code_marks": json.loads(verified_marks) if verified_marks else details.get("code_marks"),
         "suspicious": reads_like_orders(f"{title} {text}"),
@@ -95,6 +96,8 @@ class Hit:
     uses: int
     place: dict[str, str] | None
     replaces: list[str]
+    # The message or the file that it was made of.
+    made_of: str | None
     conflicts: list[Record]
     code_changes: list[dict[str, str]]
     suspicious: bool
@@ -105,6 +108,10 @@ class Hit:
     history: Sequence[Record] = ()
     replaced_by: Sequence[str] = ()
     capture: Record | None = None
+    # Of a crystal: its name, level, confidence, placement and topic.
+    lesson: Record | None = None
+    # The hit that it is associated with, if that is why it was found.
+    via: str | None = None
     # working, merged or abandoned, if it was written in a run's lane.
     lane_state: str | None = None
 

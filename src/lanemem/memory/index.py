@@ -2,17 +2,22 @@
 
 import os
 
+from lanemem import files
 from lanemem.errors import Damaged
 from lanemem.home import Home
 from lanemem.memory import database
 from lanemem.memory.database import Steps
+from lanemem.memory.kinds import DAILY_LOG, INBOX, LONG_TERM
 
 # The index is derived, so a change of schema or of tokens needs no migration, only a new number.
 VERSION = 1
 
 # A memory's rowid is its thread's id, shifted left by this many bits, plus its position in the thread.
 THREAD_BITS = 20
+IN_THREAD = f"d.rowid >= t.id << {THREAD_BITS} AND d.rowid < (t.id + 1) << {THREAD_BITS}"
 IS_CONVERSATION = "(run IS NOT NULL AND size >= 4 AND talk >= size)"
+IS_KEPT = f"""instr(tags, '"{LONG_TERM}"')"""
+IS_LOGGED = f"""instr(tags, '"{DAILY_LOG}"') + instr(tags, '["{INBOX}"')"""
 
 _FTS = """body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'" """
 SCHEMA = (
@@ -24,7 +29,8 @@ SCHEMA = (
     # `talk` reaches `size` in a conversation: a fifth of it asks something, or it has speakers who ask.
     """CREATE TABLE threads (
         id INTEGER PRIMARY KEY, agent TEXT NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
-        visibility TEXT NOT NULL, size INTEGER NOT NULL, talk REAL NOT NULL, last_seq INTEGER NOT NULL
+        visibility TEXT NOT NULL, size INTEGER NOT NULL, talk REAL NOT NULL, last_seq INTEGER NOT NULL,
+        last_at INTEGER NOT NULL
     )""",
     "CREATE INDEX threads_by_scope ON threads (agent, run, lane, user, app, visibility)",
     "CREATE INDEX threads_not_for_all ON threads (id) WHERE visibility != 'team'",
@@ -35,6 +41,8 @@ SCHEMA = (
         kind TEXT NOT NULL, origin TEXT NOT NULL, tags TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
     )""",
     "CREATE INDEX docs_by_id ON docs (id)",
+    f"CREATE INDEX docs_kept ON docs (at) WHERE {IS_KEPT}",
+    f"CREATE INDEX docs_logged ON docs (at) WHERE {IS_LOGGED}",
     # `old` is null until the memory that is replaced has been indexed too.
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",
@@ -48,6 +56,18 @@ SCHEMA = (
         event TEXT NOT NULL, text TEXT NOT NULL, tags TEXT NOT NULL, facts TEXT NOT NULL
     )""",
     "CREATE INDEX captures_by_expiry ON captures (expires)",
+    """CREATE TABLE entries (
+        rowid INTEGER PRIMARY KEY, store TEXT NOT NULL, seq INTEGER NOT NULL, place INTEGER NOT NULL,
+        id TEXT NOT NULL, at INTEGER NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
+        visibility TEXT NOT NULL, agent TEXT NOT NULL, type TEXT NOT NULL, key TEXT NOT NULL,
+        fields TEXT NOT NULL
+    )""",
+    "CREATE INDEX entries_by_key ON entries (type, key)",
+    "CREATE INDEX entries_by_event ON entries (store, seq)",
+    # The refs in each entry of the type link.
+    "CREATE TABLE linked (ref TEXT NOT NULL, entry INTEGER NOT NULL, PRIMARY KEY (ref, entry)) WITHOUT ROWID",
+    # The words of lessons, by their entries.
+    f"CREATE VIRTUAL TABLE cues USING fts5({_FTS})",
     f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",
     # The signatures of error-solutions, without their paths and numbers.
     f"CREATE VIRTUAL TABLE errors USING fts5({_FTS})",
@@ -65,16 +85,12 @@ class Unfinished(Damaged):
 
 def stamp(path: str) -> str:
     """Describe a store's files, such that any commit changes the description."""
-    try:
-        main = os.stat(path)
-    except FileNotFoundError:
-        return ""
-    described = f"{main.st_ino} {main.st_size} {main.st_mtime_ns}"
+    described = files.stamp(path)
     try:
         log = os.stat(f"{path}-wal")
     except FileNotFoundError:
         return described
-    return f"{described} {log.st_size} {log.st_mtime_ns}" if log.st_size else described
+    return f"{described} {log.st_size} {log.st_mtime_ns}" if described and log.st_size else described
 
 
 def stamps(home: Home) -> dict[str, str]:

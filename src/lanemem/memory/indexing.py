@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -9,7 +10,7 @@ from contextlib import closing
 from lanemem import limits
 from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
 from lanemem.home import Home
-from lanemem.memory import captures, chain, database, documents, index, store
+from lanemem.memory import captures, chain, database, documents, entries, index, store
 from lanemem.memory.database import Row
 
 _CHUNK_ROWS = 20_000
@@ -23,6 +24,11 @@ _NEW_VERIFICATIONS = """
     WHERE memory IN (SELECT memory FROM verifications WHERE seq > ?) GROUP BY memory"""
 _NEW_USES = "SELECT count(*), memory FROM uses WHERE seq > ? GROUP BY memory"
 _NEW_FATES = "SELECT run, lane, state, abandoned FROM fates WHERE seq > ? ORDER BY seq"
+_NEW_ERASURES = """
+    SELECT target, id, op, (SELECT json_group_array(place) FROM entries WHERE entries.seq = target)
+    FROM erasures CROSS JOIN events ON events.seq = target WHERE erasures.seq > ? AND target <= ?"""
+# With more erasures than this at once, building the index anew is quicker.
+_MOST_REMOVED = 5000
 _UPDATES = {
     "verifications": "verified_at = ?, verified_count = ?, verified_by = ?, verified_marks = ?",
     "uses": "uses = uses + ?",
@@ -98,6 +104,10 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
                 connection.executemany("INSERT OR REPLACE INTO fates VALUES (?, ?, ?, ?)", rows)
             elif what == "captures":
                 captures.add(connection, agent, rows)
+            elif what == "entries":
+                entries.add(connection, agent, rows)
+            elif what == "erasures":
+                _remove(connection, agent, rows)
             elif what in _UPDATES:
                 sql = f"UPDATE docs SET {_UPDATES[what]} WHERE id = ? AND {documents.AGENT_OF_DOC} = ?"
                 connection.executemany(sql, [(*row, agent) for row in rows])
@@ -107,6 +117,17 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
                     _SET_CURSOR, {"agent": agent, "seq": seq, "link": link, "stamp": index.stamp(path)}
                 )
         documents.link_replacements(connection)
+
+
+def _remove(connection: sqlite3.Connection, agent: str, erasures: list[Row]) -> None:
+    # A lane's fate is folded into one row, which cannot be traced to its event.
+    if len(erasures) > _MOST_REMOVED or any(op == "fate" for _, _, op, _ in erasures):
+        raise _Outdated
+    for seq, event_id, _, kept_places in erasures:
+        documents.remove(connection, agent, event_id)
+        entries.remove(connection, agent, seq, json.loads(kept_places))
+    sql = "DELETE FROM captures WHERE agent = ? AND seq IN (SELECT value FROM json_each(?))"
+    connection.execute(sql, (agent, json.dumps([row[0] for row in erasures])))
 
 
 def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], None, None]:
@@ -127,10 +148,13 @@ def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], 
             yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
             yield "uses", connection.execute(_NEW_USES, (seq,)).fetchall()
             yield "fates", connection.execute(_NEW_FATES, (seq,)).fetchall()
-            captured = connection.execute("SELECT * FROM captures WHERE seq > ?", (seq,))
-            yield "captures", captured.fetchmany(_CHUNK_ROWS)
-            while chunk := captured.fetchmany(_CHUNK_ROWS):
-                yield "captures", chunk
+            yield "captures", []  # Drops those that have expired.
+            for table in ("captures", "entries"):
+                rows = connection.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY 1, 2", (seq,))
+                while chunk := rows.fetchmany(_CHUNK_ROWS):
+                    yield table, chunk
+            if erasures := connection.execute(_NEW_ERASURES, (seq, seq)).fetchmany(_MOST_REMOVED + 1):
+                yield "erasures", erasures
             head = store.head(connection)
     except (Damaged, NewerVersion, Unavailable) as error:
         raise _StoreFailed(error) from None

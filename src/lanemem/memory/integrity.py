@@ -13,7 +13,7 @@ from lanemem.memory.contents import snapshot
 _INDEXED = f"""
     SELECT agent, seq, stamp, (
         SELECT total(checksum(d.id || title || text)) FROM threads AS t CROSS JOIN docs AS d
-        ON d.rowid >= t.id << {index.THREAD_BITS} AND d.rowid < (t.id + 1) << {index.THREAD_BITS}
+        ON {index.IN_THREAD}
         WHERE t.agent = cursors.agent
     ) FROM cursors"""
 

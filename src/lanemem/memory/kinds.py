@@ -5,6 +5,8 @@ from __future__ import annotations
 from lanemem.errors import UsageError, unknown
 
 ERROR_SOLUTION = "error-solution"
+# Tags that lanemem gives a meaning: what belongs in MEMORY.md, and what came from a daily log or the inbox.
+LONG_TERM, DAILY_LOG, INBOX = "long-term", "daily-log", "inbox"
 KINDS = (
     "episode",
     "decision",

@@ -9,14 +9,15 @@ from lanemem.memory.database import Row, Steps
 from lanemem.memory.hits import Record
 
 _FIELDS = ("id", "at", "source", "title", "body", "sender", "run", "lane", "user", "app")
-COLUMNS = f"{', '.join(_FIELDS)}, significant, id IN (SELECT message FROM acks)"
+COLUMNS = f"{', '.join(_FIELDS)}, count, needs_person, significant, id IN (SELECT message FROM acks)"
 # A message is as visible as a team memory of its recipient.
 SOURCE = "(SELECT *, :owner AS agent, 'team' AS visibility FROM messages)"
 
 
 def record(row: Row) -> Record:
     fields = dict(zip(_FIELDS, row, strict=False))
-    return {**fields, "at": times.to_iso(row[1]), "significant": bool(row[-2]), "acknowledged": bool(row[-1])}
+    flags = dict(zip(("needs_person", "significant", "acknowledged"), map(bool, row[-3:]), strict=True))
+    return {**fields, "at": times.to_iso(row[1]), "count": row[-4], **flags}
 
 
 def unacknowledged(viewer: Identity) -> Steps[list[Record]]:

@@ -38,9 +38,21 @@ MIGRATIONS: list[tuple[str, ...]] = [
             seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at INTEGER NOT NULL,
             run TEXT, lane TEXT, user TEXT, app TEXT,
             sender TEXT NOT NULL, source TEXT NOT NULL, title TEXT NOT NULL, body TEXT NOT NULL,
-            significant INTEGER NOT NULL
+            significant INTEGER NOT NULL, needs_person INTEGER NOT NULL, fold TEXT, count INTEGER NOT NULL
         )""",
+        "CREATE INDEX messages_by_fold ON messages (fold) WHERE fold IS NOT NULL",
         "CREATE TABLE acks (seq INTEGER PRIMARY KEY, message TEXT NOT NULL UNIQUE, at INTEGER NOT NULL)",
+        # Steps of lessons, wraps, loops and posts. `agent` is their author, and `fields` is JSON.
+        """CREATE TABLE entries (
+            seq INTEGER NOT NULL, place INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
+            run TEXT, lane TEXT, user TEXT, app TEXT, visibility TEXT NOT NULL, agent TEXT NOT NULL,
+            type TEXT NOT NULL, key TEXT NOT NULL, fields TEXT NOT NULL, PRIMARY KEY (seq, place)
+        )""",
+        # An event whose rows were erased, and the digest of what is left of them.
+        """CREATE TABLE erasures (
+            seq INTEGER NOT NULL, target INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (seq, target)
+        )""",
+        "CREATE INDEX erasures_by_target ON erasures (target)",
     ),
 ]
 

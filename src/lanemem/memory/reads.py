@@ -5,7 +5,19 @@ from typing import Any, NamedTuple
 
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import browsing, captures, database, fixes, index, messages, migrations, recall
+from lanemem.memory import (
+    browsing,
+    captures,
+    database,
+    entries,
+    fixes,
+    index,
+    lessons,
+    messages,
+    migrations,
+    recall,
+    wrapping,
+)
 from lanemem.memory.database import Steps
 from lanemem.memory.filters import Filter
 
@@ -36,6 +48,17 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "search": _search,
     "timeline": browsing.timeline,
     "news": browsing.news,
+    "kept": browsing.kept,
+    "days": browsing.days,
+    "journal": browsing.journal,
+    "known": recall.known,
+    "entries": entries.read,
+    "cued": lessons.cued,
+    "unwrapped": wrapping.unwrapped,
+    "recurring": wrapping.of_kinds,
+    "within": wrapping.within,
+    "heads": wrapping.heads,
+    "sources": wrapping.sources,
 }
 # Each with its answer for an agent that has no store.
 _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
@@ -51,7 +74,7 @@ def file_for(request: Request, home: Home, viewer: Identity) -> str:
 
 def sees_captures(request: Request) -> bool:
     kind = request.arguments.get("narrowing", {}).get("kind")
-    return request.name in ("timeline", "show") or kind == captures.KIND
+    return request.name in ("timeline", "show", "heads") or kind == captures.KIND
 
 
 def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:

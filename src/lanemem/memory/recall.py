@@ -7,16 +7,20 @@ import json
 from lanemem import limits, times
 from lanemem.errors import NotFound, UsageError, unknown
 from lanemem.identity import Identity, split_ref
-from lanemem.memory import captures, hits, lineage, ranking, visibility
+from lanemem.memory import associations, captures, entries, hits, lessons, lineage, ranking, visibility
 from lanemem.memory import query as queries
 from lanemem.memory.candidates import Gathering, Meaning
 from lanemem.memory.database import Steps
-from lanemem.memory.filters import DOCS, LANE_STATE, Filter
+from lanemem.memory.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.hits import Record
+from lanemem.memory.query import Query
 from lanemem.text import well_formed
 
 DEPTHS = {"simple": 5, "medium": 15, "deep": 50}
 _MOST_COPIES = 19
+_MOST_CRYSTALS = 3
+_MOST_SEEDS, _MOST_ASSOCIATED = 3, 5
+_ASSOCIATION_SHARE = 0.6
 _REFS = (
     f"SELECT agent || '#' || d.id FROM {DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?)) ORDER BY 1"
 )
@@ -58,7 +62,42 @@ def recall(
         record["copies"] = [row[0] for row in copies]
         if explain:
             record["explain"] = entry.shares()
-    return records
+    if not (yield "SELECT 1 FROM entries WHERE type IN ('link', 'lesson') LIMIT 1", ()):
+        return records
+    learned = [] if strict else (yield from _crystals(viewer, narrowing, query, parsed))
+    learned += yield from _associated(viewer, narrowing, records)
+    for record in learned if explain else ():
+        record["explain"] = {"lesson" if "lesson" in record else "association": record["score"]}
+    return sorted([*records, *learned], key=lambda record: -record["score"])[:limit]
+
+
+def _crystals(viewer: Identity, narrowing: Filter, text: str, query: Query) -> Steps[list[Record]]:
+    """A lesson has no run, lane, author or place, so a read that names one gets none."""
+    if narrowing._replace(kind=None, stale=True) != Filter(stale_days=narrowing.stale_days):
+        return []
+    is_wanted = narrowing.kind == lessons.KIND
+    found = (yield from lessons.cued(viewer, text, query)) if is_wanted or narrowing.kind is None else []
+    crystals = [lesson for lesson in found if lesson["placement"] == lessons.CRYSTAL][:_MOST_CRYSTALS]
+    return [lessons.as_hit(one) | {"score": one["score"]} for one in (found if is_wanted else crystals)]
+
+
+def _associated(viewer: Identity, narrowing: Filter, found: list[Record]) -> Steps[list[Record]]:
+    """One hop from the best hits. What it reaches always ranks below the hit that led there."""
+    seeds = {record["ref"]: record["score"] for record in found[:_MOST_SEEDS] if record["score"] > 0}
+    shown = {ref for record in found for ref in (record["ref"], *record["copies"])}
+    reached: dict[str, Record] = {}
+    for link in (yield from associations.around(viewer, list(seeds))):
+        seed, other = (link["a"], link["b"]) if link["a"] in seeds else (link["b"], link["a"])
+        if other not in shown and len(reached) < _MOST_ASSOCIATED:
+            score = round(seeds[seed] * _ASSOCIATION_SHARE * min(link["strength"] / 3, 1), 6)
+            reached.setdefault(other, {"score": score, "via": seed, "count": 1, "copies": []})
+    rows = yield (
+        f"""SELECT d.rowid FROM json_each(:refs) CROSS JOIN {DOCS}
+        WHERE {NAMED_BY_VALUE} AND {narrowing.of_both()} AND {is_current("d.rowid")}""",
+        narrowing.parameters(viewer) | {"refs": json.dumps(list(reached))},
+    )
+    records = yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days)
+    return [record | reached[record["ref"]] for record in records if record["ref"] in reached]
 
 
 def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[Record]]:
@@ -78,6 +117,11 @@ def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[
 
 def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
     author, memory_id = split_ref(ref)
+    if memory_id.startswith(f"{lessons.KIND}:"):
+        for lesson in lessons.fold(
+            (yield from entries.read(viewer, lessons.KIND, [memory_id.partition(":")[2]]))
+        ):
+            return lessons.as_hit(lesson) | {"history": [], "replaced_by": []}
     named = f"d.id = :id AND (:author IS NULL OR agent = :author) AND {visibility.VISIBLE}"
     parameters = {**visibility.parameters(viewer), "id": memory_id, "author": author}
     rows = yield f"SELECT d.rowid, agent FROM {DOCS} WHERE {named} LIMIT 10", parameters
@@ -97,6 +141,17 @@ def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
         "replaced_by": replaced_by,
         "conflicts": conflicts,
     }
+
+
+def known(viewer: Identity, refs: list[str]) -> Steps[list[str]]:
+    """Those of these refs that name a memory or an entry here. It tells nothing that the asker lacks."""
+    rows = yield (
+        f"""SELECT value FROM json_each(?) WHERE EXISTS (
+            SELECT 1 FROM {DOCS} WHERE {NAMED_BY_VALUE}
+        ) OR value IN (SELECT store || '#' || id FROM entries)""",
+        (json.dumps(refs),),
+    )
+    return [row[0] for row in rows]
 
 
 def no_such_memory(ref: str) -> NotFound:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory import anchors, indexing, store
+from lanemem.memory import anchors, indexing, scrubbing, store
+from lanemem.memory.effects import Event
 
 
 class Stores:
@@ -16,13 +17,18 @@ class Stores:
         self.written: set[str] = set()
         self._home = home
 
-    def apply(self, agent: str, envelopes: Sequence[store.Event]) -> store.Outcome:
+    def apply(self, agent: str, envelopes: Sequence[Event]) -> store.Outcome:
+        if any(envelope.op == "forget" for envelope in envelopes):
+            scrubbing.note_due(self._home, agent)
         # One store is open at a time, so open files stay bounded with any number of agents.
         with store.open_store(self._home.store(agent)) as connection:
             outcome = store.apply(connection, envelopes)
             anchors.advance(self._home, agent, connection)
         self.written.add(agent)
         return outcome
+
+    def scrub(self) -> None:
+        scrubbing.scrub(self._home)
 
 
 @contextmanager

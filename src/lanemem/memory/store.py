@@ -5,32 +5,18 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, Protocol
 
 from lanemem import times
-from lanemem.identity import Scope
 from lanemem.memory import chain, database, migrations
-from lanemem.memory.chain import Effect
 from lanemem.memory.database import Row
-from lanemem.memory.hits import tags_json
+from lanemem.memory.effects import EFFECTS, MADE_BY, Event, Refusal
 
 APPLIED = "applied"
 
 # Nobody wrote these, so nobody expects them counted.
 _UNCOUNTED = ("use", "capture", "fate")
-
-# Finds the row that the event with a given id made.
-_MADE_BY = "seq = (SELECT seq FROM events WHERE id = ?)"
-
-
-class Event(Protocol):
-    id: str
-    op: str
-    at: int
-    scope: Scope
-    body: dict[str, Any]
 
 
 class Outcome:
@@ -39,10 +25,6 @@ class Outcome:
         self.duplicates = 0
         self.refused = 0
         self.conflicts: list[int] = []
-
-
-class Refusal(Exception):
-    """A rule refuses the event. Its code goes into the receipt."""
 
 
 @contextmanager
@@ -104,13 +86,20 @@ class _Batch:
                 outcome.duplicates += 1
             else:
                 outcome.conflicts.append(position)
-        self._flush()
+        self.flushed()
         return outcome
 
     def one(self, sql: str, *parameters: object) -> Row | None:
-        self._flush()
-        row: Row | None = self._connection.execute(sql, parameters).fetchone()
+        row: Row | None = self.flushed().execute(sql, parameters).fetchone()
         return row
+
+    def flushed(self) -> sqlite3.Connection:
+        for table, rows in self._rows.items():
+            if rows:
+                marks = ",".join("?" * len(rows[0]))
+                self._connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+                rows.clear()
+        return self._connection
 
     def _taken_ids(self, events: Sequence[Event]) -> set[str]:
         sql = "SELECT events.id FROM json_each(?) AS given CROSS JOIN events ON events.id = given.value"
@@ -119,7 +108,7 @@ class _Batch:
     def _record(self, event: Event, salt: bytes) -> str:
         seq = self._seq = self._seq + 1
         try:
-            effect, outcome = _EFFECTS[event.op](self, seq, event), APPLIED
+            effect, outcome = EFFECTS[event.op](self, seq, event), APPLIED
         except Refusal as refusal:
             effect, outcome = [], str(refusal)
         for table, row in effect:
@@ -132,90 +121,13 @@ class _Batch:
     def _is_resend(self, event: Event) -> bool:
         if self.one("SELECT op FROM events WHERE id = ?", event.id) != (event.op,):
             return False
+        if self.one("SELECT 1 FROM erasures WHERE target = (SELECT seq FROM events WHERE id = ?)", event.id):
+            return True  # As a dead letter, the text would be back.
         if event.op == "add":
             # Taking a stricter resend for a duplicate would leave the memory more visible than was asked.
-            stored = self.one(f"SELECT text, visibility, user, app FROM memories WHERE {_MADE_BY}", event.id)
+            stored = self.one(f"SELECT text, visibility, user, app FROM memories WHERE {MADE_BY}", event.id)
             return stored == (event.body["text"], event.body["visibility"], *event.scope[2:])
         if event.op == "post":
-            stored = self.one("SELECT title, body FROM messages WHERE id = ?", event.id)
-            return stored == (event.body["title"], event.body["text"])
+            sql = "SELECT iif(count > 1, ?, title), body FROM messages WHERE id = ?"
+            return self.one(sql, event.body["title"], event.id) == (event.body["title"], event.body["text"])
         return True
-
-    def _flush(self) -> None:
-        for table, rows in self._rows.items():
-            if rows:
-                marks = ",".join("?" * len(rows[0]))
-                self._connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
-                rows.clear()
-
-
-def _add(batch: _Batch, seq: int, event: Event) -> Effect:
-    body = event.body
-    content = (body["kind"], body["title"], body["text"], tags_json(body["tags"]), body["origin"])
-    rarer = (json.dumps(body["details"]) if body["details"] else None, body["extra"])
-    return [("memories", (seq, event.id, event.at, *event.scope, body["visibility"], *content, *rarer))]
-
-
-def _stored_target(batch: _Batch, event: Event) -> str:
-    if not batch.one(f"SELECT 1 FROM memories WHERE {_MADE_BY}", event.body["target"]):
-        raise Refusal("unknown-memory")
-    return str(event.body["target"])
-
-
-def _verify(batch: _Batch, seq: int, event: Event) -> Effect:
-    marks = json.dumps(event.body["code_marks"])
-    return [("verifications", (seq, _stored_target(batch, event), event.at, event.body["by"], marks))]
-
-
-def _use(batch: _Batch, seq: int, event: Event) -> Effect:
-    return [("uses", (seq, _stored_target(batch, event), event.at))]
-
-
-def _capture(batch: _Batch, seq: int, event: Event) -> Effect:
-    body = event.body
-    expires = times.parse(body["expires"]) if "expires" in body else None
-    content = (body["event"], body["text"], tags_json(body["tags"]), json.dumps(body["facts"]))
-    return [("captures", (seq, event.id, event.at, *event.scope, expires, *content))]
-
-
-def _fate(batch: _Batch, seq: int, event: Event) -> Effect:
-    spans = [list(map(times.parse, span)) for span in event.body["abandoned"]]
-    return [("fates", (seq, *event.scope[:2], event.body["state"], json.dumps(spans)))]
-
-
-def _post(batch: _Batch, seq: int, event: Event) -> Effect:
-    body = event.body
-    content = (body["sender"], body["source"], body["title"], body["text"], int(body["significant"]))
-    return [("messages", (seq, event.id, event.at, *event.scope, *content))]
-
-
-def _ack(batch: _Batch, seq: int, event: Event) -> Effect:
-    target = event.body["target"]
-    if not batch.one("SELECT 1 FROM messages WHERE id = ?", target):
-        raise Refusal("unknown-message")
-    if batch.one("SELECT 1 FROM acks WHERE message = ?", target):
-        raise Refusal("already-acknowledged")
-    return [("acks", (seq, target, event.at))]
-
-
-def _process(batch: _Batch, seq: int, event: Event) -> Effect:
-    """Acknowledge a message and keep it as a memory, in one event, so that it happens exactly once."""
-    acknowledgement = _ack(batch, seq, event)
-    sql = "SELECT source, title, body, significant, at, run, lane, user, app FROM messages WHERE id = ?"
-    source, title, body, significant, *time_and_scope = batch.one(sql, event.body["target"]) or ()
-    tags = tags_json(["inbox", source, *(["significant"] if significant else [])])
-    content = ("episode", title, f"{title}\n{body}" if body else title, tags, "agent", None, None)
-    return [("memories", (seq, event.id, *time_and_scope, "team", *content)), *acknowledgement]
-
-
-_EFFECTS: dict[str, Callable[[_Batch, int, Event], Effect]] = {
-    "add": _add,
-    "verify": _verify,
-    "use": _use,
-    "capture": _capture,
-    "outcome": _capture,
-    "fate": _fate,
-    "post": _post,
-    "ack": _ack,
-    "process": _process,
-}

@@ -1,5 +1,6 @@
 """How a task turned out, in the terms that learning counts by."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,6 +41,29 @@ def outcome(
         "text": f"{result} ({domain}{effort}): {one_line(redact(task), 300)}",
         "tags": ["outcome", result, domain],
         "facts": {key: value for key, value in facts.items() if value is not None},
+    }
+
+
+def error_in(output: str) -> str | None:
+    """The last line that reads like an error, or else the last line."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    telling = [
+        line for line in lines if re.search(r"(?i)error\b|exception|fatal|not found|no such|cannot", line)
+    ]
+    return (
+        "".join(filter(str.isprintable, one_line((telling or lines)[-1], 200))).strip() or None
+        if lines
+        else None
+    )
+
+
+def traits_of(task: str, stated: Mapping[str, Any]) -> dict[str, str | None]:
+    """What lessons are suggested by."""
+    traits = {key: _trait(stated.get(key)) for key in ("domain", "complexity", "type")}
+    return {
+        "domain": traits["domain"] or domain_of(task),
+        "complexity": traits["complexity"],
+        "task_type": traits["type"],
     }
 
 

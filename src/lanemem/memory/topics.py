@@ -4,6 +4,7 @@ from zlib import crc32
 
 from lanemem.memory import words
 from lanemem.memory.english import STOP_WORDS
+from lanemem.memory.likeness import stem
 
 _MOST_WORDS = 400
 # In a topic with more words than this, one word in common is chance.
@@ -28,11 +29,4 @@ def is_about(text: str, topic: list[int]) -> bool:
 def _marks(text: str) -> dict[int, None]:
     found = (word for word in words.split(text[:4000]) if word not in STOP_WORDS and word not in _EVERYWHERE)
     telling = (word for word in found if not word.isascii() or (len(word) > 2 and not word.isdigit()))
-    return dict.fromkeys(crc32(_stem(word).encode(errors="replace")) for word in telling)
-
-
-def _stem(word: str) -> str:
-    for ending in ("ies", "ing", "ed", "es", "s", "e", "y"):
-        if word.endswith(ending) and len(word) - len(ending) >= 3:
-            return word.removesuffix(ending)[:_STEM_LETTERS]
-    return word[:_STEM_LETTERS]
+    return dict.fromkeys(crc32(stem(word)[:_STEM_LETTERS].encode(errors="replace")) for word in telling)

@@ -1,5 +1,7 @@
 """The one rule for who may see what. Every read puts it into its SQL, before any limit."""
 
+from collections.abc import Iterable
+
 from lanemem.identity import Identity
 
 # For any row source with the columns agent, visibility, user and app.
@@ -12,3 +14,7 @@ VISIBLE = """(
 
 def parameters(viewer: Identity) -> dict[str, object]:
     return {"agent": viewer.agent, "shared": viewer.shared, "user": viewer.user, "app": viewer.app}
+
+
+def strictest(visibilities: Iterable[str]) -> str:
+    return max(visibilities, key=("team", "personal", "private").index, default="team")

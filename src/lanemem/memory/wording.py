@@ -18,6 +18,8 @@ def heading(hit: Record) -> str:
     if names := [name for part in PLACES if (name := place.get(f"{part}_name") or place.get(part))]:
         parts.append(f"in {' / '.join(names)}")
     parts += [hit["visibility"]] if hit["visibility"] != "team" else []
+    parts += [f"{hit['lesson']['level']}x"] if "lesson" in hit else []
+    parts += [f"cited with {hit['via']}"] if "via" in hit else []
     parts += ["external"] if hit["origin"] == "external" else []
     parts += [f"recorded {hit['count']} times"] if hit.get("count", 1) > 1 else []
     parts += [f"{change['name']} {change['state']}" for change in hit.get("code_changes", ())]
@@ -32,3 +34,11 @@ def heading(hit: Record) -> str:
 
 def content(hit: Record) -> str:
     return with_title(hit["title"], hit["text"])
+
+
+def loop_heading(loop: Record) -> str:
+    parts = [loop["id"], loop["kind"], *([loop["priority"]] if loop["priority"] != "normal" else [])]
+    parts += [f"due {loop['due'][:16]}Z"] if loop["due"] else []
+    parts += [loop["status"]] if loop["status"] != "open" else []
+    flags = {"DUE": loop["is_due"], "COLD": loop["is_cold"]}
+    return "".join(f"[{flag}] " for flag, is_set in flags.items() if is_set) + " | ".join(parts)

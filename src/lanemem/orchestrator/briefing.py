@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from lanemem import limits
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
+from lanemem.identity import MAIN
 from lanemem.memory import block, topics
 from lanemem.memory.block import Block, Entry
 from lanemem.memory.hits import Record
 from lanemem.memory.reads import Request
+from lanemem.orchestrator.standing import DAYS, LONG_TERM, Standing
 from lanemem.orchestrator.told import Told
 from lanemem.text import cut, fingerprint
+from lanemem.workspace import INBOX_FILE
+
+Sections = Sequence[list[Entry]]
 
 FIXES = "Recorded fixes for this error"
 FEATURE = "Your feature"
@@ -39,9 +47,11 @@ class Briefing:
         self._settings = settings = session.settings
         self._budget = settings["context.budget"] if budget is None else budget
         self._told = Told(settings, settings["session"])
+        self._standing = Standing(session, self._ask)
 
-    def context(self, query: str | None, *, afresh: bool = False) -> Block:
+    def context(self, query: str | None, *, afresh: bool = False, is_subagent: bool = False) -> Block:
         """Everything. `afresh` is for an agent that has lost what it was told before."""
+        self._take_in_inbox_file()
         with self._told as told:
             if afresh:
                 told.state = {"topic": told.state.get("topic", [])}
@@ -51,19 +61,30 @@ class Briefing:
                 news |= {"hits": [], "total": 0}  # Outside the lanes, a first question is only a question.
             topic = query if query is not None else feature and cut(feature.body, limits.QUERY)
             told.widen_topic(topic or "")
-            return self._tell([feature] if feature else [], news, self._matches(topic))
+            standing = self._standing
+            constitution, lessons = standing.lessons(topic)
+            ahead = [standing.due_loops(), standing.state(), lessons]
+            behind = [
+                _memory_entries(LONG_TERM, standing.long_term()),
+                _memory_entries(DAYS, standing.recent_days(is_subagent)),
+            ]
+            return self._tell(
+                [*filter(None, [feature]), *constitution], news, self._matches(topic), ahead, behind
+            )
 
-    def for_attempt(self, query: str) -> Block:
+    def for_attempt(self, query: str, traits: dict[str, str | None]) -> Block:
         """For a prompt that states the feature itself."""
         with self._told as told:
             told.widen_topic(query)
             matches = self._ask(self._session.recall_request(query, limit=_MOST_MATCHES))
-            return self._tell([], {"hits": [], "total": 0, "cursors": None}, matches)
+            constitution, lessons = self._standing.lessons(query, traits)
+            memories = [hit for hit in matches if "lesson" not in hit]
+            return self._tell(constitution, {"hits": [], "total": 0, "cursors": None}, memories, [lessons])
 
     def for_prompt(self, prompt: str) -> Block:
         with self._told as told:
             told.widen_topic(prompt)
-            return self._tell([], self._relevant_news(), self._matches(prompt))
+            return self._tell([], self._relevant_news(), self._matches(prompt), [self._standing.cued(prompt)])
 
     def after_tool(self, output_lines: list[str]) -> Block:
         """`output_lines` are those of a tool that may have failed."""
@@ -72,7 +93,17 @@ class Briefing:
             fixes = _memory_entries(FIXES, self._ask(request)) if output_lines else []
             return self._tell(fixes, self._relevant_news(), [])
 
-    def _tell(self, first: list[Entry], news: Record, matches: list[Record]) -> Block:
+    def _tell(
+        self,
+        first: list[Entry],
+        news: Record,
+        matches: list[Record],
+        ahead: Sections = (),
+        behind: Sections = (),
+    ) -> Block:
+        """`ahead` and `behind` are sections that go before and after the memories, and share room
+        with them.
+        """
         state = self._told.state
         seen = set(state.get("seen", ()))
         messages = [block.message_entry(MESSAGES, message) for message in self._messages()]
@@ -85,9 +116,12 @@ class Briefing:
         entries = [entry for entry in first if marks[entry.key] not in seen]
         seen |= {entry.key for entry in first}
         memories = [*_memory_entries(NEWS, news["hits"]), *_memory_entries(MATCHES, matches)]
-        entries += [*messages[:_MOST_MESSAGES], *(e for e in _distinct(memories) if e.key not in seen)]
-        unlisted = {MESSAGES: len(messages) - _MOST_MESSAGES, NEWS: news["total"] - len(news["hits"])}
-        given = block.build(entries, self._budget, self._settings.identity.shared, +Counter(unlisted))
+        entries += messages[:_MOST_MESSAGES]
+        unlisted = +Counter(
+            {MESSAGES: len(messages) - _MOST_MESSAGES, NEWS: news["total"] - len(news["hits"])}
+        )
+        entries += self._shared_out([*ahead, _distinct(memories), *behind], seen, entries, unlisted)
+        given = block.build(entries, self._budget, self._settings.identity.shared, unlisted)
         # News that found no room stays news. A flood of it is told once, by its newest and a count.
         told = [entry in given.shown for entry in entries if entry.section == NEWS and entry.is_trusted]
         if news["cursors"] is not None and (all(told) or (any(told) and news["total"] > _MOST_NEWS)):
@@ -97,6 +131,32 @@ class Briefing:
             keys = [e.key for e in given.shown] + [marks[e.key] for e in given.shown if e.key in marks]
             state["seen"] = [*state.get("seen", ()), *keys][-_MOST_REMEMBERED:]
         return given
+
+    def _shared_out(
+        self, sections: Sections, seen: set[str], placed: list[Entry], unlisted: Counter[str]
+    ) -> list[Entry]:
+        """What of these sections is new and has its fair share of the room. The rest is counted."""
+        new = []
+        for section in sections:
+            new.append([entry for entry in section if entry.key not in seen])
+            seen = seen | {entry.key for entry in section if entry.is_trusted}
+        counts = block.fair_counts(new, self._budget - sum(len(entry.heading) + 100 for entry in placed))
+        chosen = []
+        for section, count in zip(new, counts, strict=True):
+            # News and matches are cut only by the budget, since what is left of the news must stay news.
+            kept = len(section) if section and section[0].section in (NEWS, MATCHES) else count
+            chosen += section[:kept]
+            unlisted.update(entry.section for entry in section[kept:])
+        return chosen
+
+    def _take_in_inbox_file(self) -> None:
+        if self._settings.identity.agent == MAIN and os.path.isfile(
+            f"{self._settings.home.workspace()}/{INBOX_FILE}"
+        ):
+            from lanemem.workspace import intake  # Most homes do without it.
+
+            with suppress(LanememError, OSError):  # The inbox commands say what is wrong.
+                intake.take_in(self._session, lambda notice: None)
 
     def _ask(self, request: Request) -> Any:
         value, behind = self._session.ask(request)

@@ -209,8 +209,8 @@ async def _prepare(
     )
 
 
-def _brief(session: Session, query: str) -> str:
-    return Briefing(session).for_attempt(query).text
+def _brief(session: Session, query: str, traits: dict[str, str | None]) -> str:
+    return Briefing(session).for_attempt(query, traits).text
 
 
 async def _supervise(context: RunContext, options: Options) -> dict[str, Any]:

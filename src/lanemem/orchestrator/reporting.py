@@ -116,10 +116,10 @@ def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[s
             f"The run is {record.status}: {record.reason}",
             resume + " --budget none --until none" * has_limit,
         ]
-    is_unblocked = record.status == records.FAILED and any(
+    is_unblocked = record.status in (records.FAILED, records.PASSED) and any(
         lane.status == records.PENDING for lane in lanes.values()
     )
-    return ["Something has been unblocked.", resume] if is_unblocked else []
+    return ["Something has been unblocked or added.", resume] if is_unblocked else []
 
 
 def _learned(session: Session, run: Run) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from lanemem.lanes.lane import Lane
 from lanemem.lanes.merging import Merger, NotMerged
 from lanemem.lanes.worktrees import MERGING
 from lanemem.log import make_logger
+from lanemem.orchestrator import dreaming, inbox
 from lanemem.orchestrator.signals import on_stop_signal
 from lanemem.orchestrator.worker import Worker
 from lanemem.queue.envelope import Envelope
@@ -51,6 +52,7 @@ class Supervisor:
         async with anyio.create_task_group() as services:
             services.start_soon(worker.run)
             services.start_soon(self._watch)
+            services.start_soon(self._notify)
             await services.start(
                 on_stop_signal, lambda: self._cut_off(records.INTERRUPTED, "it got a signal")
             )
@@ -80,6 +82,13 @@ class Supervisor:
                 saved = time.monotonic()
                 with suppress(OSError):
                     self._context.save()
+
+    async def _notify(self) -> None:
+        while self._context.settings["inbox.notify"]:
+            await anyio.sleep(_LOOK_SECONDS)
+            if self._context.has_told_main:
+                self._context.has_told_main = False
+                await to_thread.run_sync(_notify, self._context)
 
     async def _run_lanes(self) -> None:
         try:
@@ -196,7 +205,7 @@ class Supervisor:
         progress += f", {state['unverified']} unverified" if state["unverified"] else ""
         lines = [f"Goal: {one_line(lane.plan.goal, 500)}", f"Run branch: {self._run.branch}", *state["notes"]]
         body, status = cut("\n".join(lines), limits.TEXT // 2), state["status"]
-        lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, significant=status != records.MERGED)
+        lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, needs_person=status != records.MERGED)
 
     def _record_fates(self, lanes: list[Lane], more: list[Envelope] | None = None) -> None:
         envelopes = [outcomes.fate(self._session.writer, lane.name, lane.record) for lane in lanes] + (
@@ -223,7 +232,11 @@ class Supervisor:
             body = f"{record.reason}\nWhen that is put right: lanemem resume {self._run.id}"
             with suppress(LanememError):
                 self._session.post(
-                    f"Run {self._run.id} {record.status}", body, source="mega", significant=True
+                    f"Run {self._run.id} {record.status}",
+                    body,
+                    source="mega",
+                    significant=True,
+                    needs_person=True,
                 )
 
     def _pass_on(self) -> None:
@@ -232,3 +245,12 @@ class Supervisor:
         except LanememError as error:
             self._context.log.warning("some writes are still queued", reason=str(error))
         self._session.close()
+        _notify(self._context)
+        if self._context.settings["dream.every"] and self._record.status != records.INTERRUPTED:
+            with suppress(LanememError, OSError):  # `dream status` tells of a failure.
+                dreaming.dream(self._context.settings, may_ask=self._context.halt is None)
+
+
+def _notify(context: RunContext) -> None:
+    with Session(context.settings) as session:
+        inbox.notify(session, context.log.warning)

@@ -132,10 +132,16 @@ class Worker:
 
 
 async def serve(settings: Settings, log: FilteringBoundLogger) -> None:
-    worker = Worker(settings, log)
+    from lanemem.orchestrator.chores import Chores  # A run's own worker does none.
+
+    worker, stopping = Worker(settings, log), threading.Event()
     async with anyio.create_task_group() as tasks:
         await tasks.start(on_stop_signal, worker.stop)
+        tasks.start_soon(to_thread.run_sync, Chores(settings, log).run, stopping)
         log.info("worker started", home=settings.home.path)
-        await worker.run()
+        try:
+            await worker.run()
+        finally:
+            stopping.set()
         tasks.cancel_scope.cancel()
     log.info("worker stopped")

@@ -1,4 +1,4 @@
-"""The fields that only some memories have: what they replace, their place, and marks of their code."""
+"""The fields that only some memories have: what they replace, their place, their source, and code marks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-KEYS = frozenset(("replaces", "place", "code_marks"))
+KEYS = frozenset(("replaces", "place", "code_marks", "made_of"))
 MOST_REPLACED = 20
 
 
@@ -23,6 +23,8 @@ def details_of(record: dict[str, Any], agent: str) -> dict[str, Any]:
         details["place"] = _place(record["place"])
     if record.get("code_marks") is not None:
         details["code_marks"] = code_marks(record["code_marks"])
+    if record.get("made_of"):
+        details["made_of"] = redact(check_label("made_of", record["made_of"]))
     return details
 
 

@@ -47,6 +47,9 @@ class Sink(Protocol):
 
     def apply(self, agent: str, envelopes: list[Envelope]) -> Outcome: ...
 
+    def scrub(self) -> None:
+        """Clear the files of what was forgotten."""
+
 
 class Tally:
     """What a drain did, and why some stores could not be written."""
@@ -89,7 +92,7 @@ class Drain:
     def is_idle(self) -> bool:
         """Whether a step would find nothing to do. Needs no lock."""
         # The file comes first, since its lines may be moving to the stream.
-        if not self.file.is_idle() or self.waiting.agents():
+        if not self.file.is_idle() or self.waiting.agents() or files.names_in(self._home.scrubs):
             return False
         try:
             return not (self._stream and (self._stream.pending() or os.path.exists(self._home.in_flight)))
@@ -133,6 +136,10 @@ class Drain:
             if not moved:
                 self._commit(Batch(), tally)  # Tries what is waiting again, and mends the index.
             self.file.tidy()
+            if files.names_in(self._home.scrubs):
+                self.file.blank_what_is_read()
+                with self._open_sink() as sink:
+                    sink.scrub()
             return moved
 
     def _mark(self, tally: Tally) -> Callable[[], bool]:

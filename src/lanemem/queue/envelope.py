@@ -190,7 +190,23 @@ def _message(record: Record) -> Record:
         "title": _text("title", record.get("title"), limits.TITLE, required=True),
         "text": _text("body", record.get("text"), limits.TEXT),
         "significant": bool(record.get("significant")),
+        "needs_person": bool(record.get("needs_person")),
+        "fold": _label("fold", record["fold"]) if record.get("fold") else None,
     }
+
+
+def _entries(record: Record) -> Record:
+    from lanemem.queue import entries  # `add` does without it.
+
+    return {"entries": entries.checked(record.get("entries"))}
+
+
+def _erasure(record: Record) -> Record:
+    """Each target is an event's id, alone or with the type and key of those of its entries that are meant."""
+    targets = record.get("targets")
+    if not (isinstance(targets, list) and all(isinstance(t, list) and len(t) in (1, 3) for t in targets)):
+        raise UsageError("'targets' is for lanemem's own use. Run `lanemem forget`.")
+    return {"targets": [[check_label("a target", part) for part in target] for target in targets]}
 
 
 def _capture(record: Record) -> Record:
@@ -239,4 +255,6 @@ _BODIES: dict[str, Callable[[Record], Record]] = {
     "fate": _fate,
     "ack": _target,
     "process": _target,
+    "enter": _entries,
+    "forget": _erasure,
 }

@@ -109,6 +109,17 @@ class JsonlQueue:
             if os.stat(path).st_size <= done[path]:
                 os.unlink(path)
 
+    def blank_what_is_read(self) -> None:
+        """For segments that cannot be deleted yet. Their unread lines keep their places, and so their ids."""
+        for segment in self._segments():
+            with open(segment.path, "r+b") as file:
+                while (left := segment.offset - file.tell()) > 0:
+                    if (chunk := file.read(min(left, limits.MIB))).strip():
+                        file.seek(-len(chunk), os.SEEK_CUR)
+                        file.write(b" " * (len(chunk) - 1) + b"\n")
+                    elif not chunk:
+                        break
+
     def _unread(self) -> list[tuple[int, int, int]]:
         """Inode, offset and size of each file with unread bytes. An inode stays the same through a rename."""
         live = _stat(self._home.queue)  # First, so that a rename meanwhile shows it twice and not never.

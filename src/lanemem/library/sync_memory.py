@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from lanemem.client.session import Session, as_hits
 from lanemem.client.writer import ref_of
 from lanemem.config import Settings
+from lanemem.learning import catalog, continuity, proposals, views
+from lanemem.learning.wraps import Wraps
 from lanemem.memory.hits import Hit, Hits
+from lanemem.orchestrator import dreaming
+from lanemem.workspace import rendering
 
 
 class Narrowing(TypedDict, total=False):
@@ -18,6 +22,7 @@ class Narrowing(TypedDict, total=False):
     author: str | None
     kind: str | None
     tag: str | None
+    domain: str | None
     since: str | None
     until: str | None
     workspace: str | None
@@ -130,3 +135,66 @@ class Memory:
     def verify(self, ref: str, by: str | None = None) -> Hit:
         """Record that a memory still holds, which makes it fresh again."""
         return self._session.verify(ref, by)
+
+    def prepare_wrap(self, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
+        """Open a wrap of this agent's memories, or of all that it may see."""
+        return Wraps(self._session).prepare(everyone, limit)
+
+    def save_wrap(self, edits: Mapping[str, Any] | str) -> dict[str, Any]:
+        """Commit edits, or a continuity document. The answer names each lesson's level and problems."""
+        proposal = (
+            continuity.read(edits, "the wrap") if isinstance(edits, str) else proposals.from_json(dict(edits))
+        )
+        saved = Wraps(self._session).save(proposal)
+        rendering.refresh(self._session)
+        return saved
+
+    def cancel_wrap(self) -> int:
+        """Return how many wraps were open."""
+        return Wraps(self._session).cancel()
+
+    def continuity(self) -> dict[str, Any]:
+        """State, patterns, decisions and context. Raises `NotFound` if there is none yet."""
+        return views.current(self._session)
+
+    def dream(self) -> dict[str, Any]:
+        return dreaming.dream(self._session.settings)
+
+    def lessons(self, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
+        return catalog.listed(self._session, placement=placement, min_confidence=min_confidence)
+
+    def suggest(
+        self,
+        domain: str | None = None,
+        complexity: str | None = None,
+        task_type: str | None = None,
+        limit: int = 5,
+        min_confidence: float = 0.3,
+    ) -> list[dict[str, Any]]:
+        traits = {"domain": domain, "complexity": complexity, "task_type": task_type}
+        return catalog.suggest(self._session, traits, limit, min_confidence)
+
+    def place(self, lesson: str, placement: str, timeless: bool | None = None) -> dict[str, Any]:
+        return catalog.place(self._session, lesson, placement, timeless)
+
+    def feedback(self, lesson: str, helpful: bool) -> dict[str, Any]:
+        return catalog.feedback(self._session, lesson, helpful)
+
+    def outcome(
+        self,
+        task: str,
+        result: str,
+        *,
+        domain: str | None = None,
+        complexity: str | None = None,
+        task_type: str | None = None,
+        skills: Sequence[str] = (),
+    ) -> str:
+        """Record how a task turned out: success, rework, partial or blocked."""
+        traits = {
+            "domain": domain,
+            "complexity": complexity,
+            "type": task_type,
+            "skills": skills if isinstance(skills, str) else list(skills),
+        }
+        return catalog.record_outcome(self._session, task, result, traits)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Self, Unpack
+from collections.abc import Callable, Coroutine
+from functools import partial, update_wrapper
+from typing import Any, Concatenate, ParamSpec, Self, Unpack
 
 import aiosqlite
 from anyio import CancelScope, to_thread
 
 from lanemem.client.reader import Answer, reading
 from lanemem.client.session import as_hits
-from lanemem.client.sync_memory import Memory, Narrowing
 from lanemem.errors import Damaged
+from lanemem.library.sync_memory import Memory, Narrowing
 from lanemem.memory import database, reads
 from lanemem.memory.database import Steps, T
 from lanemem.memory.hits import Hit, Hits
 from lanemem.memory.reads import Request
+
+P = ParamSpec("P")
+
+
+def _in_thread(
+    method: Callable[Concatenate[Memory, P], T],
+) -> Callable[Concatenate[AsyncMemory, P], Coroutine[Any, Any, T]]:
+    async def awaitable(self: AsyncMemory, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return await to_thread.run_sync(partial(method, self._memory, *arguments, **options))
+
+    update_wrapper(awaitable, method)
+    return awaitable
 
 
 class AsyncMemory:
@@ -47,29 +59,8 @@ class AsyncMemory:
         with CancelScope(shield=True):
             await to_thread.run_sync(self._memory.close)
 
-    async def add(
-        self,
-        text: str,
-        kind: str = "episode",
-        *,
-        title: str | None = None,
-        tags: Sequence[str] | None = None,
-        visibility: str | None = None,
-        origin: str | None = None,
-        run: str | None = None,
-        lane: str | None = None,
-        user: str | None = None,
-        app: str | None = None,
-        replaces: str | Sequence[str] | None = None,
-        place: Mapping[str, str] | None = None,
-        wait: bool = False,
-    ) -> str:
-        add = partial(
-            self._memory.add, text, kind, title=title, tags=tags, visibility=visibility, origin=origin
-        )
-        return await to_thread.run_sync(
-            partial(add, run=run, lane=lane, user=user, app=app, replaces=replaces, place=place, wait=wait)
-        )
+    add = _in_thread(Memory.add)
+    verify = _in_thread(Memory.verify)
 
     async def recall(
         self,
@@ -109,8 +100,16 @@ class AsyncMemory:
     async def show(self, ref: str) -> Hit:
         return Hit((await self._ask(self._session.show_request(ref, is_use=True))).value)
 
-    async def verify(self, ref: str, by: str | None = None) -> Hit:
-        return await to_thread.run_sync(self._memory.verify, ref, by)
+    prepare_wrap = _in_thread(Memory.prepare_wrap)
+    save_wrap = _in_thread(Memory.save_wrap)
+    cancel_wrap = _in_thread(Memory.cancel_wrap)
+    continuity = _in_thread(Memory.continuity)
+    dream = _in_thread(Memory.dream)
+    lessons = _in_thread(Memory.lessons)
+    suggest = _in_thread(Memory.suggest)
+    place = _in_thread(Memory.place)
+    feedback = _in_thread(Memory.feedback)
+    outcome = _in_thread(Memory.outcome)
 
     async def _ask(self, request: Request) -> Answer:
         return await to_thread.run_sync(self._session.against_code, request, await self._read(request))

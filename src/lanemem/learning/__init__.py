@@ -1,0 +1,1 @@
+"""Turning memories into lessons: prepare, propose, judge, commit."""

@@ -1,0 +1,1 @@
+"""`Memory` and `AsyncMemory`, the faces for Python programs."""

@@ -1,0 +1,116 @@
+"""Entries: the steps in the life of a lesson, a wrap, a loop or a post. Reads fold them into a state.
+
+Any program can queue one, so its shape is checked here, and no read has to doubt it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanemem import limits, times
+from lanemem.errors import UsageError, unknown
+from lanemem.identity import check_label, check_name, check_scope
+from lanemem.redaction import redact
+from lanemem.text import well_formed
+
+_TIME = "time"
+# A shape is a type, a tuple of choices, a list of one shape, or fields. Those that end in ! are needed.
+_SHAPES: dict[str, dict[str, Any]] = {
+    "lesson": {
+        **dict.fromkeys(("text", "topic", "domain", "complexity", "task_type", "wrap", "session"), str),
+        **dict.fromkeys(("counts", "timeless", "procedure", "external", "withdrawn", "helpful"), bool),
+        "evidence": [{"ref!": str, "why!": str, "at!": _TIME, "print!": str}],
+        "supersedes": [str],
+        "placement": ("working", "crystal", "constitution", "compost"),
+        "source": ("wrap", "rule", "mined", "import"),
+        "level": int,
+        "prior": float,
+        "approved": str,
+    },
+    "link": {"refs!": [str], "gain!": float, "affect": str},
+    "wrap": {
+        "state!": ("open", "saved", "cancelled"),
+        "token!": str,
+        "cursors": [{"agent!": str, "seq!": int, "id!": str}],
+        "refs": [str],
+        "shared": bool,
+        "nonce": str,
+        "problems": [str],
+        "affect": {"tag!": str, "intensity!": float},
+    },
+    "continuity": {"wrap": str, "state": str, "decisions": str, "context": str, "external": bool},
+    "loop": {
+        "text": str,
+        "kind": ("task", "question", "thought"),
+        "priority": ("high", "normal", "low", "parked"),
+        "due": _TIME,
+        "is_undated": bool,
+        "status": ("open", "done", "dropped", "promoted"),
+        "note": str,
+        "became": str,
+    },
+    "post": {
+        "platform!": str,
+        "text": str,
+        "status!": ("claimed", "posted", "released"),
+        "url": str,
+        "expires": _TIME,
+        "file": str,
+    },
+    # What has been taken in of a file, as fingerprints of its parts.
+    "intake": {"parts!": [str]},
+}
+TYPES = tuple(_SHAPES)
+
+
+def checked(rows: object) -> list[dict[str, Any]]:
+    if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
+        raise UsageError("'entries' must be a list of objects.")
+    return [_entry(row) for row in rows]
+
+
+def _entry(row: dict[str, Any]) -> dict[str, Any]:
+    kind = _value("type", row.get("type"), TYPES)
+    _, _, user, app = check_scope(None, None, row.get("user"), row.get("app"))
+    return {
+        "type": kind,
+        "key": redact(check_label("key", row.get("key"))),
+        "agent": check_name("agent", row.get("agent")),
+        "user": user,
+        "app": app,
+        "visibility": _value("visibility", row.get("visibility", "team"), ("team", "personal", "private")),
+        "fields": _value(f"a {kind}", row.get("fields"), _SHAPES[kind]),
+    }
+
+
+def _value(what: str, value: object, shape: Any) -> Any:
+    if isinstance(shape, dict) and isinstance(value, dict):
+        return _fields(what, value, shape)
+    if isinstance(shape, list) and isinstance(value, list):
+        return [_value(what, item, shape[0]) for item in value]
+    if isinstance(shape, tuple):
+        if value not in shape:
+            raise UsageError(unknown(what, value, shape))
+        return value
+    if shape == _TIME:
+        return times.to_iso(times.parse(value))
+    if shape is str and isinstance(value, str):
+        limits.check_size(what, value, limits.TEXT)
+        return redact(well_formed(value))
+    if shape is bool and isinstance(value, bool):
+        return value
+    if shape in (int, float) and isinstance(value, int | float) and type(value) in (int, shape):
+        if not 0 <= value < 2**53:
+            raise UsageError(f"{what} is out of range.")
+        return value
+    raise UsageError(f"{what} has the wrong type.")
+
+
+def _fields(what: str, given: dict[str, Any], shape: dict[str, Any]) -> dict[str, Any]:
+    shapes = {name.rstrip("!"): inner for name, inner in shape.items()}
+    for name in given.keys() - shapes.keys():
+        raise UsageError(f"{what} has an {unknown('field', name, shapes)}")
+    for name in shape:
+        if name.endswith("!") and given.get(name[:-1]) is None:
+            raise UsageError(f"{what} lacks {name[:-1]!r}.")
+    return {name: _value(name, value, shapes[name]) for name, value in given.items() if value is not None}

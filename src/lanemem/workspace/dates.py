@@ -1,0 +1,175 @@
+"""Dates and times as people write them in headings."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from lanemem import times
+from lanemem.config import Settings
+from lanemem.errors import UsageError
+from lanemem.memory.english import MONTHS
+
+_OFFSETS = {
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "MEZ": 1,
+    "MESZ": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "HKT": 8,
+    "SGT": 8,
+    "AWST": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
+    "BRT": -3,
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "AKST": -9,
+    "AKDT": -8,
+    "HST": -10,
+    "BST": 1,
+    "WIB": 7,
+    "ICT": 7,
+}
+_REGIONS = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
+# Each of these is used on more than one continent.
+_AMBIGUOUS = ("CST", "IST", "AST", "GST")
+
+_MONTH = f"(?i:(?:{'|'.join(month[:3] for month in MONTHS)})[a-z]{{0,6}})\\.?"
+_WEEKDAY = r"(?i:\(?(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?\b\.?\)?,? +)?"
+_ZONE = (
+    r"(?:(?:UTC|GMT) ?)?[+-]\d\d:?\d\d|(?:UTC|GMT)[+-]\d\d?|"
+    r"(?:Africa|America|Asia|Australia|Europe|Pacific)/\w+|" + "|".join((*_OFFSETS, *_REGIONS, *_AMBIGUOUS))
+)
+_CLOCK = (
+    r"(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?(?: "
+    r"?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
+    rf"(?: ?(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\)))?"
+)
+_THEN_CLOCK = rf"(?:(?:T|_|,? +(?:at +|[-–—@] +)?){_WEEKDAY}{_CLOCK})?"
+_FORMS = [
+    re.compile(rf"(?<!\w){_WEEKDAY}{form}" if number else rf"(?<![\dA-Za-z]){_WEEKDAY}{form}")
+    for number, form in enumerate(
+        (
+            rf"(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)(?!\d)日?{_THEN_CLOCK}",
+            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})",  # As `date` prints it.
+            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{{4}}){_THEN_CLOCK}",
+            rf"(?P<day>\d\d?)(?:st|nd|rd|th)?[ -](?P<month>{_MONTH})[ -](?P<year>\d{{4}}){_THEN_CLOCK}",
+            rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>20\d\d){_THEN_CLOCK}",
+        )
+    )
+]
+_CLOCK_ALONE = re.compile(rf"(?<![\d:]){_CLOCK}")
+_READ_CHARACTERS = 300
+
+
+class Stamp(NamedTuple):
+    """A date, a time or both, and where they stand in a line."""
+
+    day: date | None
+    clock: time | None
+    zone: str | None
+    start: int
+    end: int
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.zone in _AMBIGUOUS
+
+    def moment(self, local: tzinfo, day: date | None = None) -> int:
+        """A bare date means its noon, which is on that date nearly everywhere."""
+        on = self.day or day or datetime.now(local).date()
+        at = datetime.combine(on, self.clock or time(12), _zone(self.zone) or local)
+        moment = round(at.timestamp()) * times.SECOND
+        return min(moment, times.now()) if self.clock is None and on == datetime.now(local).date() else moment
+
+
+def find(line: str) -> Stamp | None:
+    """The first date in a line, with its time."""
+    line = line[:_READ_CHARACTERS]
+    if not re.search(r"\d{4}", line):
+        return None
+    matches = sorted(filter(None, (form.search(line) for form in _FORMS)), key=re.Match.start)
+    return next(filter(None, map(_stamp, matches)), None)
+
+
+def find_clock(line: str) -> Stamp | None:
+    match = _CLOCK_ALONE.search(line[:_READ_CHARACTERS])
+    return _stamp(match) if match else None
+
+
+def _stamp(match: re.Match[str]) -> Stamp | None:
+    parts, day, clock = match.groupdict(), None, None
+    try:
+        if month := parts.get("month"):
+            number = int(month) if month.isdigit() else [m[:3] for m in MONTHS].index(month[:3].lower()) + 1
+            day = date(max(int(parts["year"]), 1900), number, int(parts["day"]))
+        if parts["hour"]:
+            hour = int(parts["hour"])
+            hour = hour % 12 + 12 * (parts["half"] in "Pp") if parts["half"] and hour <= 12 else hour
+            clock = time(hour, int(parts["minute"]), int(parts["second"] or 0))
+    except ValueError:
+        return None
+    return Stamp(day, clock, parts["zone"], match.start(), match.end())
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if name is None or name in _AMBIGUOUS:
+        return None
+    if name in _OFFSETS:
+        return timezone(timedelta(hours=_OFFSETS[name]))
+    if offset := re.search(r"([+-])(\d\d?):?(\d\d)?$", name):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(size if offset[1] == "+" else -size) if size < timedelta(hours=15) else None
+    try:
+        return named_zone(f"America/{_REGIONS[name]}" if name in _REGIONS else name)
+    except UsageError:
+        return None
+
+
+def named_zone(name: str) -> tzinfo:
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"the time zone {name[:60]!r} is unknown. Write it like Europe/Lisbon.") from None
+
+
+def local_zone(settings: Settings) -> tzinfo:
+    if settings["workspace.timezone"]:
+        return named_zone(settings["workspace.timezone"])
+    import warnings
+
+    import tzlocal
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return tzlocal.reload_localzone()
+    except (LookupError, ValueError, OSError):  # TZ holds a rule, and not a name.
+        return datetime.now().astimezone().tzinfo or UTC
+
+
+def in_zone(moment: int, zone: tzinfo) -> datetime:
+    return datetime.fromtimestamp(min(max(moment // times.SECOND, -(2**35)), 2**37), zone)
+
+
+def start_of_day(moment: int, zone: tzinfo, days_before: int = 0) -> int:
+    day = in_zone(moment, zone).date() - timedelta(days=days_before)
+    return round(datetime.combine(day, time(), zone).timestamp()) * times.SECOND

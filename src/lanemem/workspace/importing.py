@@ -1,0 +1,249 @@
+"""Importing a workspace's Markdown files. What has been taken of each is noted, so only new text is added."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date, time, tzinfo
+from itertools import groupby
+from pathlib import Path
+
+from lanemem import files, limits, text, times
+from lanemem.client.session import Session
+from lanemem.errors import LanememError
+from lanemem.memory import entries, posts
+from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
+from lanemem.queue.envelope import Envelope
+from lanemem.redaction import redact
+from lanemem.workspace import INBOX_FILE, dates, layout, notes, sections
+from lanemem.workspace.notes import Block
+
+_USEFUL_CHARACTERS, _MOST_CHARACTERS = 1200, 4000
+_PARTS_IN_AN_ENTRY = 10_000
+_SENT_AT_ONCE = 2000
+
+
+@dataclass
+class Taken:
+    files: int = 0
+    memories: int = 0
+    posts: int = 0
+    # Each file with the reason.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def files_of(root: Path) -> list[str]:
+    top = [path for path in root.iterdir() if layout.is_long_term(path.name)] if root.is_dir() else []
+    inner = [path for path in (root / "memory").rglob("*") if path.suffix.lower() in (".md", ".markdown")]
+    names = (path.relative_to(root).as_posix() for path in (*top, *inner) if path.is_file())
+    return sorted(
+        name
+        for name in names
+        if name != INBOX_FILE and "/." not in name and not name.startswith("memory/skills/")
+    )
+
+
+def take_in_changed(session: Session, is_wanted: Callable[[str], object] = bool) -> Taken:
+    """The files of our own workspace that have changed since they were last looked at."""
+    home = session.settings.home
+    root = Path(home.workspace())
+    if not layout.is_workspace(root):
+        return Taken()
+    known = layout.state(home, root).get("files", {})
+    return take_in(
+        session,
+        root,
+        [name for name in files_of(root) if is_wanted(name) and files.stamp(root / name) != known.get(name)],
+    )
+
+
+def take_in(
+    session: Session, root: Path, names: list[str], progress: Callable[[int], None] | None = None
+) -> Taken:
+    home, importer = session.settings.home, _Importer(session)
+    if not names:
+        return importer.taken
+    home.make()
+    with layout.lock(home):
+        stamps = {name: files.stamp(root / name) for name in names}
+        importer.run(root, names, progress or (lambda done: None))
+        if root == Path(home.workspace()):
+            read = {name: stamp for name, stamp in stamps.items() if name not in importer.taken.skipped}
+            layout.note(home, root, files=layout.state(home, root).get("files", {}) | read)
+    return importer.taken
+
+
+class _Importer:
+    def __init__(self, session: Session) -> None:
+        self.taken = Taken()
+        self._session = session
+        self._me = session.settings.identity
+
+    def run(self, root: Path, names: list[str], progress: Callable[[int], None]) -> None:
+        known: dict[str, set[str]] = {}
+        for row in self._session.read("entries", kind="intake", keys=list(map(self._key, names))):
+            known.setdefault(row["key"], set()).update(row["fields"]["parts"])
+        rendered = self._known_renders(root, names)
+        zone, waiting = dates.local_zone(self._session.settings), list[Envelope]()
+        for name in names:
+            try:
+                source = sections.without(
+                    _read(root / name), lambda found: not found.is_edited and found.ref in rendered
+                )
+                found = notes.blocks(source, *_time_of_name(name, zone), zone)
+                changed = min(os.stat(root / name).st_mtime_ns // 10**9 * times.SECOND, times.now())
+                waiting += self._envelopes(name, found, known.get(self._key(name), set()), changed)
+                self.taken.files += 1
+            except LanememError as error:
+                self.taken.skipped[name] = str(error)
+            if waiting and (len(waiting) >= _SENT_AT_ONCE or name == names[-1]):
+                self._session.send(*waiting)
+                waiting.clear()
+                progress(self.taken.memories)
+
+    def _key(self, name: str) -> str:
+        return text.fingerprint(f"{self._me.user} {self._me.app} {name}")
+
+    def _known_renders(self, root: Path, names: list[str]) -> set[str]:
+        """What another home rendered is new to this one."""
+        refs = set()
+        for name in names:
+            try:
+                refs |= {found.ref for found in sections.found_in(_read(root / name))}
+            except LanememError:
+                continue
+        return set(self._session.read("known", refs=sorted(refs))) if refs else set()
+
+    def _envelopes(self, name: str, found: Iterable[Block], known: set[str], changed: int) -> list[Envelope]:
+        kind, visibility, tags = _nature(name)
+        new, parts = _new_blocks(found, known)
+        envelopes = []
+        for block in _grouped(new, is_curated=bool({LONG_TERM, "strategy"} & set(tags))):
+            content, title = redact(block.text), text.one_line(redact(block.title), 300)
+            digest = hashlib.sha256(f"{self._key(name)} {block.event} {title} {content}".encode()).hexdigest()
+            fields = {
+                "id": f"w{digest[:19]}",
+                "at": times.to_iso(block.at or changed),
+                "kind": kind,
+                "tags": tags,
+            }
+            fields |= {"visibility": visibility, "title": title, "made_of": f"file:{name}"[: limits.LABEL]}
+            envelopes += (
+                [self._session.writer.envelope("add", text=content, **fields)] if content.strip() else []
+            )
+        self.taken.memories += len(envelopes)
+        envelopes += self._posts(name, new, changed) if "post" in tags else []
+        for start in range(0, len(parts), _PARTS_IN_AN_ENTRY):
+            noted = entries.entry(
+                "intake", self._key(name), self._me, parts=parts[start : start + _PARTS_IN_AN_ENTRY]
+            )
+            envelopes.append(self._session.entry_envelope(noted))
+        return envelopes
+
+    def _posts(self, name: str, new: list[Block], changed: int) -> list[Envelope]:
+        platform, envelopes = posts.platform_name(Path(name).stem.removesuffix("-posts")), []
+        for _, group in groupby(new, key=lambda block: block.section if block.title else block):
+            first, *rest = group
+            body = "\n".join(block.text for block in (first, *rest))
+            url = re.search(r"https?://[^\s)>\]]+", body)
+            said = [
+                line.lstrip("-* ")
+                for line in body.splitlines()
+                if not re.match(r"(?i)\W*(?:posted|thread|url|view)\b", line)
+            ]
+            content = text.cut("\n".join(filter(None, [first.title, *said])), _MOST_CHARACTERS)
+            fields = {
+                "platform": platform,
+                "text": content,
+                "status": "posted",
+                "url": url and url[0],
+                "file": name,
+            }
+            key = "w" + text.fingerprint(f"{self._key(name)} {first.event} {content}")
+            post = entries.entry("post", key, self._me, "team", **fields)
+            envelopes.append(self._session.entry_envelope(post, id=key, at=times.to_iso(first.at or changed)))
+        self.taken.posts += len(envelopes)
+        return envelopes
+
+
+def _read(path: Path) -> str:
+    return text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE))
+
+
+def _nature(name: str) -> tuple[str, str, list[str]]:
+    """The kind, visibility and tags of a file's memories."""
+    folders, stem = name.lower().split("/")[:-1], Path(name).stem.lower()
+    if layout.is_long_term(Path(name).name):
+        return "context", "personal", [LONG_TERM]
+    if "diary" in folders or stem == "diary":
+        return "diary", "private", []
+    if "dreams" in folders:
+        return "dream", "team", []
+    if stem.endswith("-posts"):
+        return "episode", "team", ["post"]
+    if stem.startswith("strategy"):
+        return "pattern", "team", ["strategy"]
+    return ("episode", "team", [DAILY_LOG]) if dates.find(stem) else ("context", "team", [])
+
+
+def _time_of_name(name: str, zone: tzinfo) -> tuple[date | None, int | None]:
+    stamp = dates.find(Path(name).stem)
+    if stamp is None:
+        return None, None
+    if clock := re.match(r"[-_T]([01]\d|2[0-3])([0-5]\d)(?!\d)", Path(name).stem[stamp.end :]):
+        stamp = stamp._replace(clock=time(int(clock[1]), int(clock[2])))
+    return stamp.day, stamp.moment(zone)
+
+
+def _new_blocks(found: Iterable[Block], known: set[str]) -> tuple[list[Block], list[str]]:
+    """Of a block that has grown, only the lines that were added."""
+    new, parts = [], []
+    for block in found:
+        lines = block.text.splitlines()
+
+        def part(count: int, block: Block = block, lines: list[str] = lines) -> str:
+            return text.fingerprint(text.squeezed(" ".join([block.event, *lines[:count]])))
+
+        if part(len(lines)) in known:
+            continue
+        taken = next((n for n in range(min(len(lines) - 1, 200), 0, -1) if known and part(n) in known), 0)
+        new.append(block._replace(text="\n".join(lines[taken:])))
+        parts.append(part(len(lines)))
+    return new, parts
+
+
+def _grouped(found: list[Block], is_curated: bool) -> Iterator[Block]:
+    """A curated file's items stand alone. Elsewhere a section's blocks stay together while they are short."""
+    current: Block | None = None
+    for block in (piece for whole in found for piece in _pieces(whole)):
+        fits = (
+            current
+            and current.section == block.section
+            and len(current.text + block.text) <= _USEFUL_CHARACTERS
+        )
+        if (
+            current
+            and fits
+            and ((current.at == block.at and not is_curated) or current.text.endswith((":", "：")))
+        ):
+            current = block._replace(text=f"{current.text}\n{block.text}")
+        else:
+            yield from filter(None, [current])
+            current = block
+    yield from filter(None, [current])
+
+
+def _pieces(block: Block) -> Iterator[Block]:
+    """Cut at the end of a line, or else of a sentence or a word."""
+    content, start = redact(block.text) if len(block.text) > _MOST_CHARACTERS else block.text, 0
+    while len(content) - start > _MOST_CHARACTERS:
+        ends = (
+            content.rfind(sign, start + 200, start + _USEFUL_CHARACTERS) for sign in ("\n", ". ", "。", " ")
+        )
+        end = next((place + 1 for place in ends if place > 0), start + _USEFUL_CHARACTERS)
+        yield block._replace(text=content[start:end])
+        start = end
+    yield block._replace(text=content[start:])

@@ -1,0 +1,121 @@
+"""Rendered sections in a file that people write in too.
+
+A checksum tells whether one is still as we wrote it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lanemem import files, limits, text
+
+_OPEN = "<!-- lanemem -->"
+# Front matter has to come first in its file, so it does without the opening mark.
+_SECTION = re.compile(
+    r"(?ms)(?:^<!-- lanemem -->\r?\n|\A(?=---\r?\n))((?:(?!<!-- /?lanemem ).)*)"
+    r"<!-- /lanemem ([^\n]+) ([0-9a-f]{8}) -->(?:\r?\n){0,2}"
+)
+
+
+class Section(NamedTuple):
+    # The ref of what it shows, and after a slash whatever else tells it from others.
+    key: str
+    content: str
+    visibility: str = "team"
+
+    @property
+    def is_front(self) -> bool:
+        return self.content.startswith("---\n")
+
+    def marked(self) -> str:
+        content = (
+            text.printable(self.content)
+            .replace("<!-- lanemem", "&lt;!-- lanemem")
+            .replace("<!-- /", "&lt;!-- /")
+        )
+        opening = "" if self.is_front else f"{_OPEN}\n"
+        return f"{opening}{content.strip()}\n<!-- /lanemem {self.key} {_checksum(content)} -->\n\n"
+
+
+class Found(NamedTuple):
+    key: str
+    is_edited: bool
+
+    @property
+    def ref(self) -> str:
+        return self.key.partition("/")[0]
+
+
+def found_in(source: str) -> Iterator[Found]:
+    return map(_found, _SECTION.finditer(source)) if "<!-- /lanemem " in source else iter(())
+
+
+def without(source: str, is_unwanted: Callable[[Found], bool]) -> str:
+    if "<!-- /lanemem " not in source:
+        return source
+    return _SECTION.sub(lambda match: "" if is_unwanted(_found(match)) else match[0], source)
+
+
+def merged(source: str, heading: str, wanted: list[Section], may_remove: bool) -> str:
+    """Update and remove our sections where they stand, and add new ones at the end. Edited ones stay."""
+    left = {section.key: section for section in wanted}
+    newline = "\r\n" if "\r\n" in source else "\n"
+
+    def updated(match: re.Match[str]) -> str:
+        found = _found(match)
+        section = left.pop(found.key, None)
+        if found.is_edited or (section is None and not may_remove):
+            return match[0]
+        if section is None:
+            return ""
+        return match[0] if f" {match[3]} -->" in section.marked() else section.marked().replace("\n", newline)
+
+    result = _SECTION.sub(updated, source) if "<!-- /lanemem " in source else source
+    new = "".join(section.marked() for section in left.values() if not (section.is_front and result.strip()))
+    if new and not result.strip():
+        new = f"{heading}\n\n{new}" if heading else new
+    elif new and not result.endswith(newline * 2):
+        new = ("\n" if result.endswith("\n") else "\n\n") + new
+    return result + new.replace("\n", newline)
+
+
+def change(path: str, edit: Callable[[str], str]) -> bool:
+    """Apply an edit to a file that others may be appending to. Say whether it changed."""
+    while True:
+        stamp = files.stamp(path)
+        data = files.read_bytes(path, limits.WORKSPACE_FILE) if stamp else b""
+        before = text.decode_exactly(data)
+        after = edit(before)
+        if after == before:
+            return False
+        if after.startswith(before):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "ab", buffering=0) as file:
+                files.write_once(file.fileno(), text.encode_as(data, after[len(before) :]))
+            return True
+        if files.stamp(path) == stamp:
+            _replace(path, len(data), text.encode_as(data, after))
+            return True
+
+
+def _replace(path: str, size: int, data: bytes) -> None:
+    with open(path, "rb") as old:
+        files.overwrite(path, data)
+        old.seek(size)
+        late = old.read()
+    with open(path, "ab") as new:
+        new.write(late)
+    if not (data + late).strip():
+        os.unlink(path)
+
+
+def _found(match: re.Match[str]) -> Found:
+    return Found(match[2], _checksum(match[1]) != match[3])
+
+
+def _checksum(content: str) -> str:
+    """Editors that change line ends or strip spaces have not edited it."""
+    return text.fingerprint("".join(content.split()))[:8]
