@@ -30,6 +30,7 @@ _OWN_ENTRIES = (
     "workspace.",
     "heartbeat.",
     "dream",
+    "restoring",
 )
 
 

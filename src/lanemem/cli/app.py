@@ -10,6 +10,7 @@ from lanemem.cli import (
     agent_commands,
     check_commands,
     cron_commands,
+    data_commands,
     dead_commands,
     home_commands,
     inbox_commands,
@@ -213,7 +214,18 @@ _commands(
     hook=agent_commands.hook,
     capture=agent_commands.capture,
 )
-_commands(app, _OWNING, export=memory_commands.export)
+_commands(
+    app,
+    _OWNING,
+    serve=data_commands.serve,
+    stats=data_commands.stats,
+    import_=data_commands.import_,
+    export=data_commands.export,
+    backup=data_commands.backup,
+    restore=data_commands.restore,
+    forget=data_commands.forget,
+    prune=data_commands.prune,
+)
 _commands(
     app,
     _OPERATING,

@@ -36,6 +36,11 @@ def status(who: Who, as_json: AsJson = False) -> None:
         f"Lag           {state['lag_seconds']:.1f} s",
         f"Dead letters  {state['dead_letters']:,}",
         f"Last drain    {state['last_drain'] or 'never'}",
+        *(
+            ["Erasure       waits for a reader to finish, and then for a drain"]
+            if state["scrubs_pending"]
+            else []
+        ),
         *(f"Problem       {agent}: {problem}" for agent, problem in state["problems"].items()),
     ]
     if redis := state["redis"]:

@@ -6,13 +6,11 @@ import typer
 
 from lanemem.cli import adding, output, recalling
 from lanemem.cli.options import AsJson, Filters, Place, Who, opened
-from lanemem.client.overview import Export
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.errors import LanememError
 from lanemem.identity import SCOPE_KEYS, check_label
 from lanemem.memory.kinds import KINDS
-from lanemem.text import count, one_line
+from lanemem.text import one_line
 
 Ref = Annotated[str, typer.Argument(help="`agent#id`, or a bare id.")]
 
@@ -144,19 +142,3 @@ def verify(
     with opened(who) as session:
         hit = session.verify(ref, by)
     output.report(as_json, hit.to_dict(), f"Verified {hit.ref}.")
-
-
-def export(
-    who: Who,
-    everything: Annotated[bool, typer.Option("--all", help="Include what the caller may not see.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
-) -> None:
-    """Print all agents' memories and messages as JSON Lines."""
-    with opened(who) as session:
-        rows = Export(session, everything)
-        for row in rows:
-            output.emit(row)
-    if rows.hidden:
-        output.notice(f"left out {count(rows.hidden, 'row')} that you may not see. --all includes them.")
-    if rows.problems:
-        raise LanememError(f"the export is incomplete: {' '.join(rows.problems)}")

@@ -1,7 +1,9 @@
-"""The state of a home and its whole contents: `status` and `export`."""
+"""The state of a home and its whole contents: `status`, `stats` and `export`."""
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,7 @@ from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, RedisDown
-from lanemem.memory import contents
+from lanemem.memory import contents, lessons, loops
 from lanemem.memory.hits import Record
 
 if TYPE_CHECKING:
@@ -44,11 +46,43 @@ def status(pipeline: Pipeline) -> dict[str, Any]:
         "depth": depth,
         "lag_seconds": round(lag, 3),
         "dead_letters": dead_letters,
+        "scrubs_pending": len(files.names_in(home.scrubs)),
         "last_drain": last_drain.get("at"),
         "stores": stores,
         "redis": redis,
         "problems": problems,
         "healthy": not (problems or dead_letters or (redis and redis["outage"])),
+    }
+
+
+def statistics(session: Session) -> dict[str, Any]:
+    """What the caller may see, counted."""
+    groups = session.ask(session.request("statistics", 2**31, {})).value
+    known, open_loops = (
+        fold(session.read("entries", kind=kind))
+        for kind, fold in (("lesson", lessons.fold), ("loop", loops.fold))
+    )
+    counted = {name: Counter[str]() for name in ("agent", "lane", "kind", "visibility")}
+    for group in groups:
+        for name, counter in counted.items():
+            counter.update({group[name]: group["count"]} if group[name] else {})
+    paths = (
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(session.settings.home.path)
+        for name in names
+    )
+    return {
+        **{
+            name: sum(group[key] for group in groups)
+            for name, key in (("memories", "count"), ("stale", "stale"), ("replaced", "replaced"))
+        },
+        "oldest": min((group["oldest"] for group in groups), default=None),
+        "newest": max((group["newest"] for group in groups), default=None),
+        **{f"by_{name}": dict(counter.most_common()) for name, counter in counted.items()},
+        "lessons_by_level": dict(sorted(Counter(f"{one['level']}x" for one in known).items())),
+        "lessons_by_placement": dict(Counter(one["placement"] for one in known)),
+        "loops_by_status": dict(Counter(one["status"] for one in open_loops)),
+        "bytes": sum(int(stamp.split()[1]) for stamp in map(files.stamp, paths) if stamp),
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from lanemem import json_text
 from lanemem.errors import UsageError
@@ -59,11 +60,18 @@ def read(source: str, name: str) -> Proposal:
     return from_markdown(source)
 
 
-def from_markdown(source: str) -> Proposal:
+def _refuse(line: str) -> None:
+    raise UsageError(
+        f"this pattern cannot be read: {line.strip()[:80]!r}. "
+        'Write it like: - name | 1x (2026-09-21) [evidence: REF "why"] — the lesson'
+    )
+
+
+def from_markdown(source: str, on_unreadable: Callable[[str], None] = _refuse) -> Proposal:
     routes = [row for block in _DECISIONS_BLOCK.findall(source) for row in block.splitlines()]
     parts = _sections(_DECISIONS_BLOCK.sub("", source).split("\n"))
     token = re.search(r"(?im)^\W*token\W*([0-9a-z]{16,64})\W*$", "\n".join(parts.pop("", [])))
-    is_whole, edits = _PATTERNS in parts, _edits(parts.pop(_PATTERNS, []))
+    is_whole, edits = _PATTERNS in parts, _edits(parts.pop(_PATTERNS, []), on_unreadable)
     for row in routes:
         _route(row, edits)
     sections = {name: proposals.section(name, "\n".join(lines)) for name, lines in parts.items()}
@@ -89,7 +97,7 @@ def _sections(lines: list[str]) -> dict[str, list[str]]:
     return parts
 
 
-def _edits(lines: list[str]) -> list[Edit]:
+def _edits(lines: list[str], on_unreadable: Callable[[str], None]) -> list[Edit]:
     edits, topic = list[Edit](), None
     for line in lines:
         if pattern := _PATTERN.fullmatch(line):
@@ -97,10 +105,7 @@ def _edits(lines: list[str]) -> list[Edit]:
         elif group := _TOPIC.match(line):
             topic = squeezed(group[1] or group[2]) or None
         elif "[evidence:" in line or re.search(r"\|\s*\d+x", line):
-            raise UsageError(
-                f"this pattern cannot be read: {line.strip()[:80]!r}. "
-                'Write it like: - name | 1x (2026-09-21) [evidence: REF "why"] — the lesson'
-            )
+            on_unreadable(line)
         elif edits and line.startswith(" ") and line.strip(" }"):
             edits[-1].text = proposals.lesson_text(f"{edits[-1].text or ''} {line.strip()}")
     return edits

@@ -41,7 +41,8 @@ def package(prepared: Record, budget: int) -> str:
     opening = (
         f"Token: {prepared['token']}\n{count(len(prepared['memories']), 'memory', 'memories')} to wrap.{more}"
     )
-    return f"{opening}\n\n{prepared['instructions']}\n{block.build(entries, budget, asked_for=True).text}".rstrip()
+    data = block.build(entries, budget, asked_for=True).text
+    return f"{opening}\n\n{prepared['instructions']}\n{data}".rstrip()
 
 
 def results(found: list[Record]) -> list[str]:

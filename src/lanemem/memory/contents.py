@@ -7,9 +7,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from lanemem import times
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import captures, database, hits, messages, migrations, visibility
+from lanemem.memory import captures, database, entries, hits, messages, migrations, visibility
 from lanemem.memory.hits import Record
 
 _MEMORIES = """(
@@ -41,7 +42,7 @@ def counts(home: Home, agent: str) -> dict[str, int]:
 
 
 def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, Record]]:
-    """Every memory, capture and message of one store, each with whether the viewer may see it."""
+    """Every row of one store, each with whether the viewer may see it."""
     parameters = {**visibility.parameters(viewer), "owner": agent}
     cutoff = hits.stale_before(stale_days)
     with snapshot(home.store(agent)) as connection:
@@ -59,3 +60,24 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
         sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
         for row in connection.execute(sql, parameters):
             yield row[0], {"type": "message", "agent": agent, **messages.record(row[1:])}
+        sql = f"SELECT {visibility.VISIBLE}, {entries.COLUMNS} FROM entries ORDER BY seq, place"
+        for row in connection.execute(sql, parameters):
+            yield row[0], entries.record(row[1:])
+        sql = "SELECT id, run, lane, state, abandoned FROM fates JOIN events USING (seq) ORDER BY seq"
+        for event_id, run, lane, state, abandoned in connection.execute(sql):
+            spans = [list(map(times.to_iso, span)) for span in json.loads(abandoned)]
+            fate = {
+                "id": event_id,
+                "agent": agent,
+                "run": run,
+                "lane": lane,
+                "state": state,
+                "abandoned": spans,
+            }
+            yield True, {"type": "fate", **fate}
+
+
+def copy(path: str, destination: str) -> None:
+    """A whole store in one file, without the free space that may hold deleted text."""
+    with database.errors_of(path), closing(database.open_reader(path)) as connection:
+        connection.execute("VACUUM INTO ?", (destination,))

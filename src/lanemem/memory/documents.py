@@ -21,6 +21,13 @@ _OPEN_THREAD = """
     ORDER BY id DESC LIMIT 1"""
 _INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, kind, origin, tags, title, text)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_ACROSS_BRIDGES = """
+    INSERT INTO replacements
+    SELECT DISTINCT new, NULL,
+        substr(old_ref, 1, instr(old_ref, '#') - 1), substr(old_ref, instr(old_ref, '#') + 1)
+    FROM replacements AS broken CROSS JOIN bridges ON agent = old_agent AND id = old_id
+    WHERE old IS NULL AND NOT EXISTS (
+        SELECT 1 FROM replacements WHERE new = broken.new AND old_agent || '#' || old_id = old_ref)"""
 
 
 def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
@@ -67,6 +74,8 @@ def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
 
 
 def link_replacements(connection: sqlite3.Connection) -> None:
+    while connection.execute(_ACROSS_BRIDGES).rowcount:
+        pass
     connection.execute(
         f"""UPDATE replacements SET old = (
             SELECT rowid FROM docs WHERE id = old_id AND {AGENT_OF_DOC} = old_agent AND rowid != new

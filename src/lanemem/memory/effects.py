@@ -78,7 +78,7 @@ def _post(batch: Batch, seq: int, event: Event) -> Effect:
     sql = """SELECT id, count FROM messages WHERE fold = ? AND user IS ? AND app IS ?
         AND id NOT IN (SELECT message FROM acks) ORDER BY seq DESC"""
     earlier = body["fold"] and batch.one(sql, body["fold"], *event.scope[2:])
-    count = earlier[1] + 1 if earlier else 1
+    count = earlier[1] + 1 if earlier else body["count"] or 1
     title += f" ({count} times)" if earlier else ""
     flags = (int(body["significant"]), int(body["needs_person"]), body["fold"], count)
     row = (seq, event.id, event.at, *event.scope, body["sender"], body["source"], title, body["text"], *flags)
@@ -96,7 +96,7 @@ def _enter(batch: Batch, seq: int, event: Event) -> Effect:
 
 def _forget(batch: Batch, seq: int, event: Event) -> Effect:
     erased = erasing.from_store(batch.flushed(), event.body["targets"])
-    return [("erasures", (seq, *pair)) for pair in sorted(erased.items())]
+    return [("erasures", (seq, *row)) for row in erased]
 
 
 def _ack(batch: Batch, seq: int, event: Event) -> Effect:

@@ -9,19 +9,20 @@ from lanemem.memory import chain
 _TABLES_WITH_TEXT = ("memories", "verifications", "fates", "captures", "messages", "entries")
 
 
-def from_store(connection: sqlite3.Connection, targets: list[list[str]]) -> dict[int, str]:
-    """Return the digest of what is left of each event that lost rows.
+def from_store(connection: sqlite3.Connection, targets: list[list[str]]) -> list[tuple[int, str, str | None]]:
+    """For each event that lost rows: its seq, the digest of what is left, and the refs that it replaced.
 
     Its salt is replaced, so that the digest in the chain cannot confirm a guess at the text.
     """
-    touched = set()
-    for event_id, *entry in targets:
-        for (seq,) in connection.execute("SELECT seq FROM events WHERE id = ?", (event_id,)).fetchall():
-            condition = "seq = ? AND type = ? AND key = ?" if entry else "seq = ?"
-            for table in ("entries",) if entry else _TABLES_WITH_TEXT:
-                if connection.execute(f"DELETE FROM {table} WHERE {condition}", (seq, *entry)).rowcount:
-                    touched.add(seq)
-    return {seq: _seal(connection, seq) for seq in touched}
+    touched: dict[int, str | None] = {}
+    sql = "SELECT seq, details -> 'replaces' FROM events LEFT JOIN memories USING (seq) WHERE events.id = ?"
+    for event_id, *place in targets:
+        for seq, replaced in connection.execute(sql, (event_id,)).fetchall():
+            condition = "seq = ? AND place = ?" if place else "seq = ?"
+            for table in ("entries",) if place else _TABLES_WITH_TEXT:
+                if connection.execute(f"DELETE FROM {table} WHERE {condition}", (seq, *place)).rowcount:
+                    touched[seq] = replaced
+    return [(seq, _seal(connection, seq), touched[seq]) for seq in sorted(touched)]
 
 
 def _seal(connection: sqlite3.Connection, seq: int) -> str:

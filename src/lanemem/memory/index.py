@@ -47,6 +47,8 @@ SCHEMA = (
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",
     "CREATE INDEX replacements_by_new ON replacements (new)",
+    # What forgotten memories replaced. Whatever replaced one of them replaces that too.
+    "CREATE TABLE bridges (agent TEXT, id TEXT, old_ref TEXT, PRIMARY KEY (agent, id, old_ref))",
     # The latest of each lane. `abandoned` lists the spans of time whose work was given up.
     "CREATE TABLE fates (run TEXT, lane TEXT, state TEXT, abandoned TEXT, PRIMARY KEY (run, lane))",
     # Kept apart from docs, so that they cannot sway the ranking of what agents wrote.

@@ -27,6 +27,9 @@ _NEW_FATES = "SELECT run, lane, state, abandoned FROM fates WHERE seq > ? ORDER 
 _NEW_ERASURES = """
     SELECT target, id, op, (SELECT json_group_array(place) FROM entries WHERE entries.seq = target)
     FROM erasures CROSS JOIN events ON events.seq = target WHERE erasures.seq > ? AND target <= ?"""
+_NEW_BRIDGES = """
+    SELECT events.id, value FROM erasures CROSS JOIN events ON events.seq = target, json_each(replaced)
+    WHERE erasures.seq > ?"""
 # With more erasures than this at once, building the index anew is quicker.
 _MOST_REMOVED = 5000
 _UPDATES = {
@@ -106,6 +109,10 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
                 captures.add(connection, agent, rows)
             elif what == "entries":
                 entries.add(connection, agent, rows)
+            elif what == "bridges":
+                connection.executemany(
+                    "INSERT OR IGNORE INTO bridges VALUES (?, ?, ?)", [(agent, *row) for row in rows]
+                )
             elif what == "erasures":
                 _remove(connection, agent, rows)
             elif what in _UPDATES:
@@ -153,6 +160,7 @@ def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], 
                 rows = connection.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY 1, 2", (seq,))
                 while chunk := rows.fetchmany(_CHUNK_ROWS):
                     yield table, chunk
+            yield "bridges", connection.execute(_NEW_BRIDGES, (seq,)).fetchall()
             if erasures := connection.execute(_NEW_ERASURES, (seq, seq)).fetchmany(_MOST_REMOVED + 1):
                 yield "erasures", erasures
             head = store.head(connection)

@@ -48,9 +48,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
             run TEXT, lane TEXT, user TEXT, app TEXT, visibility TEXT NOT NULL, agent TEXT NOT NULL,
             type TEXT NOT NULL, key TEXT NOT NULL, fields TEXT NOT NULL, PRIMARY KEY (seq, place)
         )""",
-        # An event whose rows were erased, and the digest of what is left of them.
+        # An event whose rows were erased, the digest of what is left of them, and the refs that it replaced.
         """CREATE TABLE erasures (
-            seq INTEGER NOT NULL, target INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (seq, target)
+            seq INTEGER NOT NULL, target INTEGER NOT NULL, digest TEXT NOT NULL, replaced TEXT,
+            PRIMARY KEY (seq, target)
         )""",
         "CREATE INDEX erasures_by_target ON erasures (target)",
     ),

@@ -16,6 +16,7 @@ from lanemem.memory import (
     messages,
     migrations,
     recall,
+    statistics,
     wrapping,
 )
 from lanemem.memory.database import Steps
@@ -57,6 +58,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "unwrapped": wrapping.unwrapped,
     "recurring": wrapping.of_kinds,
     "within": wrapping.within,
+    "statistics": statistics.of_memories,
     "heads": wrapping.heads,
     "sources": wrapping.sources,
 }

@@ -119,7 +119,8 @@ class _Batch:
         return outcome
 
     def _is_resend(self, event: Event) -> bool:
-        if self.one("SELECT op FROM events WHERE id = ?", event.id) != (event.op,):
+        (op,) = self.one("SELECT op FROM events WHERE id = ?", event.id) or ()
+        if op != event.op and (op, event.op) != ("process", "add"):  # An export gives the one as the other.
             return False
         if self.one("SELECT 1 FROM erasures WHERE target = (SELECT seq FROM events WHERE id = ?)", event.id):
             return True  # As a dead letter, the text would be back.

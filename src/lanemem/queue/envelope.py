@@ -191,6 +191,9 @@ def _message(record: Record) -> Record:
         "text": _text("body", record.get("text"), limits.TEXT),
         "significant": bool(record.get("significant")),
         "needs_person": bool(record.get("needs_person")),
+        "count": record["count"]
+        if type(record.get("count")) is int and 1 < record["count"] < 2**31
+        else None,
         "fold": _label("fold", record["fold"]) if record.get("fold") else None,
     }
 
@@ -202,11 +205,11 @@ def _entries(record: Record) -> Record:
 
 
 def _erasure(record: Record) -> Record:
-    """Each target is an event's id, alone or with the type and key of those of its entries that are meant."""
+    """Each target is an event's id, alone or with the place of the one of its entries that is meant."""
     targets = record.get("targets")
-    if not (isinstance(targets, list) and all(isinstance(t, list) and len(t) in (1, 3) for t in targets)):
+    if not (isinstance(targets, list) and all(isinstance(t, list) and len(t) in (1, 2) for t in targets)):
         raise UsageError("'targets' is for lanemem's own use. Run `lanemem forget`.")
-    return {"targets": [[check_label("a target", part) for part in target] for target in targets]}
+    return {"targets": [[check_id("a target", part) for part in target] for target in targets]}
 
 
 def _capture(record: Record) -> Record:

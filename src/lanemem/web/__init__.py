@@ -1,0 +1,1 @@
+"""`lanemem serve`: a local page that only reads."""
