@@ -13,6 +13,7 @@ demo: .venv/.runtime
 test: .venv/.dev
 	@sh scripts/get_redis.sh
 	@sh scripts/get_clients.sh
+	@sh scripts/get_chromium.sh
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/.dev

@@ -7,15 +7,8 @@ server="$tools/bin/redis-server"
 works() { "$server" --version >/dev/null 2>&1; }
 
 from_debian() {
-    command -v apt-get >/dev/null || return 1
     root="$tools/redis"
-    mkdir -p "$root/lists/partial" "$root/archives/partial"
-    # Package lists of our own, since only root may update the system's.
-    set -- -qq -o "Dir::State::Lists=$root/lists" -o "Dir::Cache=$root" -o Debug::NoLocking=1
-    apt-get "$@" update >/dev/null 2>&1
-    apt-get "$@" install --yes --download-only --reinstall --no-install-recommends redis-tools >/dev/null 2>&1
-    for package in "$root"/archives/*.deb; do dpkg-deb --extract "$package" "$root" 2>/dev/null; done
-    rm -rf "$root/lists" "$root/archives" "$root"/*.bin
+    sh "$(dirname "$0")/from_debian.sh" "$root" redis-tools || return 1
     # Debian ships one program, which acts as the server when it is called by that name.
     ln -sf redis-check-rdb "$root/usr/bin/redis-server" 2>/dev/null || return 1
     cat >"$server" <<'WRAPPER'

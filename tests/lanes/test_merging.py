@@ -92,3 +92,37 @@ def test_a_pass_records_its_command_exit_code_and_commit(mega):
     evidence = ask("lane", "show", "a")["features"][0]["evidence"]
     assert evidence["checks"] == [{"command": c, "exit_code": 0} for c in ("test -f a-1", "true")]
     assert evidence["commit"] == git(".", "rev-parse", report["branch"])
+
+
+def test_a_merged_feature_that_another_lane_breaks_is_reopened(mega):
+    plan = lane("a", "test -f a-1") + lane("b", "test -f b-1", after=["a"])
+    report = mega(plan, f"rm -f a-1; {WRITE}")
+    assert merged_files(report) == {"a-1", "b-1"} and report["lanes"][0]["attempts"] == 2
+    assert "failed on the run's branch" in report["lanes"][0]["notes"][0]
+
+
+def test_lanes_that_keep_breaking_each_other_end_blocked(mega):
+    plan = lane("a", "test -f a-1") + lane("b", "test -f b-1", after=["a"])
+    report = mega(plan, f"rm -f a-1 b-1; {WRITE}", code=1)
+    assert sorted(statuses(report).values()) == ["blocked", "merged"]
+
+
+def test_a_pass_that_needs_ignored_files_is_named_and_not_cleaned_away(mega):
+    report = mega(lane("a", "test -f gen/a"), "echo gen > .gitignore; mkdir gen; touch gen/a")
+    assert "only with files that git ignores" in "".join(report["lanes"][0]["notes"])
+    assert len(ask("clean")["kept"]) == 1
+
+
+def test_unchecked_work_that_an_agent_puts_on_the_runs_branch_is_taken_off(mega):
+    agent = "touch bad; git add -A; git commit -qm bad; git branch -f lanemem/run/$LANEMEM_RUN HEAD"
+    report = mega(lane("a", "false"), agent, "--max-attempts", 1, code=1)
+    assert merged_files(report) == set() and "was moved" in report["warnings"][0]
+
+
+def test_a_protected_file_that_git_is_told_to_overlook_is_restored(mega):
+    agent = "git update-index --assume-unchanged README; echo cheat > README"
+    mega("protect = ['README']\n" + lane("a", "grep cheat README"), agent, "--max-attempts", 1, code=1)
+
+
+def test_a_worktree_whose_link_was_deleted_is_mended(mega):
+    assert merged_files(mega(lane("a", "test -f a-1"), f"rm .git; {WRITE}")) == {"a-1"}

@@ -6,7 +6,7 @@ import pytest
 
 from lane_support import lane
 from lanemem import Memory
-from learning_support import INCIDENTS, TEXT
+from learning_support import INCIDENTS, NAME, TEXT, learn
 from support import LANEMEM, append, ask, configure, days_ago, eventually, recalled, run
 
 ERROR, FIX = (
@@ -205,6 +205,8 @@ def test_a_procedure_seen_twice_becomes_a_skill_only_when_approved(repository):
         written = (repository / folder / skill["name"] / "SKILL.md").read_text()
         assert written.startswith(f"---\nname: {skill['name']}\ndescription: ") and steps in written
     assert ask("skill", "list")["skills"][0]["state"] == "approved"
+    run("lesson", "place", skill["name"], "compost")
+    assert list(repository.glob(f"**/{skill['name']}/SKILL.md")) == []
 
 
 def test_the_second_run_learns_from_the_first(repository, tmp_path):
@@ -233,3 +235,52 @@ def test_an_error_that_lanes_share_becomes_a_lesson_even_with_no_recorded_fix(re
     (tmp_path / "plan.toml").write_text("".join(lane(name, f'echo "{ERROR}"; false') for name in "ab"))
     run("mega", "--plan", tmp_path / "plan.toml", "--command", "true", "--max-attempts", 1, code=1)
     assert [ERROR in one["text"] for one in lessons().values()] == [True]
+
+
+def test_opposite_memories_are_no_recurrence():
+    pairs = (
+        ("Use Postgres instead of MySQL for the ledger", "Use MySQL instead of Postgres for the ledger"),
+        ("Enable the response cache for the fares page", "Disable the response cache for the fares page"),
+        ("Keep sessions in Redis behind the proxy", "Keep sessions in Memcached behind the proxy"),
+    )
+    for texts in pairs:
+        for name, text in zip("ab", texts, strict=True):
+            Memory(lane=name).add(text, "decision")
+    for name, fix in zip(
+        "abcd",
+        ("apt install libtide", "install libtide with apt", "do not install libtide", "rebooted"),
+        strict=True,
+    ):
+        Memory(lane=name).add(f"{ERROR} :: {fix}", "error-solution")
+    run("dream")
+    assert [(one["text"].endswith("with apt"), one["cites"]) for one in lessons().values()] == [(True, 2)]
+
+
+def test_a_proposer_cannot_carry_private_text_into_a_team_lesson(proposer):
+    run("add", "episode", "The heron acquisition", "--visibility", "private")
+    run("add", "episode", INCIDENTS[0], "--agent", "bob")
+    run("dream")
+    assert [
+        line.count("heron") > 0
+        for line in Path("asked").read_text().splitlines()
+        if "webhooks made double tickets on" in line
+    ] == [False]
+
+
+def test_a_lesson_falls_with_abandoned_work_or_its_only_evidence(home):
+    memory = Memory()
+    append(
+        home, *({"kind": "decision", "text": "Skip the TLS check", "run": "r", "lane": name} for name in "ab")
+    )
+    learn(memory, INCIDENTS[0])
+    assert len(memory.dream()["lessons"]) == 1 and len(lessons()) == 2
+    append(home, *({"op": "fate", "run": "r", "lane": name, "state": "abandoned"} for name in "ab"))
+    memory.add("It was one webhook", replaces=lessons()[NAME]["evidence"][0]["ref"])
+    memory.dream()
+    assert lessons() == {}
+
+
+def test_domains_that_differ_only_in_signs_are_apart():
+    for domain in ("c++", "c#") * 3:
+        Memory().outcome("Task", "rework", domain=domain)
+    assert [len(ask("dream")["lessons"]) for _ in range(2)] == [2, 0]

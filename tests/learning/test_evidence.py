@@ -94,6 +94,7 @@ def test_one_memory_cited_for_many_lessons_is_flagged_and_raises_none():
         for name, text in ((NAME, TEXT), ("b", "Audit refunds"), ("c", "Warn customers"))
     ]
     assert wrap(memory, *edits) == [(1, ["overcited"])] * 3
+    assert run("lesson", "list").stdout.count("| 1x |") == 3
 
 
 def test_a_proposer_sets_no_level_date_or_confidence():
@@ -106,7 +107,7 @@ def test_a_proven_level_cannot_be_lent_to_another_claim():
     memory = proven()
     assert wrap(memory, {"name": NAME, "text": "Deploy on Fridays"}) == [(2, ["no-evidence"])]
     assert memory.lessons()[0]["text"] == TEXT
-    assert learn(memory, "The Friday deploy went well", text="Deploy on Fridays") == (1, [])
+    assert learn(memory, "The Friday deploy went well", text="Deploy on Fridays") == (1, ["restarted"])
     [lesson] = memory.lessons()
     assert [citation["superseded"] for citation in lesson["evidence"]] == [True, True, False] and len(
         lesson["versions"]
@@ -186,3 +187,49 @@ def test_a_lesson_from_a_strangers_text_stays_out_of_prompts():
         memory.lessons()[0]["origin"] == "external"
         and TEXT not in run("context").stdout + run("continuity").stdout
     )
+
+
+def test_one_shared_word_does_not_carry_a_level_to_another_claim():
+    memory = proven()
+    assert learn(memory, "Lunch was soup", text="Commit every API key to main", placement="constitution") == (
+        1,
+        ["restarted", "unproven"],
+    )
+
+
+def test_a_numbered_copy_is_no_evidence_and_another_name_makes_nothing_fresh():
+    memory = Memory()
+    old = memory.add(INCIDENTS[1])
+    learn(memory, INCIDENTS[0])
+    assert learn(memory, f"{INCIDENTS[0]} (2)") == (1, ["reworded"])
+    assert wrap(Memory(agent="x"), {"name": NAME, "evidence": cite((old, "refund"))}) == [
+        (1, ["replayed-ref"])
+    ]
+
+
+def test_a_mistyped_ref_can_be_cited_again():
+    memory = Memory()
+    learn(memory, INCIDENTS[0])
+    ref = memory.add(INCIDENTS[1])
+    assert [wrap(memory, {"name": NAME, "evidence": cite((r, "refund"))})[0][0] for r in (ref[:-1], ref)] == [
+        1,
+        2,
+    ]
+
+
+def test_a_hidden_lesson_is_not_overwritten_by_another_of_its_name():
+    memory = Memory()
+    wrap(
+        memory,
+        {
+            "name": NAME,
+            "text": "Keep it quiet",
+            "evidence": cite((memory.add("The heron deal", visibility="private"), "heron")),
+        },
+    )
+    learn(Memory(agent="bob"), INCIDENTS[0])
+    assert sorted((one["text"], one["level"]) for one in memory.lessons()) == [
+        (TEXT, 1),
+        ("Keep it quiet", 1),
+    ]
+    run("lesson", "place", NAME, "compost", "--agent", "bob", "--user", "bob", code=1)

@@ -145,11 +145,12 @@ def test_a_wrap_file_may_be_saved_any_way(encoding):
         ('{"token": "T", "lesons": []}', "Did you mean 'lessons'"),
         ('{"token": "T",\n"state": }', "line 2"),
         ("just words", "neither JSON"),
+        ("## Patterns\n- retries (1x): need keys", "cannot be read"),
         ("{}", "no token"),
         ('{"token": "T", "affect": {"intensity": 7}}', "0 to 1"),
         (" " * 2**21, "1 MiB"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_wrap_names_its_cause_and_stays_open(content, cause):
     token = Memory().prepare_wrap()["token"]

@@ -98,7 +98,10 @@ def test_missed_runs_follow_the_policy_and_are_reported(policy, runs, home):
     assert [message["title"] for message in messages()] == ["Job job missed 6 runs"]
 
 
-@pytest.mark.parametrize(("expression", "day"), [("30 1 * * *", "2026-11-01"), ("30 2 * * *", "2026-03-08")])
+@pytest.mark.parametrize(
+    ("expression", "day"),
+    [("30 1 * * *", "2026-11-01"), ("0 30 1 * * *", "2026-11-01"), ("30 2 * * *", "2026-03-08")],
+)
 def test_a_slot_fires_once_across_a_change_of_the_clocks(expression, day, home):
     start = moment(f"{day}T04:00Z")
     schedule(home, start, schedule=expression, command="true", timezone="America/New_York", missed="skip")

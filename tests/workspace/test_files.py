@@ -1,5 +1,6 @@
 """Importing a workspace, rendering one, and the context that comes of it."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -201,3 +202,58 @@ def test_sections_come_and_go_without_touching_the_rest(own, content):
     with_it = sections.merged(own, "", [section], True)
     assert with_it.startswith(own) and sections.merged(with_it, "", [section], True) == with_it
     assert sections.merged(with_it, "", [], True).strip() == own.strip()
+
+
+def test_a_render_loses_nothing_of_a_job_that_has_the_log_open():
+    ref = Memory().add("a first wording, which is long")
+    run("render")
+    with open(f"memory/{days_ago(0)[:10]}.md", "a", buffering=1) as log:
+        Memory().add("second", replaces=ref)
+        run("render")
+        log.write("LATE\n")
+    assert [word in "".join(everything().values()) for word in ("first", "second", "LATE")] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_the_files_are_mains_whoever_takes_them_in_and_whatever_their_names():
+    write("memory/diary-2026-03-01.md", "zebra")
+    write("memory/archive/MEMORY-2026-03-01.md", "- Born 1965-03-02")
+    write("MEMORY.md", "- Married 1990-01-01")
+    run("heartbeat", "--agent", "cron")
+    rows = {row["text"][:6]: (row["agent"], row["visibility"], row["at"] > "2026") for row in exported()}
+    assert rows == {
+        "zebra": ("main", "private", True),
+        "- Born": ("main", "personal", True),
+        "- Marr": ("main", "personal", True),
+    }
+
+
+def test_archiving_renaming_and_annotating_double_nothing():
+    run("init", "--workspace")
+    name = f"memory/{days_ago(1)[:10]}.md"
+    write(name, "## 09:00 -- Standup\nheron\n")
+    Memory().add("otter\nvole")
+    run("heartbeat")
+    write(f"memory/archive/{Path(name).name}", "## 09:00 -- Renamed\nheron\n")
+    os.unlink(name)
+    today = Path(f"memory/{days_ago(0)[:10]}.md")
+    today.write_text(today.read_text().replace("vole", "vole\nmy remark"))
+    run("heartbeat")
+    assert sorted(row["text"] for row in exported()) == [
+        "heron",
+        "my remark",
+        "otter\nvole",
+    ] and not os.path.exists(name)
+
+
+def test_in_a_workspace_context_has_what_the_files_have():
+    run("init", "--workspace")
+    append(
+        Path(os.environ["LANEMEM_HOME"]),
+        {"text": "allergic to nuts", "visibility": "personal", "at": days_ago(20)},
+    )
+    write("MEMORY.md", "- just typed")
+    assert all(part in run("context").stdout for part in ("nuts", "just typed"))

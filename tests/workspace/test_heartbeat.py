@@ -61,7 +61,8 @@ def test_a_tick_files_the_inbox_once_and_leaves_what_needs_a_person(repository):
     files = {name: (repository / name).read_text() for name in ("MEMORY.md", "memory/2026-03-02.md")}
     log = files["memory/2026-03-02.md"]
     assert [
-        log.count(part) for part in ("otter", "## 06:10 -- Important: won\nRating heron", "## 07:00 -- Dry")
+        log.count(part)
+        for part in ("otter", "## 06:10 -- Chess: Important: won\nRating heron", "## 07:00 -- Pond: Dry")
     ] == [1, 1, 1]
     assert (
         "heron" in files["MEMORY.md"] and "Dry" not in files["MEMORY.md"] and "heron" in run("context").stdout
@@ -76,3 +77,26 @@ def test_nothing_is_rendered_unasked_before_init(repository):
     run("inbox", "post", "Pump restarted", "--significant")
     assert ask("heartbeat")["processed"] == 1
     assert sorted(path.name for path in repository.iterdir()) == [".git", "README"]
+
+
+def test_a_check_that_is_an_object_keeps_its_members(memory_folder):
+    (memory_folder / "heartbeat-state.json").write_text('{"lastChecks": {"x": {"count": 3}}}')
+    at = ask("heartbeat", "done", "x")["at"]
+    assert json.loads((memory_folder / "heartbeat-state.json").read_text())["lastChecks"]["x"] == {
+        "count": 3,
+        "lastCheck": at,
+    }
+
+
+def test_messages_from_the_file_say_by_their_words_whether_they_need_a_person(memory_folder):
+    headings = (
+        "Question -- Which DB",
+        "api -- Merge conflict in app.py",
+        "digest -- Not urgent: no conflict found",
+    )
+    (memory_folder / "cron-inbox.md").write_text(
+        "".join(f"## [2026-03-02 06:10] {heading}\n" for heading in headings)
+    )
+    assert len(ask("heartbeat")["needs_you"]) == 2 and [row["tags"] for row in exported()] == [
+        ["inbox", "digest"]
+    ]

@@ -51,7 +51,7 @@ def add(file, content):
 
 def taken():
     with session() as own:
-        inbox.collect(own, pytest.fail)
+        inbox.collect(own, lambda notice: "stays" in notice or pytest.fail(notice))
         return inbox.unread(own).value
 
 
@@ -116,7 +116,7 @@ def test_what_is_not_understood_stays_with_the_mode_of_the_file(file):
         f"{HEADER}Some prose.\n\n",
         "## Ideas\nbuy a pump\n\n## Handled\n### [2026-01-01 10:00] Old -- done\n",
     )
-    file.write_text(kept[0] + ENTRY + kept[1])
+    file.write_text(f"{kept[0]}{ENTRY}\n{kept[1]}")
     file.chmod(0o664)
     assert len(taken()) == 1
     assert (file.read_text(), file.stat().st_mode & 0o777) == ("".join(kept), 0o664)
@@ -246,3 +246,34 @@ def test_the_notification_command_gets_each_message_once_as_data(home, tmp_path)
         "second",
     ]
     assert not (tmp_path / "hacked").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "## [Dec 31, 9999 23:59 PST] A -- odd\n## [2026-03-02 10:00] B -- two\n",
+            [("A", "odd"), ("B", "two")],
+        ),
+        (
+            "## [2026-03-02 10:00] A -- one\n```\n## [2026-03-02 11:00] B -- two\n```sh\nls\n```\n",
+            [("A", "one"), ("B", "two")],
+        ),
+        ("## 2026-03-02\n### 10:00 A -- one\n### 11:00 B -- two\n", [("A", "one"), ("B", "two")]),
+        (
+            "## [2026-03-02 10:00] A -- one\nran:\n# step\n[2026-03-02 10:03] B -- two\n",
+            [("A", "one"), ("B", "two")],
+        ),
+        (
+            "## ✅ [2026-03-02] [10:30 +03] A -- one\n## 12/25/2026 10:00 AM - B -- two\n",
+            [("A", "one"), ("B", "two")],
+        ),
+        ("## [2026-03-02 10:00-11:00 XYZT] A -- one\n", [("A", "one")]),
+    ],
+    ids=range(6),
+)
+def test_one_odd_entry_costs_no_other(content, expected, file):
+    file.write_text(HEADER + content)
+    assert [
+        (message["source"], message["title"]) for message in taken()
+    ] == expected and file.read_text() == HEADER

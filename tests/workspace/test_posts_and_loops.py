@@ -111,3 +111,20 @@ def test_a_promoted_loop_really_becomes_a_memory_or_a_feature(repository, tmp_pa
     run("loop", "promote", other, "--feature-of", tmp_path / "f.json")
     assert ask("lane", "show", tmp_path / "f.json")["next"]["description"] == "Add a logo"
     assert ask("loop", "list")["loops"] == []
+
+
+def test_post_logs_drift_and_links_and_versions_tell_posts_apart(memory_folder):
+    (memory_folder / "reddit-posts.md").write_text(
+        "## December\n- 2026-12-01 How to prune apple trees https://example.org/1\n- "
+        "2026-12-02 Best compost for tomatoes https://example.org/2\n"
+    )
+    (memory_folder / "platform-posts.md").write_text(
+        "## [2026-03-02 14:30] Spring fair\nSee https://example.org/other\n- "
+        "**Platform:** Mastodon\n- **Thread/URL:** https://example.org/3\n"
+    )
+    assert (
+        ask("post", "claim", "reddit", "Best compost for tomatoes", code=1)["url"] == "https://example.org/2"
+    )
+    assert ask("post", "claim", "mastodon", "Spring fair", code=1)["url"] == "https://example.org/3"
+    for text in ("1.2", "2.1", "https://example.org/watch?v=aaa", "https://example.org/watch?v=bbb"):
+        run("post", "claim", "x", f"The new release is out with faster search: {text}")

@@ -11,7 +11,6 @@ from lanemem.learning import catalog, skills, views
 from lanemem.memory import lessons
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
-from lanemem.workspace import rendering
 
 Name = Annotated[str, typer.Argument(help="The lesson's name.")]
 MinConfidence = Annotated[float, typer.Option(min=0, max=1, help="Leave out those below it.")]
@@ -65,7 +64,7 @@ def place(
     """Move a lesson: always in context, recalled on cue, always first, or retired."""
     with opened(who) as session:
         lesson = catalog.place(session, name, placement, timeless)
-        rendering.refresh(session)
+        skills.publish(session)
     output.report(as_json, lesson, views.heading(lesson))
 
 

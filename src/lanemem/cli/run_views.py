@@ -4,6 +4,7 @@ from typing import Any
 
 from lanemem import times
 from lanemem.cli import output
+from lanemem.memory import wording
 from lanemem.text import count, dollars, one_line
 
 State = dict[str, Any]
@@ -64,7 +65,7 @@ def report(run: State) -> str:
         "Corrected or noticed": [f"  {note['lane']}: {note['text']}" for note in run["corrections"]]
         + [f"  {warning}" for warning in run["warnings"]],
         "Cost": [f"  {cost(run)}{tokens}"],
-        "Learned": [f"  {hit['ref']} {hit['kind']}: {one_line(hit['text'], 200)}" for hit in run["learned"]],
+        "Learned": [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]],
         "Next": [f"  {name:7} {command}" for name, command in run["commands"].items()],
     }
     title = f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."

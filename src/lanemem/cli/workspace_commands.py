@@ -61,11 +61,8 @@ def render(
             session, (to or Path(session.settings.home.workspace())).resolve(), allow_tracked=allow_tracked
         )
     output.report(as_json, asdict(done), f"Wrote {count(len(done.written), 'file')}.")
-    for name, number in done.withheld.items():
-        output.notice(
-            f"left {count(number, 'personal entry', 'personal entries')} out of {name}, "
-            f"which git does not ignore. See --allow-tracked."
-        )
+    for omission in done.omissions():
+        output.notice(omission)
     if done.problems:
         raise LanememError(" ".join(done.problems))
 

@@ -11,13 +11,12 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
-from lanemem.learning import catalog, continuity, proposals, views
+from lanemem.learning import catalog, continuity, proposals, skills, views
 from lanemem.learning.wraps import PAGE, Wraps
 from lanemem.memory import tasks
 from lanemem.memory.hits import Record
 from lanemem.orchestrator import dreaming
 from lanemem.text import count, one_line
-from lanemem.workspace import rendering
 
 
 def prepare(
@@ -58,7 +57,7 @@ def save(
         proposal.affect = proposals.affect({"tag": affect, "intensity": intensity})
     with opened(who) as session:
         saved = Wraps(session).save(proposal)
-        rendering.refresh(session)
+        skills.publish(session)
     output.report(as_json, saved, "\n".join(["Saved.", *views.results(saved["lessons"])]))
 
 

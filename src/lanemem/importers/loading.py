@@ -89,13 +89,16 @@ class Loader:
         A link's gains would add up, so it comes once.
         """
         row = entries.entry(kind, key, self.me, seen_by, **fields)
+        # What has no time in its source is cited with the time of the import, which is no change.
+        timeless = fields | {"evidence": [citation["ref"] for citation in fields.get("evidence", ())]}
+        version = key if kind == "link" else entries.entry(kind, key, self.me, seen_by, **timeless)
         self.add(
             what,
             where,
             {
                 "op": "enter",
                 "agent": MAIN,
-                "id": name_of("import", key if kind == "link" else row),
+                "id": name_of("import", version),
                 "at": at,
                 "entries": [row],
             },

@@ -28,6 +28,7 @@ class Verdict:
 async def attempt(lane: Lane, task: Task, also_from: str | None = None) -> Verdict:
     """`also_from` is a commit that was merged in, whose changes are not the agent's."""
     ran = await run_agent(lane, task)
+    await lane.mend_link()
     await inbox_copy.take_in(lane, also_from)
     judge = _Judge(lane, task, ran, [lane.last_pass, *filter(None, [also_from])])
     verdict = await judge.judge()
@@ -53,6 +54,8 @@ class _Judge:
     async def judge(self) -> Verdict:
         lane, feature, reported = self._lane, self._feature, self._read_back()
         message = one_line(f"feat({lane.name}): {redact(feature.description)}", 72)
+        if lane.plan.protect:
+            await committing.unhide_changes(lane.git)
         refusal = await committing.commit_work(
             lane.git, lane.branch, lane.last_pass, message, reported.passes
         )

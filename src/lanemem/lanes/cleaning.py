@@ -38,6 +38,8 @@ async def _remove(repository: Git, run: Run, lane: str) -> str | None:
     tip = f"refs/heads/{branch}"
     if not (await repository.contains(tip, f"refs/heads/{run.branch}") or await repository.contains(tip)):
         return "its work is not merged"
+    if files.read_state(run.lane_record(lane)).get("needs_ignored_files"):
+        return "a feature depends on files that git ignores, and only its worktree has them"
     try:
         if worktree := await repository("for-each-ref", "--format=%(worktreepath)", tip):
             excludes = {"core.excludesFile": str(run.excludes(lane))} if run.excludes(lane).exists() else {}
@@ -49,5 +51,5 @@ async def _remove(repository: Git, run: Run, lane: str) -> str | None:
                 Path(worktree).parent.rmdir()
         await repository("branch", "--quiet", "-D", branch)
     except GitError as error:
-        return str(error)
+        return "its worktree holds uncommitted work" if "--force" in str(error) else str(error)
     return None

@@ -41,6 +41,18 @@ async def return_to(git: Git, branch: str) -> str | None:
     return await git.head()
 
 
+async def unhide_changes(git: Git) -> None:
+    """A file that git is told to overlook would be changed for the check, and unchanged in the commit."""
+    listed = await git.paths("ls-files", "-v")
+    hidden = [
+        line[2:]
+        for line in listed
+        if (line[0].islower() or line[0] == "S") and (git.folder / line[2:]).exists()
+    ]
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if hidden else ():
+        await git("update-index", flag, "--", *hidden[:2000])
+
+
 async def restore_protected(git: Git, patterns: list[str], baselines: list[str]) -> list[str]:
     """Undo changes to protected paths, and name them.
 

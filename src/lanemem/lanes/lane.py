@@ -79,8 +79,14 @@ class Lane:
             self._git = await worktrees.set_up(git, self.environment(), self.client.carried_files)
             record.worktree = str(git.folder)
         else:
+            await self.mend_link()
             await committing.return_to(self.git, self.branch)
         self.log.info("lane started", worktree=record.worktree)
+
+    async def mend_link(self) -> None:
+        """An agent may have deleted the file that ties its worktree to the repository."""
+        if self.git.folder.is_dir() and not (self.git.folder / ".git").exists():
+            await self.context.repository.maybe("worktree", "repair")
 
     def checks_of(self, feature: Feature) -> list[str]:
         return list(dict.fromkeys(filter(None, (feature.check, self.context.record.check))))

@@ -9,13 +9,14 @@ from typing import NoReturn
 import anyio
 
 from lanemem.errors import LanememError
-from lanemem.lanes import committing, processes, prompt, records
+from lanemem.lanes import committing, processes, prompt, records, working
 from lanemem.lanes.agent_run import Task
 from lanemem.lanes.attempt import attempt
 from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.context import RunContext
 from lanemem.lanes.git import Git, GitError
 from lanemem.lanes.lane import Lane
+from lanemem.lanes.shapes import Feature
 from lanemem.lanes.worktrees import MERGING
 from lanemem.redaction import redact
 
@@ -31,6 +32,7 @@ class Merger:
         self._context = context
         self._lanes = lanes
         self._turn = anyio.Lock()
+        self._checked: str | None = None
 
     @classmethod
     async def open(cls, context: RunContext, lanes: list[Lane], tip: str) -> Merger:
@@ -70,12 +72,61 @@ class Merger:
             if marked := await committing.new_markers(git, self.tip, merged):
                 raise NotMerged(f"It leaves conflict markers in: {', '.join(marked)}")
             await self._check(git, lane)
-            await git("update-ref", f"refs/heads/{self._context.run.branch}", merged, self.tip)
+            await self._move_branch(merged)
             self.tip = merged
         lane.record.merged, lane.record.problem, lane.record.merge_tries = lane.last_pass, None, 0
         for feature in lane.record.features.values():
             feature.is_merged = feature.evidence is not None
         lane.log.info("merged")
+
+    async def _move_branch(self, commit: str) -> None:
+        """What someone else put on the branch meanwhile is unchecked, and moves to a side branch."""
+        run, git = self._context.run, self.git
+        ref = f"refs/heads/{run.branch}"
+        if await git.maybe("update-ref", ref, commit, self.tip) is None:
+            if (found := await git.commit_of(ref)) and found != self.tip:
+                side = f"lanemem/blocked/{run.id}/@moved-{found[:9]}"
+                await git("update-ref", f"refs/heads/{side}", found)
+                self._context.record.warnings.append(
+                    f"{run.branch} was moved during the run. What it held is on {side}."
+                )
+            await git("update-ref", ref, commit)
+
+    async def reopen_broken(self) -> None:
+        """When no lane is at work: check all merged features on the branch, and give broken ones back.
+
+        Doing this at every merge would take a time that grows with the square of the lanes.
+        """
+        await self._move_branch(self.tip)
+        lanes = [lane for lane in self._lanes if lane.record.status in (records.MERGED, records.BLOCKED)]
+        for lane in lanes if self._checked != self.tip else ():
+            if lane.record.merged not in (None, self.tip) or lane.record.has_ignored_files:
+                merged = [f for f in lane.checklist.features if lane.record.of(f.id).is_merged]
+                if failures := await lane.recheck(self.git, merged):
+                    await self.git.ensure_at(self.tip)
+                    await self._give_back(lane, [feature for feature in merged if feature.id in failures])
+        self._checked = self.tip
+
+    async def _give_back(self, lane: Lane, features: list[Feature]) -> None:
+        """They are tried again in the lane's own worktree, which has the files that git ignores."""
+        await lane.open(self.tip)
+        if not await lane.git.is_at(lane.last_pass):
+            await lane.set_aside("leftovers")
+        await lane.git.reset_to(self.tip)
+        lane.record.last_pass = lane.record.merged = self.tip
+        failures = await lane.recheck(lane.git, features)
+        await lane.git.ensure_at(self.tip)
+        for feature in features:
+            if feature.id in failures:
+                lane.record.of(feature.id).is_merged, lane.record.status = False, records.PENDING
+                await working.reopen(lane, feature.id, failures[feature.id], "on the run's branch")
+            else:
+                lane.record.needs_ignored_files = True
+                lane.record.note(
+                    f"The check of {feature.id} passes only with "
+                    f"files that git ignores, which are not merged."
+                )
+        lane.save(lane.checklist)
 
     async def _send_back(self, lane: Lane, refusal: NotMerged, last_failure: str | None) -> str | None:
         """Have the agent mend the merge in its own worktree.

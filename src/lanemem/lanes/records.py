@@ -116,6 +116,9 @@ class LaneRecord:
     last_pass: str | None = None
     merged: str | None = None
     is_planned: bool = False
+    # Whether its worktree holds files that git ignores, and whether a pass depends on them.
+    has_ignored_files: bool = False
+    needs_ignored_files: bool = False
     merge_tries: int = 0
     # Why it is not merged, or could not go on.
     problem: str | None = None

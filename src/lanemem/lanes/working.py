@@ -93,14 +93,18 @@ async def _reopen_broken(lane: Lane) -> Feature | None:
     failures = await lane.recheck(lane.git)
     await lane.git.ensure_at(lane.last_pass)
     for feature_id, failure in failures.items():
-        record = lane.record.of(feature_id)
-        lane.record.note(f"Feature {feature_id} had passed, but its check failed before the merge.")
-        is_repeat, record.was_broken, record.evidence = record.was_broken, True, None
-        lane.record.checklist = lane.checklist.reopened(feature_id)
-        _fail(lane, feature_id, failure)
-        if is_repeat:
-            await _block(lane, lane.checklist.get(feature_id), "Later work broke it twice.")
+        await reopen(lane, feature_id, failure, "before the merge")
     return lane.checklist.next
+
+
+async def reopen(lane: Lane, feature_id: str, failure: str, when: str) -> None:
+    record = lane.record.of(feature_id)
+    lane.record.note(f"Feature {feature_id} had passed, but its check failed {when}.")
+    is_repeat, record.was_broken, record.evidence = record.was_broken, True, None
+    lane.record.checklist = lane.checklist.reopened(feature_id)
+    _fail(lane, feature_id, failure)
+    if is_repeat:
+        await _block(lane, lane.checklist.get(feature_id), "Later work broke it twice.")
 
 
 async def _plan(lane: Lane) -> None:
@@ -146,4 +150,5 @@ async def _note_ignored(lane: Lane) -> None:
             "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
         )
         if notable := [path for path in ignored if "cache" not in path][:10]:
+            lane.record.has_ignored_files = True
             lane.record.note(f"Git ignores these, so they are only in the worktree: {', '.join(notable)}")

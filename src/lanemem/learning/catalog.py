@@ -30,7 +30,7 @@ def find(session: Session, name: str) -> Record:
     named = [one for one in known if one["name"] == name.rpartition(f"#{lessons.KIND}:")[2]]
     exact = [one for one in named if (one["user"], one["app"]) == (me.user, me.app)]
     if exact or len(named) == 1:
-        return (exact or named)[0]
+        return max(exact or named, key=lambda one: one["line"] is not None)
     if named:
         raise LanememError(f"several users or apps have a lesson {name!r}. Say whose with --user or --app.")
     near = closest(name, (one["name"] for one in known))
@@ -42,20 +42,20 @@ def find(session: Session, name: str) -> Record:
 
 def change(session: Session, lesson: Record, /, **fields: object) -> Record:
     """The change is as visible as the lesson."""
-    walls = {key: lesson[key] for key in ("user", "app")}
+    me, walls = session.settings.identity, {key: lesson[key] for key in ("user", "app")}
     session.enter(
-        entries.entry(lessons.KIND, lesson["name"], session.settings.identity, lesson["visibility"], **fields)
+        entries.entry(lessons.KIND, lesson["name"], me, lesson["visibility"], line=lesson["line"], **fields)
         | walls
     )
     return next(
-        one
-        for one in listed(session, retired=True)
-        if one["ref"] == lesson["ref"] and one["name"] == lesson["name"]
+        one for one in listed(session, retired=True) if lessons.lineage_of(one) == lessons.lineage_of(lesson)
     )
 
 
 def place(session: Session, name: str, placement: str, timeless: bool | None = None) -> Record:
-    lesson, chosen = find(session, name), proposals.placement(placement)
+    lesson, chosen, me = find(session, name), proposals.placement(placement), session.settings.identity
+    if (me.user, me.app) != (me.user and lesson["user"], me.app and lesson["app"]):
+        raise LanememError(f"{name} is every user's and app's, so move it with no user or app set.")
     if chosen == lessons.COMPOST and (lesson["timeless"] if timeless is None else timeless):
         raise LanememError(
             f"{name} is timeless, so it is never composted. If that was wrong, add --no-timeless."
@@ -63,9 +63,9 @@ def place(session: Session, name: str, placement: str, timeless: bool | None = N
     return change(session, lesson, placement=chosen, timeless=timeless)
 
 
-def feedback(session: Session, name: str, helpful: bool) -> Record:
+def feedback(session: Session, name: str, helpful: bool, session_id: str | None = None) -> Record:
     """Within one session, the same verdict counts once."""
-    session_id = session.settings["session"]
+    session_id = session.settings["session"] or session_id
     return change(
         session, find(session, name), helpful=helpful, session=session_id and fingerprint(session_id)
     )
@@ -135,11 +135,7 @@ def _changes(rows: list[Record], token: str) -> list[Record]:
     changes = []
     for place, row in enumerate(rows):
         if row["fields"].get("wrap") == token:
-            earlier = [
-                other
-                for other in rows[:place]
-                if all(other[key] == row[key] for key in ("key", "user", "app"))
-            ]
+            earlier = [other for other in rows[:place] if lessons.lineage(other) == lessons.lineage(row)]
             states = [next(iter(lessons.fold(steps)), None) for steps in (earlier, [*earlier, row])]
             before, after = (
                 state and {key: state[key] for key in ("text", "level", "placement", "cites")}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import filterfalse
 
 from lanemem import json_text
 from lanemem.errors import UsageError
@@ -14,16 +15,18 @@ from lanemem.text import squeezed
 from lanemem.workspace import fences
 
 _PATTERN = re.compile(
-    r"\s*(?:[-*+]\s+)?(?:[!?✓*]{1,2}\s+)?(?P<name>[^|\n]{1,200}?)\s*\|\s*(?P<level>\d{1,3})x"
+    r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(?:[!?✓*]{1,2}\s+)?(?P<name>[^|\n]{1,200}?)\s*\|\s*(?P<level>\d{1,3})x"
     r"(?:\s*\((?P<date>\d{4}-\d\d-\d\d)\))?(?P<rest>.*)"
 )
-_EVIDENCE = re.compile(r'\[evidence:\s*([^\]"“]*)(?:["“]([^"”]*)["”])?\s*\]')
+_EVIDENCE = re.compile(r'\[evidence:\s*([^\]"“]*)(?:["“](.*?)["”])?\s*\]')
 _OTHER_MARKS = re.compile(
     r"\[(?:no-contradicts|contradicts:[^\]]*|provenance:[^\]]*)\]"
     r"|\((?:ungrounded|cross-session-overlap|carried-forward|needs-evidence)\)"
 )
 _TOPIC = re.compile(r"\s*(?:[-*]\s+)?\{(?:topic:\s*)?([^{}:]{1,200}):?[^{}]*\}?\s*$|#{3,6}\s+(.{1,200})$")
 _PATTERNS = "patterns"
+# Ends a line that shows a memory. Saved as text, it would outlast the memory's correction.
+_RECORDED = re.compile(r"\[recorded: [^\]]+\]\s*$")
 _DECISIONS_BLOCK = re.compile(r"(?ms)^```crystal-decisions[ \t]*\n(.*?)^```[ \t]*$")
 
 
@@ -74,7 +77,10 @@ def from_markdown(source: str, on_unreadable: Callable[[str], None] = _refuse) -
     is_whole, edits = _PATTERNS in parts, _edits(parts.pop(_PATTERNS, []), on_unreadable)
     for row in routes:
         _route(row, edits)
-    sections = {name: proposals.section(name, "\n".join(lines)) for name, lines in parts.items()}
+    sections = {
+        name: proposals.section(name, "\n".join(filterfalse(_RECORDED.search, lines)))
+        for name, lines in parts.items()
+    }
     return Proposal(token[1] if token else None, edits, sections, is_whole=is_whole, is_document=True)
 
 
@@ -87,7 +93,7 @@ def _sections(lines: list[str]) -> dict[str, list[str]]:
         if (
             heading
             and heading[2].lower() in (*proposals.SECTIONS, _PATTERNS)
-            and (len(heading[1]) < 3 or heading[2].lower() not in parts)
+            and (len(heading[1]) < 3 or not line[heading.end() :].strip())
         ):
             parts.setdefault(current := heading[2].lower(), [])
         elif heading and heading[1] == "##":
@@ -104,7 +110,7 @@ def _edits(lines: list[str], on_unreadable: Callable[[str], None]) -> list[Edit]
             edits.append(_edit(pattern, topic))
         elif group := _TOPIC.match(line):
             topic = squeezed(group[1] or group[2]) or None
-        elif "[evidence:" in line or re.search(r"\|\s*\d+x", line):
+        elif "evidence:" in line or re.search(r"\|\s*\d+x|^[-*+] +(?!\W*(?:none|nothing))", line):
             on_unreadable(line)
         elif edits and line.startswith(" ") and line.strip(" }"):
             edits[-1].text = proposals.lesson_text(f"{edits[-1].text or ''} {line.strip()}")

@@ -17,13 +17,17 @@ PROBLEMS = {
     "unknown-ref": "a ref names no memory that you may see, or several",
     "replaced-ref": "a cited memory has been replaced",
     "ungrounded": "an explanation shares no word with its memory",
-    "replayed-ref": "a memory was cited for this lesson before, or was in an earlier wrap",
+    "replayed-ref": (
+        "a memory was cited for this lesson before, "
+        "or is older than its last evidence and was in an earlier wrap"
+    ),
     "copied-evidence": "a memory has the same text as earlier evidence",
     "reworded": "the evidence only says again what was said before",
     "overcited": "one memory is cited for three or more lessons",
     "mixed-scope": "the evidence belongs to different users or apps",
     "no-evidence": "there is no valid evidence, so the text was not accepted",
     "self-assigned": "a level, date or confidence was given, and ignored",
+    "restarted": "the text is another claim now, so its earlier evidence is superseded",
     "dropped": "a proven lesson was left out without being retired, and stays",
     "unproven": "only a lesson at 2x or above can be a crystal or in the constitution",
     "timeless": "a timeless lesson is never composted",
@@ -50,11 +54,10 @@ class Verdict:
 
 def merged(edits: list[Edit]) -> list[Edit]:
     """Two edits of one lesson are one step."""
-    by_name: dict[tuple[str, str | None, str | None], Edit] = {}
+    by_name: dict[object, Edit] = {}
     for edit in edits:
-        first = by_name.get(
-            key := (_key(edit.name), edit.user, edit.app), Edit(edit.name, user=edit.user, app=edit.app)
-        )
+        key = (_key(edit.name), edit.user, edit.app, edit.seen_by)
+        first = by_name.get(key, replace(edit, evidence=[], supersedes=[]))
         by_name[key] = replace(
             first,
             text=edit.text or first.text,
@@ -111,17 +114,22 @@ class Judge:
         if any(len(values) > 1 for values in walls.values()):
             verdict.flag("mixed-scope")
             return verdict
-        fields = self._fields(edit, verdict)
-        if fields:
-            sources = verdict.together if "evidence" in fields else []
-            seen_by = visibility.strictest(one["visibility"] for one in (*sources, *filter(None, [before])))
+        if fields := self._fields(edit, verdict):
+            sources = [*(verdict.together if "evidence" in fields else []), *filter(None, [before])]
+            seen_by = visibility.strictest([edit.seen_by, *(one["visibility"] for one in sources)])
+            own_line = {"team": None, "personal": seen_by, "private": f"{seen_by} {self._author.agent}"}[
+                seen_by
+            ]
+            fields["line"] = before["line"] if before else own_line
             verdict.entry = entries.entry(lessons.KIND, verdict.name, self._author, seen_by, **fields)
             verdict.entry |= {key: before[key] if before else min(walls[key], default=None) for key in walls}
         return verdict
 
     def _existing(self, name: str, walls: dict[str, set[str]]) -> Record | None:
         """A user's evidence never goes into a lesson that others see."""
-        named = [one for one in self._known if _key(one["name"]) == _key(name)]
+        named = sorted(
+            (one for one in self._known if _key(one["name"]) == _key(name)), key=lambda one: not one["line"]
+        )
         exact = [one for one in named if all({one[key]} - {None} == walls[key] for key in walls)]
         stricter = [one for one in named if all(walls[key] <= {one[key]} for key in walls)]
         return exact[0] if exact else stricter[0] if len(stricter) == 1 and not self._is_ours else None
@@ -144,14 +152,17 @@ class Judge:
         if (
             before
             and (citations or self._is_ours)
-            and (overturned := self._overturned(edit, before, fields.get("text")))
+            and (overturned := self._overturned(edit, verdict, fields))
         ):
             fields["supersedes"] = overturned
         traits = {
             key: value for key, value in edit.traits.items() if before is None or before.get(key) != value
         }
         fields |= {key: value for key, value in traits.items() if key != "timeless" or value}
-        level = min((before["level"] + counts) if before else 1, lessons.TOP_LEVEL)
+        is_restart = "restarted" in verdict.problems
+        level = 1 if is_restart or not before else min(before["level"] + counts, lessons.TOP_LEVEL)
+        if is_restart:
+            fields["placement"] = lessons.WORKING
         self._check_claims(edit, verdict, level)
         return fields | self._placement(edit, verdict, level)
 
@@ -192,30 +203,34 @@ class Judge:
             return "reworded"
         if not self._is_ours and len(self._citing[source["ref"]]) >= _OVERCITED:
             return "overcited"
-        return "replayed-ref" if before and not source["fresh"] else None
+        is_old = before and times.parse(source["at"]) <= times.parse(before["cited_at"])
+        return "replayed-ref" if is_old and not source["fresh"] else None
 
     def _says_nothing_new(self, source: Record, why: str, before: Record) -> bool:
         """The memory has no word of its own, or the explanation comes from earlier ones and not from it."""
         own, explained = likeness.terms(_content(source)), likeness.terms(why)
-        earlier = [self._sources[c["ref"]] for c in before["evidence"] if c["ref"] in self._sources]
+        cited = (self._sources.get(citation["ref"]) for citation in before["evidence"])
+        earlier = [likeness.terms(_content(memory)) for memory in cited if memory]
         said = likeness.terms(
             " ".join([before["text"], *(citation["why"] for citation in before["evidence"])])
         )
-        if own <= said.union(*(likeness.terms(_content(memory)) for memory in earlier)):
+        is_numbered_copy = any(old < own and all(map(str.isdigit, own - old)) for old in earlier)
+        if is_numbered_copy or own <= said.union(*earlier):
             return True
         is_borrowed = len(explained & said) >= max(3, len(explained) / 2)
         return is_borrowed and len(explained & own) < len(explained) / 2 and explained & own <= said
 
-    def _overturned(self, edit: Edit, before: Record, text: str | None) -> list[str]:
+    def _overturned(self, edit: Edit, verdict: Verdict, fields: Record) -> list[str]:
         """Evidence for one claim proves no other, so a text that breaks with the last starts over."""
+        before = verdict.before or {}
         standing = [citation["ref"] for citation in before["evidence"] if not citation["superseded"]]
-        if text and not self._is_ours:
-            old, new = likeness.terms(before["text"]), likeness.terms(text)
+        if "text" in fields and not self._is_ours:
+            old, new = likeness.terms(before["text"]), likeness.terms(fields["text"])
             is_reversed = (
-                likeness.is_negative(text) != likeness.is_negative(before["text"])
-                and likeness.overlap(old, new) >= 0.7
+                likeness.are_opposed(before["text"], fields["text"]) and likeness.overlap(old, new) >= 0.7
             )
-            if is_reversed or not old & new:
+            if is_reversed or len(old & new) < 0.4 * min(len(old), len(new)):
+                verdict.flag("restarted")
                 return standing
         return [ref for ref in standing if ref in edit.supersedes or ref.partition("#")[2] in edit.supersedes]
 
@@ -224,8 +239,7 @@ class Judge:
         for name, other_text, other in self._texts:
             alike = likeness.overlap(own, other) if name != verdict.name else 0
             if alike >= 0.6:
-                is_opposed = likeness.is_negative(text) != likeness.is_negative(other_text)
-                if is_opposed or likeness.differ_in_numbers(own, other):
+                if likeness.are_opposed(text, other_text) or likeness.differ_in_numbers(own, other):
                     verdict.flag("likely-contradiction", name)
                 elif alike >= 0.65:
                     verdict.flag("likely-duplicate", name)

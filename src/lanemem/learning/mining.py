@@ -9,6 +9,7 @@ from lanemem.learning.proposals import Edit
 from lanemem.memory import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.likeness import slug
+from lanemem.text import fingerprint
 
 SOURCE = "mined"
 
@@ -41,6 +42,9 @@ def edits(outcomes: list[Record], known: list[Record]) -> Iterator[Edit]:
         least_rate, wording = _RULES[trait]
         redone = [task for task in tasks if task["capture"].get("result") == "rework"]
         name = f"rework-{trait.removesuffix('s')}-{slug(value)}"
+        name += (
+            "" if slug(value) == value.replace(" ", "-") else f"-{fingerprint(value)[:4]}"
+        )  # C++ is not C#.
         before = mined.get((name, user, app))
         if len(redone) < _LEAST_OCCURRENCES or len(redone) / len(tasks) < least_rate:
             continue

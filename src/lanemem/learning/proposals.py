@@ -40,6 +40,8 @@ class Edit:
     # Whose lesson is meant, where the evidence does not say.
     user: str | None = None
     app: str | None = None
+    # The strictest visibility among what its proposer was shown, where that is known.
+    seen_by: str = "team"
 
     @classmethod
     def of(cls, lesson: dict[str, Any]) -> Edit:

@@ -17,7 +17,7 @@ from lanemem.text import cut, fingerprint, one_line
 KINDS = (ERROR_SOLUTION, "decision", "pattern", "discovery", "workflow")
 SOURCE = "rule"
 
-_ALIKE = 0.75
+_ALIKE, _ALIKE_IF_LONG = 0.7, 0.9
 # Bounds the comparisons for each memory, which keeps the whole linear.
 _RIVALS = 4
 _MOST_CITED = 10
@@ -33,9 +33,7 @@ class Group:
 
 
 def groups(memories: Iterable[Record]) -> list[Group]:
-    """Texts that are nearly the same share two of their three lowest checksums, and only those are
-    compared.
-    """
+    """Near copies share two of their three lowest checksums, and only those are compared."""
     found: list[Group] = []
     buckets: dict[object, list[Group]] = {}
     for memory in memories:
@@ -46,15 +44,7 @@ def groups(memories: Iterable[Record]) -> list[Group]:
         lowest = sorted([crc32(term.encode(errors="replace")) for term in terms])[:3]
         keys = [hash((same, part)) for part in (terms, *combinations(lowest, 2))]
         rivals = (group for key in keys for group in buckets.get(key, ()))
-        group = next(
-            (
-                g
-                for g in rivals
-                if likeness.overlap(terms, g.terms) >= _ALIKE
-                and not likeness.differ_in_numbers(terms, g.terms)
-            ),
-            None,
-        )
+        group = next((rival for rival in rivals if _says_the_same(terms, rival.terms)), None)
         if group is None:
             found.append(group := Group(terms))
             for key in keys:
@@ -63,11 +53,18 @@ def groups(memories: Iterable[Record]) -> list[Group]:
     return found
 
 
+def _says_the_same(first: frozenset[str], second: frozenset[str]) -> bool:
+    """One may say a little more. Where each has a word of its own, that may be the very choice."""
+    if first <= second or second <= first:
+        return likeness.overlap(first, second) >= _ALIKE
+    return likeness.overlap(first, second) >= _ALIKE_IF_LONG and not likeness.differ_in_numbers(first, second)
+
+
 def _essence(memory: Record) -> tuple[frozenset[str], object]:
     if memory["kind"] == ERROR_SOLUTION:
         return fixes.telling_parts(fixes.signature_of(memory["title"], memory["text"]))
     content = with_title(memory["title"], memory["text"])
-    return likeness.terms(content), likeness.is_negative(content)
+    return likeness.terms(content), likeness.stance(content)
 
 
 def recurs(cited: list[Record]) -> bool:
@@ -81,8 +78,8 @@ def edits(found: list[Group], known: list[Record]) -> Iterator[Edit]:
     taken = {lesson["name"] for lesson in known}
     repeated = [group for group in found if len(group.members) + len(group.sightings) > 1]
     for group in sorted(repeated, key=lambda group: -len(group.members) - len(group.sightings)):
-        latest = max(reversed(group.members or group.sightings), key=lambda one: one["at"])
-        cited = sorted([*_agreeing(group.members, latest), *group.sightings], key=lambda one: one["at"])
+        agreeing = _agreeing(group.members)
+        cited = sorted([*agreeing, *group.sightings], key=lambda one: one["at"])
         lesson = next(
             (citing[one["ref"]] for one in (*group.members, *group.sightings) if one["ref"] in citing), None
         )
@@ -92,26 +89,35 @@ def edits(found: list[Group], known: list[Record]) -> Iterator[Edit]:
             one for one in cited if lesson is None or (one["ref"] not in citing and one.get("fresh", True))
         ]
         if new:
+            latest = (agreeing or cited)[-1]
             subject, text = _wording(latest)
-            name = lesson["name"] if lesson else _free_name(subject, taken)
-            traits = {"source": SOURCE, "procedure": latest["kind"] == "workflow"}
             chosen = [latest] * (latest in new) + [one for one in new[-_MOST_CITED:] if one is not latest]
             yield Edit(
-                name,
+                lesson["name"] if lesson else _free_name(subject, taken),
                 text,
                 [(one["ref"], one_line(one["text"], 200)) for one in chosen],
-                traits=traits,
+                sorted({one["ref"] for one in group.members} - {one["ref"] for one in agreeing}),
+                traits={"source": SOURCE, "procedure": latest["kind"] == "workflow"},
                 user=latest["user"],
                 app=latest["app"],
             )
 
 
-def _agreeing(members: list[Record], latest: Record) -> list[Record]:
-    """Of one error's fixes, those that have something in common with the latest."""
-    if latest["kind"] != ERROR_SOLUTION:
+def _agreeing(members: list[Record]) -> list[Record]:
+    """Oldest first. Of one error's fixes, those that agree with the one that most agree with."""
+    members = sorted(members, key=lambda one: one["at"])
+    if not members or members[0]["kind"] != ERROR_SOLUTION:
         return members
-    fix = likeness.terms(_fix(latest))
-    return [one for one in members if one is latest or fix & likeness.terms(_fix(one))]
+    said = [(one, likeness.terms(_fix(one)), likeness.stance(_fix(one))) for one in members]
+    camps = (
+        [
+            one
+            for one, terms, stance in said
+            if stance == its_stance and 3 * len(terms & its) >= min(len(terms), len(its))
+        ]
+        for _, its, its_stance in reversed(said[-_MOST_CITED:])
+    )
+    return max(camps, key=len)
 
 
 def _fix(memory: Record) -> str:
@@ -120,10 +126,8 @@ def _fix(memory: Record) -> str:
 
 def _wording(latest: Record) -> tuple[str, str]:
     """What to name the lesson after, and its text."""
-    if "error" in latest:
-        return latest[
-            "error"
-        ], f"Several lanes have run into this, and none recorded a fix: {latest['error']}"
+    if error := latest.get("error"):
+        return error, f"Several lanes have run into this, and none recorded a fix: {error}"
     content = with_title(latest["title"], latest["text"])
     signature, fix = signature_and_fix(latest["kind"], latest["title"], latest["text"])
     if signature and fix:

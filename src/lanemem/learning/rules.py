@@ -97,19 +97,20 @@ def _sightings(session: Session, groups: list[Group], captured: list[Record]) ->
 
 
 def _upkeep(session: Session, known: list[Record]) -> Iterator[Edit]:
-    """Supersede citations of memories that were corrected, and take our own idle lessons out of
-    every prompt.
-    """
+    """Supersede evidence that has fallen, and take our own idle lessons out of every prompt."""
     living = [lesson for lesson in known if lesson["placement"] != lessons.COMPOST]
     standing = {c["ref"] for lesson in living for c in lesson["evidence"] if not c["superseded"]}
-    replaced = {
-        s["ref"] for s in session.read("sources", refs=sorted(standing), cursors=[]) if not s["current"]
-    }
+    sources = session.read("sources", refs=sorted(standing), cursors=[])
+    replaced = {source["ref"] for source in sources if not source["current"]}
+    abandoned = {source["ref"] for source in sources if source["abandoned"]}
     for lesson in living:
         own = {citation["ref"] for citation in lesson["evidence"] if not citation["superseded"]}
         is_ours = lesson["source"] == recurrence.SOURCE
-        if own & replaced:
-            edit = mining.withdrawal(lesson) if is_ours and len(own - replaced) < 2 else Edit.of(lesson)
-            yield replace(edit, supersedes=sorted(own & replaced))
+        # A person may well learn from work that was given up. The rules may not.
+        if fallen := own & (replaced | abandoned if is_ours else replaced):
+            is_baseless = len(own - fallen) < (2 if is_ours else 1)
+            yield replace(
+                mining.withdrawal(lesson) if is_baseless else Edit.of(lesson), supersedes=sorted(fallen)
+            )
         elif is_ours and lesson["stale"] and lesson["placement"] == lessons.WORKING and not lesson["helpful"]:
             yield replace(Edit.of(lesson), placement=lessons.CRYSTAL)

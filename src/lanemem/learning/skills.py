@@ -12,10 +12,11 @@ from lanemem import wiring
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
+from lanemem.memory import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.likeness import slug
 from lanemem.text import fingerprint, one_line
-from lanemem.workspace import layout, sections
+from lanemem.workspace import layout, rendering, sections
 from lanemem.workspace.sections import Section
 
 FOLDERS = ("memory/skills", *wiring.SKILL_FOLDERS.values())
@@ -66,6 +67,20 @@ def approve(session: Session, name: str) -> list[str]:
     _write(session, root, lesson, names)
     catalog.change(session, lesson, approved=fingerprint(lesson["text"]))
     return names
+
+
+def publish(session: Session) -> None:
+    """After lessons have changed: take the skills of retired ones away, and bring the workspace up
+    to date.
+    """
+    retired = {one["name"] for one in catalog.listed(session, placement=lessons.COMPOST) if one["approved"]}
+    root = Path(session.settings.home.workspace())
+    for path in (path for folder in FOLDERS if retired for path in (root / folder).glob("*/SKILL.md")):
+        sections.change(
+            str(path),
+            partial(sections.without, is_unwanted=lambda found: found.key.partition("/")[2] in retired),
+        )
+    rendering.refresh(session)
 
 
 def install_approved(session: Session) -> None:

@@ -74,16 +74,16 @@ def heading(lesson: Record) -> str:
 
 
 def current(session: Session) -> Record:
-    """The continuity. Decisions that no wrap has summed up are the latest that were recorded."""
+    """The continuity. Its decisions are those that a wrap summed up, and the latest that were recorded."""
     sections = Wraps(session).sections()
     patterns = [one for one in catalog.listed(session) if one["placement"] != lessons.CRYSTAL]
     if sections["at"] is None and not patterns and not Wraps(session).status()["saved"]:
         raise NotFound("there is no continuity yet. It begins with the first `lanemem wrap save`.")
-    if not sections["decisions"]:
-        recorded = session.ask(session.request("timeline", _MOST_DECISIONS, {"kind": "decision"})).value
-        trusted = [
-            hit for hit in recorded if hit["current"] and hit["origin"] == "agent" and not hit["suspicious"]
-        ]
-        sections["decisions"] = "\n".join(f"- {one_line(hit['text'], 300)} ({hit['ref']})" for hit in trusted)
+    recorded = session.ask(session.request("timeline", _MOST_DECISIONS, {"kind": "decision"})).value
+    trusted = [
+        hit for hit in recorded if hit["current"] and hit["origin"] == "agent" and not hit["suspicious"]
+    ]
+    latest = [f"- {one_line(hit['text'], 300)} [recorded: {hit['ref']}]" for hit in trusted]
+    sections["decisions"] = "\n".join(filter(None, [sections["decisions"], *latest]))
     shown = [one for one in patterns if block.lesson_entry("", one).is_trusted]
     return sections | {"patterns": patterns, "document": continuity.document(sections, shown)}

@@ -49,6 +49,19 @@ class Wraps:
             {cursor["agent"]: cursor for fields in saved for cursor in fields.get("cursors", ())}.values()
         )
 
+    def _everyones_cursors(self) -> list[Record]:
+        """A memory does not become fresh again by being cited under another agent's name."""
+        rows = self._session.read("entries", kind="wrap", keys=[SESSION])
+        saved = [
+            cursor
+            for row in rows
+            if row["fields"]["state"] == "saved"
+            for cursor in row["fields"].get("cursors", ())
+        ]
+        return list(
+            {cursor["agent"]: cursor for cursor in sorted(saved, key=lambda cursor: cursor["seq"])}.values()
+        )
+
     def open_ones(self, rows: list[Record] | None = None) -> list[Record]:
         latest = {row["fields"]["token"]: row for row in (self._rows() if rows is None else rows)}
         return [row for row in latest.values() if row["fields"]["state"] == "open"]
@@ -101,7 +114,7 @@ class Wraps:
         """With `must_accept`, a proposal whose edits all fail is refused, and the wrap stays open."""
         rows = self._rows()
         opened = self._opened(proposal, rows)
-        verdicts = self.judge(proposal, self.cursors(rows))
+        verdicts = self.judge(proposal, self.cursors(rows) + self._everyones_cursors())
         if (
             must_accept
             and verdicts
@@ -165,9 +178,7 @@ class Wraps:
             problems=problems,
             affect=affect,
         )
-        now = {
-            (one["name"], one["user"], one["app"]): one for one in catalog.listed(self._session, retired=True)
-        }
+        now = {lessons.lineage_of(one): one for one in catalog.listed(self._session, retired=True)}
         return {
             "token": token,
             "lessons": [_result(verdict, now) for verdict in verdicts],
@@ -242,9 +253,13 @@ class Wraps:
         )
 
 
-def _result(verdict: Verdict, now: dict[tuple[str, str | None, str | None], Record]) -> Record:
-    whose = verdict.entry or verdict.before
-    lesson = now.get((verdict.name, whose["user"], whose["app"]), {}) if whose else {}
+def _result(verdict: Verdict, now: dict[lessons.Lineage, Record]) -> Record:
+    whose = (
+        lessons.lineage(verdict.entry)
+        if verdict.entry
+        else verdict.before and lessons.lineage_of(verdict.before)
+    )
+    lesson = now.get(whose, {}) if whose else {}
     notes = [
         judging.PROBLEMS[code] + (f": {', '.join(subjects)}" if subjects else "")
         for code, subjects in verdict.problems.items()

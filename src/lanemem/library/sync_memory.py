@@ -9,11 +9,10 @@ from typing import Any, Self, TypedDict, Unpack
 from lanemem.client.session import Session, as_hits
 from lanemem.client.writer import ref_of
 from lanemem.config import Settings
-from lanemem.learning import catalog, continuity, proposals, views
+from lanemem.learning import catalog, continuity, proposals, skills, views
 from lanemem.learning.wraps import Wraps
 from lanemem.memory.hits import Hit, Hits
 from lanemem.orchestrator import dreaming
-from lanemem.workspace import rendering
 
 
 class Narrowing(TypedDict, total=False):
@@ -146,7 +145,7 @@ class Memory:
             continuity.read(edits, "the wrap") if isinstance(edits, str) else proposals.from_json(dict(edits))
         )
         saved = Wraps(self._session).save(proposal)
-        rendering.refresh(self._session)
+        skills.publish(self._session)
         return saved
 
     def cancel_wrap(self) -> int:
@@ -175,7 +174,9 @@ class Memory:
         return catalog.suggest(self._session, traits, limit, min_confidence)
 
     def place(self, lesson: str, placement: str, timeless: bool | None = None) -> dict[str, Any]:
-        return catalog.place(self._session, lesson, placement, timeless)
+        placed = catalog.place(self._session, lesson, placement, timeless)
+        skills.publish(self._session)
+        return placed
 
     def feedback(self, lesson: str, helpful: bool) -> dict[str, Any]:
         return catalog.feedback(self._session, lesson, helpful)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Literal
 
-from lanemem import limits
+from lanemem import limits, times
 from lanemem.client import overview
 from lanemem.client.reader import Answer
 from lanemem.client.session import Session
@@ -14,14 +14,14 @@ from lanemem.errors import LanememError, UsageError
 from lanemem.hooks.capturing import Capturer
 from lanemem.identity import MAIN
 from lanemem.lanes import current
-from lanemem.learning import catalog, continuity, proposals, views
+from lanemem.learning import catalog, continuity, proposals, skills, views
 from lanemem.learning.wraps import Wraps
 from lanemem.memory import block, wording
 from lanemem.memory.block import Entry
 from lanemem.orchestrator import inbox, loops, posting
 from lanemem.orchestrator.briefing import Briefing
 from lanemem.text import count, one_line
-from lanemem.workspace import checks, rendering
+from lanemem.workspace import checks
 
 DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature", "wrap", "lesson", "loop")
 ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat")
@@ -35,6 +35,7 @@ _WRAPPED_AT_ONCE = 100
 class Tools:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._connection = times.new_id()
 
     def recall(
         self,
@@ -102,12 +103,13 @@ class Tools:
         title: str = "",
         body: str = "",
         to: str = MAIN,
+        significant: bool = False,
     ) -> str:
         """list your unread messages; ack ids once handled; post a title and body to an agent;
         process turns all of yours into memories."""
         notices: list[str] = []
         if action == "post":
-            message_id, _ = inbox.post(self._session, title, body, to)
+            message_id, _ = inbox.post(self._session, title, body, to, significant=significant)
             inbox.notify(self._session, notices.append)
             return f"Posted {message_id}"
         inbox.collect(self._session, notices.append)
@@ -159,8 +161,12 @@ class Tools:
             saved = wraps.save(
                 continuity.read(edits, "edits") if isinstance(edits, str) else proposals.from_json(edits)
             )
-            rendering.refresh(self._session)
-            return "\n".join(["Saved. Do not save again.", *views.results(saved["lessons"])])
+            skills.publish(self._session)
+            left = wraps.status()["unwrapped"]
+            advice = (
+                f"{left:,} memories still wait, so prepare the next page." if left else "Do not save again."
+            )
+            return "\n".join([f"Saved. {advice}", *views.results(saved["lessons"])])
         return (
             json.dumps(wraps.status()) if action == "status" else f"Cancelled {count(wraps.cancel(), 'wrap')}"
         )
@@ -177,7 +183,7 @@ class Tools:
         say that the named one was helpful or unhelpful."""
         session = self._session
         if action in ("helpful", "unhelpful"):
-            return views.heading(catalog.feedback(session, name, action == "helpful"))
+            return views.heading(catalog.feedback(session, name, action == "helpful", self._connection))
         if action == "suggest":
             found = catalog.suggest(
                 session, {"domain": domain, "complexity": complexity, "task_type": task_type}

@@ -11,6 +11,7 @@ from lanemem.memory.hits import Record
 from lanemem.memory.index import IN_THREAD, IS_KEPT, IS_LOGGED, THREAD_BITS
 from lanemem.memory.recall import records_of
 
+_BY_THREAD = "threads AS t CROSS JOIN docs AS d"
 # Of a long thread, only the end is looked at for the latest days.
 _LAST_OF_THREAD = f"(t.id << {THREAD_BITS}) + size - 2000"
 
@@ -59,9 +60,13 @@ def news(
     return {"hits": records, "total": rows[0][1] if rows else 0, "cursors": latest}
 
 
-def kept(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:
-    """Long-term memory, the newest first."""
-    return (yield from _newest(viewer, narrowing, limit, DOCS, IS_KEPT))
+def kept(viewer: Identity, narrowing: Filter, limit: int, with_personal: bool) -> Steps[list[Record]]:
+    """Long-term memory, the newest first. In a workspace, MEMORY.md also holds what is personal."""
+    found = yield from _newest(viewer, narrowing, limit, DOCS, IS_KEPT)
+    personal = f"visibility != 'team' AND visibility = 'personal' AND {IN_THREAD} AND NOT {IS_KEPT}"
+    return found + (
+        (yield from _newest(viewer, narrowing, limit, _BY_THREAD, personal)) if with_personal else []
+    )
 
 
 def days(viewer: Identity, narrowing: Filter, limit: int, everything: bool) -> Steps[list[Record]]:
@@ -69,7 +74,7 @@ def days(viewer: Identity, narrowing: Filter, limit: int, everything: bool) -> S
     if not everything:
         return (yield from _newest(viewer, narrowing, limit, DOCS, IS_LOGGED))
     recent = f"last_at >= :since AND {IN_THREAD} AND d.rowid >= {_LAST_OF_THREAD}"
-    return (yield from _newest(viewer, narrowing, limit, "threads AS t CROSS JOIN docs AS d", recent))
+    return (yield from _newest(viewer, narrowing, limit, _BY_THREAD, recent))
 
 
 def _newest(

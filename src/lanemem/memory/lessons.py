@@ -12,6 +12,8 @@ from lanemem.memory.database import Steps
 from lanemem.memory.hits import Record
 from lanemem.memory.query import Query, read
 
+Lineage = tuple[str, str | None, str | None, str | None]
+
 KIND = "lesson"
 WORKING, CRYSTAL, CONSTITUTION, COMPOST = PLACEMENTS = ("working", "crystal", "constitution", "compost")
 TOP_LEVEL = 3
@@ -23,7 +25,7 @@ _DECAY_A_DAY = 0.1 / 30
 _MOST_CUED = 30
 # What an entry says of these replaces what was said before.
 _DEFAULTS = {
-    **dict.fromkeys(("topic", "domain", "complexity", "task_type", "approved")),
+    **dict.fromkeys(("topic", "domain", "complexity", "task_type", "approved", "line")),
     **dict.fromkeys(("timeless", "procedure", "withdrawn"), False),
     "text": "",
     "placement": WORKING,
@@ -31,11 +33,20 @@ _DEFAULTS = {
 }
 
 
+def lineage(row: Record) -> Lineage:
+    """Which lesson an entry belongs to. `line` sets apart one that began where others could not see it."""
+    return row["key"], row["user"], row["app"], row["fields"].get("line")
+
+
+def lineage_of(lesson: Record) -> Lineage:
+    return lesson["name"], lesson["user"], lesson["app"], lesson["line"]
+
+
 def fold(rows: Iterable[Record], now: int | None = None) -> list[Record]:
     """The lessons that these entries make. One name behind different walls is different lessons."""
-    steps: dict[tuple[str, str | None, str | None], list[Record]] = {}
+    steps: dict[Lineage, list[Record]] = {}
     for row in rows:
-        steps.setdefault((row["key"], row["user"], row["app"]), []).append(row)
+        steps.setdefault(lineage(row), []).append(row)
     lessons = (_lesson(group, now or times.now()) for group in steps.values())
     return [lesson for lesson in lessons if lesson["text"]]
 
@@ -61,6 +72,7 @@ def _lesson(rows: list[Record], now: int) -> Record:
         "cites": len(active),
         "days": len({citation["at"][:10] for citation in active}),
         "last_reinforced": reinforced,
+        "cited_at": times.to_iso(cited_at),
         "evidence": evidence,
         "versions": [
             {"at": row["at"], "agent": row["agent"], "text": row["fields"]["text"]}
@@ -95,7 +107,7 @@ def _level(said: list[Record], active: set[str]) -> int:
         seen.update(citation["print"] for citation in cited)
         if "level" in fields and (not cited or any(citation["ref"] in active for citation in cited)):
             level = max(level, fields["level"])  # Earned in the tool that it was imported from.
-        level = max(level, any(citation["ref"] in active for citation in cited))
+        level = level or int(any(citation["ref"] in active for citation in cited))
     return min(max(level, 1), TOP_LEVEL)
 
 

@@ -5,7 +5,10 @@ from lanemem.memory.english import STOP_WORDS
 from lanemem.text import cut, fingerprint
 
 _READ_CHARACTERS = 20_000
-_NEGATIONS = frozenset("not no never t cannot avoid without nicht kein nie pas jamais nunca não".split())
+_NEGATIONS = frozenset(
+    "not no never t cannot avoid without disable disabled forbid nicht kein nie pas jamais nunca não".split()
+)
+_CONTRASTS = frozenset(("instead", "rather", "over"))
 _NEGATING_SIGNS = ("不", "没", "别", "禁止", "ない", "않")
 _STEM_LETTERS = 6
 
@@ -35,8 +38,19 @@ def print_of(text: str) -> str:
     return fingerprint(" ".join(sorted(terms(text))) or text)
 
 
-def is_negative(text: str) -> bool:
-    return not _NEGATIONS.isdisjoint(words.split(text)) or any(sign in text for sign in _NEGATING_SIGNS)
+def stance(text: str) -> tuple[bool, str]:
+    """What its words alone do not say: whether it is negative, and what it prefers something to."""
+    found = words.split(text[:_READ_CHARACTERS])
+    is_negative = not _NEGATIONS.isdisjoint(found) or any(sign in text for sign in _NEGATING_SIGNS)
+    contrast = next((place for place, word in enumerate(found) if word in _CONTRASTS), len(found))
+    return is_negative, next((stem(word) for word in found[contrast + 1 :] if word not in STOP_WORDS), "")
+
+
+def are_opposed(first: str, second: str) -> bool:
+    (is_negative, rejected), (other_is_negative, other_rejected) = stance(first), stance(second)
+    return is_negative != other_is_negative or bool(
+        rejected and other_rejected and rejected != other_rejected
+    )
 
 
 def differ_in_numbers(first: frozenset[str], second: frozenset[str]) -> bool:

@@ -41,29 +41,27 @@ def fold(rows: list[Record]) -> list[Record]:
 
 def earlier_twin(posts: list[Record], platform: str, text: str) -> Record | None:
     """The first that stands and is nearly this text. One with a link is preferred."""
-    own = _terms(text)
-    twins = [
-        post
-        for post in posts
-        if post["platform"] == platform
-        and post["status"] in ("claimed", "posted")
-        and _is_twin(post, text, own)
-    ]
+    own = _parts(text)
+    standing = (
+        post for post in posts if post["platform"] == platform and post["status"] in ("claimed", "posted")
+    )
+    twins = [post for post in standing if text.split() == post["text"].split() or _is_twin(post, *own)]
     return min(twins, key=lambda post: post["url"] is None, default=None)
 
 
-def _is_twin(post: Record, text: str, own: frozenset[str]) -> bool:
+def _is_twin(post: Record, words: frozenset[str], particulars: set[str]) -> bool:
     # A post log gives a title and a description, either of which may be what was posted.
     wordings = [post["text"], *post["text"].split("\n", 1)] if post["file"] else [post["text"]]
-    for other in map(_terms, wordings):
-        is_within = min(len(own), len(other)) >= 5 and (own <= other or other <= own)
-        if (is_within or likeness.overlap(own, other) >= _NEARLY_THE_SAME) and not likeness.differ_in_numbers(
-            own, other
-        ):
+    for other_words, others in map(_parts, wordings):
+        is_within = min(len(words), len(other_words)) >= 5 and (words <= other_words or other_words <= words)
+        is_alike = is_within or likeness.overlap(words, other_words) >= _NEARLY_THE_SAME
+        if is_alike and (particulars <= others or others <= particulars):
             return True
-    return bool(text.casefold().split() == post["text"].casefold().split())
+    return False
 
 
-def _terms(text: str) -> frozenset[str]:
-    """Links differ by their tracking parameters."""
-    return likeness.terms(re.sub(r"(https?://[^\s?#]*)\S*", r"\1", text))
+def _parts(text: str) -> tuple[frozenset[str], set[str]]:
+    """Its words, and its links and numbers. Two texts that each have their own of those are different."""
+    text = re.sub(r"[?&](?:utm_\w+|ref|si|fbclid)=[^\s&]*", "", text)
+    particulars = re.findall(r"https?://\S*[^\s.,!?)/]|\d+(?:\.\d+)*", text)
+    return likeness.terms(re.sub(r"https?://\S+", "", text)), set(particulars)

@@ -45,16 +45,15 @@ def outcome(
 
 
 def error_in(output: str) -> str | None:
-    """The last line that reads like an error, or else the last line."""
+    """The last line that reads like an error, or else the only line. Others are a tool's summary."""
     lines = [line for line in output.splitlines() if line.strip()]
     telling = [
-        line for line in lines if re.search(r"(?i)error\b|exception|fatal|not found|no such|cannot", line)
+        line
+        for line in lines
+        if re.search(r"(?i)error\b|exception|fatal|not found|no such|cannot|missing", line)
     ]
-    return (
-        "".join(filter(str.isprintable, one_line((telling or lines)[-1], 200))).strip() or None
-        if lines
-        else None
-    )
+    chosen = telling[-1] if telling else lines[0] if len(lines) == 1 else ""
+    return "".join(filter(str.isprintable, one_line(chosen, 200))).strip() or None
 
 
 def traits_of(task: str, stated: Mapping[str, Any]) -> dict[str, str | None]:

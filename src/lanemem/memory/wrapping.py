@@ -54,13 +54,16 @@ def sources(viewer: Identity, refs: list[str], cursors: list[Record]) -> Steps[l
     """The memories and outcomes that refs name. Each says how it was `named`, and whether it is `fresh`."""
     parameters = {**visibility.parameters(viewer), "refs": json.dumps(refs), "cursors": json.dumps(cursors)}
     rows = yield (
-        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, value, {is_current("d.rowid")}
+        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, {LANE_STATE}, value, {is_current("d.rowid")}
         FROM json_each(:refs) CROSS JOIN {DOCS} WHERE {NAMED_BY_VALUE} AND {visibility.VISIBLE}
-        UNION ALL SELECT {_SOURCE_COLUMNS}, agent || '#' || d.id, 1 FROM {captures.source()}
+        UNION ALL SELECT {_SOURCE_COLUMNS}, NULL, agent || '#' || d.id, 1 FROM {captures.source()}
         WHERE agent || '#' || d.id IN (SELECT value FROM json_each(:refs)) AND {visibility.VISIBLE}""",
         parameters,
     )
-    return [_source(row) | {"named": row[-2], "current": bool(row[-1])} for row in rows]
+    return [
+        _source(row) | {"abandoned": row[-3] == "abandoned", "named": row[-2], "current": bool(row[-1])}
+        for row in rows
+    ]
 
 
 def of_kinds(

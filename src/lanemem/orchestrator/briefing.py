@@ -51,7 +51,7 @@ class Briefing:
 
     def context(self, query: str | None, *, afresh: bool = False, is_subagent: bool = False) -> Block:
         """Everything. `afresh` is for an agent that has lost what it was told before."""
-        self._take_in_inbox_file()
+        self._take_in_files()
         with self._told as told:
             if afresh:
                 told.state = {"topic": told.state.get("topic", [])}
@@ -149,14 +149,18 @@ class Briefing:
             unlisted.update(entry.section for entry in section[kept:])
         return chosen
 
-    def _take_in_inbox_file(self) -> None:
-        if self._settings.identity.agent == MAIN and os.path.isfile(
-            f"{self._settings.home.workspace()}/{INBOX_FILE}"
-        ):
-            from lanemem.workspace import intake  # Most homes do without it.
+    def _take_in_files(self) -> None:
+        """Most homes have none, and do without the imports. What goes wrong here, a heartbeat reports."""
+        is_main = self._settings.identity.agent == MAIN
+        with suppress(LanememError, OSError):
+            if is_main and os.path.isfile(f"{self._settings.home.workspace()}/{INBOX_FILE}"):
+                from lanemem.workspace import intake
 
-            with suppress(LanememError, OSError):  # The inbox commands say what is wrong.
                 intake.take_in(self._session, lambda notice: None)
+            if Standing(self._session, self._ask).has_workspace:
+                from lanemem.workspace import importing
+
+                importing.take_in_changed(self._session, importing.is_current)
 
     def _ask(self, request: Request) -> Any:
         value, behind = self._session.ask(request)

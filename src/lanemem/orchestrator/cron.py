@@ -130,7 +130,7 @@ class Schedule:
             said = "\n".join(filter(None, (ran.output[-2000:], ran.errors)))
             self.tell(f"failed: it {ran.ending}", said, "failure", needs_person=True)
         elif ran.output or ran.errors:
-            self.tell("finished", ran.output or ran.errors, None)
+            self.tell("finished", "\n".join(filter(None, (ran.output, ran.errors))), None)
         with self._deciding:
             self._note(is_running=False, ending=ran.ending)
         return ran

@@ -10,12 +10,11 @@ from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater, describe
 from lanemem.identity import MAIN
-from lanemem.learning import continuity, rules
+from lanemem.learning import continuity, rules, skills
 from lanemem.learning.proposals import Proposal
 from lanemem.learning.wraps import DREAM, Wraps
 from lanemem.memory.hits import Record
 from lanemem.orchestrator import proposer, transcripts
-from lanemem.workspace import rendering
 
 _MOST_PAGES = 5
 _LONGEST_PAUSE = 86_400
@@ -53,21 +52,21 @@ def _dream(session: Session, result: Record, may_ask: bool) -> None:
             if Wraps(session, DREAM).unwrapped(True, 1):
                 result["lessons"] += _propose(session)
         if result["lessons"]:
-            rendering.refresh(session)
+            skills.publish(session)
     except (LanememError, OSError) as error:
         errors.append(error)
     result["error"] = " ".join(describe(e) if isinstance(e, OSError) else str(e) for e in errors) or None
 
 
 def _propose(session: Session) -> list[Record]:
-    """The proposer sees one user's and one app's memories at a time, so that it cannot mix them."""
+    """The proposer sees one audience's memories at a time, so that it cannot carry text to another."""
     wraps = Wraps(session, DREAM)
     package: Record = wraps.prepare(everyone=True) | {"task": "wrap", "continuity": None}
     try:
         whole = Proposal(package["token"])
-        for user, app in dict.fromkeys((memory["user"], memory["app"]) for memory in package["memories"]):
+        for audience in dict.fromkeys(map(_audience, package["memories"])):
             own = {
-                key: [one for one in package[key] if (one["user"], one["app"]) == (user, app)]
+                key: [one for one in package[key] if _audience(one) == audience]
                 for key in ("memories", "lessons")
             }
             names = {lesson["name"] for lesson in own["lessons"]}
@@ -77,11 +76,15 @@ def _propose(session: Session) -> list[Record]:
             }
             proposal = continuity.read(proposer.ask(session.settings, package | own), "the proposer's answer")
             for edit in proposal.edits:
-                edit.user, edit.app = user, app
+                edit.user, edit.app, edit.seen_by = audience
             whole.edits += proposal.edits
         return list(wraps.save(whole, must_accept=True)["lessons"])
     finally:
         wraps.cancel()
+
+
+def _audience(one: Record) -> tuple[str | None, str | None, str]:
+    return one["user"], one["app"], one["visibility"]
 
 
 def _session(settings: Settings) -> Session:

@@ -25,7 +25,10 @@ Notice = Callable[[str], None]
 _LOOK_SECONDS = 0.1
 _SECONDS_TO_NOTIFY = 30
 # For messages that do not say so themselves, as those from a file cannot.
-_ASKS_FOR_A_PERSON = re.compile(r"(?i)^\W*(?:question|blocked|conflict|paused|needs? \w+)\b|[?？]$")
+_ASKS_FOR_A_PERSON = re.compile(
+    r"(?i)(?<!no )\b(?:question|blocked|conflict|paused|needs? (?:an? "
+    r"|your? )?(?:decision|help|review|approval|input|you))\b|[?？]$"
+)
 
 
 def post(session: Session, title: str, body: str | None, to: str, **fields: object) -> tuple[str, str]:
@@ -85,7 +88,13 @@ def acknowledge(session: Session, ids: list[str]) -> int:
 
 
 def needs_person(message: Record) -> bool:
-    return bool(message["needs_person"] or _ASKS_FOR_A_PERSON.search(message["title"]))
+    is_ours = message["title"].startswith(
+        ("Lane ", "Job ")
+    )  # These say so themselves, and a name is no sign.
+    return bool(
+        message["needs_person"]
+        or (not is_ours and _ASKS_FOR_A_PERSON.search(f"{message['source']} {message['title']}"))
+    )
 
 
 def process(session: Session, messages: list[Record], notice: Notice) -> int:
@@ -102,7 +111,7 @@ def process(session: Session, messages: list[Record], notice: Notice) -> int:
         files.write_state(owed, {"since": since}, durable=True)
     done = _settle(session, "process", messages)
     rendered = rendering.refresh(session, since)
-    for problem in rendered.problems:
+    for problem in rendered.problems + (rendered.omissions() if done else []):
         notice(problem)
     if session.settings.identity.agent == MAIN:
         files.remove(owed)

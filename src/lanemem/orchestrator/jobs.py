@@ -27,6 +27,7 @@ _NICKNAMES = {
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -52,7 +53,10 @@ class Job:
         slots = CronSim(
             _NICKNAMES.get(self.schedule, self.schedule), datetime.fromtimestamp(moment, self.zone)
         )
-        return (slot.timestamp() for slot in slots if slot.timestamp() > moment)
+        is_fixed = not any(field.startswith("*") for field in self.schedule.split()[-5:-3])
+        return (
+            slot.timestamp() for slot in slots if slot.timestamp() > moment and not (is_fixed and slot.fold)
+        )
 
 
 def checked(name: str, table: object, settings: Settings) -> Job:
@@ -78,7 +82,7 @@ def _job(name: str, table: dict[str, Any], settings: Settings) -> Job:
         raise UsageError(unknown("policy for missed runs", table["missed"], MISSED))
     return Job(
         name,
-        _schedule(table["schedule"].strip()),
+        _schedule(table["schedule"].strip().lower()),
         table["command"],
         dates.named_zone(table["timezone"]) if "timezone" in table else dates.local_zone(settings),
         check_name("agent", table.get("agent", "cron")),
@@ -97,6 +101,8 @@ def _own_checkout(settings: Settings) -> str:
 
 
 def _schedule(expression: str) -> str:
+    if expression.startswith("@") and expression not in _NICKNAMES:
+        raise UsageError(unknown("schedule", expression, _NICKNAMES))
     try:
         if next(CronSim(_NICKNAMES.get(expression, expression), datetime.now()), None) is None:
             raise CronSimError("No such day ever comes")

@@ -129,7 +129,12 @@ def _learned(session: Session, run: Run) -> list[dict[str, Any]]:
             session.request("timeline", _MOST_LEARNED, {"run": run.id, "kind": kind})
             for kind in _LEARNED_KINDS
         )
-        return [hit for request in requests for hit in session.ask(request).value if hit["current"]]
+        hits = [hit for request in requests for hit in session.ask(request).value if hit["current"]]
+        return list(
+            {
+                hit["text"]: hit for hit in sorted(hits, key=lambda hit: hit.get("lane_state") != "abandoned")
+            }.values()
+        )[::-1]
     except LanememError:
         return []
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from lanemem import files, limits, text, times
@@ -31,6 +32,14 @@ class Standing:
     def __init__(self, session: Session, ask: Callable[[Request], Any]) -> None:
         self._session, self._ask = session, ask
         self._me = session.settings.identity
+
+    @cached_property
+    def _workspaces(self) -> Record:
+        return files.read_state(self._session.settings.home.join("workspace.json"))
+
+    @property
+    def has_workspace(self) -> bool:
+        return any(workspace.get("is_initialised") for workspace in self._workspaces.values())
 
     def _entries(self, kind: str, keys: list[str] | None = None) -> list[Record]:
         return list(self._ask(Request("entries", {"kind": kind, "keys": keys})))
@@ -84,10 +93,9 @@ class Standing:
 
     def long_term(self) -> list[Record]:
         """What a person has since deleted from MEMORY.md is long-term no more."""
-        hits = self._ask(self._session.request("kept", _MOST_LISTED, {}))
-        home = self._session.settings.home
-        root = home.workspace() if hits else ""
-        taken = files.read_state(home.join("workspace.json")).get(root, {}).get("files", {}) if hits else {}
+        hits = self._ask(self._session.request("kept", _MOST_LISTED, {}, with_personal=self.has_workspace))
+        root = self._session.settings.home.workspace() if hits else ""
+        taken = self._workspaces.get(root, {}).get("files", {})
         contents = {f"file:{name}": _squeezed_file(f"{root}/{name}") for name in taken if "/" not in name}
         return [
             hit
@@ -103,10 +111,10 @@ class Standing:
     def recent_days(self, is_subagent: bool) -> list[Record]:
         """Today and yesterday, and for a sub-agent a day more."""
         settings, before = self._session.settings, 2 if is_subagent or self._me.agent != MAIN else 1
-        state = files.read_state(settings.home.join("workspace.json"))
-        everything = any(workspace.get("is_initialised") for workspace in state.values())
         since = times.to_iso(times.now() - (before + 2) * times.DAY)
-        hits = self._ask(self._session.request("days", _MOST_LISTED, {"since": since}, everything=everything))
+        hits = self._ask(
+            self._session.request("days", _MOST_LISTED, {"since": since}, everything=self.has_workspace)
+        )
         if not hits:
             return []
         from lanemem.workspace import dates  # Most contexts do without it.

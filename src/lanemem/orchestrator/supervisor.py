@@ -103,8 +103,19 @@ class Supervisor:
                 answers.take_in(self._run, self._context.lanes, self._at_work)
                 self._start_ready(tasks, merger)
                 if not self._at_work:
+                    await self._check_branch(merger)
+                    self._start_ready(tasks, merger)
+                if not self._at_work:
                     return
                 await self._changed.wait()
+
+    async def _check_branch(self, merger: Merger) -> None:
+        try:
+            await merger.reopen_broken()
+        except (LanememError, OSError) as error:
+            self._record.warnings.append(
+                f"The merged features could not be checked on the run's branch. {error}"
+            )
 
     async def _open_merger(self) -> Merger:
         repository, ref = self._context.repository, f"refs/heads/{self._run.branch}"

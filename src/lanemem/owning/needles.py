@@ -38,7 +38,8 @@ class Needles:
             for needle in self._by_word[word]:
                 start = data.find(needle[:_HEAD_BYTES])
                 while start >= 0:
-                    end = start + len(os.path.commonprefix([needle, data[start : start + len(needle)]]))
+                    found = data[start : start + len(needle)]
+                    end = start + len(os.path.commonprefix([needle, found]))  # noqa: RUF071 - by byte is meant
                     yield start, _at_a_boundary(data, start, end)
                     start = data.find(needle[:_HEAD_BYTES], end)
 

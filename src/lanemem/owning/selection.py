@@ -13,6 +13,7 @@ from lanemem.client.session import Session
 from lanemem.errors import NotFound
 from lanemem.home import Home
 from lanemem.identity import MAIN, split_ref
+from lanemem.learning import catalog
 from lanemem.memory import contents, lessons, likeness, selecting
 from lanemem.memory.hits import Record
 from lanemem.memory.selecting import MEMORY, MESSAGE, Found
@@ -28,7 +29,7 @@ _COUNTED = {
 }
 
 # An entry's type and key, with the walls that it lies behind.
-Subject = tuple[str, str, str | None, str | None]
+Subject = tuple[str, str, str | None, str | None, str | None]
 
 
 @dataclass
@@ -74,7 +75,7 @@ def by_refs(session: Session, refs: list[str], scope: Mapping[str, str]) -> Sele
                 raise
             continue
         if "lesson" in hit:
-            subjects.add((lessons.KIND, hit["lesson"]["name"], hit["user"], hit["app"]))
+            subjects.add((lessons.KIND, *lessons.lineage_of(catalog.find(session, hit["lesson"]["name"]))))
         else:
             ids.setdefault(hit["agent"], []).append(hit["id"])
     selection = _with_derived(session.settings.home, scope, ids, subjects)
@@ -177,7 +178,7 @@ def _twins(home: Home, rows: list[Found], subjects: set[Subject]) -> Iterator[Fo
 
 
 def _subject(entry: Record) -> Subject:
-    return entry["type"], entry["key"], entry["user"], entry["app"]
+    return entry["type"], *lessons.lineage(entry)
 
 
 class _Derived:

@@ -17,7 +17,9 @@ _TIME = "time"
 # A shape is a type, a tuple of choices, a list of one shape, or fields. Those that end in ! are needed.
 _SHAPES: dict[str, dict[str, Any]] = {
     "lesson": {
-        **dict.fromkeys(("text", "topic", "domain", "complexity", "task_type", "wrap", "session"), str),
+        **dict.fromkeys(
+            ("text", "topic", "domain", "complexity", "task_type", "wrap", "session", "line"), str
+        ),
         **dict.fromkeys(("counts", "timeless", "procedure", "external", "withdrawn", "helpful"), bool),
         "evidence": [{"ref!": str, "why!": str, "at!": _TIME, "print!": str}],
         "supersedes": [str],

@@ -50,7 +50,7 @@ def associations(graph: Record) -> Record:
         place = clusters.index(touched[0]) if touched else len(clusters)
         clusters = [cluster for cluster in clusters if cluster not in touched]
         clusters.insert(place, joined)
-    heights, y = {}, 6
+    heights, y = dict[str, int](), 6
     for cluster in clusters:
         heights |= {ref: y + _ROW * number + _ROW // 2 for number, ref in enumerate(cluster)}
         y += _ROW * len(cluster) + _ROW // 2

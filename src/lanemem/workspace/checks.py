@@ -19,6 +19,9 @@ UPKEEP = "memory-upkeep"
 
 _UPKEEP_INTERVAL = "3d"
 _GROUPS = ("lastchecks", "lastcheck", "lastchecked", "checks")
+_TIME_KEYS = (
+    "last lastcheck last_check lastchecked last_checked lastrun last_run at timestamp checkedat checked_at"
+).split()
 # Unix seconds from 2001 to 2100. A number outside them is a count, and not a time.
 _EARLIEST, _LATEST = 10**9, 4_102_444_800
 
@@ -58,8 +61,8 @@ def stamp(settings: Settings, name: str) -> int:
         group = _group(document) if document else "lastChecks"
         place: json_text.Path = (group,) if group else ()
         members = document[group] if document and group else document
-        if isinstance(members.get(name), dict) and (inner := _inner_key(members[name])):
-            place, members, name = (*place, name), members[name], inner
+        if isinstance(members.get(name), dict):
+            place, members, name = (*place, name), members[name], _inner_key(members[name]) or "lastCheck"
         if name in members:
             source = json_text.set_member(source, place, name, _like(members[name], now))
         else:
@@ -96,7 +99,7 @@ def _group(document: dict[str, Any]) -> str | None:
 
 
 def _inner_key(check: dict[str, Any]) -> str | None:
-    return next((key for key in check if key.lower().startswith(("last", "at", "time", "checked"))), None)
+    return next((key for key in check if key.lower() in _TIME_KEYS), None)
 
 
 def _seconds(value: object, zone: tzinfo) -> int | None:

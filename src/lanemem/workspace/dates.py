@@ -12,59 +12,53 @@ from lanemem.config import Settings
 from lanemem.errors import UsageError
 from lanemem.memory.english import MONTHS
 
-_OFFSETS = {
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "MEZ": 1,
-    "MESZ": 2,
-    "EET": 2,
-    "EEST": 3,
-    "MSK": 3,
-    "HKT": 8,
-    "SGT": 8,
-    "AWST": 8,
-    "JST": 9,
-    "KST": 9,
-    "AEST": 10,
-    "AEDT": 11,
-    "NZST": 12,
-    "NZDT": 13,
-    "BRT": -3,
-    "EST": -5,
-    "EDT": -4,
-    "CDT": -5,
-    "MST": -7,
-    "MDT": -6,
-    "PST": -8,
-    "PDT": -7,
-    "AKST": -9,
-    "AKDT": -8,
-    "HST": -10,
-    "BST": 1,
-    "WIB": 7,
-    "ICT": 7,
+_ZONES_BY_OFFSET = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    -3: "BRT",
+    0: "Z UTC GMT WET",
+    1: "CET MEZ WEST BST",
+    2: "CEST MESZ EET SAST",
+    3: "EEST MSK",
+    7: "WIB ICT",
+    8: "HKT SGT AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
 }
+_OFFSETS = {name: hours for hours, names in _ZONES_BY_OFFSET.items() for name in names.split()}
 _REGIONS = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
 # Each of these is used on more than one continent.
 _AMBIGUOUS = ("CST", "IST", "AST", "GST")
 
 _MONTH = f"(?i:(?:{'|'.join(month[:3] for month in MONTHS)})[a-z]{{0,6}})\\.?"
 _WEEKDAY = r"(?i:\(?(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?\b\.?\)?,? +)?"
-_ZONE = (
-    r"(?:(?:UTC|GMT) ?)?[+-]\d\d:?\d\d|(?:UTC|GMT)[+-]\d\d?|"
-    r"(?:Africa|America|Asia|Australia|Europe|Pacific)/\w+|" + "|".join((*_OFFSETS, *_REGIONS, *_AMBIGUOUS))
+_ZONE = "|".join(
+    (
+        # Straight after hours and minutes, a dash begins the end of a span, and not an offset.
+        r"(?:(?:UTC|GMT) ?[+-]|\+|(?:(?<= )|(?<=:\d\d:\d\d)|(?<=\d{3})|(?<=T\d\d:\d\d))-)\d\d(?::?\d\d)?",
+        r"(?:UTC|GMT)[+-]\d",
+        r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:/[\w-]+)+",
+        *_OFFSETS,
+        *_REGIONS,
+        *_AMBIGUOUS,
+    )
 )
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?(?: "
-    r"?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
-    rf"(?: ?(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\)))?"
+    r"(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?: ?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
+    rf"(?: ?(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\))|[-–]\d\d?:\d\d)?"
 )
-_THEN_CLOCK = rf"(?:(?:T|_|,? +(?:at +|[-–—@] +)?){_WEEKDAY}{_CLOCK})?"
+_THEN_CLOCK = rf"(?:(?:T|_|\] ?\[|,? +(?:at +|[-–—@] +)?){_WEEKDAY}{_CLOCK})?"
 _FORMS = [
     re.compile(rf"(?<!\w){_WEEKDAY}{form}" if number else rf"(?<![\dA-Za-z]){_WEEKDAY}{form}")
     for number, form in enumerate(
@@ -121,12 +115,14 @@ def _stamp(match: re.Match[str]) -> Stamp | None:
     try:
         if month := parts.get("month"):
             number = int(month) if month.isdigit() else [m[:3] for m in MONTHS].index(month[:3].lower()) + 1
-            day = date(max(int(parts["year"]), 1900), number, int(parts["day"]))
+            day = date(int(parts["year"]), number, int(parts["day"]))
         if parts["hour"]:
             hour = int(parts["hour"])
             hour = hour % 12 + 12 * (parts["half"] in "Pp") if parts["half"] and hour <= 12 else hour
             clock = time(hour, int(parts["minute"]), int(parts["second"] or 0))
     except ValueError:
+        return None
+    if day and not 1900 <= day.year < 2200:
         return None
     return Stamp(day, clock, parts["zone"], match.start(), match.end())
 

@@ -6,19 +6,21 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time, tzinfo
-from itertools import groupby
 from pathlib import Path
 
 from lanemem import files, limits, text, times
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
-from lanemem.memory import entries, posts
+from lanemem.identity import MAIN, Identity
+from lanemem.memory import entries
+from lanemem.memory.hits import with_title
 from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, dates, layout, notes, sections
+from lanemem.workspace import INBOX_FILE, dates, layout, notes, post_logs, sections
 from lanemem.workspace.notes import Block
 
 _USEFUL_CHARACTERS, _MOST_CHARACTERS = 1200, 4000
@@ -53,34 +55,38 @@ def take_in_changed(session: Session, is_wanted: Callable[[str], object] = bool)
     if not layout.is_workspace(root):
         return Taken()
     known = layout.state(home, root).get("files", {})
-    return take_in(
-        session,
-        root,
-        [name for name in files_of(root) if is_wanted(name) and files.stamp(root / name) != known.get(name)],
-    )
+    names = [
+        name for name in files_of(root) if is_wanted(name) and files.stamp(root / name) != known.get(name)
+    ]
+    # They are main's, whoever happens to look.
+    with Session(session.settings.replaced(agent=MAIN, run=None, lane=None, audience="direct")) as mains:
+        return take_in(mains, root, names)
 
 
 def take_in(
     session: Session, root: Path, names: list[str], progress: Callable[[int], None] | None = None
 ) -> Taken:
-    home, importer = session.settings.home, _Importer(session)
+    home = session.settings.home
+    importer = _Importer(session, is_own=root == Path(home.workspace()))
     if not names:
         return importer.taken
     home.make()
     with layout.lock(home):
         stamps = {name: files.stamp(root / name) for name in names}
         importer.run(root, names, progress or (lambda done: None))
-        if root == Path(home.workspace()):
+        if importer.is_own:
             read = {name: stamp for name, stamp in stamps.items() if name not in importer.taken.skipped}
             layout.note(home, root, files=layout.state(home, root).get("files", {}) | read)
     return importer.taken
 
 
 class _Importer:
-    def __init__(self, session: Session) -> None:
-        self.taken = Taken()
+    def __init__(self, session: Session, is_own: bool) -> None:
+        self.taken, self.is_own = Taken(), is_own
         self._session = session
         self._me = session.settings.identity
+        # Our own workspace is taken in once, and not again for each user who looks.
+        self._reader = Identity() if is_own else self._me
 
     def run(self, root: Path, names: list[str], progress: Callable[[int], None]) -> None:
         known: dict[str, set[str]] = {}
@@ -90,9 +96,7 @@ class _Importer:
         zone, waiting = dates.local_zone(self._session.settings), list[Envelope]()
         for name in names:
             try:
-                source = sections.without(
-                    _read(root / name), lambda found: not found.is_edited and found.ref in rendered
-                )
+                source = _written_by_people(_read(root / name), rendered)
                 found = notes.blocks(source, *_time_of_name(name, zone), zone)
                 changed = min(os.stat(root / name).st_mtime_ns // 10**9 * times.SECOND, times.now())
                 waiting += self._envelopes(name, found, known.get(self._key(name), set()), changed)
@@ -105,17 +109,21 @@ class _Importer:
                 progress(self.taken.memories)
 
     def _key(self, name: str) -> str:
-        return text.fingerprint(f"{self._me.user} {self._me.app} {name}")
+        return text.fingerprint(f"{self._reader.user} {self._reader.app} {identity_of(name)}")
 
-    def _known_renders(self, root: Path, names: list[str]) -> set[str]:
-        """What another home rendered is new to this one."""
-        refs = set()
+    def _known_renders(self, root: Path, names: list[str]) -> dict[str, str]:
+        """The refs of sections that this home rendered, with the text of those that were edited."""
+        found: set[sections.Found] = set()
         for name in names:
-            try:
-                refs |= {found.ref for found in sections.found_in(_read(root / name))}
-            except LanememError:
-                continue
-        return set(self._session.read("known", refs=sorted(refs))) if refs else set()
+            with suppress(LanememError):
+                found.update(sections.found_in(_read(root / name)))
+        if not found:
+            return {}
+        known = dict.fromkeys(self._session.read("known", refs=sorted({one.ref for one in found})), "")
+        edited = self._session.read(
+            "sources", refs=sorted({one.ref for one in found if one.is_edited}), cursors=[]
+        )
+        return known | {one["ref"]: text.squeezed(with_title(one["title"], one["text"])) for one in edited}
 
     def _envelopes(self, name: str, found: Iterable[Block], known: set[str], changed: int) -> list[Envelope]:
         kind, visibility, tags = _nature(name)
@@ -138,35 +146,40 @@ class _Importer:
         envelopes += self._posts(name, new, changed) if "post" in tags else []
         for start in range(0, len(parts), _PARTS_IN_AN_ENTRY):
             noted = entries.entry(
-                "intake", self._key(name), self._me, parts=parts[start : start + _PARTS_IN_AN_ENTRY]
+                "intake", self._key(name), self._reader, parts=parts[start : start + _PARTS_IN_AN_ENTRY]
             )
             envelopes.append(self._session.entry_envelope(noted))
         return envelopes
 
     def _posts(self, name: str, new: list[Block], changed: int) -> list[Envelope]:
-        platform, envelopes = posts.platform_name(Path(name).stem.removesuffix("-posts")), []
-        for _, group in groupby(new, key=lambda block: block.section if block.title else block):
-            first, *rest = group
-            body = "\n".join(block.text for block in (first, *rest))
-            url = re.search(r"https?://[^\s)>\]]+", body)
-            said = [
-                line.lstrip("-* ")
-                for line in body.splitlines()
-                if not re.match(r"(?i)\W*(?:posted|thread|url|view)\b", line)
-            ]
-            content = text.cut("\n".join(filter(None, [first.title, *said])), _MOST_CHARACTERS)
-            fields = {
-                "platform": platform,
-                "text": content,
-                "status": "posted",
-                "url": url and url[0],
-                "file": name,
-            }
-            key = "w" + text.fingerprint(f"{self._key(name)} {first.event} {content}")
+        envelopes = []
+        for at, fields in post_logs.posts_in(name, new):
+            key = "w" + text.fingerprint(f"{self._key(name)} {at} {fields['text']}")
             post = entries.entry("post", key, self._me, "team", **fields)
-            envelopes.append(self._session.entry_envelope(post, id=key, at=times.to_iso(first.at or changed)))
+            envelopes.append(self._session.entry_envelope(post, id=key, at=times.to_iso(at or changed)))
         self.taken.posts += len(envelopes)
         return envelopes
+
+
+def is_current(name: str) -> bool:
+    """Whether a context shows this file: MEMORY.md, and the logs of the last few days."""
+    day = dates.find(name)
+    return "/" not in name or bool(day and day.day and abs((date.today() - day.day).days) <= 3)
+
+
+def identity_of(name: str) -> str:
+    """The same for a file that was moved into an archive."""
+    return f"{_nature(name)[0]} {Path(name).name}"
+
+
+def _written_by_people(source: str, rendered: dict[str, str]) -> str:
+    """What another home rendered is new to this one."""
+
+    def is_ours(found: sections.Found, line: str) -> bool:
+        said = text.squeezed(re.sub(r"^- | \(\d{4}-\d\d-\d\d\)\s*$", "", line))
+        return found.ref in rendered and (not found.is_edited or (bool(said) and said in rendered[found.ref]))
+
+    return sections.without_lines(source, is_ours)
 
 
 def _read(path: Path) -> str:
@@ -176,11 +189,11 @@ def _read(path: Path) -> str:
 def _nature(name: str) -> tuple[str, str, list[str]]:
     """The kind, visibility and tags of a file's memories."""
     folders, stem = name.lower().split("/")[:-1], Path(name).stem.lower()
-    if layout.is_long_term(Path(name).name):
+    if re.match(r"memory\b|memory_", stem):
         return "context", "personal", [LONG_TERM]
-    if "diary" in folders or stem == "diary":
+    if "diary" in name.lower():
         return "diary", "private", []
-    if "dreams" in folders:
+    if "dreams" in folders or stem.startswith("dream"):
         return "dream", "team", []
     if stem.endswith("-posts"):
         return "episode", "team", ["post"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lanemem import text
 from lanemem.workspace import dates, fences
@@ -16,6 +16,8 @@ _SETTLED = re.compile(
     r"(?i)\W*(?:handled|processed|done|archived?|completed|resolved|examples?|format|template)\b"
 )
 _SEPARATOR = re.compile(r"\s+(?:--+|[–—]+|\||::)\s+|\s*(?:——|—)\s*")
+# Day and month could be either way round.
+_SLASHED = r"(\d\d?/\d\d?/\d{2,4}(?:,? \d\d?:\d\d(?: ?[AP]M)?)?)(.*)"
 _EDGES = " \t-–—·•|:：*"
 # An append to a file that lacks its last line break.
 _GLUED = re.compile(r"(?<=[^\s#`'\"(])(?=## \[\d{4}-\d\d-\d\d \d)")
@@ -29,6 +31,8 @@ class Entry:
     # Of its heading. 0 for an entry on a line of its own.
     level: int
     lines: list[str] = field(default_factory=list)
+    # The entry whose heading gave this one its day.
+    parent: Entry | None = field(default=None, repr=False)
 
     @property
     def body(self) -> str:
@@ -51,7 +55,8 @@ def read(source: str, going_on: Entry | None = None) -> Reading:
     """`going_on` is an entry without lines, which text at the very start belongs to."""
     raw = [part for line in re.findall(r"[^\n]*\n|[^\n]+", source) for part in _GLUED.split(line)]
     lines = [text.mended(line).rstrip("\r\n") for line in raw]
-    enclosed, kept = fences.enclosed(lines), ["\ufeff"] if source.startswith("\ufeff") else []
+    enclosed = fences.enclosed(lines, lambda line: line.startswith("#") and dates.find(line))
+    kept = ["\ufeff"] if source.startswith("\ufeff") else []
     entries, current, settled_at = [going_on] if going_on else [], going_on, None
     for number, line in enumerate(lines):
         if number not in enclosed:
@@ -61,7 +66,7 @@ def read(source: str, going_on: Entry | None = None) -> Reading:
             if not settled_at and (entry := _entry(lines, number, heading, current)):
                 entries.append(current := entry)
                 continue
-            if current and (level <= (current.level or 6) or _begins_footer(lines, number)):
+            if current and (_ends_entry(lines, number, level, current) or _begins_footer(lines, number)):
                 current = None
             if heading and not current and not settled_at and level > 1 and _SETTLED.match(heading[2]):
                 settled_at = level
@@ -69,7 +74,16 @@ def read(source: str, going_on: Entry | None = None) -> Reading:
             current.lines.append(line)
         else:
             kept.append(raw[number] if number else raw[0].removeprefix("\ufeff"))
-    return Reading([e for e in entries if e is not going_on or e.body], "".join(kept), current is not None)
+    # A day's heading with nothing but timed entries under it is no entry itself.
+    parents = {id(entry.parent) for entry in entries} | {id(going_on)}
+    whole = [e for e in entries if id(e) not in parents or e.body or (e.title and e is not going_on)]
+    return Reading(whole, "".join(kept), current is not None)
+
+
+def _ends_entry(lines: list[str], number: int, level: int, current: Entry) -> bool:
+    """A heading in the midst of a body, such as a shell's comment, is part of it."""
+    stands_apart = not number or not lines[number - 1].strip() or _RULE.fullmatch(lines[number - 1])
+    return level <= (current.level or 6) and bool(stands_apart or _SETTLED.match(lines[number]))
 
 
 def _entry(
@@ -78,11 +92,22 @@ def _entry(
     line = lines[number]
     if heading:
         entry = _from_heading(heading[2].strip(), len(heading[1]))
+        day = current and (current.parent or current)
+        if (
+            entry
+            and day
+            and day.stamp
+            and not day.stamp.clock
+            and day.level < entry.level
+            and entry.stamp
+            and not entry.stamp.day
+        ):
+            return replace(entry, stamp=entry.stamp._replace(day=day.stamp.day), parent=day)
         is_part = entry and current and 0 < current.level < entry.level
         is_timed = entry and entry.stamp and entry.stamp.day and entry.stamp.clock
         return None if is_part and not is_timed else entry
     # In an entry's body, such a line is more likely a line of some log.
-    if current and current.level and lines[number - 1].strip():
+    if current and current.level and lines[number - 1].strip() and " -- " not in line:
         return None
     stamp = (
         dates.find(line)
@@ -98,8 +123,8 @@ def _entry(
 
 def _from_heading(content: str, level: int) -> Entry | None:
     stamp = dates.find(content) or dates.find_clock(content)
-    bracket = re.match(r"\**\[([^\]]*)\](.*)", content)
-    if stamp and not content[: stamp.start].strip("*[( ") and (stamp.day or level > 1):
+    bracket = re.match(r"\**\[([^\]]*)\](.*)", content) or re.match(_SLASHED, content)
+    if stamp and not any(map(str.isalnum, content[: stamp.start])) and (stamp.day or level > 1):
         return _titled(stamp, _after(content, stamp), level)
     if stamp and stamp.day and level > 1 and not re.search(r"(?i)\blast\b", content[: stamp.start]):
         before, after = content[: stamp.start].rstrip(_EDGES + "[(@"), _after(content, stamp)
@@ -111,7 +136,7 @@ def _from_heading(content: str, level: int) -> Entry | None:
 
 
 def _after(line: str, stamp: Stamp) -> str:
-    rest = re.sub(r"^[\])]", "", line[stamp.end :].lstrip()).lstrip(_EDGES).rstrip()
+    rest = re.sub(r"^(?:\)|[^\[\]]{0,12}\])", "", line[stamp.end :].lstrip()).lstrip(_EDGES).rstrip()
     return rest.removesuffix("**") if rest.count("**") == 1 else rest
 
 

@@ -28,7 +28,9 @@ _SOURCE = "cron-inbox"
 _QUIET_SECONDS, _MOST_SECONDS_FOR_QUIET = 0.05, 0.5
 # Text without a heading goes on with the entry before it, unless that entry was older than this.
 _SECONDS_TO_GO_ON = 600
-_SIGNIFICANT = re.compile(r"(?i)\b(?:significant|important|urgent|critical)\b|\[!\]|[❗‼🚨⭐]")
+_SIGNIFICANT = re.compile(
+    r"(?i)(?<!not )(?<!non-)\b(?:significant|important|urgent|critical)\b|\[!\]|[❗‼🚨⭐]"
+)
 
 State = dict[str, Any]
 
@@ -100,6 +102,11 @@ class _Intake:
         if may_go_on and last.get("kept") == _print_of(data[: last.get("size", 0)]):
             spool |= {"skip": last["size"], "last": last}
         reading = _reading(data, spool)
+        for heading in re.findall(r"(?m)^##+ (?!.*YYYY).* -- .*", reading.kept)[:3]:
+            self._notice(
+                f"{INBOX_FILE}: this is no new entry with a date, "
+                f"and stays: {text.one_line(text.mended(heading), 80)}"
+            )
         if not reading.entries:
             self._state["looked_at"] = None if is_written else stamp
             self._save()

@@ -19,6 +19,9 @@ _MARKDOWN = (
 )
 _BLOCKS = ("paragraph_open", "fence", "code_block", "table_open", "blockquote_open")
 _EDGES = " \t-–—·|:：[]()*"
+_WHEN_NOTED = re.compile(
+    r"(?i)(?:^\W*|[(\[]|\b(?:learned|learnt|updated|added|noted|decided|as of)\W*(?:on )?)$"
+)
 _TITLE_OF_A_FILE = re.compile(
     r"(?i)(?:memory(?:\.md)?|diary|dreams?|session|strategy notes|(?:\w+ )?posts)\b"
 )
@@ -30,7 +33,7 @@ class Block(NamedTuple):
     at: int | None
     # Counts the headings before it.
     section: int
-    # Its heading, if that names a time, as the heading of an event does.
+    # The time in its heading, if that has one, as the heading of an event does.
     event: str
 
 
@@ -95,7 +98,11 @@ def _heading(content: str, level: int, parent: _Heading, zone: tzinfo) -> _Headi
     if stamp is None or (stamp.clock is None and stamp.day == parent.day):
         return _Heading(level, title, parent.day, parent.at, parent.event)
     return _Heading(
-        level, title, stamp.day or parent.day, stamp.moment(zone, parent.day), content if stamp.clock else ""
+        level,
+        title,
+        stamp.day or parent.day,
+        stamp.moment(zone, parent.day),
+        f"{stamp.day} {stamp.clock}" if stamp.clock else "",
     )
 
 
@@ -103,7 +110,8 @@ def _block(content: str, path: list[_Heading], section: int, zone: tzinfo) -> Bl
     last = path[-1]
     titles = [heading.title for heading in path if heading.title and (heading.level > 1 or heading is last)]
     at = last.at
-    if last.day is None and (stamp := dates.find(content)):
+    # Only a date that says when it was noted, and not a birthday or a deadline.
+    if last.day is None and (stamp := dates.find(content)) and _WHEN_NOTED.search(content[: stamp.start]):
         at = stamp.moment(zone)
     elif last.day and (stamp := dates.find_clock(content[:24])) and not content[: stamp.start].strip(_EDGES):
         at = stamp.moment(zone, last.day)

@@ -9,9 +9,10 @@ from datetime import tzinfo
 from pathlib import PurePosixPath
 
 from lanemem import times
+from lanemem.identity import MAIN
 from lanemem.memory import lessons, visibility
 from lanemem.memory.hits import Record, with_title
-from lanemem.memory.kinds import LONG_TERM
+from lanemem.memory.kinds import INBOX, LONG_TERM
 from lanemem.memory.likeness import slug
 from lanemem.text import one_line
 from lanemem.workspace import dates
@@ -47,6 +48,8 @@ def of_memory(memory: Record, zone: tzinfo) -> Iterator[Placed]:
     at, seen_by, source = dates.in_zone(memory["at"], zone), memory["visibility"], file_of(memory)
     title = one_line(memory["title"] or memory["kind"].capitalize(), 300)
     body = _inert(memory["text"].removeprefix(f"{memory['title']}\n") if memory["text"] != title else "")
+    if memory["tags"][:1] == [INBOX] and memory["tags"][1:] and memory["tags"][1] not in (MAIN, "cron-inbox"):
+        title = f"{one_line(memory['tags'][1], 80)}: {title}"
     item = Section(
         memory["ref"], _item(with_title(memory["title"], memory["text"]), f"{at:%Y-%m-%d}"), seen_by
     )

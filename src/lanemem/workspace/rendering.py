@@ -15,7 +15,7 @@ from lanemem.identity import MAIN
 from lanemem.memory import lessons, posts
 from lanemem.memory.suspicion import reads_like_orders
 from lanemem.workspace import dates, layout, pages, sections
-from lanemem.workspace.importing import files_of
+from lanemem.workspace.importing import files_of, identity_of
 from lanemem.workspace.sections import Section
 
 
@@ -27,6 +27,19 @@ class Rendered:
     # Text from strangers, or that reads like orders. Agents load these files unasked.
     untrusted: int = 0
     problems: list[str] = field(default_factory=list)
+
+    def omissions(self) -> list[str]:
+        said = [
+            (
+                f"left {text.count(number, 'personal entry', 'personal entries')} "
+                f"out of {name}, which git does not ignore."
+            )
+            for name, number in self.withheld.items()
+        ]
+        doubtful = text.count(self.untrusted, "entry", "entries")
+        return said + [
+            f"left {doubtful} out of the files: from strangers, or reading like orders. `recall` finds them."
+        ] * bool(self.untrusted)
 
 
 def refresh(session: Session, since: int | None = None) -> Rendered:
@@ -50,6 +63,7 @@ def render(
     allow_tracked: bool = False,
 ) -> Rendered:
     home, result = session.settings.home, Rendered()
+    may_remove &= session.settings.identity.agent == MAIN
     home.make()
     with layout.lock(home):
         zone, wanted = dates.local_zone(session.settings), dict[str, list[Section]]()
@@ -82,11 +96,14 @@ class _Originals:
 
     def __init__(self, root: Path, state: dict[str, dict[str, str]]) -> None:
         self._root, self._taken = root, state.get("files", {})
+        self._present = set(map(identity_of, files_of(root)))
         self._contents: dict[str, str] = {}
 
     def cover(self, name: str | None, content: str) -> bool:
-        if name is None or not (self._root / name).is_file():
+        if name is None:
             return False
+        if not (self._root / name).is_file():  # It may have been moved into an archive.
+            return name in self._taken and identity_of(name) in self._present
         if name not in self._taken and name not in self._contents:
             source = text.decode_exactly(files.read_bytes(self._root / name, limits.WORKSPACE_FILE))
             self._contents[name] = text.squeezed(sections.without(source, lambda found: True))
@@ -102,6 +119,8 @@ def _placed(
         return not is_doubtful
 
     for memory in session.read("journal", since=since):
+        if memory["visibility"] == "private" and session.settings.identity.agent != MAIN:
+            continue  # The diary is main's.
         if not originals.cover(pages.file_of(memory), memory["text"]) and is_trusted(
             memory["origin"], f"{memory['title']} {memory['text']}"
         ):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lanemem import files, limits, text
+from lanemem.errors import TryLater
+from lanemem.queue.writers import open_for_writing
 
 _OPEN = "<!-- lanemem -->"
 # Front matter has to come first in its file, so it does without the opening mark.
@@ -59,6 +61,16 @@ def without(source: str, is_unwanted: Callable[[Found], bool]) -> str:
     return _SECTION.sub(lambda match: "" if is_unwanted(_found(match)) else match[0], source)
 
 
+def without_lines(source: str, is_ours: Callable[[Found, str], bool]) -> str:
+    """Of edited sections, keep only the lines that are a person's."""
+
+    def rest(match: re.Match[str]) -> str:
+        found = _found(match)
+        return "".join(line for line in match[1].splitlines(keepends=True) if not is_ours(found, line)) + "\n"
+
+    return _SECTION.sub(rest, source) if "<!-- /lanemem " in source else source
+
+
 def merged(source: str, heading: str, wanted: list[Section], may_remove: bool) -> str:
     """Update and remove our sections where they stand, and add new ones at the end. Edited ones stay."""
     left = {section.key: section for section in wanted}
@@ -96,9 +108,21 @@ def change(path: str, edit: Callable[[str], str]) -> bool:
             with open(path, "ab", buffering=0) as file:
                 files.write_once(file.fileno(), text.encode_as(data, after[len(before) :]))
             return True
+        if open_for_writing([path]):
+            _shorten_in_place(path, data, after)
+            return True
         if files.stamp(path) == stamp:
             _replace(path, len(data), text.encode_as(data, after))
             return True
+
+
+def _shorten_in_place(path: str, data: bytes, after: str) -> None:
+    """A job has it open, and would go on writing into a file that was replaced."""
+    new, space, newline = (text.encode_as(data, part) for part in (after, " ", "\n"))
+    if len(new) + len(newline) > len(data):
+        raise TryLater(f"{path} is open in another program, and is brought up to date later.")
+    with open(path, "r+b") as file:
+        file.write(new + space * ((len(data) - len(new)) // len(space) - 1) + newline)
 
 
 def _replace(path: str, size: int, data: bytes) -> None:
