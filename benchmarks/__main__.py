@@ -6,12 +6,10 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import hooks, lanes, quality, read_path, write_path
+from benchmarks import hooks, lanes, learning, main_session, owning, quality, read_path, write_path
 
-SPEED = {
-    section.__name__: section
-    for section in (*write_path.SECTIONS, *read_path.SECTIONS, *hooks.SECTIONS, *lanes.SECTIONS)
-}
+MODULES = (write_path, read_path, hooks, lanes, main_session, learning, owning)
+SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SPEED)}. Default: all")

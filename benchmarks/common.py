@@ -64,9 +64,28 @@ def drain_and_embed(home, semantic=False):
         )
 
 
+def make_lessons(memory, count):
+    """Crystals that each cite, and so associate, a memory and its best match.
+
+    They have the first one's words.
+    """
+    hits = memory.timeline(count * 10)[::10]
+    lessons = []
+    for number, hit in enumerate(hits):
+        alike = [other for other in memory.recall(hit.text[:2000], limit=2) if other.ref != hit.ref][:1]
+        evidence = [{"ref": one.ref, "why": one.text[:200]} for one in (hit, *alike)]
+        lessons.append({"name": f"lesson-{number}", "text": hit.text[:1000], "evidence": evidence})
+    saved = memory.save_wrap({"token": memory.prepare_wrap(everyone=True)["token"], "lessons": lessons})
+    accepted = [lesson["name"] for lesson in saved["lessons"] if lesson["level"]]
+    assert len(accepted) > len(lessons) / 2
+    for name in accepted:
+        memory.place(name, "crystal")
+
+
 @contextmanager
 def running(command, **options):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(command, **quiet | options)
     try:
         yield process
     finally:
@@ -121,3 +140,7 @@ def medians(rounds, **contenders):
 
 def row(work, measured, ratio="", target=""):
     print(f"| {work} | {measured} | {ratio} | {target} |", flush=True)
+
+
+def growth(work, seconds, for_a_tenth):
+    row(work, f"{seconds:.1f} s", f"{seconds / for_a_tenth:.1f}x a tenth of it", "at most 15x")

@@ -39,7 +39,7 @@ _GUARDED = {
 }
 
 
-def _repository(folder):
+def repository(folder):
     env = environment(folder / "home") | {"XDG_STATE_HOME": str(folder), "GIT_CONFIG_GLOBAL": os.devnull}
     setup = """git init -qb main repository && cd repository && git config user.name b &&
         git config user.email b@b && echo start > README && git add -A && git commit -qm start"""
@@ -54,22 +54,25 @@ def _repository(folder):
 
 def _bare(**settings):
     with scratch() as folder:
-        options = _repository(folder)
+        options = repository(folder)
         options["env"] |= {"WORK": str(folder), "LANE": _BARE_LANE, "AGENT": AGENT, "CHECK": CHECK} | settings
         start = time.perf_counter()
         subprocess.run(_BARE, shell=True, check=True, **options)
         return time.perf_counter() - start
 
 
+def write_plan(path, lanes, features):
+    plan = f"check = '{CHECK}'\n"
+    for lane in (f"l{number + 1}" for number in range(lanes)):
+        items = (f"{{description = 'Do {n + 1}', check = 'test -f {lane}-{n + 1}'}}" for n in range(features))
+        plan += f"[[lane]]\nname = '{lane}'\nfeatures = [{', '.join(items)}]\n"
+    path.write_text(plan)
+
+
 def _mega(peaks, agent=AGENT, lanes=LANES, features=FEATURES):
     with scratch() as folder:
-        options, plan = _repository(folder), f"check = '{CHECK}'\n"
-        for lane in (f"l{number + 1}" for number in range(lanes)):
-            items = (
-                f"{{description = 'Do {n + 1}', check = 'test -f {lane}-{n + 1}'}}" for n in range(features)
-            )
-            plan += f"[[lane]]\nname = '{lane}'\nfeatures = [{', '.join(items)}]\n"
-        (folder / "plan.toml").write_text(plan)
+        options = repository(folder)
+        write_plan(folder / "plan.toml", lanes, features)
         arguments = ("--plan", folder / "plan.toml", "--command", agent, "--max-parallel", str(AT_ONCE))
         start = time.perf_counter()
         with subprocess.Popen([LANEMEM, "mega", *arguments], **options) as process:

@@ -31,6 +31,10 @@ def _answers(collection):
         for name, semantic in (("lanemem", False), ("lanemem, `semantic`", True)):
             with common.open_memory(home, semantic) as memory:
                 yield name, [[hit.id for hit in memory.recall(query)] for query in queries]
+        with common.open_memory(home) as memory:
+            memory.dream()
+            common.make_lessons(memory, len(collection.memories) // 20)
+            yield "lanemem, with lessons", [[hit.id for hit in memory.recall(query)] for query in queries]
 
 
 def _mean(values, sign=""):

@@ -1,0 +1,134 @@
+"""A week's use of lanemem in miniature, which runs every command that reports."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from lane_support import WRITE, lane
+from learning_support import INCIDENTS, NAME, TEXT, cite
+from support import LANEMEM, append, run
+
+_AGENT = f"""case $LANEMEM_LANE in
+    api) {WRITE}; lanemem add decision "Keys expire after a day"; lanemem lane pass --json > ../pass.json ;;
+    ask) lanemem lane ask "Which port?" --json > ../ask.json ;;
+    stuck) lanemem lane block "No disk" --json > ../block.json ;;
+    *) test $LANEMEM_TASK = plan && lanemem lane plan '[{{"description": "Plan it"}}]' --json > ../plan.json ;;
+esac"""
+
+
+class Tour:
+    """Run it in a repository. `answers` then has each command's words with what it printed."""
+
+    def __init__(self, scratch):
+        self.answers, self.scratch = [], scratch
+        self.home = Path(self.ask("home")["home"])
+
+    def ask(self, command, *arguments, code=0, **options):
+        printed = run(*command.split(), "--json", *arguments, code=code, **options).stdout
+        values = list(map(json.loads, printed.splitlines()))
+        self.answers += [(command, value) for value in values]
+        return values[0]
+
+    def fill(self):
+        """Leave something of every kind in the home."""
+        for part in (self._memories, self._main_session, self._learning, self._lanes, self._queue):
+            part()
+
+    def _memories(self):
+        place = ("--workspace", "w1", "--chat", "c1", "--chat-name", "ops", "--thread", "t1")
+        old = self.ask("add", "decision", "db.port is 5432", "--tags", "db", *place)["ref"]
+        self.ask("add", "decision", "db.port is 6432", "--replaces", old, "--agent", "api", "--wait")
+        self.ask("add", "error-solution", "KeyError: 'route' :: open the CSV as utf-8-sig", "--user", "ines")
+        self.ask("add", "diary", "部署前必须清空缓存目录, says Zoë", "--visibility", "private", "--app", "shop")
+        self.ask("forget", self.ask("add", "episode", "A heron that is to be forgotten")["ref"], "--yes")
+        self.ask("capture", "README")
+        self.ask("verify", old)
+        self.ask("show", old)
+        self.ask("recall", "db.port", "--explain")
+        self.ask("search", "port")
+        self.ask("timeline")
+
+    def _main_session(self):
+        self.ask("init", "--workspace")
+        self.ask("inbox ack", self.ask("inbox post", "Read already")["id"])
+        self.ask("inbox post", "Pond level", "--body", "Water rose", "--significant")
+        self.ask("inbox wait")
+        self.ask("inbox process")
+        self.ask("cron add", "disk", "@yearly", "echo plenty")
+        self.ask("cron run", "disk")
+        self.ask("cron list")
+        self.ask("post done", self.ask("post claim", "forum", "The fair opens")["id"], "https://example.org/1")
+        self.ask("post claim", "forum", "The fair opens", code=1)
+        self.ask("post release", self.ask("post claim", "chat", "The fair is over")["id"])
+        self.ask("post list")
+        self.ask("loop close", self.ask("loop open", "Oil the pump")["id"])
+        self.ask("loop promote", self.ask("loop open", "question", "Is the pump insured?")["id"])
+        self.ask("loop touch", self.ask("loop open", "Paint the shed")["id"], "--due", "2020-01-01", "--note", "Red")
+        for command in ("loop list", "loop surface", "heartbeat", "render"):
+            self.ask(command)
+        self.ask("heartbeat done", "memory-upkeep")
+
+    def _learning(self):
+        for incidents in (INCIDENTS[:2], INCIDENTS[2:]):
+            evidence = cite(*((self.ask("add", "episode", text)["ref"], text) for text in incidents))
+            lesson = {"name": NAME, "text": TEXT, "topic": "payments", "procedure": True, "evidence": evidence}
+            edits = {"token": self.ask("wrap prepare")["token"], "state": "Mending retries", "lessons": [lesson]}
+            self.ask("wrap status")
+            self.ask("wrap save", "-", stdin=json.dumps(edits).encode())
+        self.ask("outcome", "rework", "Add the refund endpoint", "--domain", "backend")
+        self.ask("lesson feedback", NAME, "helpful")
+        for command in ("wrap prepare", "wrap cancel", "wrap history", "wrap diff", "continuity", "topics", "graph"):
+            self.ask(command)
+        self.ask("lesson suggest")
+        self.ask("lesson place", NAME, "crystal")
+        for command in ("lesson show", "skill approve"):
+            self.ask(command, NAME)
+        for command in ("lesson list", "lesson index", "skill list", "dream", "dream status"):
+            self.ask(command)
+        self.ask("recall", "any call that is retried")
+
+    def _lanes(self):
+        plan = self.scratch / "plan.toml"
+        idle = (lane(name, "false") for name in ("ask", "stuck"))
+        plan.write_text("".join([lane("api", "test -f api-1"), *idle]))
+        agent = _AGENT.replace("../", f"{self.scratch}/")
+        self.ask("mega", "Make a plan", "--features-checklist", "--command", agent, "--max-attempts", 1, code=1)
+        self.ask("mega", "--plan", plan, "--command", agent, "--dry-run")
+        self.ask("mega", "--plan", plan, "--command", agent, code=1)
+        for name in ("pass", "ask", "block", "plan"):
+            self.answers.append((f"lane {name}", json.loads((self.scratch / f"{name}.json").read_text())))
+        for command in ("report", "runs", "credit", "inbox list", "context"):
+            self.ask(command)
+        self.ask("lane show", "api")
+        self.ask("lane tell", "ask", "Hurry")
+        self.ask("lane answer", "ask", "8080")
+        self.ask("lane unblock", "stuck")
+        self.ask("resume", code=1)
+        self.ask("clean", code=None)
+
+    def _queue(self):
+        append(self.home, b"not JSON\n", {"text": "From a script", "agent": "ci", "id": "D1:3", "own": [1]})
+        for command in ("drain", "status", "dead list", "reindex", "audit", "audit verify", "stats"):
+            self.ask(command)
+
+    def rest(self):
+        """The commands that take something away, or that need a process beside them."""
+        self.ask("doctor", code=None)
+        self.ask("dead retry", "--all", code=1)
+        self.ask("dead drop", "--all")
+        self.ask("export", "--all")
+        self.ask("prune", "--older-than", "90d", "--yes")
+        self.ask("cron remove", "disk")
+        self.ask("connect", "claude")
+        self.ask("connect", "--check")
+        self.ask("disconnect", "claude")
+        self.ask("restore", self.ask("backup", self.scratch)["path"], "--force")
+        self.ask("audit accept", "main")
+        (self.scratch / "old.jsonl").write_text(run("export").stdout + "{}\n")
+        self.ask("import", self.scratch / "old.jsonl")
+        self.ask("stress", "--writers", 2, "--kills", 1)
+        self.ask("demo")
+        with subprocess.Popen([LANEMEM, "serve", "--json"], stdout=subprocess.PIPE) as server:
+            self.answers.append(("serve", json.loads(server.stdout.readline())))
+            server.kill()
+        self.ask("mega", "Wait", "--command", f"lanemem stop --json > {self.scratch}/stop.json", code=1)
