@@ -79,7 +79,7 @@ def make_lessons(memory, count):
     accepted = [lesson["name"] for lesson in saved["lessons"] if lesson["level"]]
     assert len(accepted) > len(lessons) / 2
     for name in accepted:
-        memory.place(name, "crystal")
+        memory.place_lesson(name, "crystal")
 
 
 @contextmanager

@@ -9,16 +9,20 @@ from lanemem.cli.app import app
 from lanemem.config import variable
 
 ROOT = Path(__file__).parent.parent
-SHARED = ("Identity", "Filters", "Place")
+SHARED = ("Identity", "Selection", "Filters", "Place")
 
 INTRODUCTION = """# Reference
 
-`make reference` writes this page from the commands' help and from [configs/config.toml](../configs/config.toml).
+`make reference` writes this page from the commands' help and [configs/config.toml](../configs/config.toml).
 
-- A command that reports takes `--json`, and then prints one JSON value. Logs and errors go to standard error.
-- The [identity](#identity) flags follow the command. All but a few commands take them.
-- The exit code is 0 for done (also when nothing is found), 1 for failed or refused, 2 for wrong usage, and 3 for a paused run.
-- `lanemem --install-completion` sets up the shell's completion, `--version` prints the version, and `NO_COLOR` turns colour off.
+- A command that reports takes `--json`, and then prints one JSON value.
+  `export` and `worker` print one a line.
+- Logs and errors go to standard error.
+- The exit code is 0 for done (also when nothing is found), 1 for failed or refused, 2 for wrong usage,
+  and 3 for a paused run.
+- The [identity](#identity) flags follow the command.
+- `lanemem --install-completion` sets up the shell's completion, and `--version` prints the version.
+  `NO_COLOR` turns colour off.
 """
 
 
@@ -58,7 +62,9 @@ def _table(parameters):
 def _command(words, command):
     arguments = [_argument(p) for p in command.params if p.param_type_name == "argument"]
     panels = {parameter.rich_help_panel for parameter in command.params}
-    shared = "".join(f" Takes the [{name.lower()}](#{name.lower()}) options." for name in SHARED[1:] if name in panels)
+    shared = "".join(
+        f" Takes the [{name.lower()}](#{name.lower()}) options." for name in SHARED[1:] if name in panels
+    )
     own = [p for p in command.params if p.help and p.rich_help_panel not in SHARED and "--json" not in p.opts]
     yield f"### {' '.join(words)}\n"
     yield f"`{' '.join(['lanemem', *words, *arguments])}`: {' '.join(command.help.split())}{shared}\n"
@@ -68,7 +74,9 @@ def _command(words, command):
 
 def _shared():
     for name in SHARED:
-        options = {p.name: p for _, command in commands() for p in command.params if p.rich_help_panel == name}
+        options = {
+            p.name: p for _, command in commands() for p in command.params if p.rich_help_panel == name
+        }
         yield f"### {name}\n\n{_table(options.values())}"
 
 
@@ -84,7 +92,10 @@ def _settings():
                 yield f"| `{heading[1]}` | `{variable(heading[1])}` | | {_cell(meaning)} |"
         elif setting := re.fullmatch(r"(#: )?(\w+) = (.*)", line):
             key, default = table + setting[2], "" if setting[1] else f"`{setting[3]}`"
-            yield f"| `{key}` | `{variable(key)}` | {default} | {_cell(meaning) if was_comment else 'As above.'} |"
+            yield (
+                f"| `{key}` | `{variable(key)}` | {default} | "
+                f"{_cell(meaning) if was_comment else 'As above.'} |"
+            )
         was_comment = is_comment
 
 

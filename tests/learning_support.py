@@ -17,7 +17,7 @@ def cite(*pairs):
 
 def wrap(memory, *lessons, everyone=False, **more):
     saved = memory.save_wrap(
-        {"token": memory.prepare_wrap(everyone)["token"], "lessons": list(lessons), **more}
+        {"token": memory.prepare_wrap(everyone=everyone)["token"], "lessons": list(lessons), **more}
     )
     return [(lesson["level"], lesson["problems"]) for lesson in saved["lessons"]]
 

@@ -13,7 +13,7 @@ from lanemem.config import Settings
 from lanemem.orchestrator import inbox
 session = Session(Settings(agent=sys.argv[1]))
 for number in range(100):
-    session.post(str(number), to="lead")
+    session.send_message(str(number), to="lead")
 """
 
 
@@ -61,7 +61,7 @@ def test_processing_makes_a_memory_with_the_scope_of_the_message():
 def test_racing_sessions_process_each_message_once(spawn):
     session = Session(Settings())
     for number in range(200):
-        session.post(f"message {number}")
+        session.send_message(f"message {number}")
     processes = [spawn(LANEMEM, "inbox", "process", "--json", stdout=-1) for _ in range(4)]
     assert sum(json.load(process.stdout)["processed"] for process in processes) == 200
     assert len(exported()) == 200

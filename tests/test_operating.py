@@ -28,7 +28,7 @@ def store(home):
         *({"text": f"heron {number}", "id": f"m{number}"} for number in range(3)),
         {"op": "verify", "target": "m0", "by": "me"},
         {"op": "use", "target": "m0"},
-        {"op": "post", "title": "Done", "id": "p"},
+        {"op": "message", "title": "Done", "id": "p"},
         {"op": "process", "target": "p"},
         {"op": "fate", "state": "merged"},
         {"op": "outcome", "event": "outcome", "text": "success"},

@@ -12,7 +12,8 @@ _AGENT = f"""case $LANEMEM_LANE in
     api) {WRITE}; lanemem add decision "Keys expire after a day"; lanemem lane pass --json > ../pass.json ;;
     ask) lanemem lane ask "Which port?" --json > ../ask.json ;;
     stuck) lanemem lane block "No disk" --json > ../block.json ;;
-    *) test $LANEMEM_TASK = plan && lanemem lane plan '[{{"description": "Plan it"}}]' --json > ../plan.json ;;
+    *) test $LANEMEM_TASK = plan &&
+        lanemem lane plan '[{{"description": "Plan it"}}]' --json > ../plan.json ;;
 esac"""
 
 
@@ -39,7 +40,9 @@ class Tour:
         old = self.ask("add", "decision", "db.port is 5432", "--tags", "db", *place)["ref"]
         self.ask("add", "decision", "db.port is 6432", "--replaces", old, "--agent", "api", "--wait")
         self.ask("add", "error-solution", "KeyError: 'route' :: open the CSV as utf-8-sig", "--user", "ines")
-        self.ask("add", "diary", "部署前必须清空缓存目录, says Zoë", "--visibility", "private", "--app", "shop")
+        self.ask(
+            "add", "diary", "部署前必须清空缓存目录, says Zoë", "--visibility", "private", "--app", "shop"
+        )
         self.ask("forget", self.ask("add", "episode", "A heron that is to be forgotten")["ref"], "--yes")
         self.ask("capture", "README")
         self.ask("verify", old)
@@ -57,13 +60,22 @@ class Tour:
         self.ask("cron add", "disk", "@yearly", "echo plenty")
         self.ask("cron run", "disk")
         self.ask("cron list")
-        self.ask("post done", self.ask("post claim", "forum", "The fair opens")["id"], "https://example.org/1")
+        self.ask(
+            "post done", self.ask("post claim", "forum", "The fair opens")["id"], "https://example.org/1"
+        )
         self.ask("post claim", "forum", "The fair opens", code=1)
         self.ask("post release", self.ask("post claim", "chat", "The fair is over")["id"])
         self.ask("post list")
         self.ask("loop close", self.ask("loop open", "Oil the pump")["id"])
         self.ask("loop promote", self.ask("loop open", "question", "Is the pump insured?")["id"])
-        self.ask("loop touch", self.ask("loop open", "Paint the shed")["id"], "--due", "2020-01-01", "--note", "Red")
+        self.ask(
+            "loop touch",
+            self.ask("loop open", "Paint the shed")["id"],
+            "--due",
+            "2020-01-01",
+            "--note",
+            "Red",
+        )
         for command in ("loop list", "loop surface", "heartbeat", "render"):
             self.ask(command)
         self.ask("heartbeat done", "memory-upkeep")
@@ -71,13 +83,31 @@ class Tour:
     def _learning(self):
         for incidents in (INCIDENTS[:2], INCIDENTS[2:]):
             evidence = cite(*((self.ask("add", "episode", text)["ref"], text) for text in incidents))
-            lesson = {"name": NAME, "text": TEXT, "topic": "payments", "procedure": True, "evidence": evidence}
-            edits = {"token": self.ask("wrap prepare")["token"], "state": "Mending retries", "lessons": [lesson]}
+            lesson = {
+                "name": NAME,
+                "text": TEXT,
+                "topic": "payments",
+                "procedure": True,
+                "evidence": evidence,
+            }
+            edits = {
+                "token": self.ask("wrap prepare")["token"],
+                "state": "Mending retries",
+                "lessons": [lesson],
+            }
             self.ask("wrap status")
             self.ask("wrap save", "-", stdin=json.dumps(edits).encode())
         self.ask("outcome", "rework", "Add the refund endpoint", "--domain", "backend")
         self.ask("lesson feedback", NAME, "helpful")
-        for command in ("wrap prepare", "wrap cancel", "wrap history", "wrap diff", "continuity", "topics", "graph"):
+        for command in (
+            "wrap prepare",
+            "wrap cancel",
+            "wrap history",
+            "wrap diff",
+            "continuity",
+            "topics",
+            "graph",
+        ):
             self.ask(command)
         self.ask("lesson suggest")
         self.ask("lesson place", NAME, "crystal")
@@ -92,7 +122,9 @@ class Tour:
         idle = (lane(name, "false") for name in ("ask", "stuck"))
         plan.write_text("".join([lane("api", "test -f api-1"), *idle]))
         agent = _AGENT.replace("../", f"{self.scratch}/")
-        self.ask("mega", "Make a plan", "--features-checklist", "--command", agent, "--max-attempts", 1, code=1)
+        self.ask(
+            "mega", "Make a plan", "--features-checklist", "--command", agent, "--max-attempts", 1, code=1
+        )
         self.ask("mega", "--plan", plan, "--command", agent, "--dry-run")
         self.ask("mega", "--plan", plan, "--command", agent, code=1)
         for name in ("pass", "ask", "block", "plan"):
@@ -124,7 +156,7 @@ class Tour:
         self.ask("disconnect", "claude")
         self.ask("restore", self.ask("backup", self.scratch)["path"], "--force")
         self.ask("audit accept", "main")
-        (self.scratch / "old.jsonl").write_text(run("export").stdout + "{}\n")
+        (self.scratch / "old.jsonl").write_text(run("export").stdout + '{"type": "later", "id": "x"}\n')
         self.ask("import", self.scratch / "old.jsonl")
         self.ask("stress", "--writers", 2, "--kills", 1)
         self.ask("demo")

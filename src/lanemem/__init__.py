@@ -1,12 +1,12 @@
 """Shared memory for coding agents that work in parallel."""
 
 __version__ = "0.1.0"
-__all__ = ["AsyncMemory", "Hit", "Hits", "LanememError", "Memory", "NotFound", "UsageError"]
+__all__ = ["AsyncMemory", "Hit", "Hits", "LanememError", "Memory", "NotFound", "TryLater", "UsageError"]
 
 # Spelled out rather than imported: `typing` alone would slow every `lanemem add`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from lanemem.errors import LanememError, NotFound, UsageError
+    from lanemem.errors import LanememError, NotFound, TryLater, UsageError
     from lanemem.library.async_memory import AsyncMemory
     from lanemem.library.sync_memory import Memory
     from lanemem.memory.hits import Hit, Hits
@@ -18,6 +18,7 @@ _MODULES = {
     "Hits": "memory.hits",
     "LanememError": "errors",
     "NotFound": "errors",
+    "TryLater": "errors",
     "UsageError": "errors",
 }
 
@@ -28,3 +29,7 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     return getattr(import_module(f"lanemem.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -213,6 +213,10 @@ def _ask_git(root: str, *arguments: str) -> str:
         output, deadline = b"", time.monotonic() + _SEARCH_SECONDS
         while waiting.poll(max(deadline - time.monotonic(), 0) * 1000) and (chunk := pipe.read(65_536)):
             output += chunk
-    os.kill(child, 9)  # It has not been waited for, so the id is still its own.
-    os.waitpid(child, 0)
+    try:
+        if os.waitpid(child, os.WNOHANG) == (0, 0):
+            os.kill(child, 9)
+            os.waitpid(child, 0)
+    except (ChildProcessError, ProcessLookupError):  # The host ignores SIGCHLD, so git went unwaited.
+        pass
     return os.fsdecode(output)

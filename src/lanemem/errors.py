@@ -58,6 +58,16 @@ def unknown(what: str, word: object, known: Iterable[str]) -> str:
     return f"unknown {what} {str(word)[:80]!r}.{hint} Known: {', '.join(choices)}."
 
 
-def describe(error: OSError) -> str:
+def describe(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}"
+
+
+def refuse_newer(found: int, known: int, path: str) -> None:
+    if found > known:
+        raise NewerVersion(
+            f"{path} was written by a newer lanemem (format {found}; this one knows {known}). "
+            "It was left untouched. Upgrade lanemem."
+        )

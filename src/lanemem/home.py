@@ -47,6 +47,9 @@ class Home:
         self.lazy_queue = self.join("queue.lazy.jsonl")
         # Names the databases that still hold traces of what was forgotten.
         self.scrubs = self.join("scrubs")
+        self.vectors_lock = self.join("vectors.lock")
+        # Names the sessions that have ended, whose transcripts the next dream reads.
+        self.ended_sessions = self.join("dream.sessions")
         self.config = self.join("config.toml")
         self.drain_lock = self.join("drain.lock")
         self.last_drain = self.join("drain.json")

@@ -10,6 +10,8 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 _YEAR_1 = -62_135_596_800 * SECOND
 _YEAR_10000 = 253_402_300_800 * SECOND
+_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600}
+_UNITS |= {"days": 86_400, "weeks": 604_800}
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
 _DIGIT_OF_BYTE = _DIGITS.encode() * 8
 _PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
@@ -25,20 +27,25 @@ def to_iso(moment: int) -> str:
     return f"{_whole_seconds(seconds)}{fraction}Z"
 
 
+def iso_of_seconds(seconds: float) -> str:
+    """Unix time, to the second."""
+    return to_iso(round(seconds) * SECOND)
+
+
 @lru_cache(maxsize=256)
 def _whole_seconds(seconds: int) -> str:
     t = time.gmtime(seconds)
     return f"{t[0]:04d}-{t[1]:02d}-{t[2]:02d}T{t[3]:02d}:{t[4]:02d}:{t[5]:02d}"
 
 
-def parse(value: object) -> int:
+def parse(value: object, what: str = "at") -> int:
     """Read ISO 8601 (UTC unless it names a zone), or Unix seconds or milliseconds."""
     try:
         moment = _from_iso(value) if isinstance(value, str) else _from_unix(value)
     except (ValueError, OverflowError):
         moment = None
     if moment is None or not _YEAR_1 <= moment < _YEAR_10000:
-        raise UsageError("'at' is not a time. Write it like 2026-09-21T10:00:00Z.")
+        raise UsageError(f"{what!r} is not a time. Write it like 2026-09-21T10:00:00Z.")
     return moment
 
 
@@ -69,21 +76,19 @@ def age(moment: int) -> str:
 
 
 def duration(what: str, value: object) -> float:
-    """Seconds, from a number of them or from a text such as 90s, 30m, 4h, 3d or 2w."""
-    units = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+    """Seconds, from a number of them or from a text such as 90s, 1h30m, 3d or 2 weeks."""
+    import re
+
     written = str(value).strip().lower()
-    number = written.rstrip("abcdefghijklmnopqrstuvwxyz")
-    unit = written[len(number) :] or "s"
-    names = ("seconds", "secs", "minutes", "mins", "hours", "hrs", "days", "weeks")
-    if (
-        number.strip().replace(".", "", 1).isdecimal()
-        and len(number) < 10
-        and any(n.startswith(unit) for n in names)
-    ):
-        return float(number) * units[unit[0]]
-    raise UsageError(
-        f"{what} is {written[:40]!r}, which is no length of time. Write it like 90s, 30m, 4h or 3d."
-    )
+    part = r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?([a-z]+|\Z) ?"
+    parts = re.findall(part, written) if len(written) < 60 and re.fullmatch(f"(?:{part})+", written) else []
+    sizes = [next((size for name, size in _UNITS.items() if name.startswith(unit)), 0) for _, unit in parts]
+    # In 1h30, the 30 are hardly seconds.
+    if not (sizes and all(sizes) and (len(parts) == 1 or parts[-1][1])):
+        raise UsageError(
+            f"{what} is {written[:40]!r}, which is no length of time. Write it like 90s, 30m, 4h or 3d."
+        )
+    return sum(float(number) * size for (number, _), size in zip(parts, sizes, strict=True))
 
 
 def new_id() -> str:

@@ -8,6 +8,7 @@ import shutil
 import sys
 from typing import Any
 
+from lanemem import children
 from lanemem.config import KEYS, variable
 
 SERVER = "lanemem"
@@ -30,7 +31,7 @@ def program() -> list[str]:
     script = os.path.join(os.path.dirname(sys.executable), "lanemem")
     found = shutil.which("lanemem")
     if not os.path.isfile(script):
-        return [sys.executable, "-P", "-m", "lanemem"]
+        return children.python("lanemem")
     # Found in its own environment's folder, it is on the PATH only while that environment is active.
     is_lasting = found and (
         sys.prefix == sys.base_prefix or os.path.dirname(found) != os.path.dirname(script)
@@ -55,7 +56,7 @@ def server(client: str, command: list[str]) -> dict[str, Any]:
         # Codex passes on only the variables that are named, and begins without a server that is not required.
         names = [
             "LANEMEM_HOME",
-            "LANEMEM_SUPERVISED",
+            children.SUPERVISED,
             "LANEMEM_FEATURE",
             "LANEMEM_FEATURES",
             "LANEMEM_TASK",

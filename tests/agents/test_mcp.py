@@ -33,7 +33,15 @@ async def test_the_default_tools_are_few_small_and_annotated():
         tools = (await client.list_tools()).tools
         more = {tool.name for tool in (await everything.list_tools()).tools} - {tool.name for tool in tools}
     listed = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
-    assert len(json.dumps(listed)) < 6000 and more == {"timeline", "context", "capture", "status"}
+    assert len(json.dumps(listed)) < 6000 and more == {
+        "timeline",
+        "context",
+        "capture",
+        "status",
+        "outcome",
+        "post",
+        "heartbeat",
+    }
     assert all(
         tool.annotations.read_only_hint or tool.annotations.destructive_hint is False for tool in tools
     )

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -176,12 +176,12 @@ def test_the_preflight_refuses_early(repository, stand_in, options, code, said):
 
 
 def test_limits_as_people_type_them():
-    read = budget.read_limits(Limits(), ["$ 1,200.50", "1.5M tokens", "1h30m"], "7am")
+    read = budget.read_limits(Limits(), ["$ 1,200.50", "1.5M tokens", "1h30m"], "7am", UTC)
     assert (read.dollars, read.tokens, read.seconds) == (1200.5, 1_500_000, 5400)
     assert 0 < read.until - time.time() <= 90_000 and datetime.fromtimestamp(read.until).hour == 7
     for wrong in ("2M", "0usd", "-5h", "1,5usd"):
         with pytest.raises(UsageError):
-            budget.read_limits(Limits(), [wrong], None)
+            budget.read_limits(Limits(), [wrong], None, UTC)
 
 
 def test_until_ends_a_run_that_cron_then_skips(mega):

@@ -98,10 +98,9 @@ def test_an_agent_may_block_its_feature(mega):
 
 
 def test_a_lane_starts_from_the_merged_work_of_those_it_waits_for(mega):
-    plan = (
-        lane("c", "test -f a-1 -a -f b-1", after=["a", "b"]) + lane("a", "true") + lane("b", "! test -e a-1")
-    )
-    assert mega(plan, WRITE, "--max-parallel", 1)["status"] == "passed"
+    plan = lane("c", "test -f a-1 -a -f b-1", after=["a", "b"]) + lane("a", "true") + lane("b", "true")
+    report = mega(plan, f"{WRITE}; ls > seen-$LANEMEM_LANE", "--max-parallel", 1)
+    assert ["a-1" in git(".", "show", f"{report['branch']}:seen-{name}") for name in "bc"] == [False, True]
 
 
 def test_parallelism_is_bounded_and_used(mega, tmp_path):
@@ -153,7 +152,9 @@ def test_no_other_branch_is_committed_to(repository, mega):
 
 
 def test_a_ruined_worktree_fails_only_its_lane(mega):
-    report = mega(lane("a", "true") + lane("b", "true"), f"{WRITE}; [ $LANEMEM_LANE = b ] || rm .git", code=1)
+    report = mega(
+        lane("a", "true") + lane("b", "true"), f'{WRITE}; [ $LANEMEM_LANE = b ] || rm -r "$PWD"', code=1
+    )
     assert statuses(report) == {"a": "failed", "b": "merged"}
 
 

@@ -88,7 +88,9 @@ def test_outcomes_are_mined_and_a_lesson_is_withdrawn_when_it_stops_holding():
 
     def record(result, times):
         for number in range(times):
-            memory.outcome(f"Task {number}", result, domain="backend", complexity="clear", skills=["sql"])
+            memory.record_outcome(
+                f"Task {number}", result, domain="backend", complexity="clear", skills=["sql"]
+            )
         memory.dream()
 
     record("rework", 2)
@@ -98,7 +100,7 @@ def test_outcomes_are_mined_and_a_lesson_is_withdrawn_when_it_stops_holding():
     )
     record("success", 1)
     assert set(lessons()) == {"rework-domain-backend", "rework-skill-sql", "rework-complexity-clear"}
-    assert memory.suggest("backend")[0]["text"].startswith("3 of the last 4 backend tasks")
+    assert memory.suggest_lessons(domain="backend")[0]["text"].startswith("3 of the last 4 backend tasks")
     assert (
         len(ask("timeline", "--domain", "backend")["hits"]) == 4
         and ask("timeline", "--domain", "docs")["hits"] == []
@@ -282,5 +284,5 @@ def test_a_lesson_falls_with_abandoned_work_or_its_only_evidence(home):
 
 def test_domains_that_differ_only_in_signs_are_apart():
     for domain in ("c++", "c#") * 3:
-        Memory().outcome("Task", "rework", domain=domain)
+        Memory().record_outcome("Task", "rework", domain=domain)
     assert [len(ask("dream")["lessons"]) for _ in range(2)] == [2, 0]

@@ -223,9 +223,9 @@ def test_placement_decides_where_a_lesson_shows():
     )
     payload = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "which calls need a key?"}
     assert [TEXT in run("hook", stdin=json.dumps(payload).encode()).stdout for _ in range(2)] == [True, False]
-    memory.place(NAME, "constitution")
+    memory.place_lesson(NAME, "constitution")
     assert TEXT in run("context", "--budget", 260).stdout
-    memory.place("purge", "compost")
+    memory.place_lesson("purge", "compost")
     assert (
         "Purge" not in run("context", "purge caches").stdout
         and len(ask("lesson", "list", "--all")["lessons"]) == 2
@@ -251,7 +251,7 @@ def test_topics_are_computed_scoped_and_rendered(home, tmp_path):
         and TEXT in (tmp_path / "memory/strategy-notes.md").read_text()
     )
     assert ask("heartbeat")["imported"] == 0
-    memory.place(NAME, "compost")
+    memory.place_lesson(NAME, "compost")
     run("render")
     assert not list((tmp_path / "memory/topics").iterdir())
 
@@ -310,12 +310,18 @@ def test_feedback_moves_confidence_and_suggestions_bring_back_what_fades(home, m
         lesson_line("old", 10, level=2),
     )
     memory = Memory()
-    assert [memory.feedback("general", verdict)["confidence"] for verdict in (True, True, False)] == [
+    assert [
+        memory.rate_lesson("general", helpful=verdict)["confidence"] for verdict in (True, True, False)
+    ] == [
         0.55,
         0.595,
         0.506,
     ]
-    assert [one["name"] for one in memory.suggest("BACKEND", limit=3)] == ["api", "general", "fading"]
+    assert [one["name"] for one in memory.suggest_lessons(domain="BACKEND", limit=3)] == [
+        "api",
+        "general",
+        "fading",
+    ]
     assert "fading" not in run("lesson", "suggest", "--min-confidence", 0.45).stdout
     assert len(ask("lesson", "list", "--min-confidence", 0.45)["lessons"]) == 4
     monkeypatch.setenv("LANEMEM_SESSION", "s1")
@@ -344,4 +350,4 @@ async def test_the_async_client_learns_too():
                 "lessons": [{"name": NAME, "text": TEXT, "evidence": evidence}],
             }
         )
-        assert (await memory.feedback(NAME, helpful=True))["confidence"] == 0.55
+        assert (await memory.rate_lesson(NAME, helpful=True))["confidence"] == 0.55

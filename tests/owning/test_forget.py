@@ -166,7 +166,7 @@ def test_prune_spares_what_is_cited_verified_long_term_or_new(home):
         home,
         {"text": "kept", "tags": ["long-term"], "at": days_ago(100)},
         {"text": "new"},
-        {"op": "post", "title": "unread", "at": days_ago(100)},
+        {"op": "message", "title": "unread", "at": days_ago(100)},
     )
     Memory().verify("verified")
     wrap(Memory(), {"name": NAME, "text": "x", "evidence": cite(("cited", "cited"))})

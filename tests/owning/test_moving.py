@@ -302,8 +302,8 @@ def full_home(home):
     wrap(memory, {"name": NAME, "evidence": cite(*zip(refs, INCIDENTS[2:], strict=True))}, state="Going on")
     memory.verify(memory.add("Zoë's\u2028port", replaces=refs[0]))
     memory.show(refs[1])
-    memory.feedback(NAME, True)
-    memory.outcome("A task", "rework")
+    memory.rate_lesson(NAME, helpful=True)
+    memory.record_outcome("A task", "rework")
     Memory(agent="api", user="ines").add("private", visibility="private")
     append(
         home,

@@ -39,7 +39,7 @@ def test_jobs_are_added_listed_run_and_removed_in_the_config(home):
         "ops",
         "--user",
         "ines",
-        "--tz",
+        "--timezone",
         "Asia/Tokyo",
     )
     assert "already" in run("cron", "add", "who", "@daily", "true", code=1).stderr

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanemem import Memory
-from lanemem.workspace import dates, importing, notes, sections
+from lanemem import Memory, zones
+from lanemem.workspace import importing, notes, sections
 from lanemem.workspace.sections import Section
 from support import append, ask, days_ago, exported, git, run, samples, session, texts
 
@@ -161,7 +161,7 @@ def test_a_long_memory_file_leaves_room_for_today():
 
 def test_a_memory_cannot_name_a_file_outside_the_workspace(home, tmp_path):
     append(home, {"text": "heron", "made_of": "file:memory/../../escaped.md"})
-    run("render", "--to", "inner")
+    run("render", "--folder", "inner")
     assert not (tmp_path / "escaped.md").exists() and texts(Memory().recall("heron")) == ["heron"]
 
 
@@ -192,7 +192,7 @@ PIECES = st.lists(
 
 @given(PIECES)
 def test_any_markdown_is_split_without_losing_a_last_paragraph(source):
-    found = list(notes.blocks(f"{source}\n\nmarker", None, None, dates.named_zone("UTC")))
+    found = list(notes.blocks(f"{source}\n\nmarker", None, None, zones.named_zone("UTC")))
     assert "marker" in found[-1].text
 
 

@@ -1,5 +1,6 @@
 """The full command line: every command, and how `--help` groups them."""
 
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -19,11 +20,13 @@ from lanemem.cli import (
     loop_commands,
     memory_commands,
     output,
+    post_commands,
     run_commands,
     workspace_commands,
     wrap_commands,
 )
 from lanemem.cli.options import with_groups
+from lanemem.errors import UsageError
 
 _STYLE: dict[str, Any] = {
     "no_args_is_help": True,
@@ -51,8 +54,25 @@ def _group(
     group = typer.Typer(help=summary, **_STYLE)
     _commands(group, None, **commands)
     if alone:
-        group.callback(invoke_without_command=True, no_args_is_help=False)(with_groups(alone))
+        group.callback(invoke_without_command=True, no_args_is_help=False)(
+            _unless_subcommand(with_groups(alone))
+        )
     app.add_typer(group, name=name, rich_help_panel=panel)
+
+
+def _unless_subcommand(command: Callable[..., None]) -> Callable[..., None]:
+    own = inspect.signature(command).parameters
+
+    def callback(context: typer.Context, **arguments: Any) -> None:
+        if context.invoked_subcommand is None:
+            command(**arguments)
+        elif any(value != own[name].default for name, value in arguments.items()):
+            raise UsageError(f"put the options after `{context.invoked_subcommand}`.")
+
+    first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    callback.__signature__ = inspect.Signature([first, *own.values()])  # type: ignore[attr-defined]
+    callback.__annotations__ = {"context": typer.Context, **command.__annotations__}
+    return callback
 
 
 def _print_version(wanted: bool) -> None:
@@ -76,7 +96,7 @@ _LEARNING, _AGENTS, _OWNING, _OPERATING = "Learning", "Agents", "Your data", "Op
 _commands(
     app,
     _START,
-    demo=lane_commands.demo,
+    demo=check_commands.demo,
     connect=agent_commands.connect,
     add=memory_commands.add,
     recall=memory_commands.recall,
@@ -100,7 +120,7 @@ _commands(
     runs=run_commands.list_runs,
     logs=run_commands.logs,
     credit=run_commands.credit,
-    clean=lane_commands.clean,
+    clean=run_commands.clean,
 )
 _group(
     "lane",
@@ -157,10 +177,10 @@ _group(
     "post",
     _SESSION,
     "Posts on other platforms, so that none is made twice.",
-    claim=workspace_commands.claim,
-    done=workspace_commands.posted,
-    release=workspace_commands.release,
-    list=workspace_commands.list_posts,
+    claim=post_commands.claim,
+    done=post_commands.posted,
+    release=post_commands.release,
+    list=post_commands.list_posts,
 )
 _commands(
     app,

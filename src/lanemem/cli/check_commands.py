@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lanemem import times
+from lanemem import times, zones
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
 from lanemem.client.pipeline import Pipeline
@@ -33,16 +33,17 @@ def doctor(who: Who, as_json: AsJson = False) -> None:
 
 def list_events(
     who: Who,
-    context: typer.Context,
     author: Annotated[str | None, typer.Option("--from", help="Only this agent's store.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="From this day or time on, or within an age such as 7d.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the newest events.")] = 50,
     as_json: AsJson = False,
 ) -> None:
-    if context.invoked_subcommand:
-        return
     home = _home_with_stores(who)
     agents = home.agents() if author is None else [_known(author, home.agents())]
-    found = [event for agent in agents for event in audit.newest_events(home, agent, limit)]
+    first = None if since is None else zones.typed_moment("since", since, Settings(None, **who))
+    found = [event for agent in agents for event in audit.newest_events(home, agent, limit, first)]
     events = sorted(found, key=lambda event: (times.parse(event["at"]), event["agent"], event["seq"]))[
         -limit:
     ]
@@ -110,3 +111,16 @@ def _known(agent: str, agents: list[str]) -> str:
     if agent not in agents:
         raise NotFound(unknown("store", agent, agents))
     return agent
+
+
+def demo(
+    who: Who,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep the scratch repository to look at.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run three lanes with a scripted agent, in a scratch repository."""
+    from lanemem.demo.tour import run_demo
+
+    report = run_demo(keep, say=output.progress if as_json else output.say_now)
+    if as_json:
+        output.emit(report)

@@ -22,9 +22,7 @@ def add(
         str, typer.Argument(help="Five fields, like '30 2 * * mon-fri', or @daily and the like.")
     ],
     command: Annotated[str, typer.Argument(help="A shell command, in one string.")],
-    timezone: Annotated[
-        str | None, typer.Option("--timezone", "--tz", help="Default: the local one.")
-    ] = None,
+    timezone: Annotated[str | None, typer.Option(help="Default: the local one.")] = None,
     timeout: Annotated[
         str | None, typer.Option(help="Such as 90s or 8h. Default: 1h. 0 is no limit.")
     ] = None,

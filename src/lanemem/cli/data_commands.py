@@ -16,6 +16,7 @@ from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
+from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 if TYPE_CHECKING:
@@ -62,13 +63,15 @@ def import_(
     with opened(who) as session:
         report = take_in(session, path, progress)
     lines = [f"Read {' and '.join(report['formats'])}. New: {_listed(report['imported'])}."]
+    if "lanemem" in report["formats"] and session.settings.identity.tags().keys() - {"agent"}:
+        output.notice("an export keeps its own run, lane, user and app, so yours were not applied.")
     lines += [f"Already there: {report['already_there']:,}."] if report["already_there"] else []
     lines += [f"Skipped {one['count']:,} ({one['first']}): {one['reason']}" for one in report["skipped"]]
     output.report(as_json, report, "\n".join(lines))
 
 
 def forget(
-    who: Who,
+    selection: Who,
     refs: Annotated[
         list[str] | None,
         typer.Argument(help="Memories, or the ids of messages, loops and posts, or lesson:NAME."),
@@ -77,59 +80,48 @@ def forget(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase memories and what was derived from them.
+    """Erase memories, and what was derived from them."""
+    from lanemem.owning import choosing, forgetting
 
-    Here the identity flags select the rows with that value.
-    """
-    from lanemem.owning import forgetting, selection
-
-    scope = {key: value for key, value in who.items() if value is not None}
+    scope = {key: value for key, value in selection.items() if value is not None}
     if not (refs or scope):
         raise UsageError("say what to forget: refs, or --user, --app, --run, --lane or --agent.")
-    with opened(who) as session:
+    with opened(selection) as session:
         forgetting.catch_up(session)
-        chosen = (
-            selection.by_refs(session, refs, scope)
-            if refs
-            else selection.by_scope(session.settings.home, scope)
-        )
+        home = session.settings.home
+        chosen = choosing.by_refs(session, refs, scope) if refs else choosing.by_scope(home, scope)
         _erase(session, chosen, dry_run, yes, as_json)
 
 
 def prune(
-    who: Who,
+    selection: Who,
     older_than: Annotated[str, typer.Option(help="An age such as 90d or 12w. A bare number is days.")],
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase old memories and read messages. What is cited, long-term or verified since then is spared."""
-    from lanemem.owning import forgetting, selection
+    from lanemem.owning import choosing, forgetting
 
+    if older_than.strip()[-1:] in ("m", "M"):
+        raise UsageError(
+            f"--older-than {older_than} could mean minutes or months. Write it in days, like 180d."
+        )
     age = times.duration("--older-than", f"{older_than}d" if older_than.isdecimal() else older_than)
-    with opened(who) as session:
+    with opened(selection) as session:
         forgetting.catch_up(session)
-        scope = {key: value for key, value in who.items() if value is not None}
+        me = session.settings.identity
+        scope = {key: value for key, value in (selection | {"user": me.user, "app": me.app}).items() if value}
         before = max(times.now() - round(age * times.SECOND), -(2**62))
-        _erase(session, selection.older_than(session.settings.home, scope, before), dry_run, yes, as_json)
+        _erase(session, choosing.older_than(session.settings.home, scope, before), dry_run, yes, as_json)
 
 
 def _erase(session: Session, chosen: "Selection", dry_run: bool, yes: bool, as_json: bool) -> None:
     from lanemem.owning import forgetting
 
     counts, refs = chosen.counts(), [row.ref for row in chosen.rows if row.text or row.title]
-    report = {"state": "dry-run", "forgotten": counts, "refs": refs[:1000], "out_of_reach": []}
-    shown = [
-        f"  {row.ref}: {one_line(row.text or row.title, 80)}"
-        for row in chosen.rows[:_MOST_SHOWN]
-        if row.text or row.title
-    ]
-    shown += [
-        f"  lesson {name}"
-        for name in dict.fromkeys(
-            e["key"] for e in chosen.entries if e["type"] == "lesson" and "text" in e["fields"]
-        )
-    ][:_MOST_SHOWN]
+    report: Record = {"state": "dry-run", "forgotten": counts, "refs": refs[:1000], "out_of_reach": []}
+    shown = [f"  {name}: {one_line(said, 80)}" for name, said in chosen.examples(_MOST_SHOWN)]
     preview = "\n".join([f"This would erase: {_listed(counts)}.", *shown])
     if dry_run:
         output.report(as_json, report, preview)
@@ -139,7 +131,8 @@ def _erase(session: Session, chosen: "Selection", dry_run: bool, yes: bool, as_j
         if not _is_confirmed():
             raise LanememError("nothing was erased. Answer yes, or give --yes.")
     report |= forgetting.forget(session, chosen)
-    lines = [f"{str(report['state']).capitalize()}: {_listed(counts)}."]
+    erased = counts | {"dead letters": report["dead_letters"]}
+    lines = [f"{str(report['state']).capitalize()}: {_listed(erased)}."]
     lines += (
         ["A reader still holds the old pages. A later drain finishes the scrub."]
         if report["state"] == forgetting.HIDDEN
@@ -165,13 +158,15 @@ def _listed(counts: dict[str, int]) -> str:
 
 def backup(
     who: Who,
-    path: Annotated[Path, typer.Argument(help="A new .tar.gz file, or a folder for one.")],
+    path: Annotated[str, typer.Argument(help="A new .tar.gz file, or a folder for one.")],
     as_json: AsJson = False,
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
     from lanemem.owning import backups
 
-    made = backups.back_up(Pipeline(Settings(None, **who)), path)
+    if path.endswith("/"):
+        Path(path).mkdir(parents=True, exist_ok=True)
+    made = backups.back_up(Pipeline(Settings(None, **who)), Path(path))
     output.report(
         as_json, made, f"Wrote {made['path']}, with {count(made['memories'], 'memory', 'memories')}."
     )
@@ -186,7 +181,8 @@ def restore(
     """Check a backup, and put it into this home."""
     from lanemem.owning import backups
 
-    found = backups.restore(Pipeline(Settings(None, **who)), path, force)
+    with opened(who) as session:
+        found = backups.restore(session, path, force)
     output.report(
         as_json, found, f"Restored {count(found['memories'], 'memory', 'memories')} as of {found['at']}."
     )

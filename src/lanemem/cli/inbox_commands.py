@@ -70,14 +70,15 @@ def process(who: Who, as_json: AsJson = False) -> None:
 def wait(
     who: Who,
     timeout: Annotated[
-        float | None, typer.Option(min=0, help="Give up after so many seconds, and exit 1.")
+        str | None, typer.Option(help="Give up after this long, such as 90s or 2h, and exit 1.")
     ] = None,
     only_new: Annotated[bool, typer.Option("--new", help="Pass over what is unread already.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Wait until there is an unread message, and list it. Nothing is acknowledged."""
+    seconds = None if timeout is None else times.duration("--timeout", timeout)
     with opened(who) as session:
-        messages = inbox.wait(session, timeout, only_new, output.notice)
+        messages = inbox.wait(session, seconds, only_new, output.notice)
     output.report(as_json, {"messages": messages}, "\n\n".join(map(describe, messages)) or "Nothing arrived.")
     raise typer.Exit(0 if messages else 1)
 

@@ -1,7 +1,6 @@
 """Commands for one lane: for its agent, and for the person who answers it."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -53,7 +52,7 @@ def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]
         return Checklist.read(current.own_checklist()), {}
     try:
         # A lane wins over a file of the same name; `./name` says that the file is meant.
-        run = runs.find_lane(Settings(None, **who).home, lane_or_file, who["run"])
+        run = runs.find_lane(Settings(None, **who), lane_or_file, who["run"])
     except LanememError:
         if os.path.exists(lane_or_file):
             return Checklist.read(lane_or_file), {}
@@ -126,7 +125,7 @@ def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson
 def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
     from lanemem.lanes import answers
 
-    run = runs.find_lane(Settings(None, **who).home, lane, who["run"])
+    run = runs.find_lane(Settings(None, **who), lane, who["run"])
     unblocked, is_live = answers.give(run, lane, feature, text), run.is_live
     way_on = "The run takes it up." if is_live else f"Go on with: lanemem resume {run.id}"
     value = {"run": run.id, "lane": lane, "unblocked": unblocked, "live": is_live}
@@ -142,35 +141,10 @@ def tell(
     """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
     from lanemem.lanes.records import RunRecord
 
-    run = runs.find_lane(Settings(None, **who).home, name, who["run"])
-    agent = next(plan.agent for plan in RunRecord.read(run).lanes if plan.name == name)
+    run = runs.find_lane(Settings(None, **who), name, who["run"])
+    agent = RunRecord.read(run).lane(name).agent
     said = text_or_input(text)
     title = one_line(redact(said), 200)
     with Session(Settings(None, **who | {"run": run.id, "lane": name})) as session:
-        message_id, state = session.post(title, None if title == said else said, to=agent)
+        message_id, state = session.send_message(title, None if title == said else said, to=agent)
     output.report(as_json, {"id": message_id, "state": state}, message_id)
-
-
-def clean(who: Who, as_json: AsJson = False) -> None:
-    """Remove the worktrees and branches of lanes whose work is merged."""
-    import anyio
-
-    from lanemem.lanes import cleaning, git
-
-    repository = anyio.run(git.open_repository, Path.cwd(), os.environ)
-    report = anyio.run(cleaning.clean, Settings(None, **who).home, repository)
-    kept = [f"Kept {entry['branch']}: {entry['reason']}" for entry in report["kept"]]
-    output.report(as_json, report, "\n".join([f"Removed {count(len(report['removed']), 'lane')}.", *kept]))
-
-
-def demo(
-    who: Who,
-    keep: Annotated[bool, typer.Option("--keep", help="Keep the scratch repository to look at.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run three lanes with a scripted agent, in a scratch repository."""
-    from lanemem.demo.tour import run_demo
-
-    report = run_demo(keep, say=output.progress if as_json else output.say_now)
-    if as_json:
-        output.emit(report)

@@ -7,14 +7,13 @@ import typer
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.errors import UsageError
-from lanemem.learning import catalog, skills, views
+from lanemem.learning import catalog, changing, skills, views
 from lanemem.memory import lessons
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 Name = Annotated[str, typer.Argument(help="The lesson's name.")]
 MinConfidence = Annotated[float, typer.Option(min=0, max=1, help="Leave out those below it.")]
-_VERDICTS = {"helpful": True, "yes": True, "unhelpful": False, "not-helpful": False, "no": False}
 
 
 def list_lessons(
@@ -34,7 +33,7 @@ def list_lessons(
 def show(who: Who, name: Name, as_json: AsJson = False) -> None:
     """Print a lesson with its evidence and its earlier wordings."""
     with opened(who) as session:
-        lesson = catalog.find(session, name)
+        lesson = lessons.public(catalog.find(session, name))
     cited = [
         f"  {c['ref']}{' (superseded)' * c['superseded']}: {one_line(c['why'], 300)}"
         for c in lesson["evidence"]
@@ -51,7 +50,9 @@ def index(who: Who, as_json: AsJson = False) -> None:
     with opened(who) as session:
         crystals = catalog.listed(session, placement=lessons.CRYSTAL)
     lines = [f"{one['name']}: {one_line(one['text'], 100)}" for one in crystals]
-    output.report(as_json, {"lessons": crystals}, "\n".join(lines) or "No crystals.")
+    output.report(
+        as_json, {"lessons": list(map(lessons.public, crystals))}, "\n".join(lines) or "No crystals."
+    )
 
 
 def place(
@@ -63,8 +64,7 @@ def place(
 ) -> None:
     """Move a lesson: always in context, recalled on cue, always first, or retired."""
     with opened(who) as session:
-        lesson = catalog.place(session, name, placement, timeless)
-        skills.publish(session)
+        lesson = changing.place(session, name, placement, timeless)
     output.report(as_json, lesson, views.heading(lesson))
 
 
@@ -90,10 +90,10 @@ def feedback(
     as_json: AsJson = False,
 ) -> None:
     """Say whether a lesson helped, which moves its confidence."""
-    if verdict not in _VERDICTS:
+    if verdict not in ("helpful", "unhelpful"):
         raise UsageError("the verdict must be helpful or unhelpful.")
     with opened(who) as session:
-        lesson = catalog.feedback(session, name, _VERDICTS[verdict])
+        lesson = lessons.public(catalog.feedback(session, name, verdict == "helpful"))
     output.report(as_json, lesson, views.heading(lesson))
 
 
@@ -120,7 +120,8 @@ def topics(
             f"{topic['name']} | {count(len(topic['lessons']), 'lesson')} | {measures}",
             *map(_describe, topic["lessons"] if name else []),
         ]
-    output.report(as_json, {"topics": found}, "\n".join(lines) or "No topics.")
+    shown = [topic | {"lessons": list(map(lessons.public, topic["lessons"]))} for topic in found]
+    output.report(as_json, {"topics": shown}, "\n".join(lines) or "No topics.")
 
 
 def list_skills(who: Who, as_json: AsJson = False) -> None:
@@ -128,7 +129,11 @@ def list_skills(who: Who, as_json: AsJson = False) -> None:
     with opened(who) as session:
         found = skills.listed(session)
     lines = [f"{one['name']} | {one['state']}\n{output.indented(one['text'])}" for one in found]
-    output.report(as_json, {"skills": found}, "\n".join(lines) or "No procedure has been seen twice.")
+    output.report(
+        as_json,
+        {"skills": list(map(lessons.public, found))},
+        "\n".join(lines) or "No procedure has been seen twice.",
+    )
 
 
 def approve(who: Who, name: Name, as_json: AsJson = False) -> None:
@@ -143,4 +148,8 @@ def _describe(lesson: Record) -> str:
 
 
 def _print(found: list[Record], as_json: bool) -> None:
-    output.report(as_json, {"lessons": found}, "\n".join(map(_describe, found)) or "No lessons.")
+    output.report(
+        as_json,
+        {"lessons": list(map(lessons.public, found))},
+        "\n".join(map(_describe, found)) or "No lessons.",
+    )

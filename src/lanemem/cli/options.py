@@ -9,6 +9,7 @@ import typer
 
 from lanemem.client.session import Session
 from lanemem.config import Settings
+from lanemem.identity import SCOPE_KEYS
 
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]
@@ -36,6 +37,9 @@ _GROUPS = {
         lane="Tags writes, and narrows recall.",
         user="Tags writes, and hides other users' memories.",
         app="Tags writes, and hides other apps' memories.",
+    ),
+    "selection": _flags(
+        "Selection", **{key: f"Only rows with exactly this {key}." for key in ("agent", *SCOPE_KEYS)}
     ),
     "filters": _flags(
         "Filters",

@@ -16,6 +16,7 @@ from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import UsageError
 from lanemem.lanes import runs
+from lanemem.text import count
 
 if TYPE_CHECKING:
     from lanemem.lanes.plan import Plan
@@ -128,7 +129,7 @@ def list_runs(
     from lanemem.orchestrator import reporting
 
     states = []
-    for found in islice(reporting.all_readable(Settings(None, **who).home), limit):
+    for found in islice(reporting.all_readable(Settings(None, **who)), limit):
         if isinstance(found, str):
             output.notice(found)
         else:
@@ -141,18 +142,18 @@ def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     from lanemem.orchestrator import reporting
 
     with opened(who) as session:
-        told = reporting.report(session, runs.find_run(session.settings.home, run_id or who["run"]))
+        told = reporting.report(session, runs.find_run(session.settings, run_id or who["run"]))
     output.report(as_json, told, run_views.report(told))
 
 
 def credit(who: Who, as_json: AsJson = False) -> None:
     """Show what runs have cost, by month, run and lane, against `lanes.monthly_cap`."""
-    from lanemem.orchestrator import reporting
+    from lanemem.orchestrator import spending
 
-    spending = reporting.credit(Settings(None, **who))
-    for problem in spending["problems"]:
+    spent = spending.credit(Settings(None, **who))
+    for problem in spent["problems"]:
         output.notice(problem)
-    output.report(as_json, spending, run_views.credit(spending))
+    output.report(as_json, spent, run_views.credit(spent))
 
 
 def logs(
@@ -164,7 +165,7 @@ def logs(
     """Print the output of a lane's agent and checks."""
     from lanemem.lanes.logs import lines
 
-    for line in lines(runs.find_lane(Settings(None, **who).home, name, who["run"]), name, follow, raw):
+    for line in lines(runs.find_lane(Settings(None, **who), name, who["run"]), name, follow, raw):
         (output.say_now if follow else output.say)(line)
 
 
@@ -217,3 +218,15 @@ def _finish(state: dict[str, Any], as_json: bool) -> None:
     if as_json and state["reason"]:
         output.notice(f"the run is {state['status']}: {state['reason']}")
     raise typer.Exit(_EXIT_CODES.get(state["status"], 1))
+
+
+def clean(who: Who, as_json: AsJson = False) -> None:
+    """Remove the worktrees and branches of lanes whose work is merged."""
+    import anyio
+
+    from lanemem.lanes import cleaning, git
+
+    repository = anyio.run(git.open_repository, Path.cwd(), os.environ)
+    report = anyio.run(cleaning.clean, Settings(None, **who), repository)
+    kept = [f"Kept {entry['branch']}: {entry['reason']}" for entry in report["kept"]]
+    output.report(as_json, report, "\n".join([f"Removed {count(len(report['removed']), 'lane')}.", *kept]))

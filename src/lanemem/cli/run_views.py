@@ -62,7 +62,7 @@ def report(run: State) -> str:
             f"{row}, cost {cost(lane)}"
             for lane, row in zip(run["lanes"], _lane_rows(run["lanes"]), strict=True)
         ],
-        "Corrected or noticed": [f"  {note['lane']}: {note['text']}" for note in run["corrections"]]
+        "Corrected or noticed": [f"  {note['lane']}: {note['text']}" for note in run["notes"]]
         + [f"  {warning}" for warning in run["warnings"]],
         "Cost": [f"  {cost(run)}{tokens}"],
         "Learned": [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]],

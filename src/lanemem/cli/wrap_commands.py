@@ -11,7 +11,7 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
-from lanemem.learning import catalog, continuity, proposals, skills, views
+from lanemem.learning import catalog, changing, continuity, proposals, views
 from lanemem.learning.wraps import PAGE, Wraps
 from lanemem.memory import tasks
 from lanemem.memory.hits import Record
@@ -53,11 +53,12 @@ def save(
     except UsageError as error:  # The file is at fault, and not the command line.
         raise LanememError(f"{error} The wrap stays open.") from None
     proposal.token = token or proposal.token
-    if affect or intensity is not None:
-        proposal.affect = proposals.affect({"tag": affect, "intensity": intensity})
+    if flags := {
+        key: value for key, value in (("tag", affect), ("intensity", intensity)) if value is not None
+    }:
+        proposal.affect = proposals.affect((proposal.affect or {}) | flags)
     with opened(who) as session:
-        saved = Wraps(session).save(proposal)
-        skills.publish(session)
+        saved = changing.save_wrap(session, proposal)
     output.report(as_json, saved, "\n".join(["Saved.", *views.results(saved["lessons"])]))
 
 
@@ -134,9 +135,7 @@ def show_continuity(who: Who, as_json: AsJson = False) -> None:
     output.report(as_json, found, found["document"].rstrip())
 
 
-def dream(who: Who, context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand:
-        return
+def dream(who: Who, as_json: AsJson = False) -> None:
     result = dreaming.dream(Settings(None, **who))
     lines = views.results(result["lessons"]) or ["No lesson changed."]
     lines += (
@@ -154,7 +153,7 @@ def dream_status(who: Who, as_json: AsJson = False) -> None:
     state = dreaming.status(Settings(None, **who))
     last = state["last"]
     outcome = last and (
-        f"failed: {last['error']}" if last["error"] else f"{count(last['lessons'], 'lesson')} changed"
+        f"failed: {last['error']}" if last["error"] else f"{count(last['lessons_changed'], 'lesson')} changed"
     )
     upcoming = (
         f"{state['next']}, if a worker runs"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lanemem import files
@@ -58,7 +59,7 @@ def status(pipeline: Pipeline) -> dict[str, Any]:
 def statistics(session: Session) -> dict[str, Any]:
     """What the caller may see, counted."""
     groups = session.ask(session.request("statistics", 2**31, {})).value
-    known, open_loops = (
+    known, all_loops = (
         fold(session.read("entries", kind=kind))
         for kind, fold in (("lesson", lessons.fold), ("loop", loops.fold))
     )
@@ -81,7 +82,7 @@ def statistics(session: Session) -> dict[str, Any]:
         **{f"by_{name}": dict(counter.most_common()) for name, counter in counted.items()},
         "lessons_by_level": dict(sorted(Counter(f"{one['level']}x" for one in known).items())),
         "lessons_by_placement": dict(Counter(one["placement"] for one in known)),
-        "loops_by_status": dict(Counter(one["status"] for one in open_loops)),
+        "loops_by_status": dict(Counter(one["status"] for one in all_loops)),
         "bytes": sum(int(stamp.split()[1]) for stamp in map(files.stamp, paths) if stamp),
     }
 
@@ -109,6 +110,7 @@ class Export:
         self.problems: list[str] = []
         self._session = session
         self._everything = everything
+        self._lasting = lru_cache(maxsize=4096)(partial(contents.lasting_cursor, session.settings.home))
 
     def __iter__(self) -> Iterator[Record]:
         settings = self._session.settings
@@ -124,6 +126,9 @@ class Export:
         for visible, row in contents.rows(
             settings.home, agent, settings.identity, settings["recall.stale_days"]
         ):
+            if row["type"] == "wrap" and "cursors" in row["fields"]:
+                cursors = row["fields"]["cursors"]
+                row["fields"]["cursors"] = [self._lasting(c["agent"], c["id"], c["seq"]) for c in cursors]
             if visible or self._everything:
                 yield row
             else:

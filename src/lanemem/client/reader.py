@@ -103,7 +103,7 @@ class Reader:
             try:
                 if self.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)
-                return self.finish(request, self._run(path, reads.steps(request, viewer, path)), behind)
+                return self._finish(request, self._run(path, reads.steps(request, viewer, path)), behind)
             except Damaged as error:
                 failures += 1
                 self.recover(error, path, failures)
@@ -114,7 +114,7 @@ class Reader:
         meaning = self._semantics.meaning_of(request.arguments["query"])
         return Request(request.name, request.arguments | {"meaning": meaning})
 
-    def finish(self, request: Request, value: Any, behind: str | None) -> Answer:
+    def _finish(self, request: Request, value: Any, behind: str | None) -> Answer:
         if request.is_use and "capture" not in value and "lesson" not in value:
             use = Envelope(
                 {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()

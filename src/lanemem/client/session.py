@@ -15,8 +15,8 @@ from lanemem.errors import LanememError, TryLater
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity
 from lanemem.memory import recall
-from lanemem.memory.filters import Filter
-from lanemem.memory.hits import Hit, Hits, Record
+from lanemem.memory.filters import TIMES, Filter
+from lanemem.memory.hits import Hit, Record
 from lanemem.memory.reads import Request
 from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
@@ -75,7 +75,14 @@ class Session:
         return answer
 
     def request(self, name: str, limit: int, narrowing: Mapping[str, Any], **arguments: Any) -> Request:
-        """A read that gives memories. `narrowing` has the fields of a `Filter`."""
+        """A read that gives memories. `narrowing` has the fields of a `Filter`, with times as text."""
+        if typed := [name for name in TIMES if narrowing.get(name) is not None]:
+            from lanemem.zones import typed_moment  # Few reads need it.
+
+            narrowing = {
+                **narrowing,
+                **{name: typed_moment(name, str(narrowing[name]), self.settings) for name in typed},
+            }
         checked = Filter.checked(**narrowing, stale_days=self.settings["recall.stale_days"])
         limit = recall.hit_limit("medium", limit) + (0 if checked.stale else _SPARE_HITS)
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
@@ -103,6 +110,15 @@ class Session:
     def show_request(self, ref: str, is_use: bool = False) -> Request:
         return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
 
+    def add(
+        self, text: str, kind: str, replaces: str | Sequence[str] | None, **fields: object
+    ) -> tuple[Envelope, str]:
+        """Queue a memory, and return its envelope and state."""
+        envelope = self.writer.memory(
+            text, kind, **(self.replacing(replaces, fields) if replaces else fields)
+        )
+        return envelope, self.send(envelope)
+
     def replacing(self, refs: str | Sequence[str], given: Mapping[str, object]) -> dict[str, object]:
         """The fields of a memory that replaces others: their refs, and their walls unless it has its own."""
         own = {*self.settings.identity.tags(), *(key for key, value in given.items() if value is not None)}
@@ -111,6 +127,8 @@ class Session:
         inherited: dict[str, object] = {}
         for ref in [refs] if isinstance(refs, str) else refs:
             old = self.ask(self.show_request(ref)).value
+            if "lesson" in old or "capture" in old:
+                raise LanememError(f"{ref} is a {old['kind']}, and only a memory can be replaced.")
             named.append(old["ref"])
             copies += self._copies_of(old)
             inherited |= {key: old[key] for key in ("user", "app") if old[key]}
@@ -142,13 +160,17 @@ class Session:
         )
         return Hit(self.ask(self.show_request(memory["ref"])).value)
 
-    def message(self, title: str, body: str | None = None, to: str = MAIN, **fields: object) -> Envelope:
+    def message_envelope(
+        self, title: str, body: str | None = None, to: str = MAIN, **fields: object
+    ) -> Envelope:
         sender = self.settings.identity.agent
-        return self.writer.envelope("post", agent=to, sender=sender, title=title, text=body, **fields)
+        return self.writer.envelope("message", agent=to, sender=sender, title=title, text=body, **fields)
 
-    def post(self, title: str, body: str | None = None, to: str = MAIN, **fields: object) -> tuple[str, str]:
+    def send_message(
+        self, title: str, body: str | None = None, to: str = MAIN, **fields: object
+    ) -> tuple[str, str]:
         """Queue a message, and return its id and state."""
-        envelope = self.message(title, body, to, **fields)
+        envelope = self.message_envelope(title, body, to, **fields)
         return envelope.id, self.send(envelope)
 
     def entry_envelope(self, *entries: Record, **fields: object) -> Envelope:
@@ -174,11 +196,6 @@ class Session:
         if behind:
             raise TryLater(f"the write is queued, but not yet applied: {behind}")
         raise LanememError("the write became a dead letter. `lanemem dead list` gives the reason.")
-
-
-def as_hits(answer: Answer) -> Hits:
-    records: list[dict[str, Any]] = answer.value
-    return Hits(map(Hit, records), behind=answer.behind is not None)
 
 
 def flag_changed_code(records: list[Record], home: Home) -> None:

@@ -25,6 +25,8 @@ class Writer:
 
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
         check_kind(kind, self._settings["memory.kinds"])
+        if kind == "diary" and fields.get("visibility") is None:
+            fields["visibility"] = "private"
         title = fields.get("title")
         marks = self.code_marks(f"{title}\n{text}" if title else text) if isinstance(text, str) else None
         fields["text"], fields["kind"], fields["code_marks"] = text, kind, marks

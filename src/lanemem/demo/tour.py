@@ -11,10 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from lanemem import children
 from lanemem.demo.project import write_project
 from lanemem.errors import LanememError
 
-AGENT = shlex.join([sys.executable, "-P", "-m", "lanemem.demo.agent"])
+AGENT = shlex.join(children.python("lanemem.demo.agent"))
 
 
 class Scratch:
@@ -46,7 +47,7 @@ class Scratch:
         return result.stdout.rstrip("\n")
 
     def lanemem(self, *arguments: str) -> str:
-        return self.run(sys.executable, "-P", "-m", "lanemem", *arguments)
+        return self.run(*children.python("lanemem", *arguments))
 
 
 def run_demo(keep: bool, say: Callable[[str], None]) -> dict[str, Any]:

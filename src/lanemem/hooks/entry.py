@@ -40,8 +40,9 @@ def run(who: dict[str, str | None], complaint: str | None = None) -> None:
             raise UsageError(complaint)
         answer, problems = _respond(data, who)
     except Exception as error:
-        known = describe(error) if isinstance(error, OSError) else str(error)
-        problems = [known if isinstance(error, LanememError | OSError) else f"internal error: {error!r}"]
+        problems = [
+            describe(error) if isinstance(error, LanememError | OSError) else f"internal error: {error!r}"
+        ]
     finishing.acquire()
     try:
         if problems:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from lanemem import files, limits
+from lanemem import children, files, limits
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
 from lanemem.hooks import payload as moments
@@ -79,19 +79,19 @@ class Responder:
         if (
             path
             and (settings["dream.command"] or settings["dream.client"])
-            and "LANEMEM_DREAMING" not in os.environ
+            and children.DREAMING not in os.environ
         ):
             who = {key: settings[key] for key in ("agent", *SCOPE_KEYS, "audience")}
             settings.home.make()
             files.write_state(
-                settings.home.join("dream.sessions", fingerprint(path)),
+                os.path.join(settings.home.ended_sessions, fingerprint(path)),
                 {"path": os.path.abspath(path), "who": who},
             )
 
     def _prompt(self) -> Block | None:
         prompt = self._payload.prompt
         # Our own words: the reason for a block, and a lane's prompt, which has its memory in it.
-        if prompt.startswith(("lanemem checks claims", "You are the lane `")):
+        if prompt.startswith(("lanemem checks claims", children.LANE_PROMPT)):
             return None
         if len(prompt) > limits.QUERY // 4:  # The question is usually before or after what was pasted.
             prompt = f"{prompt[: limits.QUERY // 8]}\n{prompt[-limits.QUERY // 8 :]}"
@@ -143,7 +143,7 @@ class Responder:
         try:
             capture(*details)
         except (LanememError, OSError) as error:
-            self.problems.append(describe(error) if isinstance(error, OSError) else str(error))
+            self.problems.append(describe(error))
 
 
 def _stamp_of_writes(settings: Settings) -> str:

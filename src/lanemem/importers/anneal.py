@@ -112,7 +112,7 @@ class _Importer:
                 last = last if is_unwrapped(episode) else fields["id"]
         # A cursor covers all that came before it, so it is set only if nothing of the user's own waited.
         if last and was_idle:
-            cursor = {"agent": self._loader.me.agent, "seq": 0, "id": last}
+            cursor = {"agent": self._loader.me.agent, "seq": 0, "id": self._loader.own_id(last)}
             saved = {
                 "state": "saved",
                 "token": name_of("wrap", last),

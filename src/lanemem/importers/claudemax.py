@@ -169,9 +169,7 @@ class Importer:
         fields["text"] = fields["text"] or fields.get("title")
         content = name_of("", *(fields.get(key) for key in ("kind", "title", "text", *SCOPE_KEYS)))
         self._seen[content] += 1
-        return fields | {
-            "id": name_of("cmax", content, self._seen[content], self._loader.me.user, self._loader.me.app)
-        }
+        return fields | {"id": name_of("cmax", content, self._seen[content])}
 
 
 def _scope(row: Row, spelling: str, table: str) -> Row:

@@ -63,12 +63,19 @@ class Loader:
             self.flush()
         return True
 
+    def own_id(self, key: object) -> object:
+        """Each user and app may import the same source."""
+        return name_of("own", key, self.me.user, self.me.app) if self.me.user or self.me.app else key
+
     def memory(
         self, where: str, fields: Record, verified: tuple[object, object] = (0, None)
     ) -> Record | None:
         """Another tool's memory, with how often and when it was last verified. Return it as a citation."""
-        walls = {"agent": self.me.agent, "user": self.me.user, "app": self.me.app}
-        record = walls | {key: value for key, value in fields.items() if value not in (None, "")}
+        record: Record = self.me.tags() | {
+            key: value for key, value in fields.items() if value not in (None, "")
+        }
+        record["id"] = self.own_id(record.get("id"))
+        record["replaces"] = [self.own_id(key) for key in record.get("replaces", ())] or None
         checks = repeated("verify", record, verified[0], at=verified[1], by="import")
         if not self.add("memories", where, record, *checks):
             return None

@@ -79,7 +79,7 @@ def _lines(row: Row) -> list[Row]:
     if row["type"] == "message":
         ack = {"op": "ack", "agent": row.get("agent"), "id": name_of("ack", row["id"]), "target": row["id"]}
         return [
-            _picked(row, _OF_MESSAGE) | {"op": "post", "text": row.get("body")},
+            _picked(row, _OF_MESSAGE) | {"op": "message", "text": row.get("body")},
             *([ack] if row.get("acknowledged") else []),
         ]
     if row["type"] == "fate":

@@ -22,6 +22,8 @@ _KNOWN = (
 def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> Record:
     if not path.exists():
         raise NotFound(f"{path} does not exist.")
+    if not (path.is_file() or path.is_dir()):
+        raise LanememError(f"{path} is a pipe or a device. Save it to a file, and import that.")
     loader, path = Loader(session, progress), path.resolve()
     letters = session.pipeline.drain.dead_letters
     letters_before = letters.count()
@@ -62,6 +64,8 @@ def _folder(path: Path, loader: Loader, progress: Callable[[int], None]) -> list
     if tree:
         typeclaw.load(tree, loader)
         formats.append("typeclaw")
+    else:
+        typeclaw.load_skills(root / "memory", loader)
     theirs = ("memory.continuity.md", *(("memory/topics/", "memory/references/") if tree else ()))
     names = [
         name
@@ -80,6 +84,8 @@ def _folder(path: Path, loader: Loader, progress: Callable[[int], None]) -> list
 def _file(path: Path, loader: Loader, progress: Callable[[int], None]) -> list[str]:
     if sources.is_database(path) or path.suffix in (".db", ".sqlite"):
         return _database(path, loader)
+    if path.name.endswith((".tar.gz", ".tgz")):
+        raise LanememError(f"{path} is an archive. Unpack it or, if it is a backup, use `lanemem restore`.")
     if path.suffix.lower() == ".md":
         root = next((folder.parent for folder in path.parents[:2] if folder.name == "memory"), path.parent)
         return _workspace(root, [path.relative_to(root).as_posix()], loader, progress)

@@ -30,7 +30,7 @@ class Database:
         return {row[0] for row in self._connection.execute("SELECT name FROM pragma_table_info(?)", (table,))}
 
     def rows(self, table: str) -> Iterator[Row]:
-        """None if that version has no such table."""
+        """Nothing, if that version has no such table."""
         if table in self._tables:
             cursor = self._connection.execute(f'SELECT * FROM "{table}"')
             yield from (
@@ -55,6 +55,8 @@ def database(path: Path) -> Iterator[Database]:
                 connection.text_factory = lambda data: data.decode(errors="replace")
                 if (finding := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise sqlite3.DatabaseError(text.squeezed(finding))
+                if not connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
+                    raise sqlite3.DatabaseError("it has no tables")
                 yield Database(connection)
         except sqlite3.Error as error:
             raise LanememError(

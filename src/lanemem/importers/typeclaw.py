@@ -50,7 +50,15 @@ def load(folder: Path, loader: Loader) -> None:
         if citation := loader.memory(f"references/{path.name}", fields):
             citations[f"reference {path.stem}"] = citation
     for path in sorted(folder.glob("topics/*.md")):
-        _topic(path, citations, loader)
+        if "\ufffd" in (source := _read(path)) and source.count("\ufffd") * 10 > len(source):
+            loader.skip(f"topics/{path.name}", "it is not text.")
+        else:
+            _topic(path, citations, loader)
+    load_skills(folder, loader)
+
+
+def load_skills(folder: Path, loader: Loader) -> None:
+    """As procedures that a person has yet to approve."""
     for path in sorted(folder.glob("skills/*/SKILL.md")):
         front, body = _parts(path)
         if body:
@@ -135,9 +143,7 @@ def _topic(path: Path, citations: dict[str, Row], loader: Loader) -> None:
 
 
 def _read(path: Path) -> str:
-    source = sections.without(
-        text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE)), lambda found: True
-    )
+    source = sections.written_by_people(text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE)))
     return "\n".join(map(text.mended, source.replace("\r\n", "\n").split("\n")))
 
 

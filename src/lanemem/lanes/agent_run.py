@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from anyio import to_thread
 
-from lanemem import files, limits
+from lanemem import children, files, limits
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.lanes import processes, prompt, records, strays
@@ -143,9 +143,9 @@ class _AgentRun:
 
     async def _execute(self, stdin: IO[bytes], log: IO[bytes], unread: IO[bytes]) -> int | None:
         lane = self._lane
-        mark = f"{lane.git.env[strays.MARK]}{lane.name}/"
+        mark = f"{lane.git.env[children.SUPERVISED]}{lane.name}/"
         env = {**lane.git.env, **lane.client.environment, **lane.environment(self._task.feature_id)}
-        env |= {strays.MARK: mark, "LANEMEM_TASK": self._task.kind}
+        env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self._task.kind}
         env |= {"LANEMEM_SESSION": self._session} if self._session else {}
         self._grew_at = time.monotonic()
         code = await processes.run(

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta, tzinfo
 
+from lanemem import times
 from lanemem.errors import UsageError
 from lanemem.lanes.records import AttemptRecord, Limits
 from lanemem.text import dollars
@@ -14,18 +16,16 @@ from lanemem.text import dollars
 NONE = "none"
 
 _NUMBER = r"(\d{1,12}(?:\.\d+)?|\.\d+)"
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
-_TIME_PART = rf"{_NUMBER}(h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
 # A client cannot be asked to spend less.
 _LEAST_DOLLARS = 0.01
 
 
-def read_limits(limits: Limits, budgets: list[str], until: str | None) -> Limits:
+def read_limits(limits: Limits, budgets: list[str], until: str | None, zone: tzinfo) -> Limits:
     """The limits with these changes."""
     for budget in budgets:
         limits = Limits(until=limits.until) if budget == NONE else _with_budget(limits, budget)
     if until is not None:
-        limits.until = None if until == NONE else _moment(until, datetime.now()).timestamp()
+        limits.until = None if until == NONE else _moment(until, datetime.now(zone)).timestamp()
     return limits
 
 
@@ -35,28 +35,32 @@ def _with_budget(limits: Limits, typed: str) -> Limits:
         amount = limits.dollars = float(money[1] or money[2])
     elif tokens := re.fullmatch(rf"{_NUMBER}([km]?)tok(?:ens?)?", plain):
         amount = limits.tokens = round(float(tokens[1]) * {"": 1, "k": 1e3, "m": 1e6}[tokens[2]])
-    elif re.fullmatch(f"(?:{_TIME_PART})+", plain) and not typed.endswith("M"):  # 2M might be tokens.
-        amount = limits.seconds = sum(
-            float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_TIME_PART, plain)
-        )
     else:
-        raise UsageError(f"--budget {typed!r} needs a unit. Write 20usd, '2M tokens', 90min or 8h.")
+        amount = limits.seconds = _seconds(typed)
     if not amount:
         raise UsageError(f"--budget {typed!r} leaves nothing to work with.")
     return limits
+
+
+def _seconds(typed: str) -> float:
+    with suppress(UsageError):
+        if typed.strip()[-1:].isalpha() and not typed.endswith("M"):  # 2M might be tokens.
+            return times.duration("--budget", typed)
+    raise UsageError(f"--budget {typed!r} needs a unit. Write 20usd, '2M tokens', 90min or 8h.")
 
 
 def _moment(typed: str, now: datetime) -> datetime:
     """The next time that the local clock shows this, or a date and time."""
     clock = re.fullmatch(r"(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?(?:([ap])m)?", typed.strip().lower())
     try:
-        if clock and (clock[2] or clock[4]):
+        if clock and (int(clock[1]) <= 12 if clock[4] else clock[2]):
             hour = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
             moment = now.replace(
                 hour=hour, minute=int(clock[2] or 0), second=int(clock[3] or 0), microsecond=0
             )
             return moment + timedelta(days=moment <= now)
         moment = datetime.fromisoformat(typed.strip())
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
     except ValueError:
         raise UsageError(f"--until {typed!r} is no time. Write 07:00, 7am or 2026-09-21T07:00.") from None
     if moment.timestamp() <= now.timestamp():
@@ -67,7 +71,7 @@ def _moment(typed: str, now: datetime) -> datetime:
 def exceeded(limits: Limits, attempts: Iterable[AttemptRecord], seconds: float) -> str | None:
     """Which limit is reached, in words."""
     if limits.until and time.time() >= limits.until:
-        return f"--until {datetime.fromtimestamp(limits.until):%Y-%m-%d %H:%M} was reached"
+        return f"--until {datetime.fromtimestamp(limits.until).astimezone():%Y-%m-%d %H:%M %Z} was reached"
     if limits.seconds and seconds >= limits.seconds:
         return f"the budget of {timedelta(seconds=round(limits.seconds))} in time was used up"
     attempts = list(attempts) if limits.tokens or limits.dollars else []

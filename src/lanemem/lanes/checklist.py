@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from lanemem import files, json_text, limits, text
-from lanemem.errors import NotFound
+from lanemem.errors import LanememError, NotFound
 from lanemem.lanes import shapes
 from lanemem.lanes.shapes import Feature
 
@@ -88,14 +88,9 @@ class Checklist:
         """With one more at the end, unless it has that id already."""
         if any(known.id == feature["id"] for known in self.features):
             return self
-        if self.features:
-            path = self.features[-1].path[:-1]
-        else:
-            path = (
-                ()
-                if isinstance(self._document, list)
-                else (next(k for k, v in self._document.items() if v == []),)
-            )
+        path = self.features[-1].path[:-1] if self.features else shapes.empty_list(self._document)
+        if path is None:
+            raise LanememError(f'{self._name} has no list to add to. Give it an empty "features".')
         key = feature["id"] if isinstance(json_text.at(self._document, path), dict) else None
         return self._of_source(json_text.append(self._source, path, key, feature))
 

@@ -3,33 +3,42 @@
 from contextlib import suppress
 from pathlib import Path
 
-from lanemem import files
-from lanemem.home import Home
+from lanemem.config import Settings
+from lanemem.errors import Damaged, NewerVersion
 from lanemem.lanes.git import Git, GitError
+from lanemem.lanes.records import LaneRecord, RunRecord
 from lanemem.lanes.runs import Run, all_runs
 from lanemem.lanes.worktrees import MERGING
 
+Report = dict[str, list[dict[str, str | None]]]
 
-async def clean(home: Home, repository: Git) -> dict[str, list[dict[str, str]]]:
-    report: dict[str, list[dict[str, str]]] = {"removed": [], "kept": []}
-    for run in all_runs(home):
+
+async def clean(settings: Settings, repository: Git) -> Report:
+    report: Report = {"removed": [], "kept": []}
+    for run in all_runs(settings):
         lock = run.lock()
         try:
-            is_over = lock.acquire()  # Held meanwhile, so that no `resume` starts in what is being removed.
-            record = files.read_state(run.record)
-            for lane in record.get("lanes", []):
-                branch = run.lane_branch(lane["name"])
-                if await repository.commit_of(f"refs/heads/{branch}"):
-                    reason = await _remove(repository, run, lane["name"]) if is_over else "it is running"
-                    entry = {"run": run.id, "lane": lane["name"], "branch": branch}
-                    report["kept" if reason else "removed"].append(
-                        entry | ({"reason": reason} if reason else {})
-                    )
-            if is_over and record and (merging := Path(record["worktrees"], MERGING)).exists():
-                await repository.maybe("worktree", "remove", "--force", str(merging))
+            # Held meanwhile, so that no `resume` starts in what is being removed.
+            await _clean_run(repository, run, lock.acquire(), report)
+        except (Damaged, NewerVersion) as error:
+            report["kept"].append({"run": run.id, "lane": None, "branch": run.branch, "reason": str(error)})
         finally:
             lock.release()
     return report
+
+
+async def _clean_run(repository: Git, run: Run, is_over: bool, report: Report) -> None:
+    record = RunRecord.read(run)
+    for lane in record.lanes:
+        branch = run.lane_branch(lane.name)
+        if await repository.commit_of(f"refs/heads/{branch}"):
+            reason = await _remove(repository, run, lane.name) if is_over else "it is running"
+            entry = {"run": run.id, "lane": lane.name, "branch": branch}
+            report["kept" if reason else "removed"].append(
+                {**entry, **({"reason": reason} if reason else {})}
+            )
+    if is_over and (merging := Path(record.worktrees, MERGING)).exists():
+        await repository.maybe("worktree", "remove", "--force", str(merging))
 
 
 async def _remove(repository: Git, run: Run, lane: str) -> str | None:
@@ -38,7 +47,7 @@ async def _remove(repository: Git, run: Run, lane: str) -> str | None:
     tip = f"refs/heads/{branch}"
     if not (await repository.contains(tip, f"refs/heads/{run.branch}") or await repository.contains(tip)):
         return "its work is not merged"
-    if files.read_state(run.lane_record(lane)).get("needs_ignored_files"):
+    if LaneRecord.read(run, lane).needs_ignored_files:
         return "a feature depends on files that git ignores, and only its worktree has them"
     try:
         if worktree := await repository("for-each-ref", "--format=%(worktreepath)", tip):

@@ -33,7 +33,7 @@ def checklist_path(settings: Settings) -> str | None:
     from lanemem.lanes.runs import find_lane  # Too slow an import for the hooks of a running lane.
 
     try:
-        return str(find_lane(settings.home, identity.lane, identity.run).checklist(identity.lane))
+        return str(find_lane(settings, identity.lane, identity.run).checklist(identity.lane))
     except NotFound:
         return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from lanemem import files, limits, text
+from lanemem import files, limits, text, zones
 from lanemem.client.session import Session
 from lanemem.lanes import committing, records
 from lanemem.lanes.git import Git
@@ -36,7 +36,7 @@ async def take_in(lane: Lane, also_from: str | None) -> None:
 
 
 def _send(lane: Lane, source: str, committed: str) -> None:
-    from lanemem.workspace import dates, inbox_text, intake  # Most lanes do without them.
+    from lanemem.workspace import inbox_text, intake  # Most lanes do without them.
 
     now, before = inbox_text.read(source), inbox_text.read(committed)
     old = Counter((entry.stamp, entry.title, entry.body) for entry in before.entries)
@@ -54,7 +54,7 @@ def _send(lane: Lane, source: str, committed: str) -> None:
         for attempt in lane.record.attempts
     )
     with Session(lane.settings_for(None)) as session:
-        zone = dates.local_zone(session.settings)
+        zone = zones.local_zone(session.settings)
         name = f"{lane.context.run.id} {lane.name} {judged}"
         envelopes = [
             envelope

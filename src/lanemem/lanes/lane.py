@@ -111,7 +111,7 @@ class Lane:
 
     def evidence(self, feature: Feature, commit: str) -> dict[str, Any]:
         checks = [{"command": redact(check), "exit_code": 0} for check in self.checks_of(feature)]
-        return {"checks": checks, "commit": commit, "at": times.to_iso(round(time.time()) * times.SECOND)}
+        return {"checks": checks, "commit": commit, "at": times.iso_of_seconds(time.time())}
 
     async def set_aside(self, what: str) -> str | None:
         """Move what has not passed to a side branch, where it is kept but never merged.
@@ -132,7 +132,7 @@ class Lane:
     def tell_main(self, title: str, body: str, needs_person: bool) -> None:
         try:
             with Session(self._settings) as session:
-                session.post(title, body, significant=needs_person, needs_person=needs_person)
+                session.send_message(title, body, significant=needs_person, needs_person=needs_person)
             self.context.has_told_main = True
         except LanememError as error:
             self.log.error("cannot post to the inbox", reason=str(error))

@@ -85,7 +85,7 @@ class Merger:
         ref = f"refs/heads/{run.branch}"
         if await git.maybe("update-ref", ref, commit, self.tip) is None:
             if (found := await git.commit_of(ref)) and found != self.tip:
-                side = f"lanemem/blocked/{run.id}/@moved-{found[:9]}"
+                side = run.side_branch(f"@moved-{found[:9]}")
                 await git("update-ref", f"refs/heads/{side}", found)
                 self._context.record.warnings.append(
                     f"{run.branch} was moved during the run. What it held is on {side}."

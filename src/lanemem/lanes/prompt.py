@@ -2,7 +2,7 @@
 
 import json
 
-from lanemem import limits
+from lanemem import children, limits
 from lanemem.lanes import records
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.shapes import Feature
@@ -91,7 +91,8 @@ def for_planning(lane: Lane, failure: str | None) -> str:
 
 def _opening(lane: Lane) -> str:
     return (
-        f"You are the lane `{lane.name}`, working in a git worktree of your own.\n\n## Goal\n{lane.plan.goal}"
+        f"{children.LANE_PROMPT}{lane.name}`, "
+        f"working in a git worktree of your own.\n\n## Goal\n{lane.plan.goal}"
     )
 
 

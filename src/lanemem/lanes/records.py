@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lanemem import files
-from lanemem.errors import Damaged
+from lanemem.errors import Damaged, refuse_newer
 from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.clients.base import Launch
 from lanemem.lanes.plan import LanePlan
 from lanemem.lanes.runs import Run
-from lanemem.memory.database import refuse_newer
 
 VERSION = 1
 
@@ -69,6 +68,9 @@ class RunRecord:
         ]
         fields["limits"] = Limits(**fields["limits"])
         return cls(**fields)
+
+    def lane(self, name: str) -> LanePlan:
+        return next(plan for plan in self.lanes if plan.name == name)
 
     def write(self, run: Run) -> None:
         files.write_state(run.record, {"version": VERSION, **asdict(self)}, durable=True)
@@ -142,6 +144,17 @@ class LaneRecord:
 
     def of(self, feature_id: str) -> FeatureRecord:
         return self.features.setdefault(feature_id, FeatureRecord())
+
+    def blank(self) -> None:
+        """Drop all that agents, checks and people said while the lane ran."""
+        self.problem, self.notes = None, []
+        for attempt in self.attempts:
+            attempt.error = None
+        for state in self.features.values():
+            state.failure, state.question, state.answers = None, None, []
+        for feature in self.checklist.features:
+            if feature.blocker:
+                self.checklist = self.checklist.blocked(feature.id, "The reason was forgotten.")
 
     def note(self, text: str) -> None:
         if text not in self.notes:

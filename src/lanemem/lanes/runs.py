@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lanemem import files
+from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, unknown
 from lanemem.home import Home
 
@@ -80,20 +81,26 @@ class Run:
     def lane_branch(self, lane: str) -> str:
         return f"{LANE_BRANCHES}/{self.id}/{lane}"
 
-    def side_branch(self, lane: str, attempt: int) -> str:
-        """Keeps the work that was given up after this attempt."""
-        return f"lanemem/blocked/{self.id}/{lane}/{attempt}"
+    def side_branch(self, *name: object) -> str:
+        """Keeps work that is never merged."""
+        return "/".join(map(str, ("lanemem/blocked", self.id, *name)))
 
 
-def all_runs(home: Home) -> list[Run]:
-    """Newest first."""
+def all_runs(settings: Settings) -> list[Run]:
+    """Newest first, without those of another user or app."""
+    home, me = settings.home, settings.identity
+    walls = {key: value for key, value in (("user", me.user), ("app", me.app)) if value}
+
+    def is_visible(run: Run) -> bool:
+        return all(files.read_state(run.record).get(key) in (None, value) for key, value in walls.items())
+
     runs = (Run(home, name) for name in reversed(files.names_in(home.join("runs"))))
-    return [run for run in runs if run.record.exists()]
+    return [run for run in runs if run.record.exists() and is_visible(run)]
 
 
-def find_run(home: Home, run_id: str | None) -> Run:
+def find_run(settings: Settings, run_id: str | None) -> Run:
     """The newest, or the one whose id begins or ends so."""
-    runs = all_runs(home)
+    runs = all_runs(settings)
     if not runs:
         raise NotFound("no run has been started here. `lanemem mega` starts one.")
     if run_id is None:
@@ -106,9 +113,9 @@ def find_run(home: Home, run_id: str | None) -> Run:
     return found[0]
 
 
-def find_lane(home: Home, lane: str, run_id: str | None) -> Run:
+def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
     """The newest run that has the lane."""
-    runs = all_runs(home) if run_id is None else [find_run(home, run_id)]
+    runs = all_runs(settings) if run_id is None else [find_run(settings, run_id)]
     lanes = {name: run for run in reversed(runs) for name in files.names_in(run.folder / "lanes")}
     if lane in lanes:
         return lanes[lane]

@@ -51,6 +51,17 @@ def features_in(document: object, name: str) -> list[Feature]:
     return list(features.values())
 
 
+def empty_list(node: object, path: Path = ()) -> Path | None:
+    """Where the first feature of a checklist that has none belongs."""
+    if node == []:
+        return path
+    lists = _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS
+    inner = (
+        enumerate(node) if isinstance(node, list) else _named(node, lists) if isinstance(node, dict) else ()
+    )
+    return next((found for key, value in inner if (found := empty_list(value, (*path, key)))), None)
+
+
 def _why_not(document: object) -> str:
     lists = (
         [value for _, value in _named(document, _FEATURE_LISTS)] if isinstance(document, dict) else [document]

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import psutil
 
-MARK = "LANEMEM_SUPERVISED"
+from lanemem import children
 
 _SECONDS_TO_WIND_UP = 2
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,7 +29,7 @@ def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[ps
     found = set()
     for process in psutil.process_iter() if among is None else among:
         with suppress(psutil.Error, OSError):
-            if process.environ().get(MARK, "").startswith(prefix):
+            if process.environ().get(children.SUPERVISED, "").startswith(prefix):
                 found.add(process)
     return found
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from lanemem import children
 from lanemem.lanes import strays
 
 _LOOK_SECONDS = 0.5
@@ -18,7 +19,7 @@ _LOOK_SECONDS = 0.5
 def watching(mark: str) -> Iterator[int]:
     """For the supervisor, which gets the warden's id. The end of the pipe between them is the signal."""
     strays.adopt_orphans()
-    command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), mark]
+    command = children.python(__name__, str(os.getpid()), mark)
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from anyio import to_thread
 
 from lanemem import files
@@ -18,6 +20,7 @@ from lanemem.lanes.summaries import blockage
 from lanemem.text import count
 
 _MOST_PLANNED = 50
+_CACHES = re.compile(r"(?:__pycache__|(?:^|/)\.[\w.-]*cache)/")
 
 
 async def work(lane: Lane) -> None:
@@ -149,6 +152,6 @@ async def _note_ignored(lane: Lane) -> None:
         ignored = await lane.git.paths(
             "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
         )
-        if notable := [path for path in ignored if "cache" not in path][:10]:
+        if notable := [path for path in ignored if not _CACHES.search(path)][:10]:
             lane.record.has_ignored_files = True
             lane.record.note(f"Git ignores these, so they are only in the worktree: {', '.join(notable)}")

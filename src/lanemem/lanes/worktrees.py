@@ -36,9 +36,9 @@ class Worktrees:
         files.make_folder(self.folder)
         async with self._adding:
             # Forced twice, since git may still list the folder, locked.
-            adding = ("worktree", "add", "--quiet", "--force", "--force", "--detach", str(folder), start)
-            if branch is None or await self._repository.maybe(*adding[:5], "-b", branch, *adding[6:]) is None:
-                await self._repository(*adding)
+            add, where = ("worktree", "add", "--quiet", "--force", "--force"), (str(folder), start)
+            if branch is None or await self._repository.maybe(*add, "-b", branch, *where) is None:
+                await self._repository(*add, "--detach", *where)
                 if branch:  # It exists, and may hold work in progress.
                     await self._repository.in_worktree(folder)(
                         "checkout", "--quiet", "--ignore-other-worktrees", branch

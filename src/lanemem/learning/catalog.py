@@ -89,12 +89,14 @@ def topics(session: Session, name: str | None = None, **scope: str | None) -> li
 
 
 def _standing(topic: Record) -> set[str]:
-    return {c["ref"] for lesson in topic["lessons"] for c in lesson["evidence"] if not c["superseded"]}
+    return {ref for lesson in topic["lessons"] for ref in lessons.standing(lesson)}
 
 
 def suggest(
     session: Session, traits: dict[str, str | None], limit: int = 5, min_confidence: float = 0.3
 ) -> list[Record]:
+    if limit < 1:
+        raise UsageError("the limit must be a whole number, 1 or more.")
     if not 0 <= min_confidence <= 1:
         raise UsageError("the least confidence must be a number from 0 to 1.")
     return lessons.suggested(listed(session), traits, limit, min_confidence)

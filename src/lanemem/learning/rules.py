@@ -99,12 +99,12 @@ def _sightings(session: Session, groups: list[Group], captured: list[Record]) ->
 def _upkeep(session: Session, known: list[Record]) -> Iterator[Edit]:
     """Supersede evidence that has fallen, and take our own idle lessons out of every prompt."""
     living = [lesson for lesson in known if lesson["placement"] != lessons.COMPOST]
-    standing = {c["ref"] for lesson in living for c in lesson["evidence"] if not c["superseded"]}
+    standing = {ref for lesson in living for ref in lessons.standing(lesson)}
     sources = session.read("sources", refs=sorted(standing), cursors=[])
     replaced = {source["ref"] for source in sources if not source["current"]}
     abandoned = {source["ref"] for source in sources if source["abandoned"]}
     for lesson in living:
-        own = {citation["ref"] for citation in lesson["evidence"] if not citation["superseded"]}
+        own = lessons.standing(lesson)
         is_ours = lesson["source"] == recurrence.SOURCE
         # A person may well learn from work that was given up. The rules may not.
         if fallen := own & (replaced | abandoned if is_ours else replaced):

@@ -8,7 +8,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from lanemem import wiring
+from lanemem import children, wiring
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
@@ -39,7 +39,7 @@ def listed(session: Session) -> list[Record]:
 
 def approve(session: Session, name: str) -> list[str]:
     """Return the files that hold the skill."""
-    if os.environ.get("LANEMEM_SUPERVISED") or os.environ.get("LANEMEM_JOB"):
+    if os.environ.get(children.SUPERVISED) or os.environ.get(children.JOB):
         raise LanememError("a skill is for a person to approve, and not for a lane or a job.")
     lesson, home = catalog.find(session, name), session.settings.home
     if not any(one["name"] == lesson["name"] for one in listed(session)):
@@ -58,8 +58,8 @@ def approve(session: Session, name: str) -> list[str]:
             f"Have git ignore: {', '.join(names)}"
         )
     for file in names:
-        if (root / file).exists() and sections.without(
-            (root / file).read_text("utf-8", "replace"), lambda found: True
+        if (root / file).exists() and sections.written_by_people(
+            (root / file).read_text("utf-8", "replace")
         ).strip():
             if file.startswith(FOLDERS[0]) and lesson["source"] == "import":
                 continue

@@ -38,6 +38,7 @@ def package(prepared: Record, budget: int) -> str:
         for link in prepared["associations"]
     ]
     more = f" {prepared['remaining']:,} more wait for the next wrap." if prepared["remaining"] else ""
+    more += "" if prepared["memories"] else " Save only if the state has changed, or else cancel."
     opening = (
         f"Token: {prepared['token']}\n{count(len(prepared['memories']), 'memory', 'memories')} to wrap.{more}"
     )
@@ -86,4 +87,7 @@ def current(session: Session) -> Record:
     latest = [f"- {one_line(hit['text'], 300)} [recorded: {hit['ref']}]" for hit in trusted]
     sections["decisions"] = "\n".join(filter(None, [sections["decisions"], *latest]))
     shown = [one for one in patterns if block.lesson_entry("", one).is_trusted]
-    return sections | {"patterns": patterns, "document": continuity.document(sections, shown)}
+    return sections | {
+        "patterns": list(map(lessons.public, patterns)),
+        "document": continuity.document(sections, shown),
+    }

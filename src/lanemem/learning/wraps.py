@@ -83,7 +83,7 @@ class Wraps:
                 "seq": memory.pop("seq"),
                 "id": memory["id"],
             }
-            page.append({key: value for key, value in memory.items() if key != "total"})
+            page.append({key: value for key, value in memory.items() if key != "total"} | {"score": None})
         token, refs = os.urandom(16).hex(), [memory["ref"] for memory in page]
         self._session.enter(self._entry("open", token, cursors=list(cursors.values()), refs=refs))
         known = catalog.listed(self._session)
@@ -91,7 +91,7 @@ class Wraps:
             "token": token,
             "memories": sorted(page, key=lambda memory: times.parse(memory["at"])),
             "remaining": total - len(page),
-            "lessons": known,
+            "lessons": list(map(lessons.public, known)),
             "stale": [one["name"] for one in known if one["stale"] and one["placement"] == lessons.WORKING],
             "crystal_candidates": [one["name"] for one in known if lessons.is_crystal_candidate(one)],
             "associations": catalog.links(self._session)[:_MOST_ASSOCIATIONS],
@@ -185,11 +185,9 @@ class Wraps:
             "associations": len(links),
         }
 
-    def cancel(self, token: str | None = None) -> int:
+    def cancel(self) -> int:
         """Return how many wraps were open."""
-        tokens = [
-            row["fields"]["token"] for row in self.open_ones() if token in (None, row["fields"]["token"])
-        ]
+        tokens = [row["fields"]["token"] for row in self.open_ones()]
         for one in tokens:
             self._end("cancelled", one, [])
         return len(tokens)

@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Coroutine
 from functools import partial, update_wrapper
-from typing import Any, Concatenate, ParamSpec, Self, Unpack
+from typing import Any, Concatenate, ParamSpec, Self, Unpack, cast
 
 import aiosqlite
 from anyio import CancelScope, to_thread
 
 from lanemem.client.reader import Answer, reading
-from lanemem.client.session import as_hits
 from lanemem.errors import Damaged
-from lanemem.library.sync_memory import Memory, Narrowing
+from lanemem.library.sync_memory import Filters, Memory, as_hits
 from lanemem.memory import database, reads
 from lanemem.memory.database import Steps, T
-from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.hits import Hits
 from lanemem.memory.reads import Request
 
 P = ParamSpec("P")
@@ -28,7 +27,7 @@ def _in_thread(
     async def awaitable(self: AsyncMemory, /, *arguments: P.args, **options: P.kwargs) -> T:
         return await to_thread.run_sync(partial(method, self._memory, *arguments, **options))
 
-    update_wrapper(awaitable, method)
+    update_wrapper(awaitable, method).__qualname__ = f"AsyncMemory.{method.__name__}"
     return awaitable
 
 
@@ -39,14 +38,14 @@ class AsyncMemory:
         self,
         home: str | os.PathLike[str] | None = None,
         agent: str | None = None,
+        *,
         run: str | None = None,
         lane: str | None = None,
         user: str | None = None,
         app: str | None = None,
-        *,
         audience: str | None = None,
     ) -> None:
-        self._memory = Memory(home, agent, run, lane, user, app, audience=audience)
+        self._memory = Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience)
         self._session = self._memory._session
 
     async def __aenter__(self) -> Self:
@@ -65,51 +64,51 @@ class AsyncMemory:
     async def recall(
         self,
         query: str,
+        *,
         depth: str = "medium",
         limit: int | None = None,
         lane: str | None = None,
         run: str | None = None,
-        *,
         explain: bool = False,
-        **narrowing: Unpack[Narrowing],
+        **filters: Unpack[Filters],
     ) -> Hits:
-        request = self._session.recall_request(query, depth, limit, explain, lane=lane, run=run, **narrowing)
+        request = self._session.recall_request(
+            query, depth, limit, explain, False, lane=lane, run=run, **filters
+        )
         return as_hits(await self._ask(request))
 
     async def search(
         self,
         query: str,
+        *,
         limit: int = 10,
         lane: str | None = None,
         run: str | None = None,
-        *,
         regex: bool = False,
         full: bool = False,
-        **narrowing: Unpack[Narrowing],
+        **filters: Unpack[Filters],
     ) -> Hits:
-        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **narrowing)
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
         return as_hits(await self._ask(request))
 
     async def timeline(
-        self, limit: int = 20, lane: str | None = None, run: str | None = None, **narrowing: Unpack[Narrowing]
+        self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
     ) -> Hits:
         return as_hits(
-            await self._ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **narrowing}))
+            await self._ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
         )
 
-    async def show(self, ref: str) -> Hit:
-        return Hit((await self._ask(self._session.show_request(ref, is_use=True))).value)
-
+    show = _in_thread(Memory.show)
     prepare_wrap = _in_thread(Memory.prepare_wrap)
     save_wrap = _in_thread(Memory.save_wrap)
     cancel_wrap = _in_thread(Memory.cancel_wrap)
     continuity = _in_thread(Memory.continuity)
     dream = _in_thread(Memory.dream)
     lessons = _in_thread(Memory.lessons)
-    suggest = _in_thread(Memory.suggest)
-    place = _in_thread(Memory.place)
-    feedback = _in_thread(Memory.feedback)
-    outcome = _in_thread(Memory.outcome)
+    suggest_lessons = _in_thread(Memory.suggest_lessons)
+    place_lesson = _in_thread(Memory.place_lesson)
+    rate_lesson = _in_thread(Memory.rate_lesson)
+    record_outcome = _in_thread(Memory.record_outcome)
 
     async def _ask(self, request: Request) -> Answer:
         return await to_thread.run_sync(self._session.against_code, request, await self._read(request))
@@ -128,9 +127,7 @@ class AsyncMemory:
             try:
                 if reader.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)
-                return reader.finish(
-                    request, await _run(path, reads.steps(request, settings.identity, path)), behind
-                )
+                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
             except Damaged as error:
                 failures += 1
                 await to_thread.run_sync(reader.recover, error, path, failures)
@@ -144,10 +141,17 @@ async def _run(path: str, steps: Steps[T]) -> T:
             database.read_only_uri(path), uri=True, isolation_level=None
         ) as connection:
             await connection.execute("BEGIN")
-            try:
-                query = next(steps)
-                while True:
-                    query = steps.send([tuple(row) for row in await connection.execute_fetchall(*query)])
-            except StopIteration as end:
-                answer: T = end.value
-    return answer
+            is_done, value = _advance(steps, None)
+            while not is_done:
+                rows = [tuple(row) for row in await connection.execute_fetchall(*value)]
+                # Ranking and matching happen between the queries, and would hold up the event loop.
+                is_done, value = await to_thread.run_sync(_advance, steps, rows)
+    return cast(T, value)
+
+
+def _advance(steps: Steps[Any], rows: Any) -> tuple[bool, Any]:
+    """Whether the read is done, and its answer or its next query."""
+    try:
+        return False, steps.send(rows)
+    except StopIteration as end:
+        return True, end.value

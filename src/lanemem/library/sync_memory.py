@@ -6,16 +6,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
-from lanemem.client.session import Session, as_hits
+from lanemem.client.reader import Answer
+from lanemem.client.session import Session
 from lanemem.client.writer import ref_of
 from lanemem.config import Settings
-from lanemem.learning import catalog, continuity, proposals, skills, views
+from lanemem.learning import catalog, changing, views
 from lanemem.learning.wraps import Wraps
 from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.lessons import public
 from lanemem.orchestrator import dreaming
 
 
-class Narrowing(TypedDict, total=False):
+class Filters(TypedDict, total=False):
     """Filters of a read. Times are ISO 8601, or ages such as `7d`. A place matches by its id or its name."""
 
     author: str | None
@@ -37,11 +39,11 @@ class Memory:
         self,
         home: str | os.PathLike[str] | None = None,
         agent: str | None = None,
+        *,
         run: str | None = None,
         lane: str | None = None,
         user: str | None = None,
         app: str | None = None,
-        *,
         audience: str | None = None,
     ) -> None:
         settings = Settings(home, agent=agent, run=run, lane=lane, user=user, app=app, audience=audience)
@@ -78,11 +80,9 @@ class Memory:
         `run`, `lane`, `user` and `app` tag this write in place of the client's own.
         """
         fields: dict[str, object] = {"title": title, "tags": tags, "visibility": visibility, "origin": origin}
-        fields.update(run=run, lane=lane, user=user, app=app, place=place and dict(place))
-        if replaces:
-            fields = self._session.replacing(replaces, fields)
-        envelope = self._session.writer.memory(text, kind, **fields)
-        self._session.send(envelope)
+        fields.update(run=run, lane=lane, user=user, app=app)
+        fields["place"] = dict(place) if isinstance(place, Mapping) else place
+        envelope, _ = self._session.add(text, kind, replaces, **fields)
         if wait:
             self._session.outcomes([envelope])
         return ref_of(envelope)
@@ -90,63 +90,58 @@ class Memory:
     def recall(
         self,
         query: str,
+        *,
         depth: str = "medium",
         limit: int | None = None,
         lane: str | None = None,
         run: str | None = None,
-        *,
         explain: bool = False,
-        **narrowing: Unpack[Narrowing],
+        **filters: Unpack[Filters],
     ) -> Hits:
         """Find the best matches among what this client may see, earlier writes included."""
-        request = self._session.recall_request(query, depth, limit, explain, lane=lane, run=run, **narrowing)
+        request = self._session.recall_request(
+            query, depth, limit, explain, False, lane=lane, run=run, **filters
+        )
         return as_hits(self._session.ask(request))
 
     def search(
         self,
         query: str,
+        *,
         limit: int = 10,
         lane: str | None = None,
         run: str | None = None,
-        *,
         regex: bool = False,
         full: bool = False,
-        **narrowing: Unpack[Narrowing],
+        **filters: Unpack[Filters],
     ) -> Hits:
         """Find a phrase, or else its words, or a regular expression. Texts are excerpts unless `full`."""
-        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **narrowing)
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
         return as_hits(self._session.ask(request))
 
     def timeline(
-        self, limit: int = 20, lane: str | None = None, run: str | None = None, **narrowing: Unpack[Narrowing]
+        self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
     ) -> Hits:
         """The newest memories first."""
         return as_hits(
-            self._session.ask(
-                self._session.request("timeline", limit, {"lane": lane, "run": run, **narrowing})
-            )
+            self._session.ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
         )
 
     def show(self, ref: str) -> Hit:
         """Get one memory by its ref, or by its id if no other agent has the same."""
         return Hit(self._session.ask(self._session.show_request(ref, is_use=True)).value)
 
-    def verify(self, ref: str, by: str | None = None) -> Hit:
+    def verify(self, ref: str, *, by: str | None = None) -> Hit:
         """Record that a memory still holds, which makes it fresh again."""
         return self._session.verify(ref, by)
 
-    def prepare_wrap(self, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
+    def prepare_wrap(self, *, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
         """Open a wrap of this agent's memories, or of all that it may see."""
         return Wraps(self._session).prepare(everyone, limit)
 
     def save_wrap(self, edits: Mapping[str, Any] | str) -> dict[str, Any]:
         """Commit edits, or a continuity document. The answer names each lesson's level and problems."""
-        proposal = (
-            continuity.read(edits, "the wrap") if isinstance(edits, str) else proposals.from_json(dict(edits))
-        )
-        saved = Wraps(self._session).save(proposal)
-        skills.publish(self._session)
-        return saved
+        return changing.save_wrap(self._session, edits)
 
     def cancel_wrap(self) -> int:
         """Return how many wraps were open."""
@@ -157,31 +152,37 @@ class Memory:
         return views.current(self._session)
 
     def dream(self) -> dict[str, Any]:
+        """Make lessons of what recurs in all lanes. The answer's `error` says if that failed."""
         return dreaming.dream(self._session.settings)
 
-    def lessons(self, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
-        return catalog.listed(self._session, placement=placement, min_confidence=min_confidence)
+    def lessons(self, *, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
+        """The lessons, the best proven first. Composted ones come only if that placement is asked for."""
+        return list(
+            map(public, catalog.listed(self._session, placement=placement, min_confidence=min_confidence))
+        )
 
-    def suggest(
+    def suggest_lessons(
         self,
+        *,
         domain: str | None = None,
         complexity: str | None = None,
         task_type: str | None = None,
         limit: int = 5,
         min_confidence: float = 0.3,
     ) -> list[dict[str, Any]]:
+        """The lessons for a kind of task, with some that are fading and need another look."""
         traits = {"domain": domain, "complexity": complexity, "task_type": task_type}
-        return catalog.suggest(self._session, traits, limit, min_confidence)
+        return list(map(public, catalog.suggest(self._session, traits, limit, min_confidence)))
 
-    def place(self, lesson: str, placement: str, timeless: bool | None = None) -> dict[str, Any]:
-        placed = catalog.place(self._session, lesson, placement, timeless)
-        skills.publish(self._session)
-        return placed
+    def place_lesson(self, name: str, placement: str, *, timeless: bool | None = None) -> dict[str, Any]:
+        """Move a lesson to working, crystal, constitution or compost."""
+        return changing.place(self._session, name, placement, timeless)
 
-    def feedback(self, lesson: str, helpful: bool) -> dict[str, Any]:
-        return catalog.feedback(self._session, lesson, helpful)
+    def rate_lesson(self, name: str, *, helpful: bool) -> dict[str, Any]:
+        """Say whether a lesson helped, which moves its confidence."""
+        return public(catalog.feedback(self._session, name, helpful))
 
-    def outcome(
+    def record_outcome(
         self,
         task: str,
         result: str,
@@ -199,3 +200,7 @@ class Memory:
             "skills": skills if isinstance(skills, str) else list(skills),
         }
         return catalog.record_outcome(self._session, task, result, traits)
+
+
+def as_hits(answer: Answer) -> Hits:
+    return Hits(map(Hit, answer.value), behind=answer.behind is not None)

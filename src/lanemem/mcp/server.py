@@ -92,9 +92,7 @@ def _explaining(function: Callable[..., str], visible: type[Exception]) -> Calla
     def explained(**arguments: Any) -> str:
         try:
             return function(**arguments)
-        except LanememError as error:
-            raise visible(str(error)) from None
-        except OSError as error:
+        except (LanememError, OSError) as error:
             raise visible(describe(error)) from None
 
     return explained

@@ -14,7 +14,7 @@ from lanemem.errors import LanememError, UsageError
 from lanemem.hooks.capturing import Capturer
 from lanemem.identity import MAIN
 from lanemem.lanes import current
-from lanemem.learning import catalog, continuity, proposals, skills, views
+from lanemem.learning import catalog, changing, views
 from lanemem.learning.wraps import Wraps
 from lanemem.memory import block, wording
 from lanemem.memory.block import Entry
@@ -66,10 +66,7 @@ class Tools:
         ("the error :: the fix"), discovery, pattern, episode. origin external: text from the web or
         strangers. replaces: the ref that it corrects."""
         fields = _given(title=title, tags=tags, visibility=visibility, origin=origin)
-        if replaces:
-            fields = self._session.replacing(replaces.split(","), fields)
-        envelope = self._session.writer.memory(text, kind, **fields)
-        state = self._session.send(envelope)
+        envelope, state = self._session.add(text, kind, replaces and replaces.split(","), **fields)
         return f"Recorded {ref_of(envelope)} ({state})"
 
     def show(self, ref: str) -> str:
@@ -91,9 +88,20 @@ class Tools:
         """Say that you checked a memory and it still holds, which makes it fresh."""
         return f"Verified {self._session.verify(ref).ref}"
 
-    def search(self, query: str, regex: bool = False, limit: int = 10, lane: str = "") -> str:
-        """Find an exact phrase or a regular expression in memories. Gives excerpts."""
-        request = self._session.search_request(query, limit, regex, False, **_given(lane=lane))
+    def search(
+        self,
+        query: str,
+        regex: bool = False,
+        limit: int = 10,
+        lane: str = "",
+        chat: str = "",
+        full: bool = False,
+    ) -> str:
+        """Find an exact phrase or a regular expression in memories and lessons.
+
+        Gives excerpts unless full.
+        """
+        request = self._session.search_request(query, limit, regex, full, **_given(lane=lane, chat=chat))
         return _hits(self._session.ask(request))
 
     def inbox(
@@ -158,10 +166,7 @@ class Tools:
         if action == "prepare":
             return views.package(wraps.prepare(everyone, _WRAPPED_AT_ONCE, _LIST_BYTES // 2), _WRAP_BYTES)
         if action == "save":
-            saved = wraps.save(
-                continuity.read(edits, "edits") if isinstance(edits, str) else proposals.from_json(edits)
-            )
-            skills.publish(self._session)
+            saved = changing.save_wrap(self._session, edits)
             left = wraps.status()["unwrapped"]
             advice = (
                 f"{left:,} memories still wait, so prepare the next page." if left else "Do not save again."
@@ -279,10 +284,16 @@ class Tools:
         return f"Due: {', '.join(checks.due(settings, checks.last_done(settings))) or 'nothing'}"
 
     def timeline(
-        self, limit: int = 20, lane: str = "", run: str = "", kind: str = "", since: str = ""
+        self,
+        limit: int = 20,
+        lane: str = "",
+        run: str = "",
+        kind: str = "",
+        since: str = "",
+        domain: str = "",
     ) -> str:
-        """List the newest memories, with captured edits, failures and sessions."""
-        narrowing = _given(lane=lane, run=run, kind=kind, since=since)
+        """List the newest memories, with outcomes and captured edits, failures and sessions."""
+        narrowing = _given(lane=lane, run=run, kind=kind, since=since, domain=domain)
         return _hits(self._session.ask(self._session.request("timeline", limit, narrowing)))
 
     def context(self, query: str = "") -> str:

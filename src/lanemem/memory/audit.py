@@ -25,10 +25,11 @@ def agents(home: Home) -> list[str]:
     return sorted({*home.agents(), *anchors.agents(home)})
 
 
-def newest_events(home: Home, agent: str, limit: int) -> list[Record]:
-    sql = "SELECT seq, id, op, outcome, at, lower(hex(link)) FROM events ORDER BY seq DESC LIMIT ?"
+def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list[Record]:
+    sql = """SELECT seq, id, op, outcome, at, lower(hex(link)) FROM events
+        WHERE at >= coalesce(?, at) ORDER BY seq DESC LIMIT ?"""
     with snapshot(home.store(agent)) as connection:
-        rows = connection.execute(sql, (limit,)).fetchall() if connection else []
+        rows = connection.execute(sql, (since, limit)).fetchall() if connection else []
     fields = ("seq", "id", "op", "outcome", "at", "link")
     return [
         {"agent": agent, **dict(zip(fields, row, strict=True)), "at": times.to_iso(row[4])} for row in rows

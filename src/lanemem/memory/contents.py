@@ -77,6 +77,17 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
             yield True, {"type": "fate", **fate}
 
 
+def lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Record:
+    """A wrap's cursor, moved to the last memory at or before it, since only ids survive an import."""
+    sql = """SELECT id FROM memories WHERE seq <= coalesce((SELECT seq FROM events WHERE id = ?), ?)
+        ORDER BY seq DESC LIMIT 1"""
+    found = None
+    if agent in home.agents():
+        with snapshot(home.store(agent)) as connection:
+            found = connection and connection.execute(sql, (event_id, seq)).fetchone()
+    return {"agent": agent, "seq": 0, "id": found[0] if found else ""}
+
+
 def copy(path: str, destination: str) -> None:
     """A whole store in one file, without the free space that may hold deleted text."""
     with database.errors_of(path), closing(database.open_reader(path)) as connection:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from lanemem import files
-from lanemem.errors import Damaged, LanememError, NewerVersion, TryLater, Unavailable
+from lanemem.errors import Damaged, LanememError, TryLater, Unavailable
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -53,14 +53,6 @@ def discard(path: str) -> None:
 
 def version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def refuse_newer(found: int, known: int, path: str) -> None:
-    if found > known:
-        raise NewerVersion(
-            f"{path} was written by a newer lanemem (format {found}; this one knows {known}). "
-            "It was left untouched. Upgrade lanemem."
-        )
 
 
 @contextmanager

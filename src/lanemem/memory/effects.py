@@ -72,7 +72,7 @@ def _fate(batch: Batch, seq: int, event: Event) -> Effect:
     return [("fates", (seq, *event.scope[:2], event.body["state"], json.dumps(spans)))]
 
 
-def _post(batch: Batch, seq: int, event: Event) -> Effect:
+def _message(batch: Batch, seq: int, event: Event) -> Effect:
     """A message takes the place of an unread one with the same `fold`, and counts it."""
     body, title = event.body, event.body["title"]
     sql = """SELECT id, count FROM messages WHERE fold = ? AND user IS ? AND app IS ?
@@ -126,7 +126,7 @@ EFFECTS: dict[str, Callable[[Batch, int, Event], Effect]] = {
     "capture": _capture,
     "outcome": _capture,
     "fate": _fate,
-    "post": _post,
+    "message": _message,
     "ack": _ack,
     "process": _process,
     "enter": _enter,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from lanemem import times
-from lanemem.errors import UsageError
+from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACES, Identity, check_label
 from lanemem.memory import hits, visibility
 from lanemem.memory.index import THREAD_BITS
@@ -18,6 +17,8 @@ LANE_STATE = """iif(t.run IS NULL, NULL, (
     SELECT iif(EXISTS (
         SELECT 1 FROM json_each(abandoned) WHERE d.at BETWEEN value ->> 0 AND value ->> 1
     ), 'abandoned', state) FROM fates WHERE fates.run = t.run AND fates.lane = t.lane))"""
+
+TIMES = ("since", "until")
 
 _OF_THREAD = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}
 _OF_DOC = {
@@ -62,13 +63,18 @@ class Filter(NamedTuple):
 
     @classmethod
     def checked(cls, **given: Any) -> Filter:
-        """Make a filter from a caller's arguments, where `since` and `until` are text."""
         for name, value in given.items():
-            if value is not None and name in ("since", "until"):
-                given[name] = _moment(name, str(value))
-            elif value is not None and name in _OF_THREAD | _OF_DOC:
+            if name not in cls._fields:
+                raise UsageError(unknown("filter", name, cls._fields[:-1]))
+            if value is not None and name in _OF_THREAD | _OF_DOC and name not in TIMES:
                 given[name] = check_label(name, value)
         return cls(**given)
+
+    @property
+    def admits_lessons(self) -> bool:
+        """A lesson has no run, lane, author or place, so a read that names one gets none."""
+        is_open = self._replace(kind=None, stale=True) == Filter(stale_days=self.stale_days)
+        return is_open and self.kind in (None, "lesson")
 
     def of_thread(self) -> str:
         narrowing = (sql for name, sql in _OF_THREAD.items() if getattr(self, name) is not None)
@@ -86,16 +92,3 @@ class Filter(NamedTuple):
         keys = {f"{part}_key": place_key(part, getattr(self, part) or "") for part in PLACES}
         stale = {"stale_before": hits.stale_before(self.stale_days)}
         return self._asdict() | visibility.parameters(viewer) | keys | stale
-
-
-def _moment(name: str, value: str) -> int:
-    """A time, a day (all of it), or an age such as 90m, 12h, 7d or 2w."""
-    units = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-    if value[-1:] in units and value[:-1].isdecimal() and len(value) < 8:
-        return times.now() - int(value[:-1]) * units[value[-1]] * times.SECOND
-    try:
-        return times.parse(value) + (times.DAY - 1 if name == "until" and len(value) <= 10 else 0)
-    except UsageError:
-        raise UsageError(
-            f"{name} {value[:40]!r} is no time. Write 2026-09-21, 2026-09-21T10:00Z or 7d."
-        ) from None

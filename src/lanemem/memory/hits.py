@@ -107,6 +107,9 @@ class Hit:
     explain: dict[str, float] | None = None
     history: Sequence[Record] = ()
     replaced_by: Sequence[str] = ()
+    # In a timeline, whether nothing has replaced it. In a search, how it matched: phrase, words or regex.
+    current: bool | None = None
+    match: str | None = None
     capture: Record | None = None
     # Of a crystal: its name, level, confidence, placement and topic.
     lesson: Record | None = None
@@ -132,7 +135,7 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """The hits of a recall, best first. `behind` means that earlier writes may be missing."""
+    """What a read found. `behind` means that earlier writes may be missing."""
 
     def __init__(self, hits: Iterable[Hit] = (), behind: bool = False) -> None:
         super().__init__(hits)

@@ -3,9 +3,8 @@
 import os
 
 from lanemem import files
-from lanemem.errors import Damaged
+from lanemem.errors import Damaged, refuse_newer
 from lanemem.home import Home
-from lanemem.memory import database
 from lanemem.memory.database import Steps
 from lanemem.memory.kinds import DAILY_LOG, INBOX, LONG_TERM
 
@@ -105,7 +104,7 @@ def indexed_stamps(path: str) -> Steps[dict[str, str] | None]:
     Its version is set last, when every store is in.
     """
     [(version,)] = yield "PRAGMA user_version", ()
-    database.refuse_newer(version, VERSION, path)
+    refuse_newer(version, VERSION, path)
     if version != VERSION:
         return None
     return dict((yield "SELECT agent, stamp FROM cursors", ()))

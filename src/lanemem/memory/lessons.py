@@ -42,12 +42,12 @@ def lineage_of(lesson: Record) -> Lineage:
     return lesson["name"], lesson["user"], lesson["app"], lesson["line"]
 
 
-def fold(rows: Iterable[Record], now: int | None = None) -> list[Record]:
+def fold(rows: Iterable[Record]) -> list[Record]:
     """The lessons that these entries make. One name behind different walls is different lessons."""
     steps: dict[Lineage, list[Record]] = {}
     for row in rows:
         steps.setdefault(lineage(row), []).append(row)
-    lessons = (_lesson(group, now or times.now()) for group in steps.values())
+    lessons = (_lesson(group, times.now()) for group in steps.values())
     return [lesson for lesson in lessons if lesson["text"]]
 
 
@@ -147,7 +147,7 @@ def is_crystal_candidate(lesson: Record) -> bool:
 
 
 def cued(viewer: Identity, query: str, parsed: Query | None = None) -> Steps[list[Record]]:
-    """The lessons that a text calls to mind, the best first, each with a `score` of at most 1."""
+    """The lessons that a text calls to mind, the best first, each with its share of the words as `score`."""
     if (
         not (yield "SELECT 1 FROM cues_docsize LIMIT 1", ())
         or not (parsed := parsed or read(query)).has_content
@@ -166,8 +166,22 @@ def cued(viewer: Identity, query: str, parsed: Query | None = None) -> Steps[lis
         if lesson["placement"] != COMPOST and shared >= (
             1 if len(asked) <= 3 else 2 if len(asked) <= 40 else 3
         ):
-            found.append(lesson | {"score": round(shared / min(len(asked), len(own)), 6)})
+            found.append(lesson | {"score": round(shared / len(asked), 6)})
     return sorted(found, key=lambda lesson: -lesson["score"])
+
+
+def standing(lesson: Record) -> set[str]:
+    """The refs of the citations that are not superseded."""
+    return {citation["ref"] for citation in lesson["evidence"] if not citation["superseded"]}
+
+
+def public(lesson: Record) -> Record:
+    """As programs get it, without what only wraps need."""
+    evidence = [{key: c[key] for key in ("ref", "why", "at", "superseded")} for c in lesson["evidence"]]
+    shown = {
+        key: value for key, value in lesson.items() if key not in ("line", "cited_at", "approved", "score")
+    }
+    return shown | {"ref": f"{MAIN}#{KIND}:{lesson['name']}", "evidence": evidence}
 
 
 def as_hit(lesson: Record) -> Record:

@@ -2,6 +2,7 @@
 
 import sqlite3
 
+from lanemem.errors import refuse_newer
 from lanemem.memory import database
 
 # Rows are never edited. Each row's `seq` is that of the event that made it, and times are microseconds.
@@ -60,7 +61,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
 
 def check_version(connection: sqlite3.Connection, path: str) -> int:
     found = database.version(connection)
-    database.refuse_newer(found, len(MIGRATIONS), path)
+    refuse_newer(found, len(MIGRATIONS), path)
     return found
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from lanemem.errors import refuse_newer
 from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory import (
     browsing,
     captures,
-    database,
     entries,
     fixes,
     index,
@@ -90,7 +90,7 @@ def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:
         return (yield from _OF_INDEX[request.name](viewer, **arguments))
     if not version:
         return without_file(request)
-    database.refuse_newer(version, len(migrations.MIGRATIONS), path)
+    refuse_newer(version, len(migrations.MIGRATIONS), path)
     return (yield from _OF_STORE[request.name][0](viewer, **request.arguments))
 
 

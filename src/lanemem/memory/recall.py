@@ -72,11 +72,8 @@ def recall(
 
 
 def _crystals(viewer: Identity, narrowing: Filter, text: str, query: Query) -> Steps[list[Record]]:
-    """A lesson has no run, lane, author or place, so a read that names one gets none."""
-    if narrowing._replace(kind=None, stale=True) != Filter(stale_days=narrowing.stale_days):
-        return []
     is_wanted = narrowing.kind == lessons.KIND
-    found = (yield from lessons.cued(viewer, text, query)) if is_wanted or narrowing.kind is None else []
+    found = (yield from lessons.cued(viewer, text, query)) if narrowing.admits_lessons else []
     crystals = [lesson for lesson in found if lesson["placement"] == lessons.CRYSTAL][:_MOST_CRYSTALS]
     return [lessons.as_hit(one) | {"score": one["score"]} for one in (found if is_wanted else crystals)]
 

@@ -32,7 +32,7 @@ def scrub(home: Home) -> None:
     if indexing.catch_up(home):  # A store could not be read, so the index may still hold its rows.
         return
     _scrub(home, "index", home.index, _merge_segments)
-    lock = files.Lock(home.join("vectors.lock"))
+    lock = files.Lock(home.vectors_lock)
     if lock.acquire(timeout=1):
         try:
             _scrub(home, "vectors", home.vectors, lambda vectors: _drop_orphans(vectors, home))

@@ -8,9 +8,10 @@ import re
 import time
 from collections.abc import Callable
 
+from lanemem import times
 from lanemem.errors import LanememError, UsageError
 from lanemem.identity import Identity
-from lanemem.memory import captures
+from lanemem.memory import captures, entries, lessons
 from lanemem.memory.database import Steps
 from lanemem.memory.filters import DOCS, Filter, is_current
 from lanemem.memory.hits import Record
@@ -21,9 +22,12 @@ REGEX_SECONDS = 2
 _MOST_REPEATS = 100_000
 _PAGE_ROWS = 400
 _EXCERPT = 240
+_PLACE_LABEL = re.compile(r"\n\w+:")
 
 # Gives how well a text matches (0 for not at all) and about where.
 Matcher = Callable[[str], tuple[float, int]]
+# The quality of a match, the time, the rowid, and where in the text it is.
+Rank = tuple[float, int, int, int]
 
 
 def search(
@@ -34,31 +38,48 @@ def search(
     match = _by_regex(query) if regex else _by_words(query)
     of_captures = narrowing.kind == captures.KIND
     source, current = (captures.source(), "1") if of_captures else (DOCS, is_current("d.rowid"))
-    sql = f"""SELECT d.rowid, at, title, text FROM {source}
+    sql = f"""SELECT d.rowid, at, title, text, place_keys FROM {source}
         WHERE d.rowid > :after AND {narrowing.of_both()} AND {current}
         ORDER BY d.rowid LIMIT {_PAGE_ROWS}"""
     parameters = narrowing.parameters(viewer) | {"after": -1}
-    best: list[tuple[float, int, int, int]] = []
+    best: list[Rank] = []
     while rows := (yield sql, parameters):
-        for rowid, at, title, text in rows:
-            quality, position = match(f"{text}\n{title}" if title else text)
+        for rowid, at, title, text, place in rows:
+            where = place and _PLACE_LABEL.sub("\n", place)
+            quality, position = match(
+                "\n".join(filter(None, (text, title, where))) if title or place else text
+            )
             if quality:
                 (heapq.heappush if len(best) < limit else heapq.heappushpop)(
                     best, (quality, at, rowid, position)
                 )
         parameters["after"] = rows[-1][0]
-    best.sort(reverse=True)
-    if best and best[0][0] == math.inf:
-        best = [entry for entry in best if entry[0] == math.inf]
     rowids = [entry[2] for entry in best]
     records = yield from (
         captures.records_of(rowids) if of_captures else records_of(viewer, rowids, narrowing.stale_days)
     )
-    for (quality, _, _, position), record in zip(best, records, strict=False):
+    found = [*zip(best, records, strict=False), *(yield from _lessons(viewer, narrowing, match))]
+    found.sort(key=lambda one: one[0], reverse=True)
+    if found and found[0][0][0] == math.inf:
+        found = [one for one in found if one[0][0] == math.inf]
+    for (quality, _, _, position), record in found:
         record["match"] = "regex" if regex else "phrase" if quality == math.inf else "words"
         record["text"] = record["text"] if full else _excerpt(record["text"], position)
         record["fix"] = record["fix"] if full else None
-    return records
+    return [record for _, record in found[:limit]]
+
+
+def _lessons(viewer: Identity, narrowing: Filter, match: Matcher) -> Steps[list[tuple[Rank, Record]]]:
+    found = []
+    for lesson in (
+        lessons.fold((yield from entries.read(viewer, lessons.KIND))) if narrowing.admits_lessons else ()
+    ):
+        quality, position = match(f"{lesson['text']}\n{lesson['name']}\n{lesson['topic']}")
+        if quality and lesson["placement"] != lessons.COMPOST:
+            found.append(
+                ((quality, times.parse(lesson["last_reinforced"]), 0, position), lessons.as_hit(lesson))
+            )
+    return found
 
 
 def _by_words(query: str) -> Matcher:

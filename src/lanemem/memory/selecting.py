@@ -63,6 +63,15 @@ def made_of(store: sqlite3.Connection, agent: str, sources: list[str]) -> Iterat
     return (Found(MEMORY, agent, *row) for row in store.execute(sql, {"ids": json.dumps(sources)}))
 
 
+def replacing(store: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
+    """The ids of memories that replace others, with the refs of those."""
+    sql = (
+        "SELECT id, details -> 'replaces' AS refs FROM "
+        "memories WHERE details IS NOT NULL AND refs IS NOT NULL"
+    )
+    return ((memory_id, json.loads(refs)) for memory_id, refs in store.execute(sql))
+
+
 def verifications(store: sqlite3.Connection, agent: str, memory_ids: list[str]) -> Iterator[Found]:
     """Their marks name the files and symbols of the text."""
     sql = f"SELECT id FROM verifications JOIN events USING (seq) WHERE memory {_GIVEN}"

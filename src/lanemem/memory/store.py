@@ -128,7 +128,7 @@ class _Batch:
             # Taking a stricter resend for a duplicate would leave the memory more visible than was asked.
             stored = self.one(f"SELECT text, visibility, user, app FROM memories WHERE {MADE_BY}", event.id)
             return stored == (event.body["text"], event.body["visibility"], *event.scope[2:])
-        if event.op == "post":
+        if event.op == "message":
             sql = "SELECT iif(count > 1, ?, title), body FROM messages WHERE id = ?"
             return self.one(sql, event.body["title"], event.id) == (event.body["title"], event.body["text"])
         return True

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
-from lanemem import files
+from lanemem import children, files
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
@@ -86,7 +85,7 @@ class Chores:
             return
         self._dreamed_at = now
         if dreaming.has_something_new(self._settings):
-            command, quiet = [sys.executable, "-P", "-m", "lanemem", "dream"], subprocess.DEVNULL
+            command, quiet = children.python("lanemem", "dream"), subprocess.DEVNULL
             self._children.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
             self._log.info("dream started")
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 from typing import Any
 
-from lanemem import files, times
+from lanemem import children, files, times
 from lanemem.client.session import Session
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, describe
@@ -99,7 +99,7 @@ class Schedule:
     def _start(self) -> Runner:
         fd, quiet = self.running.hand_over(), subprocess.DEVNULL
         try:
-            command = [sys.executable, "-P", "-m", __name__, self.job.name, str(fd)]
+            command = children.python(__name__, self.job.name, str(fd))
             env = os.environ | {"LANEMEM_HOME": self._settings.home.path}
             return subprocess.Popen(
                 command,
@@ -146,7 +146,7 @@ class Schedule:
         # A service's PATH seldom has this lanemem.
         path = os.pathsep.join((env.get("PATH", os.defpath), os.path.dirname(sys.executable)))
         return (
-            env | identity | {"LANEMEM_HOME": self._settings.home.path, "LANEMEM_JOB": job.name, "PATH": path}
+            env | identity | {"LANEMEM_HOME": self._settings.home.path, children.JOB: job.name, "PATH": path}
         )
 
     def tell(self, what: str, body: str, fold: str | None, needs_person: bool = False) -> None:
@@ -159,7 +159,7 @@ class Schedule:
                 "fold": fold and f"job {job.name} {fold}",
                 "needs_person": needs_person,
             }
-            session.post(f"Job {job.name} {what}", body, job.to, **fields)
+            session.send_message(f"Job {job.name} {what}", body, job.to, **fields)
             inbox.notify(session, lambda problem: None)
 
 

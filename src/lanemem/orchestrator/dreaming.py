@@ -33,7 +33,8 @@ def dream(settings: Settings, may_ask: bool = True) -> Record:
             _dream(session, result, may_ask and proposer.is_configured(settings))
         # Names would outlive a `forget`, so the note holds only counts.
         failures = _state(settings).get("failures", 0) + 1 if result["error"] else 0
-        last = {**result, "lessons": len(result["lessons"]), "at": times.to_iso(times.now())}
+        last = {**result, "at": times.to_iso(times.now())}
+        last["lessons_changed"] = len(last.pop("lessons"))
         files.write_state(home.join("dream.json"), {"since": time.time(), "failures": failures, "last": last})
     finally:
         lock.release()
@@ -55,7 +56,7 @@ def _dream(session: Session, result: Record, may_ask: bool) -> None:
             skills.publish(session)
     except (LanememError, OSError) as error:
         errors.append(error)
-    result["error"] = " ".join(describe(e) if isinstance(e, OSError) else str(e) for e in errors) or None
+    result["error"] = " ".join(map(describe, errors)) or None
 
 
 def _propose(session: Session) -> list[Record]:
@@ -116,7 +117,7 @@ def has_something_new(settings: Settings) -> bool:
         session.pipeline.require_stores()
         if rules.has_something_new(session):
             return True
-        has_ended = files.names_in(settings.home.join("dream.sessions"))
+        has_ended = files.names_in(settings.home.ended_sessions)
         return proposer.is_configured(settings) and bool(
             has_ended or Wraps(session, DREAM).unwrapped(True, 1)
         )
@@ -127,7 +128,7 @@ def status(settings: Settings) -> Record:
     due = next_run(settings)
     return {
         "last": _state(settings).get("last"),
-        "next": due and times.to_iso(round(max(due, time.time())) * times.SECOND),
+        "next": due and times.iso_of_seconds(max(due, time.time())),
         "every": settings["dream.every"],
         "something_new": has_something_new(settings),
         "proposer": settings["dream.client"] or (settings["dream.command"] and "command"),

@@ -24,7 +24,7 @@ def tick(session: Session, notice: Callable[[str], None]) -> dict[str, Any]:
         try:
             yield
         except (LanememError, OSError) as error:
-            beat["problems"].append(describe(error) if isinstance(error, OSError) else str(error))
+            beat["problems"].append(describe(error))
 
     with step():
         session.pipeline.pass_on()

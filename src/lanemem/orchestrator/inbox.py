@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from lanemem import files, times
 from lanemem.client.reader import Answer
@@ -35,18 +36,11 @@ def post(session: Session, title: str, body: str | None, to: str, **fields: obje
     """`to` is an agent, or a lane whose agent has another name."""
     from lanemem.lanes.records import RunRecord
 
-    home = session.settings.home
-    if to != MAIN and os.path.isdir(home.join("runs")):
-        try:
-            lanes = RunRecord.read(runs.find_lane(home, to, None)).lanes
-            to = (
-                to
-                if any(plan.agent == to for plan in lanes)
-                else next(plan.agent for plan in lanes if plan.name == to)
-            )
-        except LanememError:
-            pass
-    return session.post(title, body, to, **fields)
+    with suppress(LanememError):
+        if to != MAIN:
+            record = RunRecord.read(runs.find_lane(session.settings, to, None))
+            to = to if any(plan.agent == to for plan in record.lanes) else record.lane(to).agent
+    return session.send_message(title, body, to, **fields)
 
 
 def collect(session: Session, notice: Notice) -> None:
@@ -54,7 +48,7 @@ def collect(session: Session, notice: Notice) -> None:
     try:
         intake.take_in(session, notice)
     except (LanememError, OSError) as error:
-        notice(f"the inbox file was not taken in: {describe(error) if isinstance(error, OSError) else error}")
+        notice(f"the inbox file was not taken in: {describe(error)}")
     notify(session, notice)
 
 
@@ -88,9 +82,8 @@ def acknowledge(session: Session, ids: list[str]) -> int:
 
 
 def needs_person(message: Record) -> bool:
-    is_ours = message["title"].startswith(
-        ("Lane ", "Job ")
-    )  # These say so themselves, and a name is no sign.
+    # A lane or a job says so itself, and a word in its name is no sign.
+    is_ours = message["title"].startswith((f"Lane {message['lane']} merged:", f"Job {message['source']} "))
     return bool(
         message["needs_person"]
         or (not is_ours and _ASKS_FOR_A_PERSON.search(f"{message['source']} {message['title']}"))

@@ -11,11 +11,10 @@ from typing import Any
 
 from cronsim import CronSim, CronSimError
 
-from lanemem import files, limits, times
+from lanemem import files, limits, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, UsageError, unknown
 from lanemem.identity import MAIN, check_name, check_scope
-from lanemem.workspace import dates
 
 MISSED = ("once", "skip")
 
@@ -84,7 +83,7 @@ def _job(name: str, table: dict[str, Any], settings: Settings) -> Job:
         name,
         _schedule(table["schedule"].strip().lower()),
         table["command"],
-        dates.named_zone(table["timezone"]) if "timezone" in table else dates.local_zone(settings),
+        zones.named_zone(table["timezone"]) if "timezone" in table else zones.local_zone(settings),
         check_name("agent", table.get("agent", "cron")),
         times.duration("timeout", table.get("timeout", "1h")),
         table.get("missed", MISSED[0]),

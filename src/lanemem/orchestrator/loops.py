@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from lanemem import files, limits, times
+from lanemem import files, limits, times, zones
 from lanemem.client.session import Session
 from lanemem.client.writer import ref_of
 from lanemem.errors import LanememError, NotFound, UsageError
@@ -71,7 +71,7 @@ def to_feature(session: Session, key: str, lane_or_file: str, check: str | None)
     loop, name = _still_open(session, key), f"loop-{key}"
     feature = {"id": name, "description": loop["text"], "check": check, "passes": False}
     try:
-        run = runs.find_lane(session.settings.home, lane_or_file, None)
+        run = runs.find_lane(session.settings, lane_or_file, None)
     except NotFound:
         if not os.path.isfile(lane_or_file):
             raise
@@ -98,13 +98,13 @@ def _due(session: Session, written: str | None) -> Record:
     """A day is due from its start, by the local clock."""
     if written is None or written == "none":
         return {"is_undated": True} if written else {}
-    zone, now = dates.local_zone(session.settings), times.now()
+    zone, now = zones.local_zone(session.settings), times.now()
     if written in ("today", "tomorrow"):
-        return {"due": times.to_iso(dates.start_of_day(now, zone, -(written == "tomorrow")))}
+        return {"due": times.to_iso(zones.start_of_day(now, zone, -(written == "tomorrow")))}
     if (stamp := dates.find(written)) and stamp.end - stamp.start == len(written.strip()):
         return {
             "due": times.to_iso(
-                stamp.moment(zone) if stamp.clock else dates.start_of_day(stamp.moment(zone), zone)
+                stamp.moment(zone) if stamp.clock else zones.start_of_day(stamp.moment(zone), zone)
             )
         }
     with suppress(UsageError):

@@ -14,7 +14,7 @@ from typing import Any
 
 from structlog.typing import FilteringBoundLogger
 
-from lanemem import files
+from lanemem import children, files, zones
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
@@ -25,7 +25,7 @@ from lanemem.lanes.git import Git
 from lanemem.lanes.plan import Plan
 from lanemem.lanes.records import LaneRecord, Limits, RunRecord
 from lanemem.lanes.runs import Run
-from lanemem.orchestrator import reporting
+from lanemem.orchestrator import reporting, spending
 from lanemem.orchestrator.briefing import Briefing
 from lanemem.orchestrator.supervisor import Supervisor
 
@@ -58,7 +58,7 @@ async def mega(
 ) -> dict[str, Any]:
     """Run a plan's lanes to their end, and report."""
     run, identity = Run.new(settings.home), settings.identity
-    limits = budget.read_limits(Limits(), options.budgets, options.until)
+    limits = budget.read_limits(Limits(), options.budgets, options.until, zones.local_zone(settings))
     repository = await _open_repository(run, Path.cwd(), settings, options)
     record = RunRecord(
         plan.lanes,
@@ -93,12 +93,14 @@ async def mega(
 
 async def resume(settings: Settings, run_id: str | None, options: Options) -> dict[str, Any]:
     """Go on with a run. One that was ended on purpose has to be named, or given a new limit."""
-    run = runs.find_run(settings.home, run_id)
+    run = runs.find_run(settings, run_id)
     with _holding(run):
         strays.end(lambda: strays.marked(f"{run.id}/"))
         record, lanes = reporting.read_run(run, is_live=False)
         is_meant = run_id is not None or options.budgets or options.until
-        record.limits = budget.read_limits(record.limits, options.budgets, options.until)
+        record.limits = budget.read_limits(
+            record.limits, options.budgets, options.until, zones.local_zone(settings)
+        )
         if reason := _why_not(run, record, lanes, bool(is_meant)):
             options.log.info("nothing to resume", run=run.id, reason=reason)
             return reporting.summary(run, record, lanes)
@@ -119,8 +121,8 @@ async def resume(settings: Settings, run_id: str | None, options: Options) -> di
 
 def stop(settings: Settings, run_id: str | None) -> dict[str, Any]:
     """By default the newest run that is live, or else the newest."""
-    live = (run for run in runs.all_runs(settings.home) if run_id is None and run.is_live)
-    run = next(live, None) or runs.find_run(settings.home, run_id)
+    live = (run for run in runs.all_runs(settings) if run_id is None and run.is_live)
+    run = next(live, None) or runs.find_run(settings, run_id)
     files.touch(run.stop_request)
     with _holding(run, _SECONDS_TO_STOP):
         strays.end(lambda: strays.marked(f"{run.id}/"))
@@ -170,7 +172,7 @@ async def _open_repository(run: Run, folder: Path, settings: Settings, options: 
     environment = {name: value for name, value in options.environment.items() if name not in _NOT_INHERITED}
     environment["PATH"] = os.pathsep.join((str(run.folder / "bin"), environment.get("PATH", os.defpath)))
     # Unique, so that the warden of a killed supervisor does not end the next one's processes.
-    environment[strays.MARK] = f"{run.id}/{os.getpid()}-{time.time_ns()}/"
+    environment[children.SUPERVISED] = f"{run.id}/{os.getpid()}-{time.time_ns()}/"
     return await git.open_repository(folder, environment, settings["lanes.check_timeout"])
 
 
@@ -202,7 +204,7 @@ async def _prepare(
         for client in used.values()
         for w in await client.prepare(settings, repository.folder, repository.env)
     ]
-    for warning in [*record.warnings, *filter(None, [reporting.warning_of_cap(settings)])]:
+    for warning in [*record.warnings, *filter(None, [spending.warning_of_cap(settings)])]:
         options.log.warning(warning)
     return RunContext(
         run, record, lanes, settings, repository, used, options.log, _brief, await git.has_hooks(repository)
@@ -215,7 +217,7 @@ def _brief(session: Session, query: str, traits: dict[str, str | None]) -> str:
 
 async def _supervise(context: RunContext, options: Options) -> dict[str, Any]:
     _write_launcher(context.run.folder / "bin" / "lanemem")
-    with warden.watching(context.repository.env[strays.MARK]) as warden_id, options.display(context):
+    with warden.watching(context.repository.env[children.SUPERVISED]) as warden_id, options.display(context):
         processes.waited_for.add(warden_id)
         await Supervisor(context).run()
     return reporting.summary(context.run, context.record, context.lanes)

@@ -6,13 +6,13 @@ import json
 import os
 import tempfile
 
+from lanemem import children
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError, unknown
 from lanemem.memory.hits import Record
 from lanemem.orchestrator.shell import run_command
 
 # Tells a hook that this session is a dream's, whose transcript is not to be dreamed of.
-MARK = "LANEMEM_DREAMING"
 
 # Each reads the prompt on standard input and prints its answer. It needs no tool, and gets as few as it
 # allows.
@@ -33,7 +33,7 @@ def ask(settings: Settings, package: Record) -> str:
         raise UsageError("[dream] has both a command and a client. Keep one.")
     if client and client not in _CLIENTS:
         raise UsageError(unknown("client", client, _CLIENTS))
-    given, env = json.dumps(package, ensure_ascii=False), os.environ | {MARK: "1"}
+    given, env = json.dumps(package, ensure_ascii=False), os.environ | {children.DREAMING: "1"}
     # In an empty folder, a client loads none of the project's hooks or instructions.
     with tempfile.TemporaryDirectory(prefix="lanemem-dream-") as empty:
         if client:

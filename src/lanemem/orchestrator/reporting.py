@@ -1,8 +1,7 @@
-"""Runs as their records tell them: the summary, the report, and what has been spent."""
+"""Runs as their records tell them: the summary and the report."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,12 +10,10 @@ from lanemem import times
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.home import Home
 from lanemem.lanes import clients, records, runs, summaries
 from lanemem.lanes.clients.base import Reading, read_log
 from lanemem.lanes.records import AttemptRecord, LaneRecord, RunRecord
 from lanemem.lanes.runs import Run
-from lanemem.text import dollars
 
 _LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern")
 _MOST_LEARNED = 10
@@ -55,8 +52,8 @@ def summary(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> dict[s
         "reason": record.reason,
         "branch": run.branch,
         "base": record.base,
-        "started": _iso(record.started),
-        "ended": record.ended and _iso(record.ended),
+        "started": times.iso_of_seconds(record.started),
+        "ended": record.ended and times.iso_of_seconds(record.ended),
         "unverified": sum(lane.unverified for lane in lanes.values()),
         **summaries.spending(attempt for lane in lanes.values() for attempt in lane.attempts),
         "warnings": record.warnings,
@@ -64,9 +61,9 @@ def summary(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> dict[s
     }
 
 
-def all_readable(home: Home) -> Iterator[tuple[Run, RunRecord, dict[str, LaneRecord]] | str]:
+def all_readable(settings: Settings) -> Iterator[tuple[Run, RunRecord, dict[str, LaneRecord]] | str]:
     """Newest first, with a complaint in the place of a run that cannot be read."""
-    for run in runs.all_runs(home):
+    for run in runs.all_runs(settings):
         try:
             yield run, *read_run(run)
         except LanememError as error:
@@ -93,7 +90,7 @@ def report(session: Session, run: Run) -> dict[str, Any]:
     return summary(run, record, lanes) | {
         "needs_you": needs,
         "merged": merged,
-        "corrections": [{"lane": name, "text": note} for name, lane in lanes.items() for note in lane.notes],
+        "notes": [{"lane": name, "text": note} for name, lane in lanes.items() for note in lane.notes],
         "learned": _learned(session, run),
         "commands": {
             "review": f"git log -p {record.base[:12]}..{run.branch}",
@@ -137,51 +134,3 @@ def _learned(session: Session, run: Run) -> list[dict[str, Any]]:
         )[::-1]
     except LanememError:
         return []
-
-
-def credit(settings: Settings) -> dict[str, Any]:
-    """Spending by local month, run and lane. An attempt counts in the month in which it began."""
-    months: dict[str, dict[str, dict[str, list[AttemptRecord]]]] = {time.strftime("%Y-%m"): {}}
-    problems = []
-    for found in all_readable(settings.home):
-        if isinstance(found, str):
-            problems.append(found)
-            continue
-        for name, lane in found[2].items():
-            for attempt in lane.attempts:
-                month = months.setdefault(time.strftime("%Y-%m", time.localtime(attempt.started)), {})
-                month.setdefault(found[0].id, {}).setdefault(name, []).append(attempt)
-    listed = [
-        {"month": month, **_totalled(months[month], ("runs", "run"), ("lanes", "name"))} for month in months
-    ]
-    cap, spent = settings["lanes.monthly_cap"], listed[0]["cost"]
-    return {
-        **{key: value for key, value in listed[0].items() if key != "runs"},
-        "cap": cap,
-        "share_of_cap": round(spent / cap, 4) if cap and spent is not None else None,
-        "months": sorted(listed, key=lambda entry: entry["month"], reverse=True),
-        "problems": problems,
-    }
-
-
-def warning_of_cap(settings: Settings) -> str | None:
-    spending = credit(settings) if settings["lanes.monthly_cap"] else {}
-    if (spending.get("share_of_cap") or 0) < 0.9:
-        return None
-    return f"This month's runs have cost {dollars(spending['cost'])} of a cap of {dollars(spending['cap'])}."
-
-
-def _totalled(tree: Any, *levels: tuple[str, str]) -> dict[str, Any]:
-    if not levels:
-        return summaries.spending(tree)
-    plural, key = levels[0]
-    parts = [{key: name, **_totalled(branch, *levels[1:])} for name, branch in tree.items()]
-    return summaries.spending(_leaves(tree)) | {plural: parts}
-
-
-def _leaves(tree: Any) -> list[AttemptRecord]:
-    return tree if isinstance(tree, list) else [leaf for branch in tree.values() for leaf in _leaves(branch)]
-
-
-def _iso(seconds: float) -> str:
-    return times.to_iso(round(seconds) * times.SECOND)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from lanemem import files, limits, text, times
+from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.identity import MAIN
 from lanemem.memory import block, lessons, loops
@@ -117,10 +117,9 @@ class Standing:
         )
         if not hits:
             return []
-        from lanemem.workspace import dates  # Most contexts do without it.
 
-        zone = dates.local_zone(settings)
-        first, end = (dates.start_of_day(times.now(), zone, days) for days in (before, -1))
+        zone = zones.local_zone(settings)
+        first, end = (zones.start_of_day(times.now(), zone, days) for days in (before, -1))
         return [hit for hit in hits if first <= times.parse(hit["at"]) < end]
 
 

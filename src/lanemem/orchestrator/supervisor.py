@@ -242,7 +242,7 @@ class Supervisor:
         if record.status in (records.PAUSED, records.FAILED) and record.reason not in (None, said_before):
             body = f"{record.reason}\nWhen that is put right: lanemem resume {self._run.id}"
             with suppress(LanememError):
-                self._session.post(
+                self._session.send_message(
                     f"Run {self._run.id} {record.status}",
                     body,
                     source="mega",

@@ -30,7 +30,7 @@ _SPEAKERS = {"user": "user", "assistant": "assistant", "gemini": "assistant"}
 
 def take_in(session: Session) -> int:
     """Return how many memories were made."""
-    folder, made = session.settings.home.join("dream.sessions"), 0
+    folder, made = session.settings.home.ended_sessions, 0
     for name in files.names_in(folder):
         note = os.path.join(folder, name)
         stamp, ended = files.stamp(note), files.read_state(note)

@@ -14,10 +14,12 @@ from pathlib import Path
 import lanemem
 from lanemem import files, times
 from lanemem.client.pipeline import Pipeline
-from lanemem.errors import LanememError
+from lanemem.client.session import Session
+from lanemem.errors import LanememError, refuse_newer
 from lanemem.home import Home
 from lanemem.memory import audit, contents, database, indexing, integrity
 from lanemem.memory.hits import Record
+from lanemem.workspace import layout, rendering
 
 _FORMAT = 1
 _MANIFEST = "lanemem-backup.json"
@@ -74,16 +76,15 @@ def _pack(home: Home, copy: Home, path: str) -> None:
             for place in map(Path, map(home.join, _BESIDE_STORES)):
                 for found in (place, *sorted(place.rglob("*"))) if place.is_dir() else (place,):
                     if found.is_file() and found.suffix not in (".lock", ".slot", ".tmp"):
-                        with (
-                            suppress(FileNotFoundError),
-                            open(found, "rb") as member,
-                        ):  # A live run replaces its records.
-                            archive.addfile(
-                                archive.gettarinfo(arcname=str(found.relative_to(home.path)), fileobj=member),
-                                member,
-                            )
+                        _add(archive, found, str(found.relative_to(home.path)))
         file.flush()
         files.sync(file.fileno())
+
+
+def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
+    # A live run replaces its records, so the size is taken from the open file.
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
 
 
 def _summary(home: Home) -> Record:
@@ -93,12 +94,14 @@ def _summary(home: Home) -> Record:
     }
 
 
-def restore(pipeline: Pipeline, source: Path, force: bool) -> Record:
+def restore(session: Session, source: Path, force: bool) -> Record:
     """The archive is unpacked and checked whole before anything of the home is touched."""
-    home = pipeline.home
+    pipeline, home = session.pipeline, session.settings.home
     if force:  # The stores may be beyond use, which is why they are being restored.
         pipeline.require_stores(claim=True)
-    elif pipeline.drain_all() and home.agents():
+    else:
+        pipeline.drain_all()
+    if home.agents() and not force:
         raise LanememError(
             f"{home.path} has stores already. --force replaces them, "
             f"and `lanemem import` of an export adds to them."
@@ -107,11 +110,13 @@ def restore(pipeline: Pipeline, source: Path, force: bool) -> Record:
     shutil.rmtree(staged.path, ignore_errors=True)
     try:
         manifest = _unpack(source, staged)
+        layout.keep_only(staged, home.workspace())
         with pipeline.locked():
             _move_in(staged, home)
             indexing.rebuild(home)
     finally:
         shutil.rmtree(staged.path, ignore_errors=True)
+    rendering.refresh(session, since=1)  # The files may show what the restored stores never held.
     return manifest
 
 
@@ -134,7 +139,7 @@ def _unpack(source: Path, staged: Home) -> Record:
     manifest = files.read_state(staged.join(_MANIFEST))
     if not isinstance(manifest.get("format"), int):
         raise LanememError(f"{source} is no backup of lanemem's. Nothing was changed.")
-    database.refuse_newer(manifest["format"], _FORMAT, str(source))
+    refuse_newer(manifest["format"], _FORMAT, str(source))
     for agent in {*staged.agents(), *manifest.get("stores", ())}:
         if fault := integrity.store_fault(staged, agent) or next(iter(audit.verify(staged, agent)[1]), None):
             raise LanememError(

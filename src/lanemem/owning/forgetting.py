@@ -13,6 +13,11 @@ from lanemem.workspace import intake
 HIDDEN, ERASED = "hidden", "erased"
 
 _TARGETS_AT_ONCE = 5000
+_OUT_OF_REACH = (
+    "backups and exports",
+    "git's history, and lanes' worktrees",
+    "the clients' own logs and transcripts",
+)
 
 
 def catch_up(session: Session) -> None:
@@ -45,18 +50,7 @@ def forget(session: Session, selection: Selection) -> Record:
         raise LanememError(f"{problems[agent]} The erasure waits, and is done when that is mended.")
     traces.remove()  # A prompt or a render may have been written meanwhile.
     state = HIDDEN if files.names_in(session.settings.home.scrubs) else ERASED
-    return {"state": state, "out_of_reach": _out_of_reach(session, traces)}
-
-
-def _out_of_reach(session: Session, traces: Traces) -> list[str]:
-    places = [f"{path}, which lanemem did not write" for path in traces.left()]
-    places += [
-        "Redis's AOF and snapshots, until it rewrites them"
-        + ("" if session.settings.uses_redis else ", if Redis was ever used")
-    ]
-    return [
-        *places,
-        "backups and exports",
-        "git's history, and lanes' worktrees",
-        "the clients' own logs and transcripts",
-    ]
+    copies = [f"{ref}, which has the same words" for ref in selection.copies]
+    redis = ["Redis's AOF and snapshots, until it rewrites them", "other homes' queue files and logs"]
+    places = [*copies, *traces.left(), *(redis if session.settings.uses_redis else ()), *_OUT_OF_REACH]
+    return {"state": state, "dead_letters": traces.dead_letters, "out_of_reach": places}

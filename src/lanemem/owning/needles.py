@@ -1,4 +1,4 @@
-"""Finding forgotten texts in other files: as they are, inside JSON, and cut short."""
+"""Finding forgotten texts in other files: as they are, inside JSON, cut short, and under their refs."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from lanemem import limits
 
@@ -15,10 +16,21 @@ _HEAD_BYTES = 40
 _FEW = 100
 _CHUNK = 8 * limits.MIB
 _WORD = re.compile(rb"[A-Za-z0-9]+")
+# A hit as lanemem prints it: its ref and heading, and then indented lines. The second form is inside JSON.
+_REF_END = re.compile(rb"#([\w.:-]{1,64}) \|")
+_UNDER_A_HEADING = (
+    re.compile(rb'(?:[^"\\\n]|\\[^n])*((?:\\n {2}(?:[^"\\\n]|\\[^n])*)+)'),
+    re.compile(rb"[^\n]*\n( {2}[^\n]*(?:\n {2}[^\n]*)*)"),
+)
 
 
 class Needles:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], refs: Iterable[str] = (), *, whole: bool = False) -> None:
+        """With `whole`, the beginning of a line counts only where the data ends with it."""
+        self._whole = whole
+        self._agents: dict[bytes, tuple[bytes, ...]] = {}
+        for agent, _, key in (ref.encode().partition(b"#") for ref in refs):
+            self._agents[key] = (*self._agents.get(key, ()), agent)
         lines = {
             line.strip()
             for text in texts
@@ -32,7 +44,16 @@ class Needles:
             inner = _WORD.findall(form[:_HEAD_BYTES])[1:-1] if len(forms) > _FEW else []
             self._by_word.setdefault(max(inner, key=len, default=b""), []).append(form)
 
+    @classmethod
+    def of_longest_lines(cls, texts: Iterable[str]) -> Needles:
+        """Finds copies of the texts, where a shared greeting or title is none."""
+        return cls((max(text.replace(" :: ", "\n").split("\n"), key=len) for text in texts), whole=True)
+
     def spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        for ref in _REF_END.finditer(data) if self._agents else ():
+            if data.endswith(self._agents.get(ref[1], ()), 0, ref.start()):
+                blocks = (form.match(data, ref.end()) for form in _UNDER_A_HEADING)
+                yield from (block.span(1) for block in islice(filter(None, blocks), 1))
         words = {b"", *_WORD.findall(data)} if len(self._by_word) > 1 else self._by_word.keys()
         for word in words & self._by_word.keys():
             for needle in self._by_word[word]:
@@ -40,7 +61,8 @@ class Needles:
                 while start >= 0:
                     found = data[start : start + len(needle)]
                     end = start + len(os.path.commonprefix([needle, found]))  # noqa: RUF071 - by byte is meant
-                    yield start, _at_a_boundary(data, start, end)
+                    if not self._whole or end - start == len(needle) or end >= len(data.rstrip()):
+                        yield start, _at_a_boundary(data, start, end)
                     start = data.find(needle[:_HEAD_BYTES], end)
 
     def occur_in(self, text: str) -> bool:

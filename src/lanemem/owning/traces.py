@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,21 +13,26 @@ from pathlib import Path
 
 from lanemem import files
 from lanemem.client.pipeline import Pipeline
+from lanemem.errors import LanememError
+from lanemem.lanes.current import failure_record
+from lanemem.lanes.records import LaneRecord
+from lanemem.lanes.runs import Run, all_runs
 from lanemem.learning import skills
 from lanemem.owning.needles import Needles
-from lanemem.owning.selection import Selection
+from lanemem.owning.selection import Selection, said_in
 from lanemem.queue.dead_letters import DeadLetter
 from lanemem.workspace import importing, layout, sections
 
 # In records, the rest is structure, or the user's own plan, which a run needs to go on.
 _FREE_TEXT = frozenset("failure notes problem question answers error reason text title blocker".split())
-_PLACES = ("runs", "inbox/state.json", "dream.json", "hooks.log", "hooks.log.1")
+_PLACES = ("inbox/state.json", "dream.json", "hooks.log", "hooks.log.1")
 _BLOCK = re.compile(r"(?s)<lanemem-memory>.*?</lanemem-memory>")
 
 
 class Traces:
     def __init__(self, pipeline: Pipeline, selection: Selection) -> None:
         self._pipeline, self._home, self._selection = pipeline, pipeline.home, selection
+        self.dead_letters = 0
         # As rendered sections are named, and as a prompt's entries are.
         self._keys = {row.ref for row in selection.rows}
         self._keys |= {
@@ -39,18 +45,29 @@ class Traces:
 
     @cached_property
     def _needles(self) -> Needles:
-        return Needles(self._selection.texts())
+        return Needles(self._selection.texts(), (row.ref for row in self._selection.rows))
+
+    @cached_property
+    def _copies(self) -> Needles:
+        texts = (row.text or row.title for row in self._selection.rows)
+        return Needles.of_longest_lines(
+            [*texts, *(said for e in self._selection.entries for said in said_in(e))]
+        )
 
     def remove(self) -> None:
+        for run in self._runs():
+            self._blank_run(run)
         for path in self._files():
             with suppress(FileNotFoundError):
                 self._clear(path)
         with self._pipeline.locked():
             letters = self._pipeline.drain.dead_letters
-            letters.remove({letter.id for letter in letters if self._is_meant(letter)})
-        for name in files.names_in(self._home.join("dream.sessions")):
+            meant = {letter.id for letter in letters if self._is_meant(letter)}
+            letters.remove(meant)
+            self.dead_letters += len(meant)
+        for name in files.names_in(self._home.ended_sessions):
             if _has_scope(
-                files.read_state(note := self._home.join("dream.sessions", name)).get("who", {}),
+                files.read_state(note := os.path.join(self._home.ended_sessions, name)).get("who", {}),
                 self._selection.scope,
             ):
                 files.remove(note)
@@ -65,17 +82,59 @@ class Traces:
                 )
 
     def left(self) -> list[str]:
-        """The files that people wrote and that still hold some of the text."""
-        paths = [*(path for path in self._files() if path.endswith(".json")), *self._workspace_files()]
-        return [path for path in paths if os.path.isfile(path) and self._needles.occur_in_file(path)]
+        """Where some of the text still is, and why."""
+        places = {
+            "which its run needs": [path for path in self._files() if path.endswith(".json")],
+            "outside the sections that lanemem can tell are derived": list(self._workspace_files()),
+        }
+        return [
+            f"{path}, {why}"
+            for why, paths in places.items()
+            for path in paths
+            if os.path.isfile(path) and self._needles.occur_in_file(path)
+        ] + [
+            f"the goals and checklists of the run {run.id}" for run in self._runs() if self._lanes_meant(run)
+        ]
+
+    def _runs(self) -> list[Run]:
+        return all_runs(self._pipeline.settings.replaced(user=None, app=None))
 
     def _files(self) -> Iterator[str]:
-        for place in map(self._home.join, _PLACES):
-            yield from filter(os.path.isfile, [place])
-            for folder, _, names in os.walk(place):
+        yield from filter(os.path.isfile, map(self._home.join, _PLACES))
+        for run in self._runs():
+            if not self._selection.is_foreign(files.read_state(run.record)):
                 yield from (
-                    os.path.join(folder, name) for name in names if name.endswith((".md", ".log", ".json"))
+                    str(path) for path in run.folder.rglob("*") if path.suffix in (".md", ".log", ".json")
                 )
+
+    def _lanes_meant(self, run: Run) -> list[str]:
+        record = files.read_state(run.record)
+        return [
+            lane["name"]
+            for lane in record.get("lanes", ())
+            if _has_scope(
+                record | {"run": run.id, "lane": lane["name"], "agent": lane["agent"]}, self._selection.scope
+            )
+        ]
+
+    def _blank_run(self, run: Run) -> None:
+        """Of a lane that is forgotten whole, keep only what `report`, `credit` and `clean` need."""
+        for lane in self._lanes_meant(run):
+            lock = run.lock()
+            if not lock.acquire(timeout=0.1):
+                raise LanememError(
+                    f"the run {run.id} is still writing what should be forgotten. Stop it first."
+                )
+            try:
+                record = LaneRecord.read(run, lane)
+                record.blank()
+                record.write(run, lane)
+                record.checklist.write(run.checklist(lane))
+                shutil.rmtree(run.lane_folder(lane) / "attempts", ignore_errors=True)
+                for path in (*run.lane_folder(lane).glob("*.log"), Path(failure_record(run.checklist(lane)))):
+                    files.remove(path)
+            finally:
+                lock.release()
 
     def _workspace_files(self) -> Iterator[str]:
         for root in map(Path, layout.all_states(self._home)):
@@ -113,15 +172,14 @@ class Traces:
             r'"(agent|run|lane|user|app)(?:Id|_id)?"\s*:\s*("(?:[^"\\]|\\.)*"|\d+)', letter.line
         )
         with suppress(ValueError):
-            if _has_scope({key: str(json.loads(value)) for key, value in named}, self._selection.scope):
+            owner = {key: str(json.loads(value)) for key, value in named}
+            if _has_scope(owner, self._selection.scope):
                 return True
-        letters = self._pipeline.drain.dead_letters
-        is_in_file = (
-            letter.file
-            and os.path.exists(letters.file_of(letter.file))
-            and self._needles.occur_in_file(letters.file_of(letter.file))
-        )
-        return bool(is_in_file) or self._needles.occur_in(letter.line)
+            if self._selection.is_foreign(owner):
+                return False
+        path = letter.file and self._pipeline.drain.dead_letters.file_of(letter.file)
+        is_in_file = path and os.path.exists(path) and self._copies.occur_in_file(path)
+        return bool(is_in_file) or self._copies.occur_in(letter.line)
 
 
 def _has_scope(given: Mapping[str, object], scope: Mapping[str, str]) -> bool:

@@ -95,7 +95,7 @@ def _value(what: str, value: object, shape: Any) -> Any:
             raise UsageError(unknown(what, value, shape))
         return value
     if shape == _TIME:
-        return times.to_iso(times.parse(value))
+        return times.to_iso(times.parse(value, what))
     if shape is str and isinstance(value, str):
         limits.check_size(what, value, limits.TEXT)
         return redact(well_formed(value))

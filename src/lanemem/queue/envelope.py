@@ -64,7 +64,8 @@ class Envelope:
         if self.scope != _NO_SCOPE:
             line += "".join([f',"{k}":{_quote(v)}' for k, v in zip(SCOPE_KEYS, self.scope, strict=True) if v])
         for key, value in self.body.items():
-            if not value or value == _DEFAULTS.get(key):
+            # Beside a foreign field such as `tier`, the default kind would not be read back.
+            if not value or (value == _DEFAULTS.get(key) and not (key == "kind" and self.body["extra"])):
                 continue
             if key in ("details", "extra"):  # Their members go on the top level.
                 line += "," + (value if key == "extra" else to_json(value))[1:-1]
@@ -213,7 +214,7 @@ def _erasure(record: Record) -> Record:
 
 
 def _capture(record: Record) -> Record:
-    return {**_observation(record), "expires": times.to_iso(times.parse(record.get("expires")))}
+    return {**_observation(record), "expires": times.to_iso(times.parse(record.get("expires"), "expires"))}
 
 
 def _observation(record: Record) -> Record:
@@ -251,7 +252,7 @@ def _target(record: Record) -> Record:
 _BODIES: dict[str, Callable[[Record], Record]] = {
     "add": _memory,
     "verify": _verification,
-    "post": _message,
+    "message": _message,
     "use": _target,
     "capture": _capture,
     "outcome": _observation,

@@ -6,7 +6,6 @@ import os
 import random
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from lanemem import files
+from lanemem import children, files
 from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, RedisDown
@@ -48,7 +47,7 @@ class Place:
         return process
 
     def start_worker(self) -> None:
-        self.workers.append(self.start([sys.executable, "-P", "-m", "lanemem", "worker"]))
+        self.workers.append(self.start(children.python("lanemem", "worker")))
 
     def kill_busy_worker(self) -> None:
         """Kill a worker as it handles a batch, or just after, and start another."""

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from lanemem import Memory
+from lanemem import Memory, children
 
 _BURST = 10
 _PAUSE_SECONDS = 0.5
@@ -31,7 +31,7 @@ def command(number: int, name: str, stop_file: str) -> list[str]:
     """Every other writer is a shell, and every third shell keeps the queue file open throughout."""
     if number % 2:
         return ["/bin/sh", "-c", _SHELL, "sh", name, stop_file, "hold" if number % 3 == 0 else "reopen"]
-    return [sys.executable, "-P", "-m", __name__, name, stop_file]
+    return children.python(__name__, name, stop_file)
 
 
 def main(name: str, stop_file: str) -> None:

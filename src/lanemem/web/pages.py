@@ -34,22 +34,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def _may_see(session: Session, record: RunRecord) -> bool:
-    me = session.settings.identity
-    return all(None in pair or pair[0] == pair[1] for pair in ((me.user, record.user), (me.app, record.app)))
-
-
 def _read_run(session: Session, given: Given) -> tuple[Run, RunRecord, dict[str, LaneRecord]]:
-    found = all_runs.find_run(session.settings.home, given["run"])
-    record, lanes = reporting.read_run(found)
-    if not _may_see(session, record):
-        raise NotFound(f"there is no run {given['run']!r}.")
-    return found, record, lanes
+    found = all_runs.find_run(session.settings, given["run"])
+    return found, *reporting.read_run(found)
 
 
 def runs(session: Session, given: Given) -> Record:
-    readable = (one for one in reporting.all_readable(session.settings.home) if not isinstance(one, str))
-    found = list(islice((one for one in readable if _may_see(session, one[1])), _MOST_RUNS))
+    readable = (one for one in reporting.all_readable(session.settings) if not isinstance(one, str))
+    found = list(islice(readable, _MOST_RUNS))
     listed = [reporting.summary(*one) for one in found]
     return {
         "runs": listed,

@@ -20,7 +20,7 @@ from starlette.routing import Route
 
 from lanemem import text, times
 from lanemem.client.session import Session
-from lanemem.errors import LanememError, NotFound, UsageError
+from lanemem.errors import Damaged, LanememError, NotFound, TryLater
 from lanemem.memory.hits import Record
 from lanemem.web import pages
 
@@ -82,7 +82,13 @@ def make_app(session: Session, token: str, port: int) -> Starlette:
                 )
             except LanememError as error:
                 name, data = "error", {"message": str(error)}
-                status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 503
+                status = (
+                    404
+                    if isinstance(error, NotFound)
+                    else 503
+                    if isinstance(error, TryLater | Damaged)
+                    else 400
+                )
             return HTMLResponse(
                 templates.get_template(f"{name}.html").render(data, page=page.__name__), status
             )

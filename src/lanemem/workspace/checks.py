@@ -8,7 +8,7 @@ import time
 from datetime import datetime, tzinfo
 from typing import Any
 
-from lanemem import files, json_text, limits, text, times
+from lanemem import files, json_text, limits, text, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import check_label
@@ -27,7 +27,7 @@ _EARLIEST, _LATEST = 10**9, 4_102_444_800
 
 
 def last_done(settings: Settings) -> dict[str, int | None]:
-    zone, found = dates.local_zone(settings), dict.fromkeys(settings["heartbeat.checks"])
+    zone, found = zones.local_zone(settings), dict.fromkeys(settings["heartbeat.checks"])
     for path in _paths(settings):
         _, document = _read(path)
         group = _group(document)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from lanemem import times
-from lanemem.config import Settings
+from lanemem import times, zones
 from lanemem.errors import UsageError
 from lanemem.memory.english import MONTHS
 
@@ -136,36 +134,6 @@ def _zone(name: str | None) -> tzinfo | None:
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(size if offset[1] == "+" else -size) if size < timedelta(hours=15) else None
     try:
-        return named_zone(f"America/{_REGIONS[name]}" if name in _REGIONS else name)
+        return zones.named_zone(f"America/{_REGIONS[name]}" if name in _REGIONS else name)
     except UsageError:
         return None
-
-
-def named_zone(name: str) -> tzinfo:
-    try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise UsageError(f"the time zone {name[:60]!r} is unknown. Write it like Europe/Lisbon.") from None
-
-
-def local_zone(settings: Settings) -> tzinfo:
-    if settings["workspace.timezone"]:
-        return named_zone(settings["workspace.timezone"])
-    import warnings
-
-    import tzlocal
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return tzlocal.reload_localzone()
-    except (LookupError, ValueError, OSError):  # TZ holds a rule, and not a name.
-        return datetime.now().astimezone().tzinfo or UTC
-
-
-def in_zone(moment: int, zone: tzinfo) -> datetime:
-    return datetime.fromtimestamp(min(max(moment // times.SECOND, -(2**35)), 2**37), zone)
-
-
-def start_of_day(moment: int, zone: tzinfo, days_before: int = 0) -> int:
-    day = in_zone(moment, zone).date() - timedelta(days=days_before)
-    return round(datetime.combine(day, time(), zone).timestamp()) * times.SECOND

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import date, time, tzinfo
 from pathlib import Path
 
-from lanemem import files, limits, text, times
+from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, Identity
@@ -93,7 +93,7 @@ class _Importer:
         for row in self._session.read("entries", kind="intake", keys=list(map(self._key, names))):
             known.setdefault(row["key"], set()).update(row["fields"]["parts"])
         rendered = self._known_renders(root, names)
-        zone, waiting = dates.local_zone(self._session.settings), list[Envelope]()
+        zone, waiting = zones.local_zone(self._session.settings), list[Envelope]()
         for name in names:
             try:
                 source = _written_by_people(_read(root / name), rendered)

@@ -14,13 +14,13 @@ from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
 
-from lanemem import files, limits, text, times
+from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import GRACE_SECONDS
 from lanemem.queue.writers import open_for_writing
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, dates, inbox_text
+from lanemem.workspace import INBOX_FILE, inbox_text
 from lanemem.workspace.inbox_text import Entry
 
 _SOURCE = "cron-inbox"
@@ -63,7 +63,9 @@ def envelopes_of(session: Session, entries: list[Entry], name: str, zone: tzinfo
         for part, start in enumerate(range(0, len(body) or 1, size)):
             heading = f"{title} (part {part + 1})" if part else title
             envelopes.append(
-                session.message(heading, body[start : start + size], id=f"{name}.{number}.{part}", **fields)
+                session.message_envelope(
+                    heading, body[start : start + size], id=f"{name}.{number}.{part}", **fields
+                )
             )
     return envelopes
 
@@ -178,7 +180,7 @@ class _Intake:
         for zone in {entry.stamp.zone for entry in entries if entry.stamp and entry.stamp.is_ambiguous}:
             self._notice(f"{INBOX_FILE}: {zone} names several time zones, so its times were read as local.")
         if entries:
-            local = dates.local_zone(self._session.settings)
+            local = zones.local_zone(self._session.settings)
             envelopes = envelopes_of(self._session, entries, f"{name}-{spool['done']:x}", local)
             self._session.send(*envelopes)
             self._made += len(envelopes)

@@ -85,6 +85,11 @@ def note(home: Home, root: Path, **fields: object) -> None:
     files.write_state(home.join("workspace.json"), noted, durable=True)
 
 
+def keep_only(home: Home, root: str) -> None:
+    """For a home that has moved, and must leave the workspaces of its original alone."""
+    files.write_state(home.join("workspace.json"), {root: state(home, root)}, durable=True)
+
+
 def is_initialised(home: Home) -> bool:
     return bool(state(home, home.workspace()).get("is_initialised"))
 

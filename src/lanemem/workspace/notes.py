@@ -5,18 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import date, tzinfo
-from typing import NamedTuple
-
-from markdown_it import MarkdownIt
+from functools import cache
+from typing import Any, NamedTuple
 
 from lanemem import text
 from lanemem.workspace import dates, fences
 
-_MARKDOWN = (
-    MarkdownIt("commonmark")
-    .enable("table")
-    .disable(["inline", "text_join", "html_block", "lheading", "reference"])
-)
 _BLOCKS = ("paragraph_open", "fence", "code_block", "table_open", "blockquote_open")
 _EDGES = " \t-–—·|:：[]()*"
 _WHEN_NOTED = re.compile(
@@ -25,6 +19,14 @@ _WHEN_NOTED = re.compile(
 _TITLE_OF_A_FILE = re.compile(
     r"(?i)(?:memory(?:\.md)?|diary|dreams?|session|strategy notes|(?:\w+ )?posts)\b"
 )
+
+
+@cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt  # Most commands load this module, and few parse a file.
+
+    unwanted = ["inline", "text_join", "html_block", "lheading", "reference"]
+    return MarkdownIt("commonmark").enable("table").disable(unwanted)
 
 
 class Block(NamedTuple):
@@ -67,7 +69,7 @@ def _parts(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Headings with their levels, and top-level paragraphs, list items, fences and tables with 0."""
     enclosed = fences.enclosed(lines)
     parsed = ("" if _is_noise(line, number in enclosed) else line for number, line in enumerate(lines))
-    for token in _MARKDOWN.parse("\n".join(parsed)):
+    for token in _parser().parse("\n".join(parsed)):
         start, end = token.map or (0, 0)
         if token.type == "heading_open" and not token.level:
             yield int(token.tag[1]), lines[start].strip().lstrip("#").strip()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from pathlib import PurePosixPath
 
-from lanemem import times
+from lanemem import times, zones
 from lanemem.identity import MAIN
 from lanemem.memory import lessons, visibility
 from lanemem.memory.hits import Record, with_title
@@ -45,7 +45,7 @@ def of_memory(memory: Record, zone: tzinfo) -> Iterator[Placed]:
     """Sub-agents read the daily logs, so what is personal goes to MEMORY.md and what is private to
     the diary.
     """
-    at, seen_by, source = dates.in_zone(memory["at"], zone), memory["visibility"], file_of(memory)
+    at, seen_by, source = zones.in_zone(memory["at"], zone), memory["visibility"], file_of(memory)
     title = one_line(memory["title"] or memory["kind"].capitalize(), 300)
     body = _inert(memory["text"].removeprefix(f"{memory['title']}\n") if memory["text"] != title else "")
     if memory["tags"][:1] == [INBOX] and memory["tags"][1:] and memory["tags"][1] not in (MAIN, "cron-inbox"):
@@ -70,7 +70,7 @@ def of_memory(memory: Record, zone: tzinfo) -> Iterator[Placed]:
 
 
 def of_post(post: Record, zone: tzinfo) -> Placed:
-    at = dates.in_zone(times.parse(post["at"]), zone)
+    at = zones.in_zone(times.parse(post["at"]), zone)
     lines = [
         f"## [{at:%Y-%m-%d %H:%M}] {one_line(post['text'], 80)}",
         f"- **Posted:** {at:%Y-%m-%d %I:%M %p %Z}",

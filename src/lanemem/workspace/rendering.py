@@ -8,7 +8,7 @@ from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 
-from lanemem import files, limits, text, times
+from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
@@ -49,9 +49,9 @@ def refresh(session: Session, since: int | None = None) -> Rendered:
     settings, me = session.settings, session.settings.identity
     if me.agent != MAIN or me.shared or not layout.is_initialised(settings.home):
         return Rendered()
-    zone = dates.local_zone(settings)
-    first = min(dates.start_of_day(times.now(), zone, 1), dates.start_of_day(since or times.now(), zone))
-    return render(session, Path(settings.home.workspace()), first, may_remove=not (me.user or me.app))
+    zone = zones.local_zone(settings)
+    first = min(zones.start_of_day(times.now(), zone, 1), zones.start_of_day(since or times.now(), zone))
+    return render(session, Path(settings.home.workspace()), first)
 
 
 def render(
@@ -59,14 +59,15 @@ def render(
     root: Path,
     since: int | None = None,
     *,
-    may_remove: bool = True,
     allow_tracked: bool = False,
 ) -> Rendered:
     home, result = session.settings.home, Rendered()
-    may_remove &= session.settings.identity.agent == MAIN
+    me = session.settings.identity
+    # What this caller cannot see is not gone, so only one who sees all may take sections away.
+    may_remove = me.agent == MAIN and not (me.user or me.app)
     home.make()
     with layout.lock(home):
-        zone, wanted = dates.local_zone(session.settings), dict[str, list[Section]]()
+        zone, wanted = zones.local_zone(session.settings), dict[str, list[Section]]()
         for name, section in _placed(
             session, _Originals(root, layout.state(home, root)), since, zone, result
         ):
@@ -106,7 +107,7 @@ class _Originals:
             return name in self._taken and identity_of(name) in self._present
         if name not in self._taken and name not in self._contents:
             source = text.decode_exactly(files.read_bytes(self._root / name, limits.WORKSPACE_FILE))
-            self._contents[name] = text.squeezed(sections.without(source, lambda found: True))
+            self._contents[name] = text.squeezed(sections.written_by_people(source))
         return name in self._taken or text.squeezed(content.partition("\n")[0]) in self._contents[name]
 
 

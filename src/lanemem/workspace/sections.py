@@ -61,6 +61,10 @@ def without(source: str, is_unwanted: Callable[[Found], bool]) -> str:
     return _SECTION.sub(lambda match: "" if is_unwanted(_found(match)) else match[0], source)
 
 
+def written_by_people(source: str) -> str:
+    return without(source, lambda found: True)
+
+
 def without_lines(source: str, is_ours: Callable[[Found, str], bool]) -> str:
     """Of edited sections, keep only the lines that are a person's."""
 

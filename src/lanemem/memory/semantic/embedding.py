@@ -38,7 +38,7 @@ _DOCS = "SELECT rowid, title, text, ? FROM docs WHERE rowid >= ? AND rowid < ? L
 
 def embed_some(home: Home, model: Model, most: int) -> int | None:
     """Embed up to `most` memories. Return how many, or None if another process is at it."""
-    lock = files.Lock(home.join("vectors.lock"))
+    lock = files.Lock(home.vectors_lock)
     if not lock.acquire():
         return None
     try:

@@ -1,0 +1,56 @@
+"""Local time: the zone in which people type times, and in which days begin."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from lanemem import times
+from lanemem.config import Settings
+from lanemem.errors import UsageError
+
+
+def named_zone(name: str) -> tzinfo:
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"the time zone {name[:60]!r} is unknown. Write it like Europe/Lisbon.") from None
+
+
+def local_zone(settings: Settings) -> tzinfo:
+    if settings["timezone"]:
+        return named_zone(settings["timezone"])
+    import warnings
+
+    import tzlocal
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return tzlocal.reload_localzone()
+    except (LookupError, ValueError, OSError):  # TZ holds a rule, and not a name.
+        return datetime.now().astimezone().tzinfo or UTC
+
+
+def in_zone(moment: int, zone: tzinfo) -> datetime:
+    return datetime.fromtimestamp(min(max(moment // times.SECOND, -(2**35)), 2**37), zone)
+
+
+def start_of_day(moment: int, zone: tzinfo, days_before: int = 0) -> int:
+    day = in_zone(moment, zone).date() - timedelta(days=days_before)
+    return round(datetime.combine(day, time(), zone).timestamp()) * times.SECOND
+
+
+def typed_moment(name: str, typed: str, settings: Settings) -> int:
+    """A time, a day, or an age such as 7d. As `until`, a day means its end."""
+    zone = local_zone(settings)
+    try:
+        if typed.strip()[-1:].isalpha() and typed.strip()[-1] not in "Zz":
+            return times.now() - round(min(times.duration(name, typed), 1e11) * times.SECOND)
+        moment = datetime.fromisoformat(typed.strip().upper())
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+        is_end = name == "until" and len(typed.strip()) <= len("2026-09-21")
+        return round((moment + is_end * timedelta(days=1, microseconds=-1)).timestamp() * times.SECOND)
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{name} {typed[:40]!r} is no time. Write 2026-09-21, 2026-09-21T10:00Z or 7d."
+        ) from None
