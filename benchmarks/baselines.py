@@ -7,7 +7,7 @@ import os
 import re
 import sqlite3
 
-from lanemem.memory.english import STOP_WORDS
+from lanemem.memory.language.english import STOP_WORDS
 
 
 def raw_append(path, texts):

@@ -11,7 +11,7 @@ from functools import partial
 
 from benchmarks import baselines, common
 from benchmarks.common import LANEMEM, environment, medians, row, scratch, timed
-from lanemem.memory.english import STOP_WORDS
+from lanemem.memory.language.english import STOP_WORDS
 
 _QUERIES = 100
 _LANES = 100

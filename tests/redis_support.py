@@ -52,7 +52,8 @@ def forwarders(folder):
         for process in psutil.process_iter(["cmdline"]):
             with suppress(psutil.Error):
                 is_forwarder = (
-                    process.info["cmdline"] and process.info["cmdline"][-1] == "lanemem.client.forwarder"
+                    process.info["cmdline"]
+                    and process.info["cmdline"][-1] == "lanemem.client.forwarder_process"
                 )
                 if is_forwarder and str(lock) in (file.path for file in process.open_files()):
                     found.append(process)

@@ -7,7 +7,7 @@ from mcp import Client, StdioServerParameters
 
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.lanes.checklist import Checklist
+from lanemem.lanes.plans.checklist import Checklist
 from lanemem.mcp.server import make_server
 from support import LANEMEM, ask, exported, run
 

@@ -13,7 +13,7 @@ from lanemem import UsageError
 from lanemem.lanes import budget, clients
 from lanemem.lanes.clients.base import Reading, read_log
 from lanemem.lanes.clients.codex import reset_in
-from lanemem.lanes.records import Limits
+from lanemem.lanes.history.records import Limits
 from support import ROOT, ask, files_holding, run
 
 RECORDED = ROOT / "tests/lanes/recorded"

@@ -1,7 +1,7 @@
 import pytest
 
 from lanemem import LanememError
-from lanemem.lanes import plan as plans
+from lanemem.lanes.plans import plan as plans
 from support import ROOT
 
 LANE = '[[lane]]\nname = "a"\ngoal = "g"\n'

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from lanemem import Memory
-from lanemem.memory import migrations
+from lanemem.memory.stores import migrations
 from support import append, ask, drain, exported, overwrite, recalled, run, sql, texts
 
 
@@ -51,7 +51,7 @@ def test_racing_processes_migrate_an_old_store_once(home, spawn):
     store = fill(home, "api", 3)
     later_version = """
 from lanemem import Memory
-from lanemem.memory.migrations import MIGRATIONS
+from lanemem.memory.stores.migrations import MIGRATIONS
 MIGRATIONS.append(("CREATE TABLE later (n)", "INSERT INTO later VALUES (1)"))
 Memory(agent="api").add("note", wait=True)
 """

@@ -11,11 +11,16 @@ import sys
 from pathlib import Path
 
 from lanemem import Memory
-from lanemem.client import retrying, session, shared  # noqa: F401 - imported once, not in each child
+from lanemem.client import (
+    retrying,  # noqa: F401 - imported once, not in each child
+)
 from lanemem.client.pipeline import Pipeline
 from lanemem.client.writer import Writer
 from lanemem.config import Settings
-from lanemem.memory import audit, integrity, sink  # noqa: F401
+from lanemem.memory.upkeep import (
+    audit,
+    integrity,
+)
 from lanemem.queue import jsonl
 
 EFFECTS = set("write fsync fdatasync rename replace link unlink mkdir execute executemany sendall".split())
@@ -34,7 +39,7 @@ def work_until_killed(steps, progress):
     sys.setprofile(watch)
     writer.append(writer.memory("heron 3", "episode"))
     progress.touch()
-    if pipeline.shared:
+    if pipeline.redis:
         pipeline.flush()
     pipeline.drain_all()
     os._exit(0)
@@ -51,7 +56,7 @@ def check(acknowledged):
     assert not hits.behind and pipeline.drain.dead_letters.count() == 1
     assert [audit.verify(pipeline.home, agent)[1] for agent in ("api", "main")] == [[], []]
     assert integrity.index_fault(pipeline.home) is None
-    assert pipeline.drain.file.pending() == 0 and not (pipeline.shared and pipeline.shared.stream.pending())
+    assert pipeline.drain.file.pending() == 0 and not (pipeline.redis and pipeline.redis.stream.pending())
 
 
 def main(folder):

@@ -26,7 +26,7 @@ class Queue:
 
     def reopen(self):
         pipeline = Pipeline(Settings())
-        return pipeline.shared.stream if pipeline.shared else pipeline.drain.file
+        return pipeline.redis.stream if pipeline.redis else pipeline.drain.file
 
     def put(self, *texts):
         lines = [json.dumps({"text": text}, ensure_ascii=False).encode() for text in texts]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from lanemem import Memory
 from lanemem.home import Home
-from lanemem.queue import writers
+from lanemem.queue import open_files
 from lanemem.queue.jsonl import GRACE_SECONDS, JsonlQueue
 from support import LANEMEM, append, ask, dead_letters, drain, eventually, exported, run, texts
 
@@ -69,7 +69,7 @@ def test_a_writer_may_keep_the_file_open_and_pause_in_mid_line(home):
     eventually(lambda: drain(home) and segments(home) == [])
 
 
-@pytest.mark.parametrize("find", [writers.open_for_writing, writers.by_process_table])
+@pytest.mark.parametrize("find", [open_files.open_for_writing, open_files.by_process_table])
 def test_open_writers_are_found_with_and_without_leases(tmp_path, find):
     paths = [str(tmp_path / name) for name in ("open", "closed")]
     open(paths[1], "w").close()

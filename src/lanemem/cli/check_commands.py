@@ -11,7 +11,8 @@ from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.errors import NotFound, unknown
 from lanemem.home import Home
-from lanemem.memory import anchors, audit
+from lanemem.memory.stores import anchors
+from lanemem.memory.upkeep import audit
 from lanemem.text import count
 
 

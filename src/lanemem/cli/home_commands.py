@@ -69,10 +69,10 @@ def drain(who: Who, as_json: AsJson = False) -> None:
 def flush(who: Who, as_json: AsJson = False) -> None:
     """Forward to Redis all that is spooled."""
     pipeline = Pipeline(Settings(None, **who))
-    forwarded = pipeline.flush() if pipeline.shared else 0
+    forwarded = pipeline.flush() if pipeline.redis else 0
     readable = (
         f"Forwarded {count(forwarded, 'line')}."
-        if pipeline.shared
+        if pipeline.redis
         else "Redis is not set, so nothing is spooled."
     )
     output.report(as_json, {"forwarded": forwarded}, readable)
@@ -85,14 +85,14 @@ def claim(
 ) -> None:
     """Make this home the owner of the Redis namespace, which keeps its stores."""
     pipeline = Pipeline(Settings(None, **who))
-    shared = pipeline.require_redis()
-    standing = shared.ownership.take() if force else shared.ownership.look(claim=True)
+    link = pipeline.require_redis()
+    standing = link.ownership.take() if force else link.ownership.look(claim=True)
     if standing.outage or not standing.is_owner:
-        raise standing.outage or shared.refusal(standing)
+        raise standing.outage or link.refusal(standing)
     if force and not pipeline.home.agents():
         output.notice("this home has no stores. Copy the last owner's stores/ folder here before you drain.")
     output.report(
-        as_json, {"owner": standing.owner}, f"This home owns the namespace {shared.namespace.name!r}."
+        as_json, {"owner": standing.owner}, f"This home owns the namespace {link.namespace.name!r}."
     )
 
 

@@ -12,8 +12,9 @@ from lanemem.cli.options import AsJson, Who
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
-from lanemem.lanes import current, runs
-from lanemem.lanes.checklist import Checklist
+from lanemem.lanes import current
+from lanemem.lanes.history import runs
+from lanemem.lanes.plans.checklist import Checklist
 from lanemem.redaction import redact
 from lanemem.text import count, one_line
 
@@ -44,7 +45,7 @@ def show(
 
 def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]]:
     """A checklist and, for a lane, the evidence of its passes."""
-    from lanemem.lanes.records import LaneRecord
+    from lanemem.lanes.history.records import LaneRecord
 
     if lane_or_file is None:
         if not os.environ.get("LANEMEM_FEATURES"):
@@ -123,7 +124,7 @@ def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson
 
 
 def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
-    from lanemem.lanes import answers
+    from lanemem.lanes.history import answers
 
     run = runs.find_lane(Settings(None, **who), lane, who["run"])
     unblocked, is_live = answers.give(run, lane, feature, text), run.is_live
@@ -139,7 +140,7 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
-    from lanemem.lanes.records import RunRecord
+    from lanemem.lanes.history.records import RunRecord
 
     run = runs.find_lane(Settings(None, **who), name, who["run"])
     agent = RunRecord.read(run).lane(name).agent

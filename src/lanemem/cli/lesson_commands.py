@@ -8,7 +8,7 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.errors import UsageError
 from lanemem.learning import catalog, changing, skills, views
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 

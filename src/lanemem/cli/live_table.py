@@ -8,9 +8,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from lanemem.lanes import records, summaries
-from lanemem.lanes.context import RunContext
-from lanemem.lanes.plan import LanePlan
+from lanemem.lanes.history import records, summaries
+from lanemem.lanes.plans.plan import LanePlan
+from lanemem.lanes.run_context import RunContext
 from lanemem.text import dollars, one_line, printable
 
 _COLOURS = {records.MERGED: "green", records.RUNNING: "cyan", records.PENDING: "dim"}

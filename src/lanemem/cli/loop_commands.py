@@ -8,9 +8,9 @@ from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.errors import UsageError
-from lanemem.memory import wording
+from lanemem.memory.folds.loops import KINDS
 from lanemem.memory.hits import Record
-from lanemem.memory.loops import KINDS
+from lanemem.memory.showing import wording
 from lanemem.orchestrator import loops
 
 LoopId = Annotated[str, typer.Argument(metavar="ID", help="The loop's id.")]

@@ -99,7 +99,7 @@ def context(
     as_json: AsJson = False,
 ) -> None:
     """Print the block for an agent's prompt: its feature, messages, news and related memories."""
-    from lanemem.orchestrator.briefing import Briefing
+    from lanemem.orchestrator.prompting.briefing import Briefing
 
     settings = Settings(
         None, **who, session=session_id if session_id is None else check_label("session", session_id)

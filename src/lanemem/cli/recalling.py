@@ -6,8 +6,8 @@ from lanemem.cli import output
 from lanemem.client.reader import Answer
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.memory import wording
 from lanemem.memory.hits import Record
+from lanemem.memory.showing import wording
 from lanemem.text import one_line
 
 

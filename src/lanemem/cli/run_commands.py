@@ -15,12 +15,12 @@ from lanemem.cli import output, run_views
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import UsageError
-from lanemem.lanes import runs
+from lanemem.lanes.history import runs
 from lanemem.text import count
 
 if TYPE_CHECKING:
-    from lanemem.lanes.plan import Plan
-    from lanemem.orchestrator.mega import Options
+    from lanemem.lanes.plans.plan import Plan
+    from lanemem.orchestrator.running.mega import Options
 
 RunId = Annotated[str | None, typer.Argument(help="A run's id, or its start or end. Default: the newest.")]
 MaxParallel = Annotated[
@@ -68,9 +68,9 @@ def mega(
     """Run lanes side by side, and merge what passes into a new branch."""
     import anyio
 
-    from lanemem.lanes import plan as plans
     from lanemem.lanes.clients.base import Launch
-    from lanemem.orchestrator import mega as orchestrator
+    from lanemem.lanes.plans import plan as plans
+    from lanemem.orchestrator.running import mega as orchestrator
 
     for name, value in {
         "client": client,
@@ -106,7 +106,7 @@ def resume(
     """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named."""
     import anyio
 
-    from lanemem.orchestrator import mega as orchestrator
+    from lanemem.orchestrator.running import mega as orchestrator
 
     options = _options(max_parallel, max_attempts, budgets, until)
     _finish(anyio.run(orchestrator.resume, Settings(None, **who), run_id or who["run"], options), as_json)
@@ -114,7 +114,7 @@ def resume(
 
 def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """End a run and its processes. Work in progress is kept."""
-    from lanemem.orchestrator import mega as orchestrator
+    from lanemem.orchestrator.running import mega as orchestrator
 
     state = orchestrator.stop(Settings(None, **who), run_id or who["run"])
     output.report(as_json, state, run_views.run_summary(state))
@@ -126,7 +126,7 @@ def list_runs(
     """List runs, the newest first."""
     from itertools import islice
 
-    from lanemem.orchestrator import reporting
+    from lanemem.orchestrator.running import reporting
 
     states = []
     for found in islice(reporting.all_readable(Settings(None, **who)), limit):
@@ -139,7 +139,7 @@ def list_runs(
 
 def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """Say what needs you, what merged, what failed and why, what it cost and what was learned."""
-    from lanemem.orchestrator import reporting
+    from lanemem.orchestrator.running import reporting
 
     with opened(who) as session:
         told = reporting.report(session, runs.find_run(session.settings, run_id or who["run"]))
@@ -148,7 +148,7 @@ def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
 
 def credit(who: Who, as_json: AsJson = False) -> None:
     """Show what runs have cost, by month, run and lane, against `lanes.monthly_cap`."""
-    from lanemem.orchestrator import spending
+    from lanemem.orchestrator.running import spending
 
     spent = spending.credit(Settings(None, **who))
     for problem in spent["problems"]:
@@ -163,7 +163,7 @@ def logs(
     raw: Annotated[bool, typer.Option("--raw", help="Print a client's events as it wrote them.")] = False,
 ) -> None:
     """Print the output of a lane's agent and checks."""
-    from lanemem.lanes.logs import lines
+    from lanemem.lanes.history.logs import lines
 
     for line in lines(runs.find_lane(Settings(None, **who), name, who["run"]), name, follow, raw):
         (output.say_now if follow else output.say)(line)
@@ -177,7 +177,7 @@ def _words(arguments: str) -> list[str]:
 
 
 def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -> "Plan":
-    from lanemem.lanes import plan as plans
+    from lanemem.lanes.plans import plan as plans
 
     if plan and (goals or goals_file):
         raise UsageError("give either goals or --plan, not both.")
@@ -196,7 +196,7 @@ def _options(
     import logging
 
     from lanemem.log import make_logger
-    from lanemem.orchestrator.mega import Options
+    from lanemem.orchestrator.running.mega import Options
 
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from lanemem.cli.live_table import live_table
@@ -224,7 +224,8 @@ def clean(who: Who, as_json: AsJson = False) -> None:
     """Remove the worktrees and branches of lanes whose work is merged."""
     import anyio
 
-    from lanemem.lanes import cleaning, git
+    from lanemem.lanes import cleaning
+    from lanemem.lanes.repository import git
 
     repository = anyio.run(git.open_repository, Path.cwd(), os.environ)
     report = anyio.run(cleaning.clean, Settings(None, **who), repository)

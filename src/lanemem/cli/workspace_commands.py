@@ -12,7 +12,7 @@ from lanemem.cli.options import AsJson, Who, opened
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.orchestrator import heartbeat
+from lanemem.orchestrator.scheduling import heartbeat
 from lanemem.text import count
 from lanemem.workspace import checks, layout, rendering
 

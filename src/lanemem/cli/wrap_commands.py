@@ -13,9 +13,9 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.learning import catalog, changing, continuity, proposals, views
 from lanemem.learning.wraps import PAGE, Wraps
-from lanemem.memory import tasks
+from lanemem.memory.folds import tasks
 from lanemem.memory.hits import Record
-from lanemem.orchestrator import dreaming
+from lanemem.orchestrator.dreams import dreaming
 from lanemem.text import count, one_line
 
 

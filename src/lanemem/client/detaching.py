@@ -29,7 +29,7 @@ def _start(settings: Settings, lock_fd: int) -> None:
     environment = {**os.environ, **{variable(key): str(settings[key]) for key in keys}}
     environment["LANEMEM_HOME"] = settings.home.path
     # The shell exits at once, so the forwarder is nobody's child and holds none of the caller's pipes.
-    script = '"$0" -P -m lanemem.client.forwarder </dev/null >/dev/null 2>&1 &'
+    script = '"$0" -P -m lanemem.client.forwarder_process </dev/null >/dev/null 2>&1 &'
     try:
         os.set_inheritable(lock_fd, lock_fd == LOCK_FD)
         actions = [] if lock_fd == LOCK_FD else [(os.POSIX_SPAWN_DUP2, lock_fd, LOCK_FD)]

@@ -15,11 +15,11 @@ from lanemem.client import remote
 from lanemem.client.pipeline import Pipeline
 from lanemem.errors import RedisDown
 from lanemem.home import Home
-from lanemem.memory import audit, integrity
+from lanemem.memory.upkeep import audit, integrity
 from lanemem.text import count
 
 if TYPE_CHECKING:
-    from lanemem.client.shared import Shared
+    from lanemem.client.redis_link import RedisLink
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
 
@@ -42,9 +42,9 @@ def examine(pipeline: Pipeline) -> list[Finding]:
     home = pipeline.home
     home.make()
     findings = [*_stores(home), _index(home), *_chains(home), *_queue(pipeline), _lock(home), *_disk(home)]
-    if pipeline.shared:
+    if pipeline.redis:
         try:
-            findings += _redis(pipeline.shared, home)
+            findings += _redis(pipeline.redis, home)
         except RedisDown as error:
             findings.append(
                 Finding("redis", FAILED, str(error), "Start Redis, or correct LANEMEM_REDIS_URL.")
@@ -124,8 +124,8 @@ def _disk(home: Home) -> Iterator[Finding]:
         yield Finding("file system", OK, kind)
 
 
-def _redis(shared: Shared, home: Home) -> list[Finding]:
-    namespace = shared.namespace
+def _redis(link: RedisLink, home: Home) -> list[Finding]:
+    namespace = link.namespace
     with namespace.errors():
         info = namespace.client.info()  # Hosted servers often forbid CONFIG, but not INFO.
     version, policy = str(info.get("redis_version", "")), str(info.get("maxmemory_policy", ""))
@@ -143,19 +143,19 @@ def _redis(shared: Shared, home: Home) -> list[Finding]:
     findings = [Finding("redis", FAILED, *problem) for problem in problems]
     return [
         *(findings or [Finding("redis", OK, f"{namespace.server}, version {version}")]),
-        _owner(shared, home),
+        _owner(link, home),
     ]
 
 
-def _owner(shared: Shared, home: Home) -> Finding:
-    standing = shared.ownership.look()
+def _owner(link: RedisLink, home: Home) -> Finding:
+    standing = link.ownership.look()
     if standing.is_owner:
         return Finding("owner", OK, "this home")
     if standing.owner is None:
         return Finding(
             "owner", WARNING, "none yet", "Run `lanemem worker` in the home that should keep the stores."
         )
-    if not remote.listening_workers(shared.namespace):
+    if not remote.listening_workers(link.namespace):
         return Finding("owner", FAILED, f"{standing.owner} runs no worker.", "Start `lanemem worker` there.")
     if home.agents():
         detail = f"{standing.owner}, so the stores in this home are not read."

@@ -14,11 +14,12 @@ from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, RedisDown
-from lanemem.memory import contents, lessons, loops
+from lanemem.memory.folds import lessons, loops
 from lanemem.memory.hits import Record
+from lanemem.memory.upkeep import contents
 
 if TYPE_CHECKING:
-    from lanemem.client.shared import Shared
+    from lanemem.client.redis_link import RedisLink
 
 
 def status(pipeline: Pipeline) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def status(pipeline: Pipeline) -> dict[str, Any]:
             stores[agent] = contents.counts(home, agent)
         except LanememError as error:
             problems[agent] = str(error)
-    redis = _redis_status(pipeline.shared) if pipeline.shared else None
+    redis = _redis_status(pipeline.redis) if pipeline.redis else None
     if redis and not redis["outage"]:
         depth["stream"], lag = redis["depth"], max(lag, redis["lag_seconds"])
     dead_letters = drain.dead_letters.count()
@@ -87,17 +88,17 @@ def statistics(session: Session) -> dict[str, Any]:
     }
 
 
-def _redis_status(shared: Shared) -> dict[str, Any]:
-    standing = shared.ownership.look()
+def _redis_status(link: RedisLink) -> dict[str, Any]:
+    standing = link.ownership.look()
     state = {
-        "server": shared.namespace.server,
-        "namespace": shared.namespace.name,
+        "server": link.namespace.server,
+        "namespace": link.namespace.name,
         "owner": standing.owner,
         "is_owner": standing.is_owner,
     }
     try:
-        queue = {"depth": shared.stream.pending(), "lag_seconds": round(shared.stream.lag(), 3)}
-        return state | queue | {"workers": remote.listening_workers(shared.namespace), "outage": None}
+        queue = {"depth": link.stream.pending(), "lag_seconds": round(link.stream.lag(), 3)}
+        return state | queue | {"workers": remote.listening_workers(link.namespace), "outage": None}
     except RedisDown as outage:
         return state | {"outage": str(standing.outage or outage)}
 

@@ -16,7 +16,7 @@ from lanemem.queue.drain import Drain, Sink, Tally, holding_lock
 from lanemem.queue.jsonl import GRACE_SECONDS
 
 if TYPE_CHECKING:
-    from lanemem.client.shared import Shared
+    from lanemem.client.redis_link import RedisLink
 
 # How long an operator's command waits for a lock.
 PATIENCE_SECONDS = 30.0
@@ -28,32 +28,32 @@ class Pipeline:
         self.home = settings.home
 
     @cached_property
-    def shared(self) -> Shared | None:
+    def redis(self) -> RedisLink | None:
         if not self.settings.uses_redis:
             return None
-        from lanemem.client.shared import Shared
+        from lanemem.client.redis_link import RedisLink
 
-        return Shared(self.settings)
+        return RedisLink(self.settings)
 
     @cached_property
     def drain(self) -> Drain:
-        return Drain(self.home, self._open_sink, self.shared.stream if self.shared else None)
+        return Drain(self.home, self._open_sink, self.redis.stream if self.redis else None)
 
     def close(self) -> None:
-        if shared := self.__dict__.get("shared"):
-            shared.namespace.close()
+        if link := self.__dict__.get("redis"):
+            link.namespace.close()
 
-    def require_redis(self) -> Shared:
-        if self.shared is None:
+    def require_redis(self) -> RedisLink:
+        if self.redis is None:
             raise UsageError("Redis is not set. Set LANEMEM_REDIS_URL and LANEMEM_REDIS_NAMESPACE.")
-        return self.shared
+        return self.redis
 
     def require_stores(self, *, claim: bool = False) -> None:
         """Refuse unless this home keeps its own stores."""
-        if self.shared:
-            standing = self.shared.ownership.look(claim=claim)
+        if self.redis:
+            standing = self.redis.ownership.look(claim=claim)
             if not standing.is_owner and (standing.owner or claim or not self.home.agents()):
-                raise self.shared.refusal(standing)
+                raise self.redis.refusal(standing)
             return
         # One shell that lacks the settings must not start a second set of stores.
         known = files.read_state(self.home.standing)
@@ -87,13 +87,13 @@ class Pipeline:
 
     def pass_on(self) -> None:
         """Take what is queued as far as this home can: into its stores, or to Redis."""
-        if self.shared and not self.shared.ownership.look().is_owner:
+        if self.redis and not self.redis.ownership.look().is_owner:
             self.flush()
         else:
             self.drain_all()
 
     def rebuild_index(self) -> dict[str, LanememError]:
-        from lanemem.memory import indexing
+        from lanemem.memory.derived import indexing
 
         with self.locked():
             return indexing.rebuild(self.home)

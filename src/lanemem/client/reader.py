@@ -13,9 +13,11 @@ from lanemem import times
 from lanemem.client.pipeline import Pipeline
 from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
 from lanemem.identity import Identity
-from lanemem.memory import database, index, reads
+from lanemem.memory import database
 from lanemem.memory.database import Steps, T
-from lanemem.memory.reads import Request
+from lanemem.memory.derived import index
+from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Request
 from lanemem.queue.append import append_lazily
 from lanemem.queue.drain import Tally
 from lanemem.queue.envelope import Envelope
@@ -80,10 +82,10 @@ class Reader:
 
     def ask_owner(self, request: Request, viewer: Identity) -> Answer | None:
         """Ask the home that keeps the stores, unless that is this one."""
-        shared = self._pipeline.shared
-        if shared is None:
+        link = self._pipeline.redis
+        if link is None:
             return None
-        standing = shared.ownership.look()
+        standing = link.ownership.look()
         if standing.is_owner or standing.owner is None:
             return None
         if standing.outage:
@@ -91,8 +93,8 @@ class Reader:
         from lanemem.client import remote
 
         with self._draining:
-            shared.forwarder.flush(self._pipeline.settings["recall.wait"])
-        return remote.ask(shared.namespace, standing.owner, request, viewer)
+            link.forwarder.flush(self._pipeline.settings["recall.wait"])
+        return remote.ask(link.namespace, standing.owner, request, viewer)
 
     def ask_here(self, request: Request, viewer: Identity) -> Answer:
         path = reads.file_for(request, self._home, viewer)
@@ -139,14 +141,14 @@ class Reader:
 
     def catch_up(self, with_captures: bool = False) -> str | None:
         """Wait until earlier writes can be read. Return the reason if they cannot."""
-        shared = self._pipeline.shared
-        standing = shared.ownership.look() if shared else None
+        link = self._pipeline.redis
+        standing = link.ownership.look() if link else None
         if standing is None or not standing.is_owner:
             self._pipeline.require_stores()
-            if shared and standing:  # Stores from before Redis was set, with nobody yet to drain it.
-                return str(shared.refusal(standing))
+            if link and standing:  # Stores from before Redis was set, with nobody yet to drain it.
+                return str(link.refusal(standing))
         behind = self._drain_here(with_captures) if inode(self._home.path) else None
-        if shared is None and os.path.exists(self._home.in_flight):
+        if link is None and os.path.exists(self._home.in_flight):
             return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
         return behind
 

@@ -12,7 +12,7 @@ from lanemem import errors
 from lanemem.client.reader import Answer, Reader
 from lanemem.errors import LanememError, TryLater
 from lanemem.identity import Identity
-from lanemem.memory.reads import Request
+from lanemem.memory.reading.reads import Request
 
 if TYPE_CHECKING:
     from lanemem.queue.namespace import Namespace

@@ -11,7 +11,7 @@ from lanemem.errors import LanememError
 from lanemem.text import printable
 
 if TYPE_CHECKING:
-    from lanemem.memory.candidates import Meaning
+    from lanemem.memory.scoring.candidates import Meaning
     from lanemem.memory.semantic.model import Model
     from lanemem.memory.semantic.nearness import Matrix
 

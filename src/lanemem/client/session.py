@@ -14,10 +14,10 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity
-from lanemem.memory import recall
-from lanemem.memory.filters import TIMES, Filter
+from lanemem.memory.derived.filters import TIMES, Filter
 from lanemem.memory.hits import Hit, Record
-from lanemem.memory.reads import Request
+from lanemem.memory.reading import recall
+from lanemem.memory.reading.reads import Request
 from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
 from lanemem.text import cut
@@ -48,13 +48,13 @@ class Session:
 
     def send(self, *envelopes: Envelope) -> str:
         """Put envelopes on disk and, if Redis is set, forward them. Return their state."""
-        shared = self.pipeline.shared  # First, so that a bad URL is refused before anything is written.
+        link = self.pipeline.redis  # First, so that a bad URL is refused before anything is written.
         self.writer.append(*envelopes)
-        if shared is None:
+        if link is None:
             return QUEUED
         try:
             with self._forwarding:
-                shared.forwarder.flush(_SECONDS_FOR_LOCK)
+                link.forwarder.flush(_SECONDS_FOR_LOCK)
         except TryLater:
             return self.writer.leave_to_forwarder()
         return QUEUED

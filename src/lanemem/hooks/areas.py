@@ -1,6 +1,6 @@
 """What a path says about an edit: the area of the project, and how much may depend on it."""
 
-from lanemem.memory.words import parts
+from lanemem.memory.language.words import parts
 
 # The first that fits wins. Each has its words, its file types and its impact.
 _AREAS = (

@@ -10,7 +10,7 @@ from lanemem.client.writer import Writer, ref_of
 from lanemem.config import Settings
 from lanemem.errors import NotFound
 from lanemem.hooks import areas
-from lanemem.orchestrator.told import Told
+from lanemem.orchestrator.prompting.told import Told
 from lanemem.redaction import redact
 from lanemem.text import fingerprint, one_line, printable
 

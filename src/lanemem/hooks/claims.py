@@ -10,7 +10,7 @@ from itertools import islice
 
 from lanemem.client.session import Session
 from lanemem.errors import TryLater
-from lanemem.memory.words import without_accents
+from lanemem.memory.language.words import without_accents
 from lanemem.text import one_line
 
 # Begins the reason for a block, which some clients then pass to the prompt hook.

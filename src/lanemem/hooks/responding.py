@@ -13,7 +13,7 @@ from lanemem.hooks.capturing import Capturer
 from lanemem.hooks.failures import Failure
 from lanemem.hooks.payload import Payload, ToolCall
 from lanemem.identity import SCOPE_KEYS
-from lanemem.orchestrator.told import Told
+from lanemem.orchestrator.prompting.told import Told
 from lanemem.text import cut, fingerprint
 
 TYPE_CHECKING = False
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from lanemem.client.session import Session
-    from lanemem.memory.block import Block
-    from lanemem.orchestrator.briefing import Briefing
+    from lanemem.memory.showing.block import Block
+    from lanemem.orchestrator.prompting.briefing import Briefing
 
 # Claude Code and Codex cut what is longer than about 10,000. JSON's escapes need room as well.
 _BLOCK_BYTES = 7500
@@ -45,7 +45,7 @@ class Responder:
 
     @cached_property
     def _briefing(self) -> Briefing:
-        from lanemem.orchestrator.briefing import Briefing
+        from lanemem.orchestrator.prompting.briefing import Briefing
 
         return Briefing(self._session, min(self._settings["context.budget"], _BLOCK_BYTES))
 

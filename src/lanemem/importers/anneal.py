@@ -12,7 +12,7 @@ from lanemem.importers.sources import Database, Row
 from lanemem.learning import continuity
 from lanemem.learning.proposals import Edit
 from lanemem.learning.wraps import SESSION, Wraps
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 
 _TABLES = ("episodes", "associations", "wraps", "supersessions", "episode_trust")
 _PRIORITIES = {"hot": "high", "cold": "low", "parked": "parked"}

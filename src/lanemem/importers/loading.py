@@ -12,9 +12,10 @@ from lanemem import limits, times
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, Identity
-from lanemem.memory import entries, likeness
+from lanemem.memory.derived import entries
 from lanemem.memory.hits import Record
-from lanemem.memory.reads import Request
+from lanemem.memory.language import likeness
+from lanemem.memory.reading.reads import Request
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
 from lanemem.text import one_line

@@ -10,7 +10,7 @@ from lanemem.identity import PLACES
 from lanemem.importers import sources
 from lanemem.importers.loading import Loader, name_of
 from lanemem.importers.sources import Row
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.workspace import sections
 
 _CITATION = re.compile(r"(?:streams|memory)/\d{4}-\d\d-\d\d#([\w-]+)")

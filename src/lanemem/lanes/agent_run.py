@@ -13,12 +13,14 @@ from anyio import to_thread
 from lanemem import children, files, limits
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
-from lanemem.lanes import processes, prompt, records, strays
-from lanemem.lanes.checklist import Checklist
+from lanemem.lanes import prompt
 from lanemem.lanes.clients.base import ACCOUNT, BUSY, CAPPED, Reading, read_log
+from lanemem.lanes.history import records
+from lanemem.lanes.history.records import AttemptRecord
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.records import AttemptRecord
-from lanemem.memory import tasks
+from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.spawning import processes, strays
+from lanemem.memory.folds import tasks
 from lanemem.redaction import redact
 from lanemem.text import one_line
 

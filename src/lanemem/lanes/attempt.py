@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.lanes import committing, inbox_copy, records
+from lanemem.lanes import inbox_copy
 from lanemem.lanes.agent_run import Ran, Task, run_agent
-from lanemem.lanes.checklist import Checklist
+from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.shapes import Feature
-from lanemem.memory import tasks
+from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.plans.shapes import Feature
+from lanemem.lanes.repository import committing
+from lanemem.memory.folds import tasks
 from lanemem.redaction import redact
 from lanemem.text import one_line
 

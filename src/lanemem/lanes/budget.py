@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from lanemem import times
 from lanemem.errors import UsageError
-from lanemem.lanes.records import AttemptRecord, Limits
+from lanemem.lanes.history.records import AttemptRecord, Limits
 from lanemem.text import dollars
 
 NONE = "none"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from lanemem.config import Settings
 from lanemem.errors import Damaged, NewerVersion
-from lanemem.lanes.git import Git, GitError
-from lanemem.lanes.records import LaneRecord, RunRecord
-from lanemem.lanes.runs import Run, all_runs
-from lanemem.lanes.worktrees import MERGING
+from lanemem.lanes.history.records import LaneRecord, RunRecord
+from lanemem.lanes.history.runs import Run, all_runs
+from lanemem.lanes.repository.git import Git, GitError
+from lanemem.lanes.repository.worktrees import MERGING
 
 Report = dict[str, list[dict[str, str | None]]]
 

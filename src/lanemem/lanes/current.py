@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lanemem import files
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, UsageError
-from lanemem.lanes.checklist import Checklist
+from lanemem.lanes.plans.checklist import Checklist
 from lanemem.redaction import redact
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def checklist_path(settings: Settings) -> str | None:
         return os.environ["LANEMEM_FEATURES"]
     if identity.lane is None or not os.path.isdir(settings.home.join("runs")):
         return None
-    from lanemem.lanes.runs import find_lane  # Too slow an import for the hooks of a running lane.
+    from lanemem.lanes.history.runs import find_lane  # Too slow an import for the hooks of a running lane.
 
     try:
         return str(find_lane(settings, identity.lane, identity.run).checklist(identity.lane))
@@ -77,7 +77,7 @@ def ask(question: str) -> str:
 
 def propose(entries: object) -> int:
     """In a planning attempt, give the lane its features. Return how many."""
-    from lanemem.lanes.plan import generated  # Too slow an import for hooks.
+    from lanemem.lanes.plans.plan import generated  # Too slow an import for hooks.
 
     path = own_checklist()
     if os.environ.get("LANEMEM_TASK") != "plan":

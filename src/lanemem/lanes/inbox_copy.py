@@ -7,9 +7,10 @@ from collections import Counter
 
 from lanemem import files, limits, text, zones
 from lanemem.client.session import Session
-from lanemem.lanes import committing, records
-from lanemem.lanes.git import Git
+from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
+from lanemem.lanes.repository import committing
+from lanemem.lanes.repository.git import Git
 from lanemem.workspace import INBOX_FILE as FILE
 
 

@@ -10,13 +10,14 @@ from lanemem import times
 from lanemem.client.session import Session
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError
-from lanemem.lanes import committing, processes
-from lanemem.lanes.checklist import Checklist
-from lanemem.lanes.context import RunContext
-from lanemem.lanes.git import Git
 from lanemem.lanes.pacing import Slot
-from lanemem.lanes.plan import LanePlan
-from lanemem.lanes.shapes import Feature
+from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.plans.plan import LanePlan
+from lanemem.lanes.plans.shapes import Feature
+from lanemem.lanes.repository import committing
+from lanemem.lanes.repository.git import Git
+from lanemem.lanes.run_context import RunContext
+from lanemem.lanes.spawning import processes
 from lanemem.redaction import redact
 
 

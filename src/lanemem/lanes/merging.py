@@ -9,15 +9,18 @@ from typing import NoReturn
 import anyio
 
 from lanemem.errors import LanememError
-from lanemem.lanes import committing, processes, prompt, records, working
+from lanemem.lanes import prompt, working
 from lanemem.lanes.agent_run import Task
 from lanemem.lanes.attempt import attempt
-from lanemem.lanes.checklist import Checklist
-from lanemem.lanes.context import RunContext
-from lanemem.lanes.git import Git, GitError
+from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.shapes import Feature
-from lanemem.lanes.worktrees import MERGING
+from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.plans.shapes import Feature
+from lanemem.lanes.repository import committing
+from lanemem.lanes.repository.git import Git, GitError
+from lanemem.lanes.repository.worktrees import MERGING
+from lanemem.lanes.run_context import RunContext
+from lanemem.lanes.spawning import processes
 from lanemem.redaction import redact
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from lanemem import times
 from lanemem.client.writer import Writer
-from lanemem.lanes import records
-from lanemem.lanes.plan import LanePlan
-from lanemem.lanes.records import AttemptRecord, LaneRecord
-from lanemem.lanes.shapes import Feature
-from lanemem.memory import tasks
+from lanemem.lanes.history import records
+from lanemem.lanes.history.records import AttemptRecord, LaneRecord
+from lanemem.lanes.plans.plan import LanePlan
+from lanemem.lanes.plans.shapes import Feature
+from lanemem.memory.folds import tasks
 from lanemem.queue.envelope import Envelope
 from lanemem.text import fingerprint
 

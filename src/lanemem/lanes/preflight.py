@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from lanemem.errors import LanememError, UsageError
 from lanemem.lanes.clients.base import Client
-from lanemem.lanes.git import Git
-from lanemem.lanes.records import LaneRecord, RunRecord
+from lanemem.lanes.history.records import LaneRecord, RunRecord
+from lanemem.lanes.repository.git import Git
 from lanemem.redaction import redact
 
 # Commands with anything but plain words in front are left for the shell to judge.

@@ -3,9 +3,9 @@
 import json
 
 from lanemem import children, limits
-from lanemem.lanes import records
+from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.shapes import Feature
+from lanemem.lanes.plans.shapes import Feature
 from lanemem.text import cut
 
 _DETAIL_BYTES = 8000

@@ -8,15 +8,17 @@ from anyio import to_thread
 
 from lanemem import files
 from lanemem.errors import LanememError
-from lanemem.lanes import plan, prompt, records
+from lanemem.lanes import prompt
 from lanemem.lanes.agent_run import Task, run_agent
 from lanemem.lanes.attempt import attempt
-from lanemem.lanes.checklist import Checklist
 from lanemem.lanes.current import QUESTION, failure_record
-from lanemem.lanes.git import GitError
+from lanemem.lanes.history import records
+from lanemem.lanes.history.summaries import blockage
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.shapes import Feature
-from lanemem.lanes.summaries import blockage
+from lanemem.lanes.plans import plan
+from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.plans.shapes import Feature
+from lanemem.lanes.repository.git import GitError
 from lanemem.text import count
 
 _MOST_PLANNED = 50

@@ -6,9 +6,11 @@ from lanemem.client.session import Session
 from lanemem.client.writer import ref_of
 from lanemem.errors import LanememError, NotFound, UsageError, closest, unknown
 from lanemem.learning import proposals
-from lanemem.memory import associations, entries, lessons, likeness, tasks
-from lanemem.memory.filters import Filter
+from lanemem.memory.derived import entries
+from lanemem.memory.derived.filters import Filter
+from lanemem.memory.folds import associations, lessons, tasks
 from lanemem.memory.hits import Record
+from lanemem.memory.language import likeness
 from lanemem.text import fingerprint, one_line
 
 

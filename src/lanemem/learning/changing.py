@@ -9,7 +9,7 @@ from lanemem.client.session import Session
 from lanemem.learning import catalog, continuity, proposals, skills
 from lanemem.learning.proposals import Proposal
 from lanemem.learning.wraps import Wraps
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
 
 

@@ -9,8 +9,11 @@ from typing import Any
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.learning.proposals import Edit
-from lanemem.memory import entries, lessons, likeness, visibility
+from lanemem.memory import visibility
+from lanemem.memory.derived import entries
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record, with_title
+from lanemem.memory.language import likeness
 from lanemem.text import squeezed
 
 PROBLEMS = {

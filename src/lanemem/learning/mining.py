@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lanemem.learning.proposals import Edit
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
-from lanemem.memory.likeness import slug
+from lanemem.memory.language.likeness import slug
 from lanemem.text import fingerprint
 
 SOURCE = "mined"

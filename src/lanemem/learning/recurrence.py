@@ -8,10 +8,11 @@ from itertools import combinations
 from zlib import crc32
 
 from lanemem.learning.proposals import Edit
-from lanemem.memory import fixes, likeness
+from lanemem.memory.folds.lessons import COMPOST
 from lanemem.memory.hits import Record, with_title
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
-from lanemem.memory.lessons import COMPOST
+from lanemem.memory.language import likeness
+from lanemem.memory.reading import fixes
 from lanemem.text import cut, fingerprint, one_line
 
 KINDS = (ERROR_SOLUTION, "decision", "pattern", "discovery", "workflow")

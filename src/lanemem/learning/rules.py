@@ -12,8 +12,9 @@ from lanemem.learning import catalog, mining, recurrence
 from lanemem.learning.proposals import Edit, Proposal
 from lanemem.learning.recurrence import Group
 from lanemem.learning.wraps import RULES, Wraps
-from lanemem.memory import fixes, lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
+from lanemem.memory.reading import fixes
 
 _PAGE = 5000
 _MOST_OUTCOMES = 5000

@@ -12,9 +12,9 @@ from lanemem import children, wiring
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
-from lanemem.memory.likeness import slug
+from lanemem.memory.language.likeness import slug
 from lanemem.text import fingerprint, one_line
 from lanemem.workspace import layout, rendering, sections
 from lanemem.workspace.sections import Section

@@ -7,9 +7,10 @@ from lanemem.client.session import Session
 from lanemem.errors import NotFound
 from lanemem.learning import catalog, continuity
 from lanemem.learning.wraps import Wraps
-from lanemem.memory import block, lessons
-from lanemem.memory.block import Entry
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
+from lanemem.memory.showing import block
+from lanemem.memory.showing.block import Entry
 from lanemem.text import count, one_line
 
 _MOST_DECISIONS = 10

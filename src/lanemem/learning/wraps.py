@@ -12,7 +12,9 @@ from lanemem.errors import LanememError, NotFound, UsageError
 from lanemem.learning import catalog, judging
 from lanemem.learning.judging import Judge, Verdict
 from lanemem.learning.proposals import SECTIONS, Proposal
-from lanemem.memory import associations, entries, lessons, visibility
+from lanemem.memory import visibility
+from lanemem.memory.derived import entries
+from lanemem.memory.folds import associations, lessons
 from lanemem.memory.hits import Record
 
 # Each has its own place in the memories, so that a dream leaves a session's memories to its wrap.

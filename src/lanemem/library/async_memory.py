@@ -13,10 +13,11 @@ from anyio import CancelScope, to_thread
 from lanemem.client.reader import Answer, reading
 from lanemem.errors import Damaged
 from lanemem.library.sync_memory import Filters, Memory, as_hits
-from lanemem.memory import database, reads
+from lanemem.memory import database
 from lanemem.memory.database import Steps, T
 from lanemem.memory.hits import Hits
-from lanemem.memory.reads import Request
+from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Request
 
 P = ParamSpec("P")
 

@@ -12,9 +12,9 @@ from lanemem.client.writer import ref_of
 from lanemem.config import Settings
 from lanemem.learning import catalog, changing, views
 from lanemem.learning.wraps import Wraps
+from lanemem.memory.folds.lessons import public
 from lanemem.memory.hits import Hit, Hits
-from lanemem.memory.lessons import public
-from lanemem.orchestrator import dreaming
+from lanemem.orchestrator.dreams import dreaming
 
 
 class Filters(TypedDict, total=False):

@@ -16,10 +16,10 @@ from lanemem.identity import MAIN
 from lanemem.lanes import current
 from lanemem.learning import catalog, changing, views
 from lanemem.learning.wraps import Wraps
-from lanemem.memory import block, wording
-from lanemem.memory.block import Entry
+from lanemem.memory.showing import block, wording
+from lanemem.memory.showing.block import Entry
 from lanemem.orchestrator import inbox, loops, posting
-from lanemem.orchestrator.briefing import Briefing
+from lanemem.orchestrator.prompting.briefing import Briefing
 from lanemem.text import count, one_line
 from lanemem.workspace import checks
 

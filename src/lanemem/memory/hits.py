@@ -9,7 +9,7 @@ from typing import Any
 from lanemem import times
 from lanemem.memory.database import Row
 from lanemem.memory.kinds import signature_and_fix
-from lanemem.memory.suspicion import reads_like_orders
+from lanemem.memory.language.suspicion import reads_like_orders
 
 Record = dict[str, Any]
 

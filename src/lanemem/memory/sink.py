@@ -7,8 +7,10 @@ from contextlib import contextmanager
 
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory import anchors, indexing, scrubbing, store
-from lanemem.memory.effects import Event
+from lanemem.memory.derived import indexing
+from lanemem.memory.stores import anchors, store
+from lanemem.memory.stores.effects import Event
+from lanemem.memory.upkeep import scrubbing
 
 
 class Stores:

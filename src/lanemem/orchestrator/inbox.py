@@ -14,10 +14,10 @@ from lanemem.client.reader import Answer
 from lanemem.client.session import Session
 from lanemem.errors import LanememError, NotFound, describe
 from lanemem.identity import MAIN, Identity
-from lanemem.lanes import runs
+from lanemem.lanes.history import runs
 from lanemem.memory.hits import Record
-from lanemem.memory.reads import Request
-from lanemem.memory.store import APPLIED
+from lanemem.memory.reading.reads import Request
+from lanemem.memory.stores.store import APPLIED
 from lanemem.orchestrator.shell import run_command
 from lanemem.workspace import intake
 
@@ -34,7 +34,7 @@ _ASKS_FOR_A_PERSON = re.compile(
 
 def post(session: Session, title: str, body: str | None, to: str, **fields: object) -> tuple[str, str]:
     """`to` is an agent, or a lane whose agent has another name."""
-    from lanemem.lanes.records import RunRecord
+    from lanemem.lanes.history.records import RunRecord
 
     with suppress(LanememError):
         if to != MAIN:

@@ -9,7 +9,8 @@ from lanemem import files, limits, times, zones
 from lanemem.client.session import Session
 from lanemem.client.writer import ref_of
 from lanemem.errors import LanememError, NotFound, UsageError
-from lanemem.memory import entries, loops
+from lanemem.memory.derived import entries
+from lanemem.memory.folds import loops
 from lanemem.memory.hits import Record
 from lanemem.workspace import dates
 
@@ -65,8 +66,8 @@ def to_memory(session: Session, key: str, kind: str, text: str | None) -> Record
 
 
 def to_feature(session: Session, key: str, lane_or_file: str, check: str | None) -> Record:
-    from lanemem.lanes import answers, runs
-    from lanemem.lanes.checklist import Checklist
+    from lanemem.lanes.history import answers, runs
+    from lanemem.lanes.plans.checklist import Checklist
 
     loop, name = _still_open(session, key), f"loop-{key}"
     feature = {"id": name, "description": loop["text"], "check": check, "passes": False}

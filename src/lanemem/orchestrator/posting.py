@@ -5,7 +5,8 @@ from __future__ import annotations
 from lanemem import limits, times
 from lanemem.client.session import Session
 from lanemem.errors import LanememError, NotFound, UsageError
-from lanemem.memory import entries, posts
+from lanemem.memory.derived import entries
+from lanemem.memory.folds import posts
 from lanemem.memory.hits import Record
 from lanemem.redaction import redact
 from lanemem.workspace import importing

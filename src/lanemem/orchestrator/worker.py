@@ -14,7 +14,7 @@ from lanemem.client.reader import Reader
 from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.memory import index
+from lanemem.memory.derived import index
 from lanemem.orchestrator.signals import on_stop_signal
 from lanemem.queue.drain import Tally
 
@@ -33,10 +33,10 @@ class Worker:
         self._is_owner = threading.Event()
         self._reported: set[str] = set()
         self._answering = None
-        if shared := self._pipeline.shared:
-            from lanemem.orchestrator.answering import Answering  # It imports redis, which is slow.
+        if link := self._pipeline.redis:
+            from lanemem.orchestrator.remote_reads import Answering  # It imports redis, which is slow.
 
-            self._answering = Answering(shared.namespace, Reader(Pipeline(settings)), self._woken.set)
+            self._answering = Answering(link.namespace, Reader(Pipeline(settings)), self._woken.set)
         else:
             self._pipeline.require_stores()
 
@@ -91,14 +91,14 @@ class Worker:
 
     def _turn(self) -> bool | None:
         """Handle one batch. Say whether there was one, or None if another process has the lock."""
-        shared, drain = self._pipeline.shared, self._pipeline.drain
-        if shared:
-            standing = shared.ownership.look(claim=True)
+        link, drain = self._pipeline.redis, self._pipeline.drain
+        if link:
+            standing = link.ownership.look(claim=True)
             (self._is_owner.set if standing.is_owner else self._is_owner.clear)()
             if not standing.is_owner:
                 if standing.outage:
                     raise standing.outage
-                sent = -1 if drain.file.is_idle() else shared.forwarder.step()
+                sent = -1 if drain.file.is_idle() else link.forwarder.step()
                 self._report([])
                 if sent and sent > 0:
                     self._log.info("forwarded", lines=sent, owner=standing.owner)
@@ -132,7 +132,7 @@ class Worker:
 
 
 async def serve(settings: Settings, log: FilteringBoundLogger) -> None:
-    from lanemem.orchestrator.chores import Chores  # A run's own worker does none.
+    from lanemem.orchestrator.scheduling.chores import Chores  # A run's own worker does none.
 
     worker, stopping = Worker(settings, log), threading.Event()
     async with anyio.create_task_group() as tasks:

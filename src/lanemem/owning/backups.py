@@ -17,8 +17,10 @@ from lanemem.client.pipeline import Pipeline
 from lanemem.client.session import Session
 from lanemem.errors import LanememError, refuse_newer
 from lanemem.home import Home
-from lanemem.memory import audit, contents, database, indexing, integrity
+from lanemem.memory import database
+from lanemem.memory.derived import indexing
 from lanemem.memory.hits import Record
+from lanemem.memory.upkeep import audit, contents, integrity
 from lanemem.workspace import layout, rendering
 
 _FORMAT = 1

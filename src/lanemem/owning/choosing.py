@@ -11,10 +11,11 @@ from lanemem.errors import NotFound
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity, split_ref
 from lanemem.learning import catalog
-from lanemem.memory import contents, lessons, selecting
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
-from lanemem.memory.reads import Request
-from lanemem.memory.selecting import MESSAGE, Found
+from lanemem.memory.reading.reads import Request
+from lanemem.memory.upkeep import contents, selecting
+from lanemem.memory.upkeep.selecting import MESSAGE, Found
 from lanemem.owning.deriving import Derived
 from lanemem.owning.needles import Needles
 from lanemem.owning.selection import Selection, Subject, subject

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import cache
 
 from lanemem import times
-from lanemem.memory import likeness
 from lanemem.memory.hits import Record
-from lanemem.memory.selecting import MEMORY, Found
+from lanemem.memory.language import likeness
+from lanemem.memory.upkeep.selecting import MEMORY, Found
 from lanemem.owning.selection import Subject, may_see, said_in, subject
 
 

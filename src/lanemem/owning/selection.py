@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from lanemem.memory import lessons
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
-from lanemem.memory.selecting import MEMORY, MESSAGE, Found
+from lanemem.memory.upkeep.selecting import MEMORY, MESSAGE, Found
 
 _COUNTED = {
     MEMORY: "memories",

@@ -15,8 +15,8 @@ from lanemem import files
 from lanemem.client.pipeline import Pipeline
 from lanemem.errors import LanememError
 from lanemem.lanes.current import failure_record
-from lanemem.lanes.records import LaneRecord
-from lanemem.lanes.runs import Run, all_runs
+from lanemem.lanes.history.records import LaneRecord
+from lanemem.lanes.history.runs import Run, all_runs
 from lanemem.learning import skills
 from lanemem.owning.needles import Needles
 from lanemem.owning.selection import Selection, said_in

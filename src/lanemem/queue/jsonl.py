@@ -245,6 +245,6 @@ def _stat(path: str) -> os.stat_result | None:
 
 
 def _open_for_writing(paths: list[str]) -> set[str]:
-    from lanemem.queue.writers import open_for_writing
+    from lanemem.queue.open_files import open_for_writing
 
     return open_for_writing(paths)

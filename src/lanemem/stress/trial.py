@@ -17,7 +17,7 @@ from lanemem import children, files
 from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, RedisDown
-from lanemem.memory import audit, contents, integrity
+from lanemem.memory.upkeep import audit, contents, integrity
 from lanemem.stress import verdict, writers
 
 _AGENTS = 4

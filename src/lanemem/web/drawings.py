@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanemem.lanes.records import RUNNING, LaneRecord, RunRecord
+from lanemem.lanes.history.records import RUNNING, LaneRecord, RunRecord
 from lanemem.memory.hits import Record
 
 _TICK_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400, 604_800)

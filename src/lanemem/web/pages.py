@@ -9,15 +9,16 @@ from itertools import islice
 from lanemem.client import overview
 from lanemem.client.session import Session
 from lanemem.errors import NotFound, unknown
-from lanemem.lanes import logs, records
-from lanemem.lanes import runs as all_runs
-from lanemem.lanes.records import LaneRecord, RunRecord
-from lanemem.lanes.runs import Run
+from lanemem.lanes.history import logs, records
+from lanemem.lanes.history import runs as all_runs
+from lanemem.lanes.history.records import LaneRecord, RunRecord
+from lanemem.lanes.history.runs import Run
 from lanemem.learning import catalog
 from lanemem.memory.hits import Record
 from lanemem.memory.kinds import KINDS
 from lanemem.orchestrator import inbox as messages
-from lanemem.orchestrator import loops, reporting
+from lanemem.orchestrator import loops
+from lanemem.orchestrator.running import reporting
 from lanemem.web import drawings
 
 Given = dict[str, str]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lanemem import times, zones
 from lanemem.errors import UsageError
-from lanemem.memory.english import MONTHS
+from lanemem.memory.language.english import MONTHS
 
 _ZONES_BY_OFFSET = {
     -10: "HST",

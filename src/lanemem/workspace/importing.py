@@ -15,7 +15,7 @@ from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, Identity
-from lanemem.memory import entries
+from lanemem.memory.derived import entries
 from lanemem.memory.hits import with_title
 from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
 from lanemem.queue.envelope import Envelope

@@ -18,7 +18,7 @@ from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import GRACE_SECONDS
-from lanemem.queue.writers import open_for_writing
+from lanemem.queue.open_files import open_for_writing
 from lanemem.redaction import redact
 from lanemem.workspace import INBOX_FILE, inbox_text
 from lanemem.workspace.inbox_text import Entry

@@ -10,10 +10,11 @@ from pathlib import PurePosixPath
 
 from lanemem import times, zones
 from lanemem.identity import MAIN
-from lanemem.memory import lessons, visibility
+from lanemem.memory import visibility
+from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record, with_title
 from lanemem.memory.kinds import INBOX, LONG_TERM
-from lanemem.memory.likeness import slug
+from lanemem.memory.language.likeness import slug
 from lanemem.text import one_line
 from lanemem.workspace import dates
 from lanemem.workspace.layout import HEADINGS, LONG_TERM_FILE, STRATEGY_FILE

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from lanemem.memory.hits import Record
-from lanemem.memory.likeness import slug
+from lanemem.memory.language.likeness import slug
 from lanemem.text import cut
 from lanemem.workspace import dates
 from lanemem.workspace.notes import Block

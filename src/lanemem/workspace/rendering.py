@@ -12,8 +12,8 @@ from lanemem import files, limits, text, times, zones
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
-from lanemem.memory import lessons, posts
-from lanemem.memory.suspicion import reads_like_orders
+from lanemem.memory.folds import lessons, posts
+from lanemem.memory.language.suspicion import reads_like_orders
 from lanemem.workspace import dates, layout, pages, sections
 from lanemem.workspace.importing import files_of, identity_of
 from lanemem.workspace.sections import Section

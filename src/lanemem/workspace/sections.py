@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lanemem import files, limits, text
 from lanemem.errors import TryLater
-from lanemem.queue.writers import open_for_writing
+from lanemem.queue.open_files import open_for_writing
 
 _OPEN = "<!-- lanemem -->"
 # Front matter has to come first in its file, so it does without the opening mark.

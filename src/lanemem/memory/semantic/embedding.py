@@ -15,8 +15,8 @@ from lanemem.errors import Damaged
 from lanemem.home import Home
 from lanemem.memory import database
 from lanemem.memory.database import Row
+from lanemem.memory.derived.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.hits import with_title
-from lanemem.memory.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.semantic.model import Model
 
 _SCHEMA = """

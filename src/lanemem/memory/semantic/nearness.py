@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lanemem.home import Home
 from lanemem.memory import database
-from lanemem.memory.index import THREAD_BITS
+from lanemem.memory.derived.index import THREAD_BITS
 from lanemem.memory.semantic.model import Model, Vectors
 
 _BLOCK_ROWS = 8192

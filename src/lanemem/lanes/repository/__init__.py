@@ -1,0 +1,1 @@
+"""Git: commands, worktrees and commits."""

@@ -1,0 +1,1 @@
+"""Starting a lane's processes, and making sure that they end."""

@@ -1,0 +1,1 @@
+"""The index: a copy of all stores that can be searched, and built again."""

@@ -1,0 +1,1 @@
+"""Lessons, loops, posts and associations, each computed from its entries."""

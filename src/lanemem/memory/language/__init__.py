@@ -1,0 +1,1 @@
+"""Text analysis. Nothing here touches a database."""

@@ -1,0 +1,69 @@
+"""How alike two texts are, by their words, in any script."""
+
+from lanemem.memory.language import words
+from lanemem.memory.language.english import STOP_WORDS
+from lanemem.text import cut, fingerprint
+
+_READ_CHARACTERS = 20_000
+_NEGATIONS = frozenset(
+    "not no never t cannot avoid without disable disabled forbid nicht kein nie pas jamais nunca não".split()
+)
+_CONTRASTS = frozenset(("instead", "rather", "over"))
+_NEGATING_SIGNS = ("不", "没", "别", "禁止", "ない", "않")
+_STEM_LETTERS = 6
+
+
+def terms(text: str) -> frozenset[str]:
+    """The words that carry meaning, without their endings. Numbers and codes stay whole."""
+    found = (word for word in words.split(text[:_READ_CHARACTERS]) if word not in STOP_WORDS)
+    return frozenset(stem(word) if word.isalpha() else word for word in found)
+
+
+def stem(word: str) -> str:
+    if not word.isascii():  # Its endings are unknown, so its start has to do.
+        return word[:_STEM_LETTERS]
+    for ending in ("ies", "ied", "ing", "ed", "es", "s", "e", "y"):
+        if word.endswith(ending) and len(word) - len(ending) >= 3:
+            return word.removesuffix(ending)
+    return word
+
+
+def overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    """1 for the same words, and 0 for none in common."""
+    return 2 * len(first & second) / ((len(first) + len(second)) or 1)
+
+
+def print_of(text: str) -> str:
+    """The same for texts that differ only in case, punctuation, endings or the order of their words."""
+    return fingerprint(" ".join(sorted(terms(text))) or text)
+
+
+def stance(text: str) -> tuple[bool, str]:
+    """What its words alone do not say: whether it is negative, and what it prefers something to."""
+    found = words.split(text[:_READ_CHARACTERS])
+    is_negative = not _NEGATIONS.isdisjoint(found) or any(sign in text for sign in _NEGATING_SIGNS)
+    contrast = next((place for place, word in enumerate(found) if word in _CONTRASTS), len(found))
+    return is_negative, next((stem(word) for word in found[contrast + 1 :] if word not in STOP_WORDS), "")
+
+
+def are_opposed(first: str, second: str) -> bool:
+    (is_negative, rejected), (other_is_negative, other_rejected) = stance(first), stance(second)
+    return is_negative != other_is_negative or bool(
+        rejected and other_rejected and rejected != other_rejected
+    )
+
+
+def differ_in_numbers(first: frozenset[str], second: frozenset[str]) -> bool:
+    """Whether each has a number that the other lacks."""
+    return all(
+        any(c.isdigit() for word in a - b for c in word) for a, b in ((first, second), (second, first))
+    )
+
+
+def slug(text: str, most_words: int = 8) -> str:
+    """A name that is safe as a file's name."""
+    import unicodedata
+
+    plain = unicodedata.normalize("NFC", words.without_accents(text[:400]))
+    parts = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain).split()
+    return cut("-".join(parts[:most_words])[:64], 180).rstrip("-")

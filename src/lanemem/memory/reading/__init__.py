@@ -1,0 +1,1 @@
+"""The reads. Each is a generator that yields SQL and is sent rows."""

@@ -1,0 +1,94 @@
+"""The reads that a client can ask for, by name. Arguments and answers are plain JSON values."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lanemem.errors import refuse_newer
+from lanemem.home import Home
+from lanemem.identity import Identity
+from lanemem.memory.database import Steps
+from lanemem.memory.derived import captures, entries, index
+from lanemem.memory.derived.filters import Filter
+from lanemem.memory.folds import lessons
+from lanemem.memory.reading import browsing, fixes, recall, statistics, wrapping
+from lanemem.memory.stores import messages, migrations
+
+
+class Request(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+    # Whether the memory that it gives counts as used.
+    is_use: bool = False
+
+
+def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:
+    from lanemem.memory.reading.searching import search  # Not worth its import to the other reads.
+
+    return search(viewer, **arguments)
+
+
+def _recall(viewer: Identity, narrowing: Filter, query: str, limit: int, **more: Any) -> Steps[Any]:
+    if narrowing.kind == captures.KIND:
+        return _search(viewer, narrowing=narrowing, query=query, limit=limit, regex=False, full=True)
+    return recall.recall(viewer, narrowing, query, limit, **more)
+
+
+_OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
+    "recall": _recall,
+    "fixes": fixes.find,
+    "show": recall.show,
+    "search": _search,
+    "timeline": browsing.timeline,
+    "news": browsing.news,
+    "kept": browsing.kept,
+    "days": browsing.days,
+    "journal": browsing.journal,
+    "known": recall.known,
+    "entries": entries.read,
+    "cued": lessons.cued,
+    "unwrapped": wrapping.unwrapped,
+    "recurring": wrapping.of_kinds,
+    "within": wrapping.within,
+    "statistics": statistics.of_memories,
+    "heads": wrapping.heads,
+    "sources": wrapping.sources,
+}
+# Each with its answer for an agent that has no store.
+_OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
+    "inbox": (messages.unacknowledged, list),
+    "messages": (messages.by_id, list),
+    "receipts": (messages.receipts, dict),
+}
+
+
+def file_for(request: Request, home: Home, viewer: Identity) -> str:
+    return home.index if request.name in _OF_INDEX else home.store(viewer.agent)
+
+
+def sees_captures(request: Request) -> bool:
+    kind = request.arguments.get("narrowing", {}).get("kind")
+    return request.name in ("timeline", "show", "heads") or kind == captures.KIND
+
+
+def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:
+    [(version,)] = yield "PRAGMA user_version", ()
+    if request.name in _OF_INDEX:
+        if version != index.VERSION:
+            raise index.Unfinished
+        arguments = dict(request.arguments)
+        if "narrowing" in arguments:
+            arguments["narrowing"] = Filter(**arguments["narrowing"])
+        return (yield from _OF_INDEX[request.name](viewer, **arguments))
+    if not version:
+        return without_file(request)
+    refuse_newer(version, len(migrations.MIGRATIONS), path)
+    return (yield from _OF_STORE[request.name][0](viewer, **request.arguments))
+
+
+def without_file(request: Request) -> Any:
+    """The answer when there is nothing to read yet."""
+    if request.name == "show":
+        raise recall.no_such_memory(request.arguments["ref"])
+    if request.name == "news":
+        return {"hits": [], "total": 0, "cursors": {}}
+    return [] if request.name in _OF_INDEX else _OF_STORE[request.name][1]()

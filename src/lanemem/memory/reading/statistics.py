@@ -1,0 +1,19 @@
+"""Counts of what a viewer may see."""
+
+from lanemem import times
+from lanemem.identity import Identity
+from lanemem.memory.database import Steps
+from lanemem.memory.derived.filters import DOCS, Filter, is_current
+from lanemem.memory.hits import Record
+
+
+def of_memories(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:
+    """One row for each agent, lane, kind and visibility."""
+    names = ("agent", "lane", "kind", "visibility", "count", "stale", "replaced", "oldest", "newest")
+    rows = yield (
+        f"""SELECT agent, lane, kind, visibility, count(*), sum(coalesce(verified_at, at) < :stale_before),
+            sum(NOT {is_current("d.rowid")}), min(at), max(at)
+        FROM {DOCS} WHERE {narrowing.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
+        narrowing.parameters(viewer) | {"limit": limit},
+    )
+    return [dict(zip(names, (*row[:7], *map(times.to_iso, row[7:])), strict=True)) for row in rows]

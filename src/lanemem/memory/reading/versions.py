@@ -1,0 +1,44 @@
+"""Memories that replace one another: their history, and conflicts between its current ends."""
+
+import json
+
+from lanemem import times
+from lanemem.identity import Identity
+from lanemem.memory import visibility
+from lanemem.memory.database import Steps
+from lanemem.memory.derived.filters import DOCS, is_current
+from lanemem.memory.hits import Record
+
+_FAMILY = f"""
+    WITH RECURSIVE family (member) AS (
+        SELECT :rowid
+        UNION SELECT new FROM replacements, family WHERE old = member
+        UNION SELECT old FROM replacements, family WHERE new = member AND old IS NOT NULL
+    )
+    SELECT agent, d.id, lane, at, text, origin, details, {is_current("d.rowid")} FROM {DOCS}
+    WHERE d.rowid IN family AND {visibility.VISIBLE} ORDER BY at, d.rowid"""
+
+
+def family(viewer: Identity, rowid: int) -> Steps[list[Record]]:
+    """Every version of a memory that the viewer may see, oldest first."""
+    rows = yield _FAMILY, {**visibility.parameters(viewer), "rowid": rowid}
+    return [
+        {
+            "ref": f"{agent}#{memory_id}",
+            "agent": agent,
+            "lane": lane,
+            "at": times.to_iso(at),
+            "text": text,
+            "origin": origin,
+            "replaces": json.loads(details or "{}").get("replaces", []),
+            "current": bool(current),
+        }
+        for agent, memory_id, lane, at, text, origin, details, current in rows
+    ]
+
+
+def conflicts(ref: str, versions: list[Record]) -> list[Record]:
+    """The other current versions, if the current ones disagree."""
+    current = [version for version in versions if version["current"]]
+    disagree = len({version["text"] for version in current}) > 1
+    return [version for version in current if version["ref"] != ref] if disagree else []

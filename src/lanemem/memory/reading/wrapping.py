@@ -1,0 +1,106 @@
+"""The reads that wraps and dreams need. A cursor says up to which event a store has been wrapped."""
+
+from __future__ import annotations
+
+import json
+
+from lanemem import times
+from lanemem.identity import Identity
+from lanemem.memory import visibility
+from lanemem.memory.database import Steps
+from lanemem.memory.derived import captures
+from lanemem.memory.derived.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
+from lanemem.memory.derived.index import IN_THREAD
+from lanemem.memory.hits import Record
+from lanemem.memory.reading.recall import records_of
+
+# By the memory's id where it can be, since an export and import gives events other numbers.
+_WRAPPED = f"""wrapped AS MATERIALIZED (
+    SELECT value ->> 'agent' AS store, max(coalesce((
+        SELECT seq FROM {DOCS} WHERE d.id = value ->> 'id' AND agent = value ->> 'agent'
+    ), value ->> 'seq')) AS up_to FROM json_each(:cursors) GROUP BY 1)"""
+_UP_TO = "coalesce((SELECT up_to FROM wrapped WHERE store = agent), 0)"
+_SOURCE = (
+    "ref",
+    "at",
+    "kind",
+    "title",
+    "text",
+    "run",
+    "lane",
+    "agent",
+    "user",
+    "app",
+    "visibility",
+    "origin",
+)
+_SOURCE_COLUMNS = f"agent || '#' || d.id, {', '.join(_SOURCE[1:])}, seq > {_UP_TO}"
+
+
+def unwrapped(viewer: Identity, narrowing: Filter, cursors: list[Record], limit: int) -> Steps[list[Record]]:
+    """The next page, oldest first within each store. Each has its `seq`, and the `total` that waits."""
+    rows = yield (
+        f"""WITH {_WRAPPED} SELECT d.rowid, seq, count(*) OVER ()
+        FROM threads AS t LEFT JOIN wrapped ON store = agent CROSS JOIN docs AS d
+        WHERE last_seq > coalesce(up_to, 0) AND {IN_THREAD} AND seq > coalesce(up_to, 0)
+            AND {narrowing.of_thread()} AND {is_current("d.rowid")}
+        ORDER BY seq, d.rowid LIMIT :limit""",
+        narrowing.parameters(viewer) | {"cursors": json.dumps(cursors), "limit": limit},
+    )
+    records = yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days)
+    return [record | {"seq": row[1], "total": row[2]} for record, row in zip(records, rows, strict=True)]
+
+
+def sources(viewer: Identity, refs: list[str], cursors: list[Record]) -> Steps[list[Record]]:
+    """The memories and outcomes that refs name. Each says how it was `named`, and whether it is `fresh`."""
+    parameters = {**visibility.parameters(viewer), "refs": json.dumps(refs), "cursors": json.dumps(cursors)}
+    rows = yield (
+        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, {LANE_STATE}, value, {is_current("d.rowid")}
+        FROM json_each(:refs) CROSS JOIN {DOCS} WHERE {NAMED_BY_VALUE} AND {visibility.VISIBLE}
+        UNION ALL SELECT {_SOURCE_COLUMNS}, NULL, agent || '#' || d.id, 1 FROM {captures.source()}
+        WHERE agent || '#' || d.id IN (SELECT value FROM json_each(:refs)) AND {visibility.VISIBLE}""",
+        parameters,
+    )
+    return [
+        _source(row) | {"abandoned": row[-3] == "abandoned", "named": row[-2], "current": bool(row[-1])}
+        for row in rows
+    ]
+
+
+def of_kinds(
+    viewer: Identity, kinds: list[str], cursors: list[Record], after: int, limit: int
+) -> Steps[list[Record]]:
+    """A page of the current memories that rules learn from. `after` is the `place` of the last one."""
+    rows = yield (
+        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, d.rowid FROM {DOCS}
+        WHERE d.rowid > :after AND kind IN (SELECT value FROM json_each(:kinds)) AND origin = 'agent'
+            AND {visibility.VISIBLE} AND {is_current("d.rowid")} AND {LANE_STATE} IS NOT 'abandoned'
+        ORDER BY d.rowid LIMIT :limit""",
+        visibility.parameters(viewer)
+        | {"kinds": json.dumps(kinds), "cursors": json.dumps(cursors), "after": after, "limit": limit},
+    )
+    return [_source(row) | {"place": row[-1]} for row in rows]
+
+
+def heads(viewer: Identity) -> Steps[list[Record]]:
+    """Cursors that stand at the newest memory, outcome or failure of each store."""
+    rows = yield (
+        f"""SELECT agent, max(seq), id FROM (
+            SELECT agent, seq, d.id FROM threads AS t CROSS JOIN docs AS d ON d.rowid = (
+                SELECT max(d.rowid) FROM docs AS d WHERE {IN_THREAD})
+            UNION ALL SELECT agent, seq, id FROM captures WHERE event IN ('outcome', 'failure')
+        ) GROUP BY agent""",
+        (),
+    )
+    return [{"agent": agent, "seq": seq, "id": name} for agent, seq, name in rows]
+
+
+def _source(row: tuple[object, ...]) -> Record:
+    fields: Record = dict(zip(_SOURCE, row, strict=False))
+    return fields | {"at": times.to_iso(fields["at"]), "fresh": bool(row[len(_SOURCE)])}
+
+
+def within(viewer: Identity, narrowing: Filter, refs: list[str]) -> Steps[list[str]]:
+    sql = f"""SELECT value FROM json_each(:refs) CROSS JOIN {DOCS}
+        WHERE {NAMED_BY_VALUE} AND {narrowing.of_both()}"""
+    return [row[0] for row in (yield sql, narrowing.parameters(viewer) | {"refs": json.dumps(refs)})]

@@ -1,0 +1,1 @@
+"""Ranking: gathering candidates, measuring their signals, and weighing those."""

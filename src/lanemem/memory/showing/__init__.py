@@ -1,0 +1,1 @@
+"""Memories in words, for a prompt or a terminal."""

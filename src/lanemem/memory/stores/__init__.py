@@ -1,0 +1,1 @@
+"""The stores, which are the truth: their schema, effects and audit chain."""

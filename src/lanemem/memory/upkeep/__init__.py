@@ -1,0 +1,1 @@
+"""Work on whole stores: checking, copying and scrubbing them."""

@@ -1,0 +1,84 @@
+"""Listing a store's events, and checking that its rows are the ones that the events made."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import sqlite3
+from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import itemgetter
+
+from lanemem import times
+from lanemem.errors import LanememError
+from lanemem.home import Home
+from lanemem.memory.database import Row
+from lanemem.memory.hits import Record
+from lanemem.memory.stores import anchors, chain, store
+from lanemem.memory.upkeep.contents import snapshot
+
+_MOST_FAULTS = 20
+
+
+def agents(home: Home) -> list[str]:
+    """Those with a store, and those that should have one."""
+    return sorted({*home.agents(), *anchors.agents(home)})
+
+
+def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list[Record]:
+    sql = """SELECT seq, id, op, outcome, at, lower(hex(link)) FROM events
+        WHERE at >= coalesce(?, at) ORDER BY seq DESC LIMIT ?"""
+    with snapshot(home.store(agent)) as connection:
+        rows = connection.execute(sql, (since, limit)).fetchall() if connection else []
+    fields = ("seq", "id", "op", "outcome", "at", "link")
+    return [
+        {"agent": agent, **dict(zip(fields, row, strict=True)), "at": times.to_iso(row[4])} for row in rows
+    ]
+
+
+def verify(home: Home, agent: str) -> tuple[int, list[str]]:
+    """Return the number of events in a store, and what is wrong with it."""
+    anchor = anchors.read(home, agent)  # Before the snapshot, so that it cannot be ahead of it.
+    cut_short = [
+        f"event {anchor[0]} was stored once but is gone, so the store was cut short, replaced or removed. "
+        f"If that was meant, run `lanemem audit accept {agent}`."
+    ]
+    if not os.path.exists(home.store(agent)):
+        return 0, cut_short
+    try:
+        with snapshot(home.store(agent)) as connection:
+            if connection is None:
+                return 0, cut_short if anchor[0] else []
+            faults = list(islice(_faults(connection), _MOST_FAULTS))
+            return store.head(connection)[0], faults + (
+                [] if store.has_link(connection, *anchor) else cut_short
+            )
+    except LanememError as error:
+        return 0, [str(error)]
+
+
+def _faults(connection: sqlite3.Connection) -> Iterator[str]:
+    tables = [_rows(connection, table) for table in ("events", *chain.TABLES)]
+    previous_seq, previous_link = 0, chain.GENESIS
+    erased = dict(connection.execute("SELECT target, digest FROM erasures ORDER BY seq"))
+    for seq, group in groupby(heapq.merge(*tables, key=itemgetter(0)), key=itemgetter(0)):
+        (table, event), *effect = [(table, row) for _, table, row in group]
+        if table != "events":
+            yield f"row {seq} of {table} was made by no event."
+            continue
+        _, event_id, op, outcome, at, salt, digest, link = event
+        if not all(isinstance(value, bytes) for value in (salt, digest, link)):
+            yield f"event {seq} ({event_id}) was edited."
+            continue
+        if seq != previous_seq + 1:
+            yield f"the events between {previous_seq} and {seq} were removed."
+        elif link != chain.link(previous_link, seq, event_id, op, outcome, at, digest):
+            yield f"event {seq} ({event_id}) was edited or added."
+        has_expired = op == "capture" and not effect
+        if erased.get(seq, digest.hex()) != chain.digest(salt, effect).hex() and not has_expired:
+            yield f"what event {seq} ({event_id}) stored was edited, removed or added to."
+        previous_seq, previous_link = seq, link
+
+
+def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[int, str, Row]]:
+    return ((row[0], table, row) for row in connection.execute(f"SELECT * FROM {table} ORDER BY 1, 2"))

@@ -1,0 +1,83 @@
+"""Finding the rows of a store that are to be forgotten."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from lanemem.memory.derived import entries
+from lanemem.memory.derived.index import IS_KEPT
+from lanemem.memory.hits import Record
+
+MEMORY, CAPTURE, MESSAGE, NOTE = "memory", "capture", "message", "note"
+
+_GIVEN = "IN (SELECT value FROM json_each(:ids))"
+_BY_ID = f"seq IN (SELECT seq FROM events WHERE id {_GIVEN})"
+_SOURCES = {
+    MEMORY: "SELECT id, title, text, details ->> 'made_of', at, user, app FROM memories",
+    CAPTURE: "SELECT id, '', text, NULL, at, user, app FROM captures",
+    MESSAGE: "SELECT id, title, body, NULL, at, user, app FROM messages",
+}
+_IS_OLD = {
+    MEMORY: f"NOT {IS_KEPT} AND id NOT IN (SELECT memory FROM verifications WHERE at >= :before)",
+    CAPTURE: "1",
+    MESSAGE: "id IN (SELECT message FROM acks)",
+}
+
+
+class Found(NamedTuple):
+    what: str
+    agent: str
+    id: str
+    title: str = ""
+    text: str = ""
+    made_of: str | None = None
+    at: int = 0
+    user: str | None = None
+    app: str | None = None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.agent}#{self.id}"
+
+
+def matching(
+    store: sqlite3.Connection, agent: str, scope: Mapping[str, str], ids: list[str] | None, before: int | None
+) -> Iterator[Found]:
+    """The rows with exactly these values of run, lane, user and app, among these ids, and older than that."""
+    conditions = [f"{key} = :{key}" for key in scope] + ([_BY_ID] if ids is not None else [])
+    parameters = {**scope, "ids": json.dumps(ids), "before": before}
+    for what, source in _SOURCES.items():
+        age = [] if before is None else ["at < :before", _IS_OLD[what]]
+        for row in store.execute(f"{source} WHERE {' AND '.join([*conditions, *age]) or 1}", parameters):
+            yield Found(what, agent, *row)
+    if ids is None and before is None and scope.keys() <= {"run", "lane"}:
+        sql = f"SELECT id FROM fates JOIN events USING (seq) WHERE {' AND '.join(conditions) or 1}"
+        yield from (Found(NOTE, agent, row[0]) for row in store.execute(sql, parameters))
+
+
+def made_of(store: sqlite3.Connection, agent: str, sources: list[str]) -> Iterator[Found]:
+    sql = f"{_SOURCES[MEMORY]} WHERE details IS NOT NULL AND details ->> 'made_of' {_GIVEN}"
+    return (Found(MEMORY, agent, *row) for row in store.execute(sql, {"ids": json.dumps(sources)}))
+
+
+def replacing(store: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
+    """The ids of memories that replace others, with the refs of those."""
+    sql = (
+        "SELECT id, details -> 'replaces' AS refs FROM "
+        "memories WHERE details IS NOT NULL AND refs IS NOT NULL"
+    )
+    return ((memory_id, json.loads(refs)) for memory_id, refs in store.execute(sql))
+
+
+def verifications(store: sqlite3.Connection, agent: str, memory_ids: list[str]) -> Iterator[Found]:
+    """Their marks name the files and symbols of the text."""
+    sql = f"SELECT id FROM verifications JOIN events USING (seq) WHERE memory {_GIVEN}"
+    return (Found(NOTE, agent, row[0]) for row in store.execute(sql, {"ids": json.dumps(memory_ids)}))
+
+
+def all_entries(store: sqlite3.Connection, agent: str) -> list[Record]:
+    rows = store.execute(f"SELECT place, {entries.COLUMNS} FROM entries ORDER BY seq, place")
+    return [entries.record(row[1:]) | {"store": agent, "place": row[0]} for row in rows]

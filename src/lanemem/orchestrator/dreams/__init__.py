@@ -1,0 +1,1 @@
+"""Dreams, and the proposer that may join the rules."""

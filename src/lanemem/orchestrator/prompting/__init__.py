@@ -1,0 +1,1 @@
+"""The block of memory that an agent gets unasked."""

@@ -1,0 +1,1 @@
+"""Whole runs: starting, supervising and reporting on them."""

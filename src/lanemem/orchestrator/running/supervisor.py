@@ -1,0 +1,270 @@
+"""Supervising a run: which lane starts when, how the run ends, and what main is told."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup
+
+from lanemem import files, limits
+from lanemem.client.session import Session
+from lanemem.errors import LanememError
+from lanemem.lanes import outcomes, preflight, working
+from lanemem.lanes.history import answers, records, summaries
+from lanemem.lanes.lane import Lane
+from lanemem.lanes.merging import Merger, NotMerged
+from lanemem.lanes.repository.worktrees import MERGING
+from lanemem.lanes.run_context import Halted, RunContext
+from lanemem.lanes.spawning import processes, strays
+from lanemem.log import make_logger
+from lanemem.orchestrator import inbox
+from lanemem.orchestrator.dreams import dreaming
+from lanemem.orchestrator.signals import on_stop_signal
+from lanemem.orchestrator.worker import Worker
+from lanemem.queue.envelope import Envelope
+from lanemem.text import cut, one_line
+
+_LOOK_SECONDS = 0.2
+_SAVE_SECONDS = 30
+
+
+class Supervisor:
+    """For the holder of the run's lock."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        self._run, self._record = context.run, context.record
+        self._lanes = {plan.name: Lane(context, plan) for plan in context.record.lanes}
+        self._session = Session(context.settings)
+        self._at_work: set[str] = set()
+        self._changed = anyio.Event()
+        self._scope = anyio.CancelScope()
+
+    async def run(self) -> None:
+        said_before = self._record.reason
+        self._record.status, self._record.reason, self._record.ended = records.RUNNING, None, None
+        self._context.save()
+        self._context.log.info(
+            "run started", run=self._run.id, lanes=len(self._lanes), at_once=self._context.max_parallel
+        )
+        worker = Worker(self._context.settings, make_logger(level=logging.WARNING))
+        async with anyio.create_task_group() as services:
+            services.start_soon(worker.run)
+            services.start_soon(self._watch)
+            services.start_soon(self._notify)
+            await services.start(
+                on_stop_signal, lambda: self._cut_off(records.INTERRUPTED, "it got a signal")
+            )
+            with self._scope:
+                await self._run_lanes()
+            await self._context.repository.maybe(
+                "worktree", "remove", "--force", str(self._context.worktrees.folder / MERGING)
+            )
+            self._conclude(said_before)
+            await to_thread.run_sync(self._pass_on)
+            services.cancel_scope.cancel()
+
+    def _cut_off(self, status: str, reason: str) -> None:
+        self._context.halt = (status, reason)
+        self._scope.cancel()
+
+    async def _watch(self) -> None:
+        saved = time.monotonic()
+        while True:
+            await anyio.sleep(_LOOK_SECONDS)
+            strays.orphans(processes.waited_for)
+            if self._run.stop_request.exists():
+                self._cut_off(records.STOPPED, "`lanemem stop` was run")
+            if files.names_in(self._run.answers):
+                self._changed.set()
+            if time.monotonic() - saved > _SAVE_SECONDS:  # So that a crash does not refund a budget in time.
+                saved = time.monotonic()
+                with suppress(OSError):
+                    self._context.save()
+
+    async def _notify(self) -> None:
+        while self._context.settings["inbox.notify"]:
+            await anyio.sleep(_LOOK_SECONDS)
+            if self._context.has_told_main:
+                self._context.has_told_main = False
+                await to_thread.run_sync(_notify, self._context)
+
+    async def _run_lanes(self) -> None:
+        try:
+            merger = await self._open_merger()
+        except (LanememError, OSError) as error:
+            self._context.halt = (records.FAILED, str(error))
+            return
+        self._record_fates([lane for lane in self._lanes.values() if lane.record.status == records.PENDING])
+        async with anyio.create_task_group() as tasks:
+            while True:
+                self._changed = anyio.Event()
+                answers.take_in(self._run, self._context.lanes, self._at_work)
+                self._start_ready(tasks, merger)
+                if not self._at_work:
+                    await self._check_branch(merger)
+                    self._start_ready(tasks, merger)
+                if not self._at_work:
+                    return
+                await self._changed.wait()
+
+    async def _check_branch(self, merger: Merger) -> None:
+        try:
+            await merger.reopen_broken()
+        except (LanememError, OSError) as error:
+            self._record.warnings.append(
+                f"The merged features could not be checked on the run's branch. {error}"
+            )
+
+    async def _open_merger(self) -> Merger:
+        repository, ref = self._context.repository, f"refs/heads/{self._run.branch}"
+        files.remove(repository.folder / await repository("rev-parse", "--git-path", f"{ref}.lock"))
+        tip = await repository.commit_of(ref)
+        if tip is None:
+            if any(
+                state.is_merged for lane in self._context.lanes.values() for state in lane.features.values()
+            ):
+                raise LanememError(f"the branch {self._run.branch} is gone, and with it the merged work.")
+            await repository("update-ref", ref, self._record.base, "")
+        merger = await Merger.open(self._context, list(self._lanes.values()), tip or self._record.base)
+        if self._record.setup:
+            await preflight.check_commands(self._record, self._context.lanes, merger.git, is_set_up=True)
+        return merger
+
+    def _start_ready(self, tasks: TaskGroup, merger: Merger) -> None:
+        for lane in self._lanes.values():
+            if lane.record.status != records.PENDING or lane.name in self._at_work:
+                continue
+            unmerged = [name for name in lane.plan.after if self._lanes[name].record.status != records.MERGED]
+            if not any(
+                name in self._at_work or self._lanes[name].record.status == records.PENDING
+                for name in unmerged
+            ):
+                self._at_work.add(lane.name)
+                tasks.start_soon(self._see_through, lane, merger, unmerged)
+
+    async def _see_through(self, lane: Lane, merger: Merger, unmerged: list[str]) -> None:
+        record = lane.record
+        try:
+            if unmerged:
+                self._context.check_halt()
+                record.status, record.problem = (
+                    records.SKIPPED,
+                    f"Not started, because the lane {unmerged[0]} did not finish.",
+                )
+            else:
+                record.status = await self._work_and_merge(lane, merger)
+        except NotMerged as refusal:
+            record.status, record.problem = records.CONFLICT, f"Not merged. {refusal}"
+        except (Halted, LanememError, OSError) as error:
+            is_halt = isinstance(error, Halted)
+            record.status, record.problem = (
+                (self._halted_status, None) if is_halt else (records.FAILED, str(error))
+            )
+            await self._merge_what_passed(lane, merger)
+        except anyio.get_cancelled_exc_class():
+            record.status = self._halted_status
+            raise
+        finally:
+            self._end(lane)
+
+    @property
+    def _halted_status(self) -> str:
+        return self._context.halt[0] if self._context.halt else records.INTERRUPTED
+
+    async def _work_and_merge(self, lane: Lane, merger: Merger) -> str:
+        async with lane.slot.held():
+            if lane.record.last_pass is None:
+                self._context.check_halt()
+            lane.record.status, lane.record.problem = records.RUNNING, None
+            await lane.open(merger.tip if lane.plan.after else self._record.base)
+            await working.work(lane)
+        if lane.record.has_unmerged_passes:
+            # Outside the slot, so that the next lane need not wait for this one's turn to merge.
+            await merger.merge(lane)
+        return records.MERGED if lane.record.is_complete else records.BLOCKED
+
+    async def _merge_what_passed(self, lane: Lane, merger: Merger) -> None:
+        try:
+            if lane.record.has_unmerged_passes:
+                problem = lane.record.problem
+                await merger.merge_passes(lane)
+                lane.record.problem = problem
+        except (LanememError, OSError) as error:
+            lane.record.problem = f"{lane.record.problem or ''} What passed is not merged. {error}".strip()
+
+    def _end(self, lane: Lane) -> None:
+        self._at_work.discard(lane.name)
+        self._changed.set()
+        for attempt in lane.record.attempts:
+            attempt.outcome = attempt.outcome or records.INTERRUPTED
+        lane.log.info("lane ended", status=lane.record.status)
+        if lane.record.status != records.PAUSED:  # The run says that once for all.
+            self._announce(lane)
+        self._record_fates(
+            [lane], outcomes.outcomes(self._session.writer, self._run.id, lane.plan, lane.record)
+        )
+        try:
+            lane.save(lane.checklist)
+        except OSError as error:
+            lane.log.error("cannot save the lane's record", reason=str(error))
+
+    def _announce(self, lane: Lane) -> None:
+        state = summaries.summary(self._run, lane.plan, lane.record)
+        progress = f"{state['passing']} of {state['total']} features pass"
+        progress += f", {state['unverified']} unverified" if state["unverified"] else ""
+        lines = [f"Goal: {one_line(lane.plan.goal, 500)}", f"Run branch: {self._run.branch}", *state["notes"]]
+        body, status = cut("\n".join(lines), limits.TEXT // 2), state["status"]
+        lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, needs_person=status != records.MERGED)
+
+    def _record_fates(self, lanes: list[Lane], more: list[Envelope] | None = None) -> None:
+        envelopes = [outcomes.fate(self._session.writer, lane.name, lane.record) for lane in lanes] + (
+            more or []
+        )
+        try:
+            if envelopes:
+                self._session.send(*envelopes)
+        except LanememError as error:
+            self._context.log.error("cannot record what became of a lane", reason=str(error))
+
+    def _conclude(self, said_before: str | None) -> None:
+        record, statuses = self._record, {lane.status for lane in self._context.lanes.values()}
+        halt = self._context.halt
+        if halt and not statuses.isdisjoint((halt[0], records.PENDING)):
+            record.status, record.reason = halt
+        else:
+            record.status = records.PASSED if statuses == {records.MERGED} else records.FAILED
+        record.ended = time.time()
+        with suppress(OSError):
+            self._context.worktrees.folder.rmdir()
+        self._context.save()
+        if record.status in (records.PAUSED, records.FAILED) and record.reason not in (None, said_before):
+            body = f"{record.reason}\nWhen that is put right: lanemem resume {self._run.id}"
+            with suppress(LanememError):
+                self._session.send_message(
+                    f"Run {self._run.id} {record.status}",
+                    body,
+                    source="mega",
+                    significant=True,
+                    needs_person=True,
+                )
+
+    def _pass_on(self) -> None:
+        try:
+            self._session.pipeline.pass_on()
+        except LanememError as error:
+            self._context.log.warning("some writes are still queued", reason=str(error))
+        self._session.close()
+        _notify(self._context)
+        if self._context.settings["dream.every"] and self._record.status != records.INTERRUPTED:
+            with suppress(LanememError, OSError):  # `dream status` tells of a failure.
+                dreaming.dream(self._context.settings, may_ask=self._context.halt is None)
+
+
+def _notify(context: RunContext) -> None:
+    with Session(context.settings) as session:
+        inbox.notify(session, context.log.warning)
