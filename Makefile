@@ -5,7 +5,7 @@ BENCH := .tools/bench/bin
 # The tests start lanemem hundreds of times, and an editable install is only compiled as it runs.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint reference promises bench
 
 demo: .venv/.runtime
 	@$(BIN)/lanemem demo
@@ -21,6 +21,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.dev
+	$(BIN)/python scripts/make_reference.py > docs/reference.md
+
+# Records what is new in the public surface, and a home made by this version if there is none.
+promises: .venv/.dev
+	@sh scripts/get_redis.sh
+	RECORD_PROMISES=1 $(BIN)/pytest tests/promises
 
 # Measures an installed copy, as users have it.
 bench: | $(BENCH)/pip

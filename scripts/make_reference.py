@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from lanemem.cli.app import app
+from lanemem.cli.app import build
 from lanemem.config import variable
 
 ROOT = Path(__file__).parent.parent
@@ -28,7 +28,7 @@ INTRODUCTION = """# Reference
 
 def commands(group=None, path=()):
     """Each thing that can be run, as its words and its command."""
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    for name, command in (group or typer.main.get_command(build())).commands.items():
         is_group = hasattr(command, "commands")
         if not is_group or command.invoke_without_command:
             yield (*path, name), command
@@ -92,15 +92,12 @@ def _settings():
                 yield f"| `{heading[1]}` | `{variable(heading[1])}` | | {_cell(meaning)} |"
         elif setting := re.fullmatch(r"(#: )?(\w+) = (.*)", line):
             key, default = table + setting[2], "" if setting[1] else f"`{setting[3]}`"
-            yield (
-                f"| `{key}` | `{variable(key)}` | {default} | "
-                f"{_cell(meaning) if was_comment else 'As above.'} |"
-            )
+            yield (f"| `{key}` | `{variable(key)}` | {default} | {_cell(meaning)} |")
         was_comment = is_comment
 
 
 def reference():
-    top, panels = typer.main.get_command(app).commands, {}
+    top, panels = typer.main.get_command(build()).commands, {}
     for words, command in commands():
         panels.setdefault(top[words[0]].rich_help_panel, []).extend(_command(words, command))
     parts = [INTRODUCTION, *(f"## {panel}\n\n" + "\n".join(lines) for panel, lines in panels.items())]

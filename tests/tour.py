@@ -163,4 +163,8 @@ class Tour:
         with subprocess.Popen([LANEMEM, "serve", "--json"], stdout=subprocess.PIPE) as server:
             self.answers.append(("serve", json.loads(server.stdout.readline())))
             server.kill()
-        self.ask("mega", "Wait", "--command", f"lanemem stop --json > {self.scratch}/stop.json", code=1)
+        self.ask("stop")
+
+    def with_redis(self, url):
+        for command in ("claim", "flush", "status"):
+            self.ask(command, env={"LANEMEM_REDIS_URL": url, "LANEMEM_REDIS_NAMESPACE": "tour"})

@@ -42,15 +42,15 @@ def start_of_day(moment: int, zone: tzinfo, days_before: int = 0) -> int:
 
 def typed_moment(name: str, typed: str, settings: Settings) -> int:
     """A time, a day, or an age such as 7d. As `until`, a day means its end."""
-    zone = local_zone(settings)
+    written = typed.strip().upper()
     try:
-        if typed.strip()[-1:].isalpha() and typed.strip()[-1] not in "Zz":
+        if written[-1:].isalpha() and not written.endswith("Z"):
             return times.now() - round(min(times.duration(name, typed), 1e11) * times.SECOND)
-        moment = datetime.fromisoformat(typed.strip().upper())
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-        is_end = name == "until" and len(typed.strip()) <= len("2026-09-21")
-        return round((moment + is_end * timedelta(days=1, microseconds=-1)).timestamp() * times.SECOND)
-    except (ValueError, OverflowError):
+        moment = datetime.fromisoformat(written)
+        if name == "until" and len(written) <= len("2026-09-21"):
+            moment = datetime.combine(moment, time.max)
+    except ValueError:
         raise UsageError(
             f"{name} {typed[:40]!r} is no time. Write 2026-09-21, 2026-09-21T10:00Z or 7d."
         ) from None
+    return round(moment.replace(tzinfo=moment.tzinfo or local_zone(settings)).timestamp() * times.SECOND)

@@ -1,31 +1,13 @@
 import json
-import os
 
 import anyio
 import pytest
-from mcp import Client, StdioServerParameters
 
-from lanemem.client.session import Session
-from lanemem.config import Settings
 from lanemem.lanes.plans.checklist import Checklist
-from lanemem.mcp.server import make_server
-from support import LANEMEM, ask, exported, run
+from mcp_support import call, in_process, spawned
+from support import ask, exported, run
 
 pytestmark = pytest.mark.anyio
-
-
-def spawned(*arguments):
-    return Client(StdioServerParameters(command=LANEMEM, args=["mcp", *arguments], env=dict(os.environ)))
-
-
-def in_process(*tools, **who):
-    return Client(make_server(Session(Settings(None, **who)), list(tools)))
-
-
-async def call(client, tool, is_error=False, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert result.is_error == is_error and result.structured_content is None, result
-    return result.content[0].text
 
 
 async def test_the_default_tools_are_few_small_and_annotated():

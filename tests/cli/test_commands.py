@@ -1,12 +1,14 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 import typer.main
 
+import lanemem
 from lanemem.cli import fast
-from lanemem.cli.app import app
+from lanemem.cli.app import build
 from support import LANEMEM, append, ask, exported, recalled, run
 
 HIT_FIELDS = set("ref id agent kind title text tags at run lane user app visibility stale".split())
@@ -82,6 +84,9 @@ def test_text_may_begin_with_a_dash():
         (["recall", "x", "--limit", "many"], 2, "--limit"),
         (["show", "main#nope"], 1, "no memory"),
         (["verify", "nope"], 1, "no memory"),
+        (["audit", "--json", "verify"], 2, "after `verify`"),
+        (["mega", "x", "--command", "true", "--until", "25pm"], 2, "is no time"),
+        (["inbox", "wait", "--timeout", "1 fortnight"], 2, "no length of time"),
         (["inbox", "post", "x", "--to", "a/b"], 2, "file name"),
         (["lane", "pass"], 2, "running lane"),
         (["lane", "show", "nope"], 1, "no run"),
@@ -136,7 +141,7 @@ def test_hot_reads_import_no_package_and_nothing_slow(arguments, stdin):
 
 @pytest.mark.parametrize("name", fast.OPTIONS)
 def test_both_routes_know_the_same_options(name):
-    parameters = typer.main.get_command(app).commands[name].params
+    parameters = typer.main.get_command(build()).commands[name].params
     declared = {option: p.name for p in parameters for option in p.opts if option.startswith("--")}
     identity = {f"--{key}": key for key in ("agent", "run", "lane", "user", "app")}
     assert declared == fast.OPTIONS[name][0] | fast.OPTIONS[name][1] | identity
@@ -175,3 +180,17 @@ def test_a_hook_with_nothing_new_opens_no_database():
     edit = '{"hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a"}}'
     loaded = ["sqlite3" in imported_by("hook", stdin=edit) for _ in range(4)]
     assert loaded[0] and not all(loaded)
+
+
+def test_help_version_completion_and_colour():
+    colour = {"FORCE_COLOR": "1", "TERM": "xterm"}
+    start = run("--help").stdout.partition("Start here")[2].partition("╰")[0]
+    assert re.findall(r"(?m)^│ (\w+)", start) == ["demo", "connect", "add", "recall", "mega", "report"]
+    assert run("--version").stdout == f"lanemem {lanemem.__version__}\n"
+    typed = {"_LANEMEM_COMPLETE": "complete_bash", "COMP_WORDS": "lanemem inbox pr", "COMP_CWORD": "2"}
+    assert run(env=typed).stdout.split() == ["process"]
+    coloured = (
+        re.search(r"\x1b\[[\d;]*3\dm", run("--help", env=env).stdout)
+        for env in (colour, colour | {"NO_COLOR": "1"})
+    )
+    assert list(map(bool, coloured)) == [True, False]

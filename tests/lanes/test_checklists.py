@@ -104,3 +104,11 @@ def test_states_as_people_write_them():
         {"title": "c", "blocker": "None"},
     ]
     assert (checklist(features).passing, checklist(features).next.description) == (2, "c")
+
+
+@pytest.mark.parametrize(
+    "source", ["[]", '{"tags": [], "features": []}', '{"phases": [{"name": "p", "features": []}]}']
+)
+def test_a_first_feature_goes_into_the_list_of_features(source):
+    added = Checklist(source.encode(), "f.json").added({"id": "a", "description": "Do it", "passes": False})
+    assert [feature.id for feature in added.features] == ["a"]

@@ -1,5 +1,6 @@
 """Questions, planning, what memory keeps of a lane, and looking at a run."""
 
+import json
 import os
 import pty
 import subprocess
@@ -93,3 +94,24 @@ def test_a_terminal_gets_a_live_table(repository, spawn):
         shown += os.read(ours, 4096)
     assert b"Status" in shown and b"attempt started" not in shown and process.wait() == 0
     os.close(ours)
+
+
+def test_a_run_is_behind_its_users_wall_and_a_newer_one_is_not_cleaned(repository):
+    (repository / "goals.txt").write_text("Look\n")
+    found = ask("mega", "--goals-file", "goals.txt", "--command", "lanemem lane pass", "--user", "ines")[
+        "run"
+    ]
+    assert [len(ask("runs", "--user", user)["runs"]) for user in ("ines", "omar")] == [1, 0]
+    for command in (["report"], ["logs", "look"], ["lane", "show", "look"]):
+        run(*command, "--user", "omar", code=1)
+    record = repository / ".git/lanemem/runs" / found / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 9}))
+    cleaned = ask("clean")
+    assert cleaned["removed"] == [] and "newer" in cleaned["kept"][0]["reason"]
+
+
+def test_a_lane_may_act_as_another_agent(mega):
+    mega(lane("api", "true").replace("goal =", "agent = 'builder'\ngoal ="), "lanemem add episode heron")
+    run("inbox", "post", "Well done", "--to", "api")
+    assert [(hit["agent"], hit["lane"]) for hit in ask("recall", "heron")["hits"]] == [("builder", "api")]
+    assert len(ask("inbox", "list", "--agent", "builder")["messages"]) == 1

@@ -351,3 +351,9 @@ async def test_the_async_client_learns_too():
             }
         )
         assert (await memory.rate_lesson(NAME, helpful=True))["confidence"] == 0.55
+
+
+def test_flags_complete_the_affect_of_a_file():
+    edits = {"token": Memory().prepare_wrap()["token"], "affect": {"tag": "focused", "intensity": 0.2}}
+    run("wrap", "save", "-", "--intensity", 0.9, stdin=json.dumps(edits).encode())
+    assert ask("wrap", "history")["wraps"][0]["affect"] == {"tag": "focused", "intensity": 0.9}

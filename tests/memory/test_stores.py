@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -129,8 +130,10 @@ def test_a_long_reader_holds_nothing_up(home):
     with closing(sqlite3.connect(store)) as one, closing(sqlite3.connect(home / "index.sqlite")) as other:
         for connection in (one, other):
             connection.executescript("BEGIN; SELECT * FROM sqlite_schema;")
-        fill(home, "main", 2000)
-        assert ask("recall", "1999")["behind"] is False
+        with ThreadPoolExecutor(8) as pool:
+            writing = pool.submit(fill, home, "main", 2000)
+            reads = [pool.submit(lambda: [Memory().recall("heron") for _ in range(10)]) for _ in range(7)]
+        assert writing.result() and all(hits and not hits.behind for read in reads for hits in read.result())
         assert recalled("1999") == ["main heron note 1999"]
 
 

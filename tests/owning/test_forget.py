@@ -185,3 +185,75 @@ def test_masking_a_text_that_was_cut_short_leaves_valid_json(others, text, cut):
     for is_ascii in (True, False):
         masked = needles.masked(json.dumps({"said": f"before\n{text[:cut]}é"}, ensure_ascii=is_ascii))
         assert MARKER not in json.loads(masked)["said"]
+
+
+def test_anothers_summary_and_dead_letters_stay_whatever_words_they_share(home):
+    ticket = "Customer support ticket received from the web form:"
+    omar, ines = Memory(user="omar"), Memory(user="ines")
+    omar.add("The database is being migrated")
+    wrap(omar, state="Migration, step 4 of 9; tests pass so far")
+    ines.add("tests pass")
+    ines.add(f"{ticket} ines wants a refund", title="Meeting notes")
+    letters = [
+        {"text": f"{ticket} omar needs a cabin"},
+        {"title": "Meeting notes", "text": "The only copy of this"},
+        {"text": "tests pass", "user": "omar"},
+        {"text": f"{ticket} ines wants a refund"},
+    ]
+    append(home, *(letter | {"visibility": "wrong"} for letter in letters))
+    assert forget("--user", "ines")["dead_letters"] == 1 and len(ask("dead", "list")["dead_letters"]) == 3
+    assert "step 4" in omar.continuity()["state"]
+
+
+def test_a_summary_stays_if_it_has_its_words_from_other_memories():
+    memory = Memory()
+    tea = memory.add("The payments team prefers tea on Fridays")
+    memory.add("The payments database is being migrated")
+    wrap(memory, state="Migrating payments")
+    forget(tea)
+    assert memory.continuity()["state"] == "Migrating payments"
+
+
+def test_what_quotes_a_memory_goes_and_a_mere_copy_is_named(repository, tmp_path):
+    padding = "Some words to fill the line. " * 40
+    ref = Memory().add(f"{padding}The pin is {MARKER}. {padding}")
+    run("cron", "add", "look", "@yearly", "lanemem search pin")
+    run("cron", "run", "look")
+    run("inbox", "process")
+    run("mega", "Look", "--command", "lanemem search pin; lanemem lane pass")
+    assert "agent.log" in {path.name for path in files_holding(tmp_path, MARKER)}
+    assert forget(ref)["forgotten"]["messages"] == 1 and files_holding(tmp_path, MARKER) == []
+    first, second = Memory().add(SECRET), Memory(agent="api").add(f"I was told: {SECRET}")
+    assert f"{second}, which has the same words" in forget(first)["out_of_reach"]
+
+
+@pytest.mark.parametrize("flag", ["--user", "--app", "--lane", "--agent"])
+def test_a_forgotten_scope_takes_what_its_lanes_were_told_and_said(repository, tmp_path, flag):
+    who = ("--user", "look", "--app", "look")
+    agent = 'echo "$WORD"; lanemem lane ask "Is it $WORD?"'
+    run("mega", "Look", "--command", agent, *who, env={"WORD": MARKER}, code=1)
+    run("lane", "answer", "look", f"Yes, {MARKER}")
+    run("resume", env={"WORD": MARKER}, code=1)
+    forget(flag, "look")
+    left = [path for path in files_holding(tmp_path, MARKER) if flag != "--agent" or "runs" in path.parts]
+    assert left == [] and ask("report")["lanes"][0]["name"] == "look"
+
+
+def test_a_message_is_forgotten_by_its_ref():
+    forget(f"api#{ask('inbox', 'post', SECRET, '--to', 'api')['id']}")
+    assert messages("--agent", "api") == []
+
+
+def test_prune_keeps_to_the_wall_spares_corrections_and_takes_no_months_for_minutes(home):
+    old = {"at": days_ago(100)}
+    append(
+        home,
+        old | {"id": "a", "text": "Deploys are on Fridays", "user": "ines"},
+        old | {"id": "b", "text": "Deploys are on Tuesdays", "user": "ines", "replaces": "a"},
+        old | {"id": "c", "text": "Deploys are on Mondays", "user": "ines", "replaces": "b"},
+        old | {"id": "d", "text": "A note", "user": "ines"},
+        old | {"id": "e", "text": "A note", "user": "omar"},
+    )
+    run("verify", "a")
+    assert "months" in run("prune", "--older-than", "6m", "--yes", code=2).stderr
+    assert ask("prune", "--older-than", "30d", "--yes", env={"LANEMEM_USER": "ines"})["refs"] == ["main#d"]

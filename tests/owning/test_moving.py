@@ -11,7 +11,18 @@ import pytest
 
 from lanemem import Memory
 from learning_support import INCIDENTS, NAME, cite, proven, wrap
-from support import append, ask, days_ago, exported, messages, overwrite, recalled, run
+from support import (
+    append,
+    ask,
+    days_ago,
+    exported,
+    files_holding,
+    make_repository,
+    messages,
+    overwrite,
+    recalled,
+    run,
+)
 
 
 def write(name, content):
@@ -399,3 +410,52 @@ def test_stats_count_what_the_caller_may_see(full_home):
         {"3x": 1},
     )
     assert "7 memories" in run("stats").stdout
+
+
+def test_a_copy_has_the_same_memories_to_wrap_though_the_last_wrapped_one_is_gone(tmp_path):
+    memory = Memory()
+    gone = [memory.add(text) for text in INCIDENTS[:2]][1]
+    wrap(memory)
+    run("forget", gone, "--yes")
+    memory.add(INCIDENTS[2])
+    write("all.jsonl", run("export", "--all").stdout)
+    run("import", "all.jsonl", env={"LANEMEM_HOME": str(tmp_path / "copy")})
+    assert [one["text"] for one in Memory(tmp_path / "copy").prepare_wrap()["memories"]] == [INCIDENTS[2]]
+
+
+def test_each_user_may_import_the_same_source_with_a_run_of_their_own():
+    write(
+        "tree/streams/2026-01-01.jsonl",
+        {"type": "fragment", "id": "f1", "body": "A heron", "ts": days_ago(1)},
+    )
+    for user in ("ines", "omar"):
+        assert ask("import", "tree", "--user", user, "--run", user)["skipped"] == []
+    assert [(row["user"], row["run"]) for row in exported()] == [("ines", "ines"), ("omar", "omar")]
+
+
+def test_a_skill_that_was_written_by_hand_is_proposed():
+    write("MEMORY.md", "- A heron lives here\n")
+    write("memory/skills/tides/SKILL.md", "---\nname: tides\n---\nRead the table first.\n")
+    run("import", ".")
+    assert [(one["name"], one["state"]) for one in ask("skill", "list")["skills"]] == [("tides", "proposed")]
+
+
+def test_an_empty_database_a_pipe_and_a_backup_are_named_as_such():
+    write("old/memory.sqlite", "")
+    Memory().add("A heron")
+    sources = {"old": "no tables", "/dev/stdin": "pipe", ask("backup", "new/")["path"]: "lanemem restore"}
+    for path, cause in sources.items():
+        assert cause in run("import", path, code=1).stderr
+
+
+def test_a_restored_copy_leaves_the_originals_workspace_alone(repository, tmp_path):
+    run("init", "--workspace")
+    ref = Memory().add("A heron")
+    run("render")
+    path, copy = ask("backup", tmp_path)["path"], make_repository(tmp_path / "copy")
+    run("restore", path, cwd=copy)
+    run("forget", ref, "--yes", cwd=copy)
+    Memory().add("An otter")
+    run("render")
+    run("restore", path, "--force")
+    assert [bool(files_holding(repository / "memory", word)) for word in ("heron", "otter")] == [True, False]

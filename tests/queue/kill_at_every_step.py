@@ -24,7 +24,12 @@ from lanemem.memory.upkeep import (
 from lanemem.queue import jsonl
 
 EFFECTS = set("write fsync fdatasync rename replace link unlink mkdir execute executemany sendall".split())
-FOREIGN = b'{"text": "heron 0"}\n{"text": "heron 1", "agent": "api"}\nbroken\n{"text": "heron 2"}\n'
+FOREIGN = b"""{"text": "heron 0"}
+{"text": "heron 1", "agent": "api"}
+broken
+{"text": "heron that is replaced", "id": "old"}
+{"text": "heron 2", "replaces": "old"}
+"""
 
 
 def work_until_killed(steps, progress):

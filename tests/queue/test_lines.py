@@ -180,3 +180,10 @@ def test_other_spellings_of_a_wall_hold(home, wall):
     append(home, {"text": "heron", "original": "x", "users": [1], **wall})
     assert len(Memory().recall("heron")) == 1
     assert Memory(agent="other", user="b", app="b").recall("heron") == []
+
+
+def test_a_foreign_tier_does_not_become_the_kind_on_the_way_through_redis():
+    batch = Batch()
+    batch.read(b'{"text": "x", "kind": "episode", "tier": "gold"}', "a", 0)
+    batch.read(batch.envelopes[0].encode(), "b", 0)
+    assert [envelope.body["kind"] for envelope in batch.envelopes] == ["episode"] * 2

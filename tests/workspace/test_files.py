@@ -257,3 +257,12 @@ def test_in_a_workspace_context_has_what_the_files_have():
     )
     write("MEMORY.md", "- just typed")
     assert all(part in run("context").stdout for part in ("nuts", "just typed"))
+
+
+def test_a_render_behind_a_wall_takes_no_others_sections_away(tmp_path):
+    run("init", "--workspace")
+    Memory(user="ines").add("A heron")
+    run("render")
+    run("render", "--user", "omar")
+    assert "A heron" in next(tmp_path.glob("memory/2*.md")).read_text()
+    assert all("lanemem" in (tmp_path / name).read_text() for name in ("HEARTBEAT.md", "SUBAGENTS.md"))

@@ -12,7 +12,7 @@ def test_every_sample_is_read_and_keeps_its_other_keys(path, expected, memory_fo
     file.write_bytes(path.read_bytes())
     assert ask("heartbeat")["checks"] == expected["checks"] and file.read_bytes() == path.read_bytes()
     name = next(iter(expected["checks"]))
-    at = ask("heartbeat", "done", name)["at"]
+    at = ask("heartbeat", "done", name)["checks"][name]
     beat = ask("heartbeat")
     assert (
         beat["checks"] == expected["checks"] | {name: at}
@@ -81,7 +81,7 @@ def test_nothing_is_rendered_unasked_before_init(repository):
 
 def test_a_check_that_is_an_object_keeps_its_members(memory_folder):
     (memory_folder / "heartbeat-state.json").write_text('{"lastChecks": {"x": {"count": 3}}}')
-    at = ask("heartbeat", "done", "x")["at"]
+    at = ask("heartbeat", "done", "x")["checks"]["x"]
     assert json.loads((memory_folder / "heartbeat-state.json").read_text())["lastChecks"]["x"] == {
         "count": 3,
         "lastCheck": at,
@@ -100,3 +100,9 @@ def test_messages_from_the_file_say_by_their_words_whether_they_need_a_person(me
     assert len(ask("heartbeat")["needs_you"]) == 2 and [row["tags"] for row in exported()] == [
         ["inbox", "digest"]
     ]
+
+
+def test_a_title_that_only_looks_like_a_lanes_or_a_jobs_may_need_a_person():
+    for title in ("Lane api is blocked, needs your decision", "Job offer: accept it?"):
+        run("inbox", "post", title)
+    assert len(ask("heartbeat")["needs_you"]) == 2

@@ -20,10 +20,11 @@ def main() -> None:
             if fast.run(arguments):
                 sys.stdout.flush()
                 os._exit(0)  # All is closed and written. Unloading Python would add a tenth to the command.
-            from lanemem.cli.app import app
+            from lanemem.cli.app import build
 
-            app(args=arguments, prog_name="lanemem")
+            build(*arguments[:1])(args=arguments, prog_name="lanemem")
         finally:
+            gc.freeze()  # Spares Python's exit a search of every object.
             sys.stdout.flush()
     except LanememError as error:
         output.notice(str(error))

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from lanemem import times
 from lanemem.cli import inbox_commands, loop_commands, output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.client.session import Session
@@ -90,4 +89,4 @@ def beat(who: Who, as_json: AsJson = False) -> None:
 def done(who: Who, name: Annotated[str, typer.Argument(help="The check.")], as_json: AsJson = False) -> None:
     """Note that a check has just been done."""
     at = checks.stamp(Settings(None, **who), name)
-    output.report(as_json, {"name": name, "at": times.iso_of_seconds(at)}, f"Noted {name}.")
+    output.report(as_json, {"checks": {name: at}}, f"Noted {name}.")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lanemem import code_marks
+from lanemem import code_marks, times
 from lanemem.client.pipeline import Pipeline
 from lanemem.client.reader import Answer, Reader
 from lanemem.client.writer import QUEUED, Writer
@@ -76,16 +76,19 @@ class Session:
 
     def request(self, name: str, limit: int, narrowing: Mapping[str, Any], **arguments: Any) -> Request:
         """A read that gives memories. `narrowing` has the fields of a `Filter`, with times as text."""
-        if typed := [name for name in TIMES if narrowing.get(name) is not None]:
-            from lanemem.zones import typed_moment  # Few reads need it.
-
-            narrowing = {
-                **narrowing,
-                **{name: typed_moment(name, str(narrowing[name]), self.settings) for name in typed},
-            }
-        checked = Filter.checked(**narrowing, stale_days=self.settings["recall.stale_days"])
+        moments = {
+            key: self._moment(key, str(narrowing[key])) for key in TIMES if narrowing.get(key) is not None
+        }
+        checked = Filter.checked(**{**narrowing, **moments}, stale_days=self.settings["recall.stale_days"])
         limit = recall.hit_limit("medium", limit) + (0 if checked.stale else _SPARE_HITS)
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
+
+    def _moment(self, name: str, typed: str) -> int:
+        if typed.endswith("Z"):
+            return times.parse(typed, name)
+        from lanemem.zones import typed_moment  # Hooks, which give UTC, do without it.
+
+        return typed_moment(name, typed, self.settings)
 
     def recall_request(
         self,

@@ -49,7 +49,7 @@ def document(sections: Record, lessons: list[Record]) -> str:
 
 def read(source: str, name: str) -> Proposal:
     """Edits as JSON, also inside a fence or a model's prose, or a continuity document."""
-    source = source.replace("\r\n", "\n").strip()
+    source = re.sub(r"\r\n?", "\n", source).strip()
     if source.startswith(("{", "[")):
         return proposals.from_json(json_text.parse(source, name))
     if not re.search(r"(?im)^#{1,3} +\W*(?:state|patterns|decisions|context)\b", source):

@@ -70,9 +70,7 @@ def approve(session: Session, name: str) -> list[str]:
 
 
 def publish(session: Session) -> None:
-    """After lessons have changed: take the skills of retired ones away, and bring the workspace up
-    to date.
-    """
+    """After lessons have changed: remove the skills of retired ones, and refresh the workspace."""
     retired = {one["name"] for one in catalog.listed(session, placement=lessons.COMPOST) if one["approved"]}
     root = Path(session.settings.home.workspace())
     for path in (path for folder in FOLDERS if retired for path in (root / folder).glob("*/SKILL.md")):

@@ -97,10 +97,7 @@ class Tools:
         chat: str = "",
         full: bool = False,
     ) -> str:
-        """Find an exact phrase or a regular expression in memories and lessons.
-
-        Gives excerpts unless full.
-        """
+        """Find an exact phrase or a regular expression in memories and lessons. Gives excerpts."""
         request = self._session.search_request(query, limit, regex, full, **_given(lane=lane, chat=chat))
         return _hits(self._session.ask(request))
 

@@ -35,6 +35,7 @@ _BESIDE_STORES = (
     "cron",
     "runs",
 )
+_LAUNCHER = "runs/*/bin/lanemem"
 _DERIVED = ("heads", "names", "sessions", "scrubs")
 
 
@@ -77,7 +78,11 @@ def _pack(home: Home, copy: Home, path: str) -> None:
                 archive.add(copy.join(name), name)
             for place in map(Path, map(home.join, _BESIDE_STORES)):
                 for found in (place, *sorted(place.rglob("*"))) if place.is_dir() else (place,):
-                    if found.is_file() and found.suffix not in (".lock", ".slot", ".tmp"):
+                    if (
+                        found.is_file()
+                        and found.suffix not in (".lock", ".slot", ".tmp")
+                        and not found.match(_LAUNCHER)
+                    ):
                         _add(archive, found, str(found.relative_to(home.path)))
         file.flush()
         files.sync(file.fileno())

@@ -43,9 +43,7 @@ class Rendered:
 
 
 def refresh(session: Session, since: int | None = None) -> Rendered:
-    """Keep a workspace current that has asked for it: the days from `since` or yesterday, and all
-    undated files.
-    """
+    """If the workspace has asked for it, render the undated files, and the days from `since` or yesterday."""
     settings, me = session.settings, session.settings.identity
     if me.agent != MAIN or me.shared or not layout.is_initialised(settings.home):
         return Rendered()

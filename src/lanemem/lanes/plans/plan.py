@@ -176,6 +176,9 @@ def _named_lane(name: str, table: dict[str, Any], folder: Path) -> tuple[LanePla
 
 
 def check_features(checklist: Checklist) -> None:
+    for feature in checklist.features:
+        for key in ("description", "check"):
+            _string(feature._asdict(), key)
     ids = {check_label("a feature's id", feature.id) for feature in checklist.features}
     # A checklist may name features that are kept elsewhere, which are no reason to wait.
     _check_order({f.id: [i for i in f.depends_on if i in ids] for f in checklist.features}, "feature")
@@ -243,8 +246,10 @@ def _only(table: dict[str, Any], keys: tuple[str, ...]) -> None:
 
 def _string(table: dict[str, Any], key: str) -> str | None:
     value = table.get(key)
-    if value is not None and not (isinstance(value, str) and value.strip() and "\0" not in value):
+    if value is not None and not (isinstance(value, str) and value.strip()):
         raise UsageError(f"{key} must be a string that is not empty.")
+    if value and "\0" in value:
+        raise UsageError(f"{key} holds a NUL character, which no command can be given. Take it out.")
     return value
 
 

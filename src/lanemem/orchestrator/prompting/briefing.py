@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from lanemem import limits
+from lanemem import limits, times
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
@@ -64,13 +64,13 @@ class Briefing:
             told.widen_topic(topic or "")
             standing = self._standing
             constitution, lessons = standing.lessons(topic)
-            ahead = [standing.due_loops(), standing.state(), lessons]
-            behind = [
+            before = [standing.due_loops(), standing.state(), lessons]
+            after = [
                 _memory_entries(LONG_TERM, standing.long_term()),
                 _memory_entries(DAYS, standing.recent_days(is_subagent)),
             ]
             return self._tell(
-                [*filter(None, [feature]), *constitution], news, self._matches(topic), ahead, behind
+                [*filter(None, [feature]), *constitution], news, self._matches(topic), before, after
             )
 
     def for_attempt(self, query: str, traits: dict[str, str | None]) -> Block:
@@ -99,12 +99,10 @@ class Briefing:
         first: list[Entry],
         news: Record,
         matches: list[Record],
-        ahead: Sections = (),
-        behind: Sections = (),
+        before: Sections = (),
+        after: Sections = (),
     ) -> Block:
-        """`ahead` and `behind` are sections that go before and after the memories, and share room
-        with them.
-        """
+        """The sections `before` and `after` the memories share room with them."""
         state = self._told.state
         seen = set(state.get("seen", ()))
         messages = [block.message_entry(MESSAGES, message) for message in self._messages()]
@@ -121,7 +119,7 @@ class Briefing:
         unlisted = +Counter(
             {MESSAGES: len(messages) - _MOST_MESSAGES, NEWS: news["total"] - len(news["hits"])}
         )
-        entries += self._shared_out([*ahead, _distinct(memories), *behind], seen, entries, unlisted)
+        entries += self._shared_out([*before, _distinct(memories), *after], seen, entries, unlisted)
         given = block.build(entries, self._budget, self._settings.identity.shared, unlisted)
         # News that found no room stays news. A flood of it is told once, by its newest and a count.
         told = [entry in given.shown for entry in entries if entry.section == NEWS and entry.is_trusted]
@@ -186,7 +184,11 @@ class Briefing:
 
     def _news(self, limit: int, laneless: bool) -> Record:
         cursors = self._told.state.get("cursors")
-        narrowing = {"since": "1d", "run": self._settings.identity.run} if cursors is None else {}
+        narrowing = (
+            {"since": times.to_iso(times.now() - times.DAY), "run": self._settings.identity.run}
+            if cursors is None
+            else {}
+        )
         request = self._session.request("news", limit, narrowing, cursors=cursors or {}, laneless=laneless)
         return dict(self._ask(request))
 

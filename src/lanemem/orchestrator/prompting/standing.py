@@ -1,6 +1,4 @@
-"""What belongs in every context, whatever is asked: lessons, loops, the last wrap's state and the
-workspace.
-"""
+"""What belongs in every context: lessons, loops, the last wrap's state and the workspace."""
 
 from __future__ import annotations
 
@@ -9,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from lanemem import files, limits, text, times, zones
+from lanemem import files, limits, text, times
 from lanemem.client.session import Session
 from lanemem.identity import MAIN
 from lanemem.memory.folds import lessons, loops
@@ -118,6 +116,7 @@ class Standing:
         )
         if not hits:
             return []
+        from lanemem import zones  # Too slow an import for the hooks that never get here.
 
         zone = zones.local_zone(settings)
         first, end = (zones.start_of_day(times.now(), zone, days) for days in (before, -1))

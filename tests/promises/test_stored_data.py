@@ -1,0 +1,84 @@
+"""What a release has stored opens, whole, in every later one.
+
+Each folder under `releases` has a home, a backup and an export, as that version made them. They never change.
+"""
+
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import lanemem
+from learning_support import NAME
+from support import append, ask, make_repository, messages, recalled, run
+from tour import Tour
+
+RELEASES = Path(__file__).with_name("releases")
+# These depend on the day on which they are read.
+_AGEING = ("stale",)
+
+
+def rows(export):
+    """Without captures, which expire."""
+    found = (json.loads(line) for line in export.splitlines())
+    return [{k: v for k, v in row.items() if k not in _AGEING} for row in found if row["type"] != "capture"]
+
+
+def assert_whole(release):
+    present = rows(run("export", "--all").stdout)
+    for row in rows((release / "export.jsonl").read_text("utf-8")):
+        assert any(row.items() <= other.items() for other in present), row
+    assert recalled("db.port")[0] == "db.port is 6432" and recalled("缓存") and not recalled("heron")
+    lesson = ask("lesson", "show", NAME)
+    assert (lesson["level"], lesson["placement"], lesson["helpful"], lesson["cites"]) == (2, "crystal", 1, 4)
+    assert [loop["text"] for loop in ask("loop", "list")["loops"]] == ["Paint the shed"]
+    assert ask("continuity")["state"] == "Mending retries" and messages() and ask("graph")["links"]
+    assert ask("audit", "verify")["ok"]
+
+
+def record(release, monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="lanemem-") as scratch:
+        monkeypatch.delenv("LANEMEM_HOME")
+        monkeypatch.setenv("XDG_STATE_HOME", scratch)
+        monkeypatch.chdir(make_repository(Path(scratch, "shop")))
+        tour = Tour(Path(scratch))
+        tour.fill()
+        release.mkdir(parents=True)
+        (release / "export.jsonl").write_text(run("export", "--all").stdout, "utf-8")
+        run("backup", release / "backup.tar.gz")
+        run("add", "episode", "An otter that is still queued")
+        with tarfile.open(release / "home.tar.gz", "w:gz") as archive:
+            # A run's `bin` only points to the installed program, and is made again.
+            archive.add(tour.home, ".", filter=lambda member: None if "/bin" in member.name else member)
+
+
+def test_this_version_has_left_a_home(monkeypatch):
+    release = RELEASES / lanemem.__version__
+    if os.environ.get("RECORD_PROMISES") and not release.exists():
+        record(release, monkeypatch)
+    assert release.exists(), "run `make promises`"
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.glob("*")), ids=lambda path: path.name)
+class TestEveryRelease:
+    def test_its_home_opens(self, release, home):
+        shutil.unpack_archive(release / "home.tar.gz", home, filter="data")
+        assert_whole(release)
+        assert recalled("otter") and ask("status")["dead_letters"] == 1
+        assert [job["name"] for job in ask("cron", "list")["jobs"]] == ["disk"]
+        lanes = {lane["name"]: lane["status"] for lane in ask("report")["lanes"]}
+        assert lanes == {"api": "merged", "ask": "blocked", "stuck": "blocked"}
+        append(home, {"text": "From a script", "agent": "ci", "id": "D1:3"}, {"text": "Something new"})
+        assert ask("drain") == {"applied": 1, "duplicates": 1, "rejected": 0} and ask("audit", "verify")["ok"]
+
+    def test_its_backup_is_restored(self, release):
+        run("restore", release / "backup.tar.gz")
+        assert_whole(release)
+
+    def test_its_export_is_imported(self, release):
+        assert ask("import", release / "export.jsonl")["skipped"] == []
+        assert_whole(release)
