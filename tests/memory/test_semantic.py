@@ -96,3 +96,12 @@ def test_damaged_vectors_are_made_again(home):
     assert len(ask("recall", "automobile")["hits"]) == 1
     run("reindex")
     assert recalled(QUESTION) == [CAR]
+
+
+def test_a_forgotten_memorys_vector_leaves_every_byte(home):
+    run("reindex")
+    before = {row[0] for row in sql(home / "vectors.sqlite", "SELECT vector FROM vectors")}
+    run("forget", "--lane", "garage", "--yes")
+    [gone] = before - {row[0] for row in sql(home / "vectors.sqlite", "SELECT vector FROM vectors")}
+    assert not any(gone in path.read_bytes() for path in home.glob("vectors.*"))
+    assert recalled(QUESTION) == [] and recalled("baking a loaf") == ["Bread needs a warm oven"]
