@@ -60,4 +60,19 @@ def hooks():
         row(work, f"{seconds[name] * 1000:.1f} ms", ratio, f"at most {target}x")
 
 
-SECTIONS = (hooks,)
+def hook_in_an_outage():
+    payload = json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "heron"}).encode()
+    with scratch() as folder:
+        with common.redis_server() as url:
+            env = environment(folder / "home", url, "bench")
+            for arguments in (["add", "episode", "heron", "--wait"], ["drain"]):
+                subprocess.run([LANEMEM, *arguments], env=env, check=True, capture_output=True)
+        hook = partial(subprocess.run, [LANEMEM, "hook"], input=payload, env=env, capture_output=True)
+        assert b"not available" in hook().stderr
+        python = partial(common.command_seconds, [sys.executable, "-c", "pass"])
+        seconds = medians(30, python=python, hook=partial(timed, hook))
+    ratio = f"{seconds['hook'] / seconds['python']:.1f}x `python -c pass`"
+    row("Prompt hook with Redis stopped", f"{seconds['hook'] * 1000:.0f} ms", ratio, "under 300 ms")
+
+
+SECTIONS = (hooks, hook_in_an_outage)

@@ -66,6 +66,12 @@ def _namespace_command():
         return None
 
 
+def _as_ourselves():
+    """Root in the namespace only raises loopback. Codex keeps a folder under /tmp for each user id."""
+    ids = [f"--map-user={os.geteuid()}", f"--map-group={os.getegid()}"]
+    return [shutil.which("unshare"), *ids] if os.geteuid() else []
+
+
 class Outcome:
     def __init__(self, record):
         self.results = record["results"]
@@ -116,6 +122,7 @@ class Clients:
 
     def run(self, scripts, *commands, env=None):
         """Each command is its words and its standard input. They run in turn, in the current folder."""
+        commands = [([*_as_ourselves(), *command], stdin) for command, stdin in commands]
         job = {"scripts": scripts, "commands": commands, "cwd": os.getcwd(), "env": self.env | (env or {})}
         self._job.write_text(json.dumps(job))
         command = [*_namespace_command(), sys.executable, str(ROOT / "tests/model_server.py"), str(self._job)]

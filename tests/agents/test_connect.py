@@ -100,7 +100,7 @@ def test_what_the_user_adds_later_survives(repository):
 @pytest.mark.parametrize(
     ("client", "file", "data", "reason"),
     [
-        ("claude", ".claude/settings.json", b'{\n"a": 1,\n}', "line 3"),
+        ("claude", ".claude/settings.json", b'{\n\n"a": 1,}', "line 3"),
         ("claude", ".mcp.json", b"[]", "should be an object"),
         ("gemini", ".gemini/settings.json", b'{"hooks": {"AfterTool": {}}}', "hooks.AfterTool"),
         ("codex", ".codex/config.toml", b"model = ", "not valid TOML"),

@@ -115,3 +115,28 @@ def test_a_lane_may_act_as_another_agent(mega):
     run("inbox", "post", "Well done", "--to", "api")
     assert [(hit["agent"], hit["lane"]) for hit in ask("recall", "heron")["hits"]] == [("builder", "api")]
     assert len(ask("inbox", "list", "--agent", "builder")["messages"]) == 1
+
+
+def test_an_answer_settles_its_lanes_calls_and_none_becomes_long_term(mega):
+    mega(lane("a", "false") + lane("b", "false"), "lanemem lane block no", code=1)
+    report = ask("report")
+    assert [one["attempts"] for one in report["lanes"]] == [1, 1] and "accept" not in report["commands"]
+    run("lane", "unblock", "a")
+    assert {message["lane"] for message in ask("heartbeat")["needs_you"]} == {"b"}
+    run("inbox", "process")
+    assert "Long-term" not in run("context").stdout
+
+
+def test_the_report_has_the_runs_lessons_and_the_context_says_them_once(mega):
+    run("init", "--workspace")
+    mega(lane("a", "true") + lane("b", "true"), "lanemem add workflow 'To release, tag and then push'")
+    assert [one["text"] for one in ask("report")["lessons"]] == ["To release, tag and then push"]
+    run("context")
+    assert run("context").stdout.count("To release, tag") == 1
+
+
+def test_resume_names_an_older_run_that_crashed(mega, repository):
+    record = repository / ".git/lanemem/runs" / mega(lane("a", "true"), "true")["run"] / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"status": "running"}))
+    mega(lane("a", "true"), "true")
+    assert f"lanemem resume {record.parent.name}" in run("resume").stderr

@@ -224,6 +224,8 @@ def test_what_quotes_a_memory_goes_and_a_mere_copy_is_named(repository, tmp_path
     assert "agent.log" in {path.name for path in files_holding(tmp_path, MARKER)}
     assert forget(ref)["forgotten"]["messages"] == 1 and files_holding(tmp_path, MARKER) == []
     first, second = Memory().add(SECRET), Memory(agent="api").add(f"I was told: {SECRET}")
+    lines = [Memory().add(f"Lane {name}\nA long line that both of these have") for name in ("one", "two")]
+    assert lines[1] not in str(forget(lines[0])["out_of_reach"])
     assert f"{second}, which has the same words" in forget(first)["out_of_reach"]
 
 

@@ -1,5 +1,6 @@
 """One home and Redis: connecting, forwarding and outages."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -8,6 +9,8 @@ import tempfile
 import pytest
 
 from lanemem import Memory
+from lanemem.client.writer import Writer
+from lanemem.config import Settings
 from redis_support import forwarders, free_port
 from support import (
     ROOT,
@@ -159,3 +162,16 @@ def test_doctor_names_settings_that_lose_data(redis_server):
     assert "appendonly yes" in said and "maxmemory-policy noeviction" in said
     redis_server.kill()
     assert "Start Redis" in run("doctor", code=1).stdout
+
+
+def test_a_python_that_cannot_spawn_into_a_session_still_forwards(redis_server, monkeypatch):
+    def spawn(*arguments, setsid=False, real=os.posix_spawn, **options):
+        if setsid:
+            raise NotImplementedError
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(os, "posix_spawn", spawn)
+    writer = Writer(Settings())
+    writer.append(writer.memory("heron", "episode"))
+    assert writer.leave_to_forwarder() == "spooled"
+    eventually(lambda: ask("status")["depth"]["stream"] == 1)

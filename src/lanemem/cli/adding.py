@@ -57,7 +57,7 @@ def _send_and_wait(settings: Settings, envelope: Envelope) -> str:
         try:
             [state] = session.outcomes([envelope])
         except LanememError as error:
-            output.notice(str(error))
+            output.notice(f"it is saved, but not known to be applied: {error}")
     return state
 
 

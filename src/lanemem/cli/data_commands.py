@@ -182,7 +182,10 @@ def restore(
     from lanemem.owning import backups
 
     with opened(who) as session:
+        had_stores = bool(session.settings.home.agents())
         found = backups.restore(session, path, force)
+    if had_stores:
+        output.notice("what was stored after the backup is gone, and what was forgotten after it is back.")
     output.report(
         as_json, found, f"Restored {count(found['memories'], 'memory', 'memories')} as of {found['at']}."
     )

@@ -30,7 +30,7 @@ def status(who: Who, as_json: AsJson = False) -> None:
     places = ", ".join(f"{lines:,} {place}" for place, lines in state["depth"].items() if lines)
     lines = [
         f"Home          {state['home']}",
-        f"Memories      {state['memories']:,} in {count(len(state['stores']), 'store')}",
+        f"Memories      {state['memories']:,} in {count(len(state['stores']), 'store')} here",
         f"Messages      {state['messages']:,} unread",
         f"Pending       {state['pending']:,}" + (f" ({places})" if places else ""),
         f"Lag           {state['lag_seconds']:.1f} s",

@@ -1,6 +1,7 @@
 """Commands for one lane: for its agent, and for the person who answers it."""
 
 import os
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -8,12 +9,13 @@ import typer
 from lanemem import json_text
 from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
-from lanemem.cli.options import AsJson, Who
+from lanemem.cli.options import AsJson, Who, opened
 from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.lanes import current
-from lanemem.lanes.history import runs
+from lanemem.lanes.history import answers, runs
+from lanemem.lanes.history.records import LaneRecord, RunRecord
 from lanemem.lanes.plans.checklist import Checklist
 from lanemem.redaction import redact
 from lanemem.text import count, one_line
@@ -45,8 +47,6 @@ def show(
 
 def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]]:
     """A checklist and, for a lane, the evidence of its passes."""
-    from lanemem.lanes.history.records import LaneRecord
-
     if lane_or_file is None:
         if not os.environ.get("LANEMEM_FEATURES"):
             raise UsageError("name a lane or a file.")
@@ -124,10 +124,14 @@ def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson
 
 
 def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
-    from lanemem.lanes.history import answers
+    from lanemem.orchestrator import inbox
 
     run = runs.find_lane(Settings(None, **who), lane, who["run"])
+    blocked = {one.id for one in LaneRecord.read(run, lane).checklist.features if one.blocker}
     unblocked, is_live = answers.give(run, lane, feature, text), run.is_live
+    if blocked <= set(unblocked):
+        with suppress(LanememError), opened(who) as session:  # The answer is given, whatever the inbox does.
+            inbox.settle_lane(session, run.id, lane)
     way_on = "The run takes it up." if is_live else f"Go on with: lanemem resume {run.id}"
     value = {"run": run.id, "lane": lane, "unblocked": unblocked, "live": is_live}
     output.report(as_json, value, f"Unblocked {', '.join(unblocked) or 'the merge'}. {way_on}")
@@ -140,8 +144,6 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
-    from lanemem.lanes.history.records import RunRecord
-
     run = runs.find_lane(Settings(None, **who), name, who["run"])
     agent = RunRecord.read(run).lane(name).agent
     said = text_or_input(text)

@@ -117,6 +117,8 @@ def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     from lanemem.orchestrator.running import mega as orchestrator
 
     state = orchestrator.stop(Settings(None, **who), run_id or who["run"])
+    if state["status"] != "stopped":
+        output.notice("it had ended already.")
     output.report(as_json, state, run_views.run_summary(state))
 
 
@@ -221,7 +223,7 @@ def _finish(state: dict[str, Any], as_json: bool) -> None:
 
 
 def clean(who: Who, as_json: AsJson = False) -> None:
-    """Remove the worktrees and branches of lanes whose work is merged."""
+    """Remove the worktrees and branches of lanes that hold no unmerged work."""
     import anyio
 
     from lanemem.lanes import cleaning

@@ -28,8 +28,9 @@ def run_summary(run: State) -> str:
         after = f", after {', '.join(lane['after'])}" if lane["after"] else ""
         lines.append(row + (f", by {lane['client'] or 'a command'}{after}" if is_dry else ""))
         lines += [output.indented(note) for note in lane["notes"]]
-    if not is_dry:
+    if not is_dry and any(lane["passing"] for lane in run["lanes"]):
         lines.append(f"Review the merged work with: git log -p {run['base'][:12]}..{run['branch']}")
+    if not is_dry:
         lines.append(f"For the whole story: lanemem report {run['run']}")
     return "\n".join(lines)
 
@@ -66,6 +67,9 @@ def report(run: State) -> str:
         + [f"  {warning}" for warning in run["warnings"]],
         "Cost": [f"  {cost(run)}{tokens}"],
         "Learned": [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]],
+        "Lessons": [
+            f"  {one['name']} | {one['level']}x: {one_line(one['text'], 200)}" for one in run["lessons"]
+        ],
         "Next": [f"  {name:7} {command}" for name, command in run["commands"].items()],
     }
     title = f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."
@@ -98,9 +102,9 @@ def _passing(run: State) -> str:
 
 
 def _lane_rows(lanes: list[State]) -> list[str]:
-    width = max(len(lane["name"]) for lane in lanes)
+    width, status_width = (max(len(lane[key]) for lane in lanes) for key in ("name", "status"))
     return [
-        f"  {lane['name']:{width}}  {lane['status']:8}  {lane['passing']}/{lane['total']} pass"
+        f"  {lane['name']:{width}}  {lane['status']:{status_width}}  {lane['passing']}/{lane['total']} pass"
         + (f", {lane['unverified']} unverified" if lane["unverified"] else "")
         for lane in lanes
     ]

@@ -1,9 +1,8 @@
 """Starting the detached forwarder. This is on the path of `lanemem add`, so it imports little."""
 
 import os
-import sys
 
-from lanemem import files
+from lanemem import children, files
 from lanemem.config import Settings, variable
 
 # The forwarder is handed its lock as this descriptor, so that a burst of writers starts only one.
@@ -33,7 +32,6 @@ def _start(settings: Settings, lock_fd: int) -> None:
     try:
         os.set_inheritable(lock_fd, lock_fd == LOCK_FD)
         actions = [] if lock_fd == LOCK_FD else [(os.POSIX_SPAWN_DUP2, lock_fd, LOCK_FD)]
-        command = ["sh", "-c", script, sys.executable]
-        os.waitpid(os.posix_spawn("/bin/sh", command, environment, file_actions=actions, setsid=True), 0)
+        os.waitpid(children.detach(script, environment, actions), 0)
     finally:
         os.close(lock_fd)

@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from lanemem import files, limits, times
+from lanemem import children, files, limits, times
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError, describe
 from lanemem.home import Home
@@ -103,7 +103,7 @@ def _give_up_later(finishing: _thread.LockType) -> None:
 def _catch_up_in_background() -> None:
     """Or else every later hook would begin the same long drain or rebuild, and give up too."""
     script = '(sleep 1; exec "$0" -P -m lanemem timeline --limit 1) </dev/null >/dev/null 2>&1 &'
-    os.posix_spawn("/bin/sh", ["sh", "-c", script, sys.executable], os.environ, setsid=True)
+    children.detach(script, os.environ)
 
 
 def _log(problem: str) -> None:

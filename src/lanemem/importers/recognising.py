@@ -73,7 +73,7 @@ def _folder(path: Path, loader: Loader, progress: Callable[[int], None]) -> list
         if not name.startswith(theirs) and (root == path or "/" in name)
     ]
     if (root / INBOX_FILE).exists():
-        loader.skip(INBOX_FILE, "it holds messages. `lanemem inbox list` in that workspace takes them in.")
+        loader.skip(INBOX_FILE, "it is for messages, which `lanemem inbox list` in that workspace takes in.")
     return formats + (
         _workspace(root, names, loader, progress)
         if names or (layout.is_workspace(root) and not formats)

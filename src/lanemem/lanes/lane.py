@@ -133,7 +133,7 @@ class Lane:
     def tell_main(self, title: str, body: str, needs_person: bool) -> None:
         try:
             with Session(self._settings) as session:
-                session.send_message(title, body, significant=needs_person, needs_person=needs_person)
+                session.send_message(title, body, needs_person=needs_person)
             self.context.has_told_main = True
         except LanememError as error:
             self.log.error("cannot post to the inbox", reason=str(error))

@@ -81,6 +81,12 @@ def acknowledge(session: Session, ids: list[str]) -> int:
     return _settle(session, "ack", [message for message in messages if not message["acknowledged"]])
 
 
+def settle_lane(session: Session, run: str, lane: str) -> None:
+    """Once all that a lane waited for has been dealt with, its calls for a person are out of date."""
+    calls = [m for m in unread(session).value if m["needs_person"] and (m["run"], m["lane"]) == (run, lane)]
+    _settle(session, "ack", calls)
+
+
 def needs_person(message: Record) -> bool:
     # A lane or a job says so itself, and a word in its name is no sign.
     is_ours = message["title"].startswith((f"Lane {message['lane']} merged:", f"Job {message['source']} "))

@@ -19,6 +19,7 @@ from lanemem.memory.upkeep.selecting import MESSAGE, Found
 from lanemem.owning.deriving import Derived
 from lanemem.owning.needles import Needles
 from lanemem.owning.selection import Selection, Subject, subject
+from lanemem.text import squeezed
 
 _MOST_COPIES = 20
 
@@ -158,7 +159,8 @@ def _with_derived(
 def _holding_the_same(home: Home, rows: list[Found]) -> tuple[list[Found], list[Found]]:
     """Those that quote a row as lanemem printed it, such as a job's output, and those that only repeat it."""
     refs = {row.ref for row in rows}
-    printed, whole = Needles([], refs), Needles.of_longest_lines(row.text for row in rows)
+    printed, longest = Needles([], refs), Needles.of_longest_lines(row.text for row in rows)
+    in_full = Needles((squeezed(row.text) for row in rows), whole=True)
     quoting, copies = [], []
     for agent, store in _stores(home, home.agents() if rows else ()):
         for row in selecting.matching(store, agent, {}, None, None):
@@ -166,7 +168,7 @@ def _holding_the_same(home: Home, rows: list[Found]) -> tuple[list[Found], list[
                 continue
             if "#" in row.text and printed.occur_in(row.text):
                 quoting.append(row)
-            elif whole.occur_in(row.text):
+            elif longest.occur_in(row.text) and in_full.occur_in(squeezed(row.text)):
                 copies.append(row)
     return quoting, copies
 

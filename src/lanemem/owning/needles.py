@@ -59,8 +59,7 @@ class Needles:
             for needle in self._by_word[word]:
                 start = data.find(needle[:_HEAD_BYTES])
                 while start >= 0:
-                    found = data[start : start + len(needle)]
-                    end = start + len(os.path.commonprefix([needle, found]))  # noqa: RUF071 - by byte is meant
+                    end = start + _shared_length(needle, data[start : start + len(needle)])
                     if not self._whole or end - start == len(needle) or end >= len(data.rstrip()):
                         yield start, _at_a_boundary(data, start, end)
                     start = data.find(needle[:_HEAD_BYTES], end)
@@ -89,6 +88,11 @@ class Needles:
             for offset in range(0, os.fstat(file.fileno()).st_size, _CHUNK):
                 data = os.pread(file.fileno(), _CHUNK + limits.LINE * 2, offset)
                 yield from ((offset + start, offset + end) for start, end in self.spans(data))
+
+
+def _shared_length(needle: bytes, found: bytes) -> int:
+    differences = (place for place, pair in enumerate(zip(needle, found, strict=False)) if pair[0] != pair[1])
+    return len(found) if needle == found else next(differences, len(found))
 
 
 def _forms(line: str) -> set[bytes]:

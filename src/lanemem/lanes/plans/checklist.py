@@ -76,6 +76,7 @@ class Checklist:
         return self._with(feature_id, changes) if self.get(feature_id).passes else self
 
     def blocked(self, feature_id: str, reason: str) -> Checklist:
+        reason = f"The reason is: {reason}" if shapes.word(reason) in shapes.NO_BLOCKER else reason
         return self.reopened(feature_id)._with(feature_id, {"blocker": text.well_formed(reason)})
 
     def unblocked(self, feature_id: str) -> Checklist:

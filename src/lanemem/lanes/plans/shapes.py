@@ -18,6 +18,7 @@ PASSING_WORDS = ("done", "complete", "completed", "pass", "passed", "passing", "
 _TEXT_KEYS = ("description", "title", "name", "feature", "summary", "task", "story", "text")
 _DEPENDENCY_KEYS = ("depends_on", "dependsOn", "dependencies", "after", "blocked_by", "blockedBy")
 BLOCKER_KEYS = ("blocker", "blocked_reason", "blockedReason", "blocked")
+NO_BLOCKER = ("none", "no", "false", "null", "n/a", "")
 # In order of preference. An item that holds one of the first group is a heading, not a feature.
 _FEATURE_LISTS = ("features", "userstories", "stories", "featurelist")
 _OTHER_LISTS = ("items", "tasks", "checklist", "requirements", "todos", "tests", "backlog")
@@ -174,7 +175,7 @@ def _passes(item: Item) -> bool:
 
 def _blocker(item: Item) -> str | None:
     for key in BLOCKER_KEYS:
-        if item.get(key) and word(item[key]) not in ("none", "no", "false", "null", "n/a", ""):
+        if item.get(key) and word(item[key]) not in NO_BLOCKER:
             return well_formed(item[key]) if isinstance(item[key], str) else "marked as blocked"
     is_blocked = any(word(item.get(key)) == "blocked" for key in STATUS_KEYS)
     return "marked as blocked" if is_blocked else None

@@ -96,7 +96,7 @@ def build(
     fitting = next((n for n in range(len(least)) if sum(least[: n + 1]) > budget), len(least))
     for count in range(fitting, -1, -1):
         left_out = Counter(entry.section for entry in trusted[count:]) + (unlisted or Counter())
-        footer = _footer(left_out, withheld)
+        footer = _footer(left_out, withheld, budget)
         titles = "".join(dict.fromkeys(f"## {entry.section}\n" for entry in trusted[:count]))
         room = budget - len(f"{_OPEN}{titles}{footer}{_CLOSE}".encode())
         if sum(least[:count]) <= room and (count or left_out):
@@ -134,7 +134,8 @@ def _assemble(entries: list[Entry], parts: list[tuple[str, str]], room: int) -> 
     return "".join(pieces)
 
 
-def _footer(left_out: Counter[str], withheld: int) -> str:
+def _footer(left_out: Counter[str], withheld: int, budget: int) -> str:
     parts = [f"{count} of {section.lower()}" for section, count in left_out.items()]
     parts += [f"{withheld} as untrusted"] if withheld else []
-    return f"Left out: {', '.join(parts)}.\n" if parts else ""
+    is_too_long = len(parts) > 2 and len("".join(parts)) * 8 > budget
+    return f"Left out: {left_out.total() + withheld if is_too_long else ', '.join(parts)}.\n" if parts else ""

@@ -125,6 +125,8 @@ def has_something_new(settings: Settings) -> bool:
 
 
 def status(settings: Settings) -> Record:
+    with _session(settings) as session:
+        session.pipeline.require_stores()
     due = next_run(settings)
     return {
         "last": _state(settings).get("last"),

@@ -135,9 +135,9 @@ class Briefing:
         self, sections: Sections, seen: set[str], placed: list[Entry], unlisted: Counter[str]
     ) -> list[Entry]:
         """What of these sections is new and has its fair share of the room. The rest is counted."""
-        new = []
+        new, said = [], set[str]()
         for section in sections:
-            new.append([entry for entry in section if entry.key not in seen])
+            new.append([entry for entry in section if entry.key not in seen and _is_first(entry, said)])
             seen = seen | {entry.key for entry in section if entry.is_trusted}
         counts = block.fair_counts(new, self._budget - sum(len(entry.heading) + 100 for entry in placed))
         chosen = []
@@ -233,6 +233,13 @@ def _memory_entries(section: str, hits: list[Record]) -> list[Entry]:
         entry._replace(key=f"memory {fingerprint(entry.body + ''.join(hit['replaces']))}")
         for entry, hit in zip(entries, hits, strict=True)
     ]
+
+
+def _is_first(entry: Entry, said: set[str]) -> bool:
+    """Lanes often record the same words, and a lesson may have them too."""
+    is_repeat = entry.section in (LONG_TERM, DAYS) and entry.body in said
+    said.update([entry.body] if entry.is_trusted else [])
+    return not is_repeat
 
 
 def _distinct(entries: list[Entry]) -> list[Entry]:

@@ -106,6 +106,7 @@ async def resume(settings: Settings, run_id: str | None, options: Options) -> di
         )
         if reason := _why_not(run, record, lanes, bool(is_meant)):
             options.log.info("nothing to resume", run=run.id, reason=reason)
+            _name_crashed(settings, options.log)
             return reporting.summary(run, record, lanes)
         record.max_parallel = options.max_parallel or record.max_parallel
         record.max_attempts = options.max_attempts or record.max_attempts
@@ -135,6 +136,12 @@ def stop(settings: Settings, run_id: str | None) -> dict[str, Any]:
             record.write(run)
         files.remove(run.stop_request)
     return reporting.summary(run, record, lanes)
+
+
+def _name_crashed(settings: Settings, log: FilteringBoundLogger) -> None:
+    for run in runs.all_runs(settings):
+        if files.read_state(run.record).get("status") == records.RUNNING and not run.is_live:
+            log.warning("another run has crashed", go_on_with=f"lanemem resume {run.id}")
 
 
 def _why_not(run: Run, record: RunRecord, lanes: dict[str, LaneRecord], is_meant: bool) -> str | None:

@@ -15,8 +15,10 @@ from lanemem.lanes.clients.base import Reading, read_log
 from lanemem.lanes.history import records, runs, summaries
 from lanemem.lanes.history.records import AttemptRecord, LaneRecord, RunRecord
 from lanemem.lanes.history.runs import Run
+from lanemem.learning import catalog
+from lanemem.memory.folds import lessons
 
-_LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern")
+_LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern", "workflow")
 _MOST_LEARNED = 10
 _URGENCY = ("question", records.CONFLICT, records.FAILED, "blocked")
 
@@ -93,17 +95,20 @@ def report(session: Session, run: Run) -> dict[str, Any]:
         "merged": merged,
         "notes": [{"lane": name, "text": note} for name, lane in lanes.items() for note in lane.notes],
         "learned": _learned(session, run),
-        "commands": {
-            "review": f"git log -p {record.base[:12]}..{run.branch}",
-            "accept": f"git merge {run.branch}",
-            **(
-                {}
-                if record.status in (records.PASSED, records.RUNNING)
-                else {"retry": f"lanemem resume {run.id}"}
-            ),
-            "tidy": "lanemem clean",
-        },
+        "lessons": _lessons(session, run),
+        "commands": _commands(run, record, has_merged=bool(merged), can_go_on=bool(needs)),
     }
+
+
+def _commands(run: Run, record: RunRecord, has_merged: bool, can_go_on: bool) -> dict[str, str]:
+    is_over = record.status != records.RUNNING
+    offers = {
+        "review": (f"git log -p {record.base[:12]}..{run.branch}", has_merged),
+        "accept": (f"git merge {run.branch}", has_merged and is_over),
+        "retry": (f"lanemem resume {run.id}", can_go_on and is_over),
+        "tidy": ("lanemem clean", is_over),
+    }
+    return {name: command for name, (command, is_of_use) in offers.items() if is_of_use}
 
 
 def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
@@ -135,3 +140,11 @@ def _learned(session: Session, run: Run) -> list[dict[str, Any]]:
         )[::-1]
     except LanememError:
         return []
+
+
+def _lessons(session: Session, run: Run) -> list[dict[str, Any]]:
+    with suppress(LanememError):
+        return [
+            lessons.public(one) for topic in catalog.topics(session, run=run.id) for one in topic["lessons"]
+        ]
+    return []

@@ -249,7 +249,6 @@ class Supervisor:
                     f"Run {self._run.id} {record.status}",
                     body,
                     source="mega",
-                    significant=True,
                     needs_person=True,
                 )
 
