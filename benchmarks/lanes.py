@@ -15,6 +15,8 @@ CHECK = "test -f README"
 # A worktree for each lane; for each feature the agent, a commit and both checks; the checks again; and
 # a merge with the plan's check, one lane at a time. It keeps no record and builds no prompt.
 # `guard` stands for the git commands with which lanemem makes sure that what passed is what is merged.
+# With those, the script also checks the features of all but the last lane on the merged tree, as
+# lanemem does.
 _BARE_LANE = f"""
 guard() {{ [ -z "$GUARDED" ] || git "$@"; }}
 flock "$WORK/adding" git worktree add -q -b "$0" "$WORK/$0" main && cd "$WORK/$0" || exit 255
@@ -31,7 +33,10 @@ cd "$WORK/merged" && exec 9> "$WORK/merging" && flock 9 &&
     sh -c "$CHECK" && guard update-ref refs/heads/run HEAD
 """
 _BARE = f"""git worktree add -q -b merged "$WORK/merged" main &&
-    seq -f l%g {LANES} | xargs -P {AT_ONCE} -n 1 sh -c "$LANE" """
+    seq -f l%g {LANES} | xargs -P {AT_ONCE} -n 1 sh -c "$LANE" && cd "$WORK/merged" &&
+    for lane in ${{GUARDED:+$(seq -f l%g {LANES - 1})}}; do
+        for n in $(seq {FEATURES}); do sh -c "test -f $lane-$n" || exit; done
+    done"""
 _GUARDED = {
     "GUARDED": "1",
     "GIT_OPTIONAL_LOCKS": "0",

@@ -101,7 +101,9 @@ class Reader:
         request = self.prepare(request)
         failures = 0
         while True:
-            behind = self.catch_up(reads.sees_captures(request))
+            behind = (
+                None if request.is_follow_up and not failures else self.catch_up(reads.sees_captures(request))
+            )
             try:
                 if self.is_empty(path, behind):
                     return Answer(reads.without_file(request), behind)

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO
 
@@ -48,6 +48,12 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
+@cache
+def _program(path: str | None) -> str:
+    """Found once, since a search for each of thousands of commands adds up."""
+    return os.path.abspath(shutil.which("git", path=path) or "git")
+
+
 class Git:
     """Git in one folder."""
 
@@ -60,7 +66,7 @@ class Git:
         if not self.folder.is_dir():
             raise GitError(f"{self.folder} is gone.")
         with _scratch_file() as out, _scratch_file() as err:
-            command = ["git", *arguments]
+            command = [_program(self.env.get("PATH")), *arguments]
             code = await processes.run(
                 command, self.folder, self.env, stdout=out, stderr=err, timeout=self.timeout
             )

@@ -19,6 +19,8 @@ class Request(NamedTuple):
     arguments: dict[str, Any]
     # Whether the memory that it gives counts as used.
     is_use: bool = False
+    # Whether an earlier read of the same task has caught up with the queue, so that this one need not.
+    is_follow_up: bool = False
 
 
 def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:

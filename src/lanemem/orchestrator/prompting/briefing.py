@@ -41,9 +41,12 @@ _MOST_REMEMBERED = 5000
 
 
 class Briefing:
+    """Makes one block, from the memory as it is at its first read."""
+
     def __init__(self, session: Session, budget: int | None = None) -> None:
         # Why earlier writes may be missing, or None.
         self.behind: str | None = None
+        self._has_caught_up = False
         self._session = session
         self._settings = settings = session.settings
         self._budget = settings["context.budget"] if budget is None else budget
@@ -162,7 +165,8 @@ class Briefing:
                 importing.take_in_changed(self._session, importing.is_current)
 
     def _ask(self, request: Request) -> Any:
-        value, behind = self._session.ask(request)
+        value, behind = self._session.ask(request._replace(is_follow_up=self._has_caught_up))
+        self._has_caught_up = behind is None
         self.behind = self.behind or behind
         return value
 
