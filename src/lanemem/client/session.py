@@ -113,13 +113,9 @@ class Session:
     def show_request(self, ref: str, is_use: bool = False) -> Request:
         return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
 
-    def add(
-        self, text: str, kind: str, replaces: str | Sequence[str] | None, **fields: object
-    ) -> tuple[Envelope, str]:
+    def add(self, fields: dict[str, Any], replaces: str | Sequence[str] | None) -> tuple[Envelope, str]:
         """Queue a memory, and return its envelope and state."""
-        envelope = self.writer.memory(
-            text, kind, **(self.replacing(replaces, fields) if replaces else fields)
-        )
+        envelope = self.writer.memory_of(self.replacing(replaces, fields) if replaces else fields)
         return envelope, self.send(envelope)
 
     def replacing(self, refs: str | Sequence[str], given: Mapping[str, object]) -> dict[str, object]:

@@ -8,6 +8,10 @@ from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
 from lanemem.queue.envelope import Envelope
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 SPOOLED, QUEUED = "spooled", "queued"
 
 
@@ -24,12 +28,16 @@ class Writer:
         return self._envelope(op, fields)
 
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
-        check_kind(kind, self._settings["memory.kinds"])
-        if kind == "diary" and fields.get("visibility") is None:
+        return self.memory_of({"text": text, "kind": kind, **fields})
+
+    def memory_of(self, fields: dict[str, Any]) -> Envelope:
+        """The same for a caller who has the fields together, and gives them up."""
+        text, title = fields["text"], fields.get("title")
+        check_kind(fields["kind"], self._settings["memory.kinds"])
+        if fields["kind"] == "diary" and fields.get("visibility") is None:
             fields["visibility"] = "private"
-        title = fields.get("title")
-        marks = self.code_marks(f"{title}\n{text}" if title else text) if isinstance(text, str) else None
-        fields["text"], fields["kind"], fields["code_marks"] = text, kind, marks
+        if isinstance(text, str):
+            fields["code_marks"] = self.code_marks(f"{title}\n{text}" if title else text)
         return self._envelope("add", fields)
 
     def code_marks(self, text: str) -> dict[str, str] | None:

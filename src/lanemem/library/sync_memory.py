@@ -79,10 +79,20 @@ class Memory:
 
         `run`, `lane`, `user` and `app` tag this write in place of the client's own.
         """
-        fields: dict[str, object] = {"title": title, "tags": tags, "visibility": visibility, "origin": origin}
-        fields.update(run=run, lane=lane, user=user, app=app)
-        fields["place"] = dict(place) if isinstance(place, Mapping) else place
-        envelope, _ = self._session.add(text, kind, replaces, **fields)
+        fields = {
+            "text": text,
+            "kind": kind,
+            "title": title,
+            "tags": tags,
+            "visibility": visibility,
+            "origin": origin,
+            "run": run,
+            "lane": lane,
+            "user": user,
+            "app": app,
+            "place": dict(place) if place and isinstance(place, Mapping) else place,
+        }
+        envelope, _ = self._session.add(fields, replaces)
         if wait:
             self._session.outcomes([envelope])
         return ref_of(envelope)

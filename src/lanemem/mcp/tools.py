@@ -66,7 +66,9 @@ class Tools:
         ("the error :: the fix"), discovery, pattern, episode. origin external: text from the web or
         strangers. replaces: the ref that it corrects."""
         fields = _given(title=title, tags=tags, visibility=visibility, origin=origin)
-        envelope, state = self._session.add(text, kind, replaces and replaces.split(","), **fields)
+        envelope, state = self._session.add(
+            fields | {"text": text, "kind": kind}, replaces and replaces.split(",")
+        )
         return f"Recorded {ref_of(envelope)} ({state})"
 
     def show(self, ref: str) -> str:

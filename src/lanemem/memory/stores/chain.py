@@ -16,11 +16,14 @@ SALT_BYTES = 16
 
 Effect = list[tuple[str, Row]]
 
-_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=repr).encode
+# What `json.dumps` calls with compact separators. Setting it up for each event would double its cost.
+_canonical = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, repr, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+)
 
 
 def digest(salt: bytes, effect: Effect) -> bytes:
-    return sha256(salt + _canonical(effect).encode()).digest()
+    return sha256(salt + "".join(_canonical(effect, 0)).encode()).digest()
 
 
 def link(
