@@ -69,7 +69,7 @@ def make_lessons(memory, count):
 
     They have the first one's words.
     """
-    hits = memory.timeline(count * 10)[::10]
+    hits = memory.timeline(limit=count * 10)[::10]
     lessons = []
     for number, hit in enumerate(hits):
         alike = [other for other in memory.recall(hit.text[:2000], limit=2) if other.ref != hit.ref][:1]

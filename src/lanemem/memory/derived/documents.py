@@ -15,6 +15,8 @@ AGENT_OF_DOC = f"(SELECT agent FROM threads WHERE threads.id = docs.rowid >> {TH
 
 # The last places stay empty, so that a memory's neighbours are never in another thread.
 _THREAD_SIZE = (1 << THREAD_BITS) - 8
+# A thread is a conversation once these average 1: a fifth of it asks, or it has speakers and a few do.
+_TALK_OF_A_QUESTION, _TALK_OF_A_SPEAKER = 5, 0.9
 _OPEN_THREAD = """
     SELECT id, size FROM threads
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
@@ -38,7 +40,8 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
     docs: list[Row] = []
     for key, members in by_thread.items():
         asks = [_asks(member[4], member[-1]) for member in members]
-        talk = 5 * (len(asks) - asks.count(0)) + 0.9 * sum([": " in member[-1][:24] for member in members])
+        with_speaker = sum([": " in member[-1][:24] for member in members])
+        talk = _TALK_OF_A_QUESTION * (len(asks) - asks.count(0)) + _TALK_OF_A_SPEAKER * with_speaker
         latest = (members[-1][0], max([member[2] for member in members]))
         first = _take_places(connection, (agent, *key), len(members), talk, latest)
         docs += [(first + place, asks[place], *member) for place, member in enumerate(members)]
@@ -84,6 +87,7 @@ def link_replacements(connection: sqlite3.Connection) -> None:
 
 
 def _asks(kind: str, text: str) -> int:
+    """2 if it ends on a question, 1 if it holds one, and else 0."""
     if "?" not in text and "？" not in text:
         return 2 if kind == "question" else 0
     return (

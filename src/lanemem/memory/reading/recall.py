@@ -23,6 +23,8 @@ from lanemem.text import well_formed
 DEPTHS = {"simple": 5, "medium": 15, "deep": 50}
 _MOST_COPIES = 19
 _MOST_CRYSTALS = 3
+# With only some of the words, a crystal earns what coverage gives a memory, and displaces no good match.
+_PARTIAL_CUE = 0.4
 _MOST_SEEDS, _MOST_ASSOCIATED = 3, 5
 _ASSOCIATION_SHARE = 0.6
 _REFS = (
@@ -79,7 +81,10 @@ def _crystals(viewer: Identity, narrowing: Filter, text: str, query: Query) -> S
     is_wanted = narrowing.kind == lessons.KIND
     found = (yield from lessons.cued(viewer, text, query)) if narrowing.admits_lessons else []
     crystals = [lesson for lesson in found if lesson["placement"] == lessons.CRYSTAL][:_MOST_CRYSTALS]
-    return [lessons.as_hit(one) | {"score": one["score"]} for one in (found if is_wanted else crystals)]
+    return [
+        lessons.as_hit(one) | {"score": 1.0 if one["score"] == 1 else round(one["score"] * _PARTIAL_CUE, 6)}
+        for one in (found if is_wanted else crystals)
+    ]
 
 
 def _associated(viewer: Identity, narrowing: Filter, found: list[Record]) -> Steps[list[Record]]:
@@ -147,7 +152,7 @@ def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
 
 
 def known(viewer: Identity, refs: list[str]) -> Steps[list[str]]:
-    """Those of these refs that name a memory or an entry here. It tells nothing that the asker lacks."""
+    """Those of these refs that exist, visible or not. It gives no text."""
     rows = yield (
         f"""SELECT value FROM json_each(?) WHERE EXISTS (
             SELECT 1 FROM {DOCS} WHERE {NAMED_BY_VALUE}
