@@ -123,9 +123,11 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def seconds_and_megabytes(command, env=None):
+def seconds_and_megabytes(command, env=None, cwd=None):
     """A whole process's time and its peak resident memory."""
-    seconds, peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *command], env=env).split()
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, *command], env=env, cwd=cwd
+    ).split()
     return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 

@@ -2,11 +2,10 @@
 
 import os
 import subprocess
-import sys
 import time
 from functools import partial
 
-from benchmarks.common import LANEMEM, environment, medians, row, scratch
+from benchmarks.common import LANEMEM, environment, medians, row, scratch, seconds_and_megabytes
 
 LANES, FEATURES, AT_ONCE = 32, 5, 4
 AGENT = 'cat > /dev/null; echo done > "$LANEMEM_FEATURE"'
@@ -79,12 +78,9 @@ def _mega(peaks, agent=AGENT, lanes=LANES, features=FEATURES):
         options = repository(folder)
         write_plan(folder / "plan.toml", lanes, features)
         arguments = ("--plan", folder / "plan.toml", "--command", agent, "--max-parallel", str(AT_ONCE))
-        start = time.perf_counter()
-        with subprocess.Popen([LANEMEM, "mega", *arguments], **options) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
-        return time.perf_counter() - start
+        seconds, peak = seconds_and_megabytes([LANEMEM, "mega", *arguments], options["env"], options["cwd"])
+        peaks.append(peak)
+        return seconds
 
 
 def lanes():

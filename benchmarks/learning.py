@@ -49,7 +49,7 @@ def _timing_locks(holds):
 def _dream(filled, copies, holds):
     home = shutil.copytree(filled, filled.with_name(f"copy{next(copies)}"))
     with common.open_memory(home) as memory:
-        memory.timeline(1)  # Has the index take note of the copied stores.
+        memory.timeline(limit=1)  # Has the index take note of the copied stores.
         with _timing_locks(holds):
             seconds = timed(memory.dream)
         assert memory.lessons()
