@@ -18,7 +18,7 @@ from support import append, ask, make_repository, messages, recalled, run
 from tour import Tour
 
 RELEASES = Path(__file__).with_name("releases")
-# These depend on the day on which they are read.
+# These depend on the day on which they are read. So do associations, which are compared only as stored.
 _AGEING = ("stale",)
 
 
@@ -36,7 +36,7 @@ def assert_whole(release):
     lesson = ask("lesson", "show", NAME)
     assert (lesson["level"], lesson["placement"], lesson["helpful"], lesson["cites"]) == (2, "crystal", 1, 4)
     assert [loop["text"] for loop in ask("loop", "list")["loops"]] == ["Paint the shed"]
-    assert ask("continuity")["state"] == "Mending retries" and messages() and ask("graph")["links"]
+    assert ask("continuity")["state"] == "Mending retries" and messages()
     assert ask("audit", "verify")["ok"]
 
 
