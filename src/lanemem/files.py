@@ -149,6 +149,11 @@ def read_text(path: StrPath, limit: int) -> str:
     return text.decode(read_bytes(path, limit), str(path))
 
 
+def read_workspace_file(path: StrPath) -> str:
+    """With any damage still in it, as `text.decode_exactly` gives it."""
+    return text.decode_exactly(read_bytes(path, limits.WORKSPACE_FILE))
+
+
 def read_bytes(path: StrPath, limit: int) -> bytes:
     try:
         with open(path, "rb") as file:

@@ -37,6 +37,11 @@ def parse(source: str, name: str, lenient: bool = True) -> Any:
         ) from None
 
 
+def parse_within(prose: str, name: str) -> Any:
+    """The object that a model has put inside a fence, or between sentences."""
+    return parse(prose[prose.find("{") : prose.rfind("}") + 1], name)
+
+
 def set_member(source: str, path: Path, key: str, value: object) -> str:
     """Set `key` in the object at `path`, adding it after the last member if it is not there."""
     strict = _strict(source)

@@ -42,6 +42,12 @@ def encode_as(original: bytes, text: str) -> bytes:
     return text.encode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
 
 
+def encode_with_mark(original: bytes, text: str) -> bytes:
+    """For a whole file that `decode` read: `encode_as`, with the byte order mark that it had."""
+    mark = "\ufeff" * decode_exactly(original[:4]).startswith("\ufeff")
+    return encode_as(original, mark + text)
+
+
 def mended(line: str) -> str:
     """Make a line of `decode_exactly` readable: as Windows-1252 if it is that, or else without its damage."""
     line = line.replace("\0", "").replace("\udcff\udcfe", "").replace("\ufeff", "")

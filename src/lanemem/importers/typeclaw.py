@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from lanemem import files, limits, text
+from lanemem import files, text
 from lanemem.identity import PLACES
 from lanemem.importers import sources
 from lanemem.importers.loading import Loader, name_of
@@ -35,7 +35,7 @@ def load(folder: Path, loader: Loader) -> None:
             if citation := _event(event, where, loader):
                 citations[str(event.get("id"))] = citation
     for path in sorted(folder.glob("references/*.md")):
-        front, body = _parts(path)
+        front, body = _parts(_read(path))
         fields = {
             "id": name_of("ref", path.stem, body),
             "kind": "context",
@@ -50,17 +50,18 @@ def load(folder: Path, loader: Loader) -> None:
         if citation := loader.memory(f"references/{path.name}", fields):
             citations[f"reference {path.stem}"] = citation
     for path in sorted(folder.glob("topics/*.md")):
-        if "\ufffd" in (source := _read(path)) and source.count("\ufffd") * 10 > len(source):
+        source = _read(path)
+        if source.count("\ufffd") * 10 > len(source):
             loader.skip(f"topics/{path.name}", "it is not text.")
         else:
-            _topic(path, citations, loader)
+            _topic(path, source, citations, loader)
     load_skills(folder, loader)
 
 
 def load_skills(folder: Path, loader: Loader) -> None:
     """As procedures that a person has yet to approve."""
     for path in sorted(folder.glob("skills/*/SKILL.md")):
-        front, body = _parts(path)
+        front, body = _parts(_read(path))
         if body:
             said = "\n\n".join(filter(None, [front.get("description"), body]))
             skill = {"text": said, "procedure": True, "placement": lessons.CRYSTAL, "source": "import"}
@@ -101,9 +102,9 @@ def _event(event: Row, where: str, loader: Loader) -> Row | None:
     )
 
 
-def _topic(path: Path, citations: dict[str, Row], loader: Loader) -> None:
+def _topic(path: Path, source: str, citations: dict[str, Row], loader: Loader) -> None:
     """It becomes a crystal, since typeclaw too brings its topics on cue."""
-    front, body = _parts(path)
+    front, body = _parts(source)
     prose, listed, current = [], {name: list[str]() for name in _LISTS}, _LISTS[0]
     for line in body.split("\n"):
         is_item = line.lstrip().startswith("- ")
@@ -143,13 +144,12 @@ def _topic(path: Path, citations: dict[str, Row], loader: Loader) -> None:
 
 
 def _read(path: Path) -> str:
-    source = sections.written_by_people(text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE)))
+    source = sections.written_by_people(files.read_workspace_file(path))
     return "\n".join(map(text.mended, source.replace("\r\n", "\n").split("\n")))
 
 
-def _parts(path: Path) -> tuple[Row, str]:
+def _parts(source: str) -> tuple[Row, str]:
     """The front matter is not YAML: each line is split at its first colon, and nothing is quoted."""
-    source = _read(path)
     matter = re.match(r"(?s)---\n(.*?)\n---(?:\n|\Z)", source)
     lines = matter[1].split("\n") if matter else []
     front: Row = {
@@ -158,6 +158,5 @@ def _parts(path: Path) -> tuple[Row, str]:
     tags = front.get("tags", "").strip("[]").split(",") + [
         line.strip()[2:] for line in lines if line.strip().startswith("- ")
     ]
-    return front | {"tags": [tag.strip() for tag in tags if tag.strip()]}, source[
-        matter.end() if matter else 0 :
-    ].strip()
+    body = source[matter.end() :] if matter else source
+    return front | {"tags": [tag.strip() for tag in tags if tag.strip()]}, body.strip()

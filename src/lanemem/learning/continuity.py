@@ -54,9 +54,7 @@ def read(source: str, name: str) -> Proposal:
         return proposals.from_json(json_text.parse(source, name))
     if not re.search(r"(?im)^#{1,3} +\W*(?:state|patterns|decisions|context)\b", source):
         if "{" in source:
-            return proposals.from_json(
-                json_text.parse(source[source.index("{") : source.rfind("}") + 1], name)
-            )
+            return proposals.from_json(json_text.parse_within(source, name))
         raise UsageError(
             f"{name} is neither JSON nor a document with the sections State, Patterns, Decisions and Context."
         )

@@ -24,8 +24,12 @@ _MOST_OF_A_KIND = 50
 
 
 def has_something_new(session: Session) -> bool:
-    done = {cursor["agent"]: cursor["seq"] for cursor in Wraps(session, RULES).cursors()}
-    return any(head["seq"] > done.get(head["agent"], 0) for head in session.read("heads"))
+    return _is_behind(Wraps(session, RULES).cursors(), session.read("heads"))
+
+
+def _is_behind(cursors: list[Record], heads: list[Record]) -> bool:
+    done = {cursor["agent"]: cursor["seq"] for cursor in cursors}
+    return any(head["seq"] > done.get(head["agent"], 0) for head in heads)
 
 
 def dream(session: Session) -> list[Record]:
@@ -40,7 +44,7 @@ def dream(session: Session) -> list[Record]:
     verdicts = [
         verdict for verdict in wraps.judge(Proposal(edits=edits), cursors, is_ours=True) if verdict.entry
     ]
-    if not (verdicts or has_something_new(session)):
+    if not (verdicts or _is_behind(cursors, heads)):
         return []
     for verdict in verdicts:
         verdict.problems = {

@@ -24,17 +24,17 @@ FOLDERS = ("memory/skills", *wiring.SKILL_FOLDERS.values())
 
 def listed(session: Session) -> list[Record]:
     """Each with its `state`: proposed, approved, or changed since it was approved."""
-    found = [
-        one
+    return [
+        one | {"state": _state(one)}
         for one in catalog.listed(session)
         if one["procedure"] and (one["cites"] > 1 or one["source"] == "import")
     ]
-    states = {True: "approved", False: "changed"}
-    return [
-        one
-        | {"state": states[one["approved"] == fingerprint(one["text"])] if one["approved"] else "proposed"}
-        for one in found
-    ]
+
+
+def _state(lesson: Record) -> str:
+    if not lesson["approved"]:
+        return "proposed"
+    return "approved" if lesson["approved"] == fingerprint(lesson["text"]) else "changed"
 
 
 def approve(session: Session, name: str) -> list[str]:

@@ -60,9 +60,7 @@ class Wraps:
             if row["fields"]["state"] == "saved"
             for cursor in row["fields"].get("cursors", ())
         ]
-        return list(
-            {cursor["agent"]: cursor for cursor in sorted(saved, key=lambda cursor: cursor["seq"])}.values()
-        )
+        return _furthest(saved)
 
     def open_ones(self, rows: list[Record] | None = None) -> list[Record]:
         latest = {row["fields"]["token"]: row for row in (self._rows() if rows is None else rows)}
@@ -116,7 +114,8 @@ class Wraps:
         """With `must_accept`, a proposal whose edits all fail is refused, and the wrap stays open."""
         rows = self._rows()
         opened = self._opened(proposal, rows)
-        verdicts = self.judge(proposal, self.cursors(rows) + self._everyones_cursors())
+        cursors = self.cursors(rows)
+        verdicts = self.judge(proposal, cursors + self._everyones_cursors())
         if (
             must_accept
             and verdicts
@@ -135,7 +134,7 @@ class Wraps:
         return self.commit(
             opened["token"],
             verdicts,
-            [*self.cursors(rows), *opened.get("cursors", ())],
+            [*cursors, *opened.get("cursors", ())],
             proposal.affect,
             more,
         )
@@ -170,13 +169,12 @@ class Wraps:
             if verdict.entry
         ]
         links = [self._link(verdict, affect) for verdict in verdicts if len(verdict.together) > 1]
-        furthest = {cursor["agent"]: cursor for cursor in sorted(cursors, key=lambda cursor: cursor["seq"])}
         problems = [code for verdict in verdicts for code in verdict.problems]
         self._end(
             "saved",
             token,
             [*changes, *links, *(more or [])],
-            cursors=list(furthest.values()),
+            cursors=_furthest(cursors),
             problems=problems,
             affect=affect,
         )
@@ -251,6 +249,11 @@ class Wraps:
             )
             | walls
         )
+
+
+def _furthest(cursors: list[Record]) -> list[Record]:
+    """One for each store."""
+    return list({one["agent"]: one for one in sorted(cursors, key=lambda one: one["seq"])}.values())
 
 
 def _result(verdict: Verdict, now: dict[lessons.Lineage, Record]) -> Record:

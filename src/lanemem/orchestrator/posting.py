@@ -14,7 +14,7 @@ from lanemem.workspace import importing
 
 def listed(session: Session, platform: str | None = None) -> list[Record]:
     importing.take_in_changed(session, lambda name: name.lower().endswith("-posts.md"))
-    found = posts.fold(session.read("entries", kind="post"))
+    found = _stored(session)
     return [post for post in found if platform is None or post["platform"] == posts.platform_name(platform)]
 
 
@@ -28,7 +28,7 @@ def claim(session: Session, platform: str, text: str) -> Record:
     if earlier is None:
         expires = times.to_iso(times.now() + round(session.settings["posts.claim_seconds"] * times.SECOND))
         _enter(session, key, platform=platform, status="claimed", text=text, expires=expires)
-        found = posts.fold(session.read("entries", kind="post"))
+        found = _stored(session)
         place = [post["id"] for post in found].index(key)
         earlier = posts.earlier_twin(found[:place], platform, text)
         if earlier is None:
@@ -39,7 +39,7 @@ def claim(session: Session, platform: str, text: str) -> Record:
 
 def settle(session: Session, key: str, status: str, url: str | None = None) -> Record:
     """A post that was made after its claim expired is still recorded."""
-    found = posts.fold(session.read("entries", kind="post", keys=[key]))
+    found = _stored(session, [key])
     if not found:
         raise NotFound(f"there is no claim {key!r}. `lanemem post list` shows the ids.")
     if found[0]["status"] == "posted" and status != "posted":
@@ -52,7 +52,11 @@ def settle(session: Session, key: str, status: str, url: str | None = None) -> R
         status=status,
         url=url,
     )
-    return posts.fold(session.read("entries", kind="post", keys=[key]))[0]
+    return _stored(session, [key])[0]
+
+
+def _stored(session: Session, keys: list[str] | None = None) -> list[Record]:
+    return posts.fold(session.read("entries", kind="post", keys=keys))
 
 
 def _enter(session: Session, key: str, walls: Record | None = None, **fields: object) -> None:

@@ -34,8 +34,8 @@ class Needles:
         lines = {
             line.strip()
             for text in texts
-            for whole in text.splitlines()
-            for line in (whole, *whole.split(" :: "))
+            for full in text.splitlines()
+            for line in (full, *full.split(" :: "))
         }
         forms = {form for line in lines if len(line.encode()) >= _SHORTEST for form in _forms(line)}
         # By a word that any match must hold. Those without one, and all if they are few, are always tried.

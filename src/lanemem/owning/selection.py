@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
+from lanemem.learning.proposals import SECTIONS
 from lanemem.memory.folds import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.upkeep.selecting import MEMORY, MESSAGE, Found
@@ -58,7 +59,7 @@ class Selection:
         things = {
             subject(entry)
             for entry in self.entries
-            if entry["fields"].keys() & {"text", "state", "context", "decisions"} and entry["type"] != "wrap"
+            if entry["fields"].keys() & {"text", *SECTIONS} and entry["type"] != "wrap"
         }
         found = Counter([row.what for row in self.rows] + [thing[0] for thing in things])
         return {name: found[what] for what, name in _COUNTED.items()}
@@ -77,7 +78,7 @@ def may_see(viewer: Mapping[str, object], user: str | None, app: str | None) -> 
 
 
 def said_in(entry: Record) -> list[str]:
-    names = ("state", "decisions", "context") if entry["type"] == "continuity" else ("text", "note")
+    names = SECTIONS if entry["type"] == "continuity" else ("text", "note")
     return [entry["fields"].get(name, "") for name in names]
 
 

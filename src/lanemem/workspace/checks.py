@@ -13,7 +13,7 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import check_label
 from lanemem.workspace import dates
-from lanemem.workspace.layout import CHECKS_FILE
+from lanemem.workspace.layout import CHECKS_FILE, NO_CHECKS
 
 UPKEEP = "memory-upkeep"
 
@@ -57,7 +57,7 @@ def stamp(settings: Settings, name: str) -> int:
     settings.home.make()
     with files.Lock(settings.home.join("heartbeat.lock")):
         data, document = _read(path)
-        source = text.decode(data, path) if document else '{\n  "lastChecks": {}\n}\n'
+        source = text.decode(data, path) if document else NO_CHECKS
         group = _group(document) if document else "lastChecks"
         place: json_text.Path = (group,) if group else ()
         members = document[group] if document and group else document
@@ -67,10 +67,8 @@ def stamp(settings: Settings, name: str) -> int:
             source = json_text.set_member(source, place, name, _like(members[name], now))
         else:
             source = json_text.append(source, place, name, now)
-        mark = "\ufeff" * text.decode_exactly(data).startswith("\ufeff")
-        (files.overwrite if path == in_workspace else files.publish)(
-            path, text.encode_as(data, mark + source)
-        )
+        write = files.overwrite if path == in_workspace else files.publish
+        write(path, text.encode_with_mark(data, source))
     return now
 
 
@@ -81,7 +79,8 @@ def _paths(settings: Settings) -> tuple[str, str]:
 
 def _read(path: str) -> tuple[bytes, dict[str, Any]]:
     data = files.read_bytes(path, limits.SETTINGS_FILE) if os.path.exists(path) else b""
-    document = json_text.parse((text.decode(data, path).strip() and text.decode(data, path)) or "{}", path)
+    source = text.decode(data, path)
+    document = json_text.parse(source, path) if source.strip() else {}
     if not isinstance(document, dict):
         raise LanememError(
             f"{path} is not an object. It should look like {json.dumps({'lastChecks': {'mail': None}})}."

@@ -30,7 +30,6 @@ _SENT_AT_ONCE = 2000
 
 @dataclass
 class Taken:
-    files: int = 0
     memories: int = 0
     posts: int = 0
     # Each file with the reason.
@@ -96,11 +95,10 @@ class _Importer:
         zone, waiting = zones.local_zone(self._session.settings), list[Envelope]()
         for name in names:
             try:
-                source = _written_by_people(_read(root / name), rendered)
+                source = _written_by_people(files.read_workspace_file(root / name), rendered)
                 found = notes.blocks(source, *_time_of_name(name, zone), zone)
                 changed = min(os.stat(root / name).st_mtime_ns // 10**9 * times.SECOND, times.now())
                 waiting += self._envelopes(name, found, known.get(self._key(name), set()), changed)
-                self.taken.files += 1
             except LanememError as error:
                 self.taken.skipped[name] = str(error)
             if waiting and (len(waiting) >= _SENT_AT_ONCE or name == names[-1]):
@@ -116,7 +114,7 @@ class _Importer:
         found: set[sections.Found] = set()
         for name in names:
             with suppress(LanememError):
-                found.update(sections.found_in(_read(root / name)))
+                found.update(sections.found_in(files.read_workspace_file(root / name)))
         if not found:
             return {}
         known = dict.fromkeys(self._session.read("known", refs=sorted({one.ref for one in found})), "")
@@ -180,10 +178,6 @@ def _written_by_people(source: str, rendered: dict[str, str]) -> str:
         return found.ref in rendered and (not found.is_edited or (bool(said) and said in rendered[found.ref]))
 
     return sections.without_lines(source, is_ours)
-
-
-def _read(path: Path) -> str:
-    return text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE))
 
 
 def _nature(name: str) -> tuple[str, str, list[str]]:

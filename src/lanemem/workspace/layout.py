@@ -18,6 +18,7 @@ LONG_TERM_FILE, STRATEGY_FILE, CHECKS_FILE = (
 )
 HEADINGS = {LONG_TERM_FILE: "# Memory", STRATEGY_FILE: "# Strategy Notes", INBOX_FILE: "# Cron Inbox"}
 
+NO_CHECKS = '{\n  "lastChecks": {}\n}\n'
 _IGNORED = ("/MEMORY.md", "/memory/diary/", "/memory/cron-inbox.md", "/memory/heartbeat-state.json")
 _HEARTBEAT = """\
 # Heartbeat
@@ -99,7 +100,7 @@ def create(home: Home) -> list[str]:
     root = Path(home.workspace())
     contents = {name: f"{heading}\n" for name, heading in HEADINGS.items()}
     contents |= {
-        CHECKS_FILE: '{\n  "lastChecks": {}\n}\n',
+        CHECKS_FILE: NO_CHECKS,
         "HEARTBEAT.md": _HEARTBEAT,
         "SUBAGENTS.md": _SUBAGENTS,
     }

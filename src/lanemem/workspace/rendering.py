@@ -8,7 +8,7 @@ from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 
-from lanemem import files, limits, text, times, zones
+from lanemem import files, text, times, zones
 from lanemem.client.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
@@ -104,7 +104,7 @@ class _Originals:
         if not (self._root / name).is_file():  # It may have been moved into an archive.
             return name in self._taken and identity_of(name) in self._present
         if name not in self._taken and name not in self._contents:
-            source = text.decode_exactly(files.read_bytes(self._root / name, limits.WORKSPACE_FILE))
+            source = files.read_workspace_file(self._root / name)
             self._contents[name] = text.squeezed(sections.written_by_people(source))
         return name in self._taken or text.squeezed(content.partition("\n")[0]) in self._contents[name]
 

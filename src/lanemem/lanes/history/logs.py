@@ -20,7 +20,7 @@ _LOOK_SECONDS = 0.2
 
 def lines(run: Run, lane: str, follow: bool, raw: bool, most_bytes: int | None = None) -> Iterator[str]:
     """With `follow`, until the lane has ended. With `most_bytes`, only so much of the end of each log."""
-    plan = next(plan for plan in RunRecord.read(run).lanes if plan.name == lane)
+    plan = RunRecord.read(run).lane(lane)
     client, number = Shell() if raw else clients.named(plan.launch.client), 0
     while True:
         is_over = not follow or _has_ended(run, lane)

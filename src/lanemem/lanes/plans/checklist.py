@@ -138,5 +138,4 @@ class Checklist:
         return self._of_source(source)
 
     def _of_source(self, source: str) -> Checklist:
-        mark = "\ufeff" * text.decode_exactly(self.data[:4]).startswith("\ufeff")
-        return Checklist(text.encode_as(self.data, mark + source), self._name)
+        return Checklist(text.encode_with_mark(self.data, source), self._name)

@@ -50,8 +50,9 @@ def _dream(session: Session, result: Record, may_ask: bool) -> None:
     try:
         result["lessons"] += rules.dream(session)
         for _ in range(_MOST_PAGES if may_ask else 0):
-            if Wraps(session, DREAM).unwrapped(True, 1):
-                result["lessons"] += _propose(session)
+            if not Wraps(session, DREAM).unwrapped(True, 1):
+                break
+            result["lessons"] += _propose(session)
         if result["lessons"]:
             skills.publish(session)
     except (LanememError, OSError) as error:

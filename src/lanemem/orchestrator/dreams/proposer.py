@@ -12,10 +12,7 @@ from lanemem.errors import LanememError, UsageError, unknown
 from lanemem.memory.hits import Record
 from lanemem.orchestrator.shell import run_command
 
-# Tells a hook that this session is a dream's, whose transcript is not to be dreamed of.
-
-# Each reads the prompt on standard input and prints its answer. It needs no tool, and gets as few as it
-# allows.
+# Each reads the prompt on standard input and prints its answer. It gets as few tools as it allows.
 _CLIENTS = {
     "claude": ["claude", "-p", "--tools", "", "--strict-mcp-config", "--no-session-persistence"],
     "codex": ["codex", "exec", "--skip-git-repo-check", "--ephemeral", "-s", "read-only"],

@@ -69,7 +69,7 @@ def _take(session: Session, path: str, is_from_strangers: bool) -> tuple[int, bo
 
 def _proposed(settings: Settings, said: str) -> list[tuple[str, str]]:
     answer = proposer.ask(settings, {"task": "transcript", "instructions": _INSTRUCTIONS, "transcript": said})
-    document = json_text.parse(answer[answer.find("{") : answer.rfind("}") + 1], "the proposer's answer")
+    document = json_text.parse_within(answer, "the proposer's answer")
     memories = document.get("memories") if isinstance(document, dict) else None
     if not isinstance(memories, list) or not all(
         isinstance(m, dict) and isinstance(m.get("text"), str) for m in memories

@@ -159,6 +159,7 @@ class Briefing:
                 from lanemem.workspace import intake
 
                 intake.take_in(self._session, lambda notice: None)
+            # Not our own, which would keep the workspace's state from before the import.
             if Standing(self._session, self._ask).has_workspace:
                 from lanemem.workspace import importing
 

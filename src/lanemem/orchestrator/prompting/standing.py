@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from lanemem import files, limits, text, times
+from lanemem import files, text, times
 from lanemem.client.session import Session
 from lanemem.identity import MAIN
 from lanemem.memory.folds import lessons, loops
@@ -126,5 +126,5 @@ class Standing:
 def _squeezed_file(path: str) -> str:
     if not os.path.isfile(path):
         return ""
-    lines = text.decode_exactly(files.read_bytes(path, limits.WORKSPACE_FILE)).split("\n")
+    lines = files.read_workspace_file(path).split("\n")
     return text.squeezed(" ".join(map(text.mended, lines))) or " "

@@ -202,5 +202,10 @@ def run_now(settings: Settings, job: Job, lock_fd: int | None = None) -> Ran:
         schedule.running.release()
 
 
+def _main(name: str, lock_fd: str) -> None:
+    settings = Settings()
+    run_now(settings, jobs.find(settings, name), int(lock_fd))
+
+
 if __name__ == "__main__":
-    run_now(Settings(), jobs.find(Settings(), sys.argv[1]), int(sys.argv[2]))
+    _main(*sys.argv[1:])
