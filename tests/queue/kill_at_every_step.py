@@ -3,6 +3,7 @@
 After each kill another drain finishes the job, and the outcome is checked. Prints the calls that were hit.
 """
 
+import io
 import itertools
 import json
 import os
@@ -32,11 +33,16 @@ broken
 """
 
 
+def has_effect(function):
+    """Not the Redis client's buffering: its calls vary with the packets, so a step could be skipped."""
+    return function.__name__ in EFFECTS and not isinstance(function.__self__, io.BytesIO | str | bytes)
+
+
 def work_until_killed(steps, progress):
     calls = itertools.count()
 
     def watch(frame, event, function):
-        if event == "c_call" and function.__name__ in EFFECTS and next(calls) == steps:
+        if event == "c_call" and has_effect(function) and next(calls) == steps:
             progress.with_name("killed").write_text(function.__name__)
             os.kill(os.getpid(), signal.SIGKILL)
 
