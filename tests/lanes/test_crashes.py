@@ -4,15 +4,17 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from lane_support import WRITE, is_alive, lane, merged_files, statuses
+from lanemem.lanes.spawning import strays
 from support import LANEMEM, ask, eventually, git, run
 
 # Its second feature leaves work in progress and three kinds of grandchild, and hangs until it may go on.
 HANGING = f"""echo $LANEMEM_FEATURE >> "$OUT/tries"
 if [ $LANEMEM_FEATURE = a-2 ] && ! [ -e "$OUT/go" ]; then
-    touch draft
+    touch draft; echo $$ >> "$OUT/pids"
     detach='import os, time; os.fork() and os._exit(0); os.setsid()
 print(os.getpid(), flush=True); time.sleep(99)'
     '{sys.executable}' -c "$detach" >> "$OUT/pids"
@@ -38,7 +40,7 @@ def hanging(repository, tmp_path, spawn, monkeypatch):
 
 def await_no_process(tmp_path):
     pids = list(map(int, (tmp_path / "pids").read_text().split()))
-    assert len(pids) == 3
+    assert len(pids) == 4
     eventually(lambda: not any(map(is_alive, pids)), seconds=10)
     (tmp_path / "go").touch()
 
@@ -62,6 +64,16 @@ def test_resume_does_without_the_worktrees(hanging, tmp_path):
     await_no_process(tmp_path)
     shutil.rmtree(tmp_path / "state")
     assert merged_files(ask("resume")) == {"a-1", "a-2", "b-1"}
+
+
+@pytest.mark.parametrize("trap", ["", "trap '' TERM;"])
+def test_a_script_that_is_ended_never_runs_its_next_command(tmp_path, spawn, trap):
+    script = f"{trap} sleep 99; : > '{tmp_path}/went-on'"
+    shells = [psutil.Process(spawn("sh", "-c", script).pid) for _ in range(40)]
+    eventually(lambda: all(shell.children() for shell in shells))
+    pids = [process.pid for shell in shells for process in (shell, *shell.children())]
+    strays.end(lambda: shells)
+    assert not any(map(is_alive, pids)) and not (tmp_path / "went-on").exists()
 
 
 def test_a_stopped_run_is_resumed_only_by_name(hanging, tmp_path):

@@ -57,7 +57,8 @@ def end(find: Callable[[], Iterable[psutil.Process]]) -> None:
         if not alive:
             return
         is_late = time.monotonic() >= kill_at
-        for process in alive if is_late else alive - known:
+        # Parents first: a script whose child dies before it would go on to its next command.
+        for process in sorted(alive if is_late else alive - known, key=_depth):
             with suppress(psutil.Error):
                 (process.kill if is_late else process.terminate)()
         known = alive
@@ -71,6 +72,13 @@ def _with_descendants(roots: set[psutil.Process]) -> set[psutil.Process]:
             if process not in found:
                 found |= {process, *process.children(recursive=True)}
     return found
+
+
+def _depth(process: psutil.Process) -> int:
+    try:
+        return len(process.parents())
+    except psutil.Error:
+        return 0
 
 
 def _is_alive(process: psutil.Process) -> bool:
