@@ -43,7 +43,7 @@ def test_a_live_run_takes_an_answer_and_a_message_and_its_log_can_be_followed(re
     follower = spawn(LANEMEM, "logs", "b", "--follow", stdout=subprocess.PIPE, text=True)
     assert [follower.stdout.readline() for _ in range(2)] == ["== attempt 1: feature b-1\n", "begun\n"]
     assert ask("lane", "answer", "a", "euros")["live"]
-    eventually(lambda: "merged" in inbox()["a"])
+    eventually(lambda: "merged" in inbox().get("a", ""))
     run("lane", "tell", "b", "Wrap up")
     assert process.wait() == 0 and follower.stdout.read() == "  Wrap up\n== check 1\nchecked\n"
 
