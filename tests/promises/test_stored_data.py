@@ -9,16 +9,19 @@ import shutil
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import lanemem
+from lanemem import times
+from lanemem.learning import catalog
 from learning_support import NAME
-from support import append, ask, make_repository, messages, recalled, run
+from support import append, ask, make_repository, messages, recalled, run, session
 from tour import Tour
 
 RELEASES = Path(__file__).with_name("releases")
-# These depend on the day on which they are read. So do associations, which are compared only as stored.
+# These depend on the day on which they are read.
 _AGEING = ("stale",)
 
 
@@ -28,15 +31,22 @@ def rows(export):
     return [{k: v for k, v in row.items() if k not in _AGEING} for row in found if row["type"] != "capture"]
 
 
+def graph_at(moment):
+    """Associations fade, so they are read on the day they were made."""
+    with session() as opened, mock.patch.object(times, "now", return_value=moment):
+        return catalog.graph(opened)
+
+
 def assert_whole(release):
-    present = rows(run("export", "--all").stdout)
-    for row in rows((release / "export.jsonl").read_text("utf-8")):
+    present, stored = rows(run("export", "--all").stdout), rows((release / "export.jsonl").read_text("utf-8"))
+    for row in stored:
         assert any(row.items() <= other.items() for other in present), row
     assert recalled("db.port")[0] == "db.port is 6432" and recalled("缓存") and not recalled("heron")
     lesson = ask("lesson", "show", NAME)
     assert (lesson["level"], lesson["placement"], lesson["helpful"], lesson["cites"]) == (2, "crystal", 1, 4)
     assert [loop["text"] for loop in ask("loop", "list")["loops"]] == ["Paint the shed"]
     assert ask("continuity")["state"] == "Mending retries" and messages()
+    assert graph_at(max(times.parse(row["at"]) for row in stored if row["type"] == "link"))["links"]
     assert ask("audit", "verify")["ok"]
 
 
