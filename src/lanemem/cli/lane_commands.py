@@ -17,6 +17,7 @@ from lanemem.lanes import current
 from lanemem.lanes.history import answers, runs
 from lanemem.lanes.history.records import LaneRecord, RunRecord
 from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.plans.shapes import Feature
 from lanemem.redaction import redact
 from lanemem.text import count, one_line
 
@@ -32,17 +33,32 @@ def show(
     """Show a checklist, and which feature is next."""
     checklist, evidence = _find(who, lane_or_file or who["lane"])
     upcoming, summary = checklist.next, checklist.summary()
-    lines = [f"{checklist.passing} of {count(len(checklist.features), 'feature')} pass."]
+    headline = f"{checklist.passing} of {count(len(checklist.features), 'feature')} pass."
+    if checklist.left_out:
+        headline += f" {len(checklist.left_out)} left out."
+    lines = [headline]
     for feature, fields in zip(checklist.features, summary["features"], strict=True):
-        fields["evidence"] = proof = evidence.get(feature.id)
-        states = {"passes": feature.passes, "blocked": feature.blocker, "next": feature is upcoming}
-        state = next((name for name, holds in states.items() if holds), "")
-        remark = feature.blocker or (proof and f"at {proof['commit'][:9]}")
-        lines.append(
-            f"  {state:7}  {feature.id}: {one_line(feature.description, 200)}"
-            + (f" ({one_line(remark, 200)})" if remark else "")
-        )
+        fields["evidence"] = evidence.get(feature.id)
+        lines.append(_feature_line(feature, feature is upcoming, fields["evidence"]))
     output.report(as_json, summary, "\n".join(lines))
+
+
+def _feature_line(feature: Feature, is_next: bool, evidence: dict[str, Any] | None) -> str:
+    state, remark = "", None
+    if feature.left_out:
+        state, remark = "omitted", feature.left_out
+    elif feature.blocker:
+        state, remark = "blocked", feature.blocker
+    elif feature.passes:
+        state = "passes"
+    elif is_next:
+        state = "next"
+    if evidence and not remark:
+        remark = f"at {evidence['commit'][:9]}"
+    line = f"  {state:7}  {feature.id}: {one_line(feature.description, 200)}"
+    if remark:
+        line += f" ({one_line(remark, 200)})"
+    return line
 
 
 def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]]:
@@ -56,7 +72,9 @@ def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]
         run = runs.find_lane(Settings(None, **who), lane_or_file, who["run"])
     except LanememError:
         if os.path.exists(lane_or_file):
-            return Checklist.read(lane_or_file), {}
+            checklist = Checklist.read(lane_or_file)
+            checklist.check_tags()
+            return checklist, {}
         raise
     record = LaneRecord.read(run, lane_or_file)
     return record.checklist, {name: state.evidence for name, state in record.features.items()}

@@ -95,5 +95,10 @@ def _mark(change: Callable[[Checklist, str], Checklist]) -> str:
     feature_id = os.environ.get("LANEMEM_FEATURE") or (checklist.next.id if checklist.next else None)
     if feature_id is None:
         raise LanememError(f"{path} has no feature left to work on.")
+    if why := checklist.get(feature_id).left_out:
+        raise LanememError(
+            f"feature {feature_id} is marked as {why} in {path}, which only a person may decide. "
+            "Take that mark back, then pass or block it."
+        )
     change(checklist, feature_id).write(path)
     return feature_id

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from lanemem import limits
 from lanemem.errors import LanememError
 from lanemem.json_text import Path
+from lanemem.lanes.plans import left_out
 from lanemem.text import well_formed
 
 Item = dict[str, Any]
@@ -34,28 +35,81 @@ class Feature(NamedTuple):
     blocker: str | None
     depends_on: tuple[str, ...]
     path: Path
+    # Why it is not to be built, such as "cancelled". It then neither passes nor is blocked.
+    left_out: str | None = None
 
 
 def features_in(document: object, name: str) -> list[Feature]:
     items = _items(document, (), is_group=False)
+    if items is None and _has_only_empty_tags(document):
+        return []
     if items is None:
         raise LanememError(
             f"{name} is not a checklist: {_why_not(document)}. "
             'It should look like {"features": [{"description": "...", "passes": false}]}.'
         )
     features: dict[str, Feature] = {}
+    groups: dict[Path, str | None] = {}
     for number, (path, item) in enumerate(items, start=1):
         feature = _feature(item, path, number, name)
+        if not feature.passes and not feature.left_out:
+            feature = _left_out_with_group(feature, document, groups)
         if feature.id in features:
+            if features[feature.id].path[0] != path[0] and tags_in(document):
+                raise several_tags(document, name)
             raise LanememError(f"{name}: two features have the id {feature.id!r}. Give each its own.")
         features[feature.id] = feature
     return list(features.values())
 
 
+def tags_in(document: object) -> list[str]:
+    """The names under which task-master keeps separate lists of tasks in one file."""
+    if not isinstance(document, dict):
+        return []
+    return [
+        key for key, tag in document.items() if isinstance(tag, dict) and isinstance(tag.get("tasks"), list)
+    ]
+
+
+def several_tags(document: object, name: str) -> LanememError:
+    tags = ", ".join(map(repr, tags_in(document)))
+    return LanememError(
+        f"{name} holds separate lists of tasks, under the tags {tags}. "
+        "A lane takes one list: copy its tag into a file of its own."
+    )
+
+
+def _has_only_empty_tags(document: Any) -> bool:
+    tags = tags_in(document)
+    return bool(tags) and not any(document[tag]["tasks"] for tag in tags)
+
+
+def _left_out_with_group(feature: Feature, document: object, known: dict[Path, str | None]) -> Feature:
+    """An open feature is left out with the phase or the list that holds it."""
+    holder = feature.path[:-1]
+    if holder not in known:
+        known[holder] = _why_group_is_left_out(document, holder)
+    if known[holder] is None:
+        return feature
+    return feature._replace(left_out=known[holder], blocker=None)
+
+
+def _why_group_is_left_out(node: Any, path: Path) -> str | None:
+    for step in path:
+        node = node[step]
+        if isinstance(step, str) and (why := left_out.in_title(step)):
+            return why
+        if isinstance(node, dict) and (why := left_out.in_group(node)):
+            return why
+    return None
+
+
 def empty_list(node: object, path: Path = ()) -> Path | None:
     """Where the first feature of a checklist that has none belongs."""
-    if node == []:
+    if node == [] or (node == {} and path):
         return path
+    if not path and (tags := tags_in(node)):
+        return (tags[0], "tasks")
     lists = _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS
     inner = (
         enumerate(node) if isinstance(node, list) else _named(node, lists) if isinstance(node, dict) else ()
@@ -97,9 +151,21 @@ def _items(node: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] 
         return found
     # Containers with names of their own count only where their items carry a state.
     others = (_items(value, (*path, key), False) for key, value in node.items() if not key.startswith("_"))
-    return [
-        pair for inner in others if inner and any(_has_state(i) for _, i in inner) for pair in inner
-    ] or None
+    items = [pair for inner in others if inner and any(_has_state(i) for _, i in inner) for pair in inner]
+    if items or _holds_empty_map(node, is_root=not path):
+        return items
+    return None
+
+
+def _holds_empty_map(node: Item, is_root: bool) -> bool:
+    """As in `"features": {}`. Below the root, an empty `tests` or the like is a detail of a feature."""
+    if is_root:
+        lists = [value for _, value in _named(node, _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS)]
+    elif any(key in node for key in FLAG_KEYS):
+        return False
+    else:
+        lists = [value for _, value in _named(node, _FEATURE_LISTS)]
+    return bool(lists) and all(value == {} for value in lists)
 
 
 def _container_items(value: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
@@ -144,7 +210,8 @@ def _feature(item: Item, path: Path, number: int, name: str) -> Feature:
         raise LanememError(f"{name}: the check of feature {number} must be a command in a string.")
     own_id = item.get("id")
     needs: object = next((item[key] for key in _DEPENDENCY_KEYS if item.get(key)), [])
-    passes = _passes(item)
+    why_left_out = why_not_built(item)
+    passes = not why_left_out and is_passing(item)
     return Feature(
         id=well_formed(
             str(own_id if own_id not in (None, "") else path[-1] if isinstance(path[-1], str) else number)
@@ -152,9 +219,10 @@ def _feature(item: Item, path: Path, number: int, name: str) -> Feature:
         description=well_formed(texts[0]),
         check=well_formed(check or "").strip() or None,
         passes=passes,
-        blocker=None if passes else _blocker(item),
+        blocker=None if passes or why_left_out else _blocker(item),
         depends_on=tuple(map(str, needs if isinstance(needs, list) else [needs])),
         path=path,
+        left_out=why_left_out,
     )
 
 
@@ -168,7 +236,18 @@ def word(value: object) -> str:
     return re.sub(r"^\W+", "", str(value)[:100].lower()).rstrip(" .!✅✓✔")
 
 
-def _passes(item: Item) -> bool:
+def why_not_built(item: Item) -> str | None:
+    """The word that leaves a task out. It outranks a flag, which people set to make a tool pass over it."""
+    why = left_out.in_item(item)
+    if why in left_out.PUT_AWAY and is_passing(item):
+        return None
+    key = state_key(item)
+    if why is None and key is not None:
+        return left_out.in_status(item[key])
+    return why
+
+
+def is_passing(item: Item) -> bool:
     key = state_key(item)
     return key is not None and word(item[key]) in (*PASSING_WORDS, "1", "yes")
 
