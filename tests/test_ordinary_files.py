@@ -15,7 +15,8 @@ from lanemem.config import KEYS, Settings
 from lanemem.lanes import budget
 from lanemem.lanes.history import records
 from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.plan import read_goals, read_plan
+from lanemem.lanes.plans.goals import read_goals
+from lanemem.lanes.plans.plan import read_plan
 from lanemem.learning import continuity
 from lanemem.orchestrator import inbox
 from support import ROOT, run, session

@@ -2,6 +2,7 @@ import pytest
 
 from lanemem import LanememError
 from lanemem.lanes.plans import plan as plans
+from lanemem.lanes.plans.goals import read_goals
 from support import ROOT
 
 LANE = '[[lane]]\nname = "a"\ngoal = "g"\n'
@@ -14,7 +15,7 @@ def test_the_examples_load():
         ("api", 2),
         ("web", 2),
     ]
-    assert len(plans.read_goals(ROOT / "configs/goals.txt")) == 2
+    assert len(read_goals(ROOT / "configs/goals.txt")) == 2
 
 
 def test_goals_get_names_that_suit_files_and_branches():
@@ -27,7 +28,7 @@ def test_goals_get_names_that_suit_files_and_branches():
 def test_files_as_people_save_them(tmp_path, encoding):
     (tmp_path / "goals").write_bytes("# note\r\n\r\n- Café  \r\n2. Fix #12\r\n".encode(encoding))
     (tmp_path / "plan").write_bytes(LANE.replace('"g"', '"é"').replace("\n", "\r\n").encode(encoding))
-    assert plans.read_goals(tmp_path / "goals") == ["Café", "Fix #12"]
+    assert read_goals(tmp_path / "goals") == ["Café", "Fix #12"]
     assert plans.read_plan(tmp_path / "plan").lanes[0].goal == "é"
 
 
@@ -47,6 +48,9 @@ def test_files_as_people_save_them(tmp_path, encoding):
         (LANE.replace('"a"', '"a b"'), "git branch"),
         (LANE + "features = [{ descripton = 'x' }]", "Did you mean 'description'"),
         (LANE + "features = [{ description = 'x', check = 1 }]", "check must be a string"),
+        ("teardown = 1\n" + LANE, "teardown must be a string"),
+        ("folder = ''\n" + LANE, "folder must be a string"),
+        ("protect = ['']\n" + LANE, "protect names an empty path"),
         (LANE + "checklist = 'gone.json'", "gone.json: No such file"),
     ],
 )
@@ -58,10 +62,24 @@ def test_a_bad_plan_names_its_fault(tmp_path, source, message):
 
 def test_goals_may_be_a_markdown_list(tmp_path):
     (tmp_path / "goals").write_text("Tonight:\n- [x] Done\n- [ ] Export\n  as CSV\n---\n#12 fix login\n")
-    assert plans.read_goals(tmp_path / "goals") == ["Export\nas CSV", "#12 fix login"]
+    assert read_goals(tmp_path / "goals") == ["Export\nas CSV", "#12 fix login"]
 
 
 def test_a_secret_in_a_goal_stays_out_of_the_lanes_name():
     assert (
         plans.from_goals(["Log in with password=hunter22x"]).lanes[0].name == "log-in-with-password-redacted"
     )
+
+
+def test_a_plan_may_name_a_teardown_and_a_folder(tmp_path):
+    (tmp_path / "full.toml").write_text("teardown = 'make down'\nfolder = 'apps/web'\n" + LANE)
+    (tmp_path / "bare.toml").write_text(LANE)
+    full, bare = plans.read_plan(tmp_path / "full.toml"), plans.read_plan(tmp_path / "bare.toml")
+    assert (full.teardown, full.folder) == ("make down", "apps/web")
+    assert (bare.teardown, bare.folder) == (None, None)
+
+
+def test_protected_paths_are_kept_as_written(tmp_path):
+    paths = ["/tests", "../shared", "./a b/"]
+    (tmp_path / "plan.toml").write_text(f"protect = {paths}\n{LANE}")
+    assert plans.read_plan(tmp_path / "plan.toml").protect == paths

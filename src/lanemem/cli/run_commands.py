@@ -180,6 +180,7 @@ def _words(arguments: str) -> list[str]:
 
 def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -> "Plan":
     from lanemem.lanes.plans import plan as plans
+    from lanemem.lanes.plans.goals import read_goals
 
     if plan and (goals or goals_file):
         raise UsageError("give either goals or --plan, not both.")
@@ -189,7 +190,7 @@ def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -
         raise UsageError(f"{goals[0]} is a file. Pass it with --plan or --goals-file.")
     if plan:
         return plans.read_plan(plan)
-    return plans.from_goals(goals + (plans.read_goals(goals_file) if goals_file else []))
+    return plans.from_goals(goals + (read_goals(goals_file) if goals_file else []))
 
 
 def _options(

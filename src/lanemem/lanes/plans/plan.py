@@ -21,11 +21,10 @@ from lanemem.wiring import CLIENTS
 
 _LAUNCH_KEYS = ("client", "command", "model", "args")
 _TRAITS = ("domain", "complexity", "skills", "type")
-_PLAN_KEYS = ("check", "setup", "protect", "lane", *_LAUNCH_KEYS)
+_PLAN_KEYS = ("check", "setup", "teardown", "folder", "protect", "lane", *_LAUNCH_KEYS)
 _LANE_KEYS = ("name", "goal", "agent", "after", "features", "checklist", "protect", *_LAUNCH_KEYS, *_TRAITS)
 _FEATURE_KEYS = ("description", "check", "id", "after", *_TRAITS)
 _NAME_BYTES = 40
-_BULLET = r"(?:[-*•]|\d+[.)])\s+"
 
 
 @dataclass
@@ -53,6 +52,9 @@ class Plan:
     setup: str | None = None
     protect: list[str] = field(default_factory=list)
     launch: Launch = field(default_factory=Launch)
+    teardown: str | None = None
+    # Where in the repository agents and checks run.
+    folder: str | None = None
 
 
 def check_launch(launch: Launch) -> Launch:
@@ -77,30 +79,6 @@ def launch_of(lane: Launch, plan: Launch, flags: Launch) -> Launch:
     ]
     model = next((launch.model for launch in fitting if launch.model), None)
     return Launch(chosen.client, None, model, next((launch.args for launch in fitting if launch.args), []))
-
-
-def read_goals(path: Path) -> list[str]:
-    """One goal a line, or a Markdown list. A line that is indented further goes on with the goal above."""
-    lines = [line.rstrip() for line in files.read_text(path, limits.SETTINGS_FILE).splitlines()]
-    entries: list[str] = []
-    indent = 0
-    for line in lines:
-        content = line.lstrip()
-        if not content or re.match(r"#(?!\d)|[-*_=]{3,}$", content):
-            continue
-        is_heading = bool(entries) and entries[-1].endswith(":") and not re.match(_BULLET, entries[-1])
-        if is_heading and re.match(_BULLET, content):
-            entries.pop()
-        elif entries and len(line) - len(content) >= indent + 2:
-            entries[-1] += f"\n{content}"
-            continue
-        entries.append(content)
-        indent = len(line) - len(content)
-    unticked = (re.sub(rf"^{_BULLET}(?:\[ \]\s+)?", "", entry) for entry in entries)
-    goals = [goal for goal in unticked if not goal.lower().startswith("[x]")]
-    if not goals:
-        raise LanememError(f"{path} holds no goals. Write one on each line.")
-    return goals
 
 
 def from_goals(goals: list[str]) -> Plan:
@@ -132,6 +110,8 @@ def read_plan(path: Path) -> Plan:
             _string(document, "setup"),
             _protected(document),
             _launch(document),
+            _string(document, "teardown"),
+            _string(document, "folder"),
         )
         _check_names(plan.lanes)
         _check_order({lane.name: lane.after for lane in plan.lanes}, "lane")
@@ -164,6 +144,7 @@ def _named_lane(name: str, table: dict[str, Any], folder: Path) -> tuple[LanePla
         raise UsageError("it has no goal and no features. Give it one or both.")
     source = (folder / Path(file).expanduser()).resolve() if file else None
     checklist = Checklist.read(source) if source else generated(name, table.get("features") or [goal])
+    checklist.check_tags()
     if not checklist.features:
         raise UsageError(f"{source} has no features. Add some.")
     check_features(checklist)
@@ -180,7 +161,8 @@ def check_features(checklist: Checklist) -> None:
         for key in ("description", "check"):
             _string(feature._asdict(), key)
     ids = {check_label("a feature's id", feature.id) for feature in checklist.features}
-    # A checklist may name features that are kept elsewhere, which are no reason to wait.
+    ids -= {feature.id for feature in checklist.left_out}
+    # Features that are left out, or kept in another checklist, are no reason to wait.
     _check_order({f.id: [i for i in f.depends_on if i in ids] for f in checklist.features}, "feature")
 
 
@@ -200,9 +182,9 @@ def _protected(table: dict[str, Any]) -> list[str]:
 
 
 def check_protected(path: str) -> str:
-    if not path.strip("/ ") or ".." in path.split("/"):
-        raise UsageError(f"protect names {path!r}, which is no path inside the checkout.")
-    return path.lstrip("/")
+    if not path:
+        raise UsageError("protect names an empty path. Give a file or a folder.")
+    return path
 
 
 def _traits(table: dict[str, Any]) -> dict[str, str]:
