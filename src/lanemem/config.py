@@ -60,6 +60,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.silence_timeout": (float, 1800),
     "lanes.attempt_timeout": (float, 3600),
     "lanes.check_timeout": (float, 1800),
+    "lanes.worktrees": (str, None),
 }
 _AUDIENCES = ("direct", "shared")
 _EXPECTED = {
