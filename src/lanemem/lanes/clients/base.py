@@ -51,6 +51,8 @@ class Client:
     environment: Mapping[str, str] = {}
     # Files of the checkout that the client needs in a worktree, whether or not git tracks them.
     carried_files: tuple[str, ...] = ()
+    # Variables with a key that the client may use, and bill, in place of the user's subscription.
+    key_variables: tuple[str, ...] = ()
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
         """Once for each run. Return what the user should know."""

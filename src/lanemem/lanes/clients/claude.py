@@ -14,6 +14,7 @@ class Claude(Client):
     stop_signal = signal.SIGINT
     # Its own memory is one for all worktrees, and would pass between lanes unseen.
     environment = {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}  # noqa: RUF012
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         program = wiring.program()

@@ -28,6 +28,8 @@ _SECONDS_TO_LIST = 10
 
 
 class Codex(Client):
+    key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
+
     def __init__(self) -> None:
         self._hook_options: list[str] = []
 

@@ -17,6 +17,7 @@ class Gemini(Client):
     # It refuses to start in a new folder such as a worktree. With --skip-trust it starts, but
     # without settings.
     environment = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}  # noqa: RUF012
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     _their_policies = ""
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
