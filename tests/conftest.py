@@ -24,10 +24,11 @@ settings.load_profile("seeded")
 def home(tmp_path, monkeypatch):
     """Give every test a scratch home, and keep it from the user's own settings."""
     for name in list(os.environ):
-        if name.startswith(("LANEMEM_", "GIT_")) or name == "EMAIL":
+        if name.startswith(("LANEMEM_", "GEMINI_CLI_LANEMEM_", "GIT_")) or name == "EMAIL":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LANEMEM_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "user/.codex"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.chdir(tmp_path)

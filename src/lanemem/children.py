@@ -14,6 +14,38 @@ SUPERVISED, JOB, DREAMING = "LANEMEM_SUPERVISED", "LANEMEM_JOB", "LANEMEM_DREAMI
 # A lane's prompt begins so. It has its memory in it, and hooks add none.
 LANE_PROMPT = "You are the lane `"
 
+# Under GitHub Actions, Gemini CLI strips its children's variables, apart from those that begin so.
+_SPARED = "GEMINI_CLI_"
+_OURS = "LANEMEM_"
+
+
+def with_spare_copies(environment: Mapping[str, str]) -> dict[str, str]:
+    """Add a copy of each of lanemem's variables, under a name that Gemini CLI passes on."""
+    copied = dict(environment)
+    for name, value in environment.items():
+        if name.startswith(_OURS):
+            copied[_SPARED + name] = value
+    return copied
+
+
+def restore_variables() -> None:
+    """In a lane's process whose variables were stripped, set them again from their spare copies."""
+    if _SPARED + SUPERVISED not in os.environ:
+        return
+    # While the mark is there nothing was stripped, so a variable that is missing was unset on purpose.
+    were_stripped = SUPERVISED not in os.environ
+    for name in list(os.environ):
+        if name.startswith(_SPARED + _OURS):
+            # The copies go, or they would undo what we leave out of our own children's environments.
+            value = os.environ.pop(name)
+            if were_stripped:
+                os.environ.setdefault(name.removeprefix(_SPARED), value)
+
+
+def supervisor_mark(environment: Mapping[str, str]) -> str:
+    """The mark of the run that started a process with this environment, or nothing."""
+    return environment.get(SUPERVISED) or environment.get(_SPARED + SUPERVISED, "")
+
 
 def python(module: str, *arguments: str) -> list[str]:
     """With -P, no file in the current folder can pass for a module."""

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 
+from lanemem import children
 from lanemem.cli import fast, output
 from lanemem.errors import LanememError, UsageError, describe
 
@@ -11,6 +12,7 @@ from lanemem.errors import LanememError, UsageError, describe
 def main() -> None:
     # A drain makes millions of objects and no cycles. Searching them at the usual rate costs it a tenth.
     gc.set_threshold(100_000)
+    children.restore_variables()
     output.set_up_streams()
     if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv):
         fast.hook([os.fsencode(argument).decode(errors="surrogateescape") for argument in sys.argv[2:]])

@@ -153,7 +153,7 @@ class _AgentRun:
         code = await processes.run(
             lane.client.command(lane.plan.launch, self.record.allowance),
             lane.git.folder,
-            env,
+            lane.client.starting_environment(env),
             stdin=stdin,
             stdout=log,
             stderr=log,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
+from lanemem import children
 from lanemem.client.reader import Answer
 from lanemem.client.session import Session
 from lanemem.client.writer import ref_of
@@ -46,6 +47,7 @@ class Memory:
         app: str | None = None,
         audience: str | None = None,
     ) -> None:
+        children.restore_variables()
         settings = Settings(home, agent=agent, run=run, lane=lane, user=user, app=app, audience=audience)
         self._session = Session(settings)
 

@@ -61,6 +61,10 @@ class Client:
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         raise NotImplementedError
 
+    def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """What to start the client with, so that its children get lanemem's variables from `env`."""
+        return dict(env)
+
     def read(self, event: Event, reading: Reading) -> None:
         """Take in one line of output."""
 

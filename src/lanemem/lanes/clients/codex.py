@@ -28,6 +28,7 @@ _SECONDS_TO_LIST = 10
 
 
 class Codex(Client):
+    # It takes the second only for a provider whose `env_key` names it.
     key_variables = ("CODEX_API_KEY", "OPENAI_API_KEY")
 
     def __init__(self) -> None:

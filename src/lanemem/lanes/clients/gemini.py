@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from lanemem import children
 from lanemem.config import Settings
 from lanemem.lanes.clients.base import ACCOUNT, BUSY, Client, Event, Launch, Reading
 
@@ -42,6 +43,9 @@ class Gemini(Client):
             *(("-m", launch.model) if launch.model else ()),
             *launch.args,
         ]
+
+    def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return children.with_spare_copies(env)
 
     def read(self, event: Event, reading: Reading) -> None:
         if event["type"] != "result":
