@@ -14,6 +14,7 @@ test: .venv/.dev
 	@sh scripts/get_redis.sh
 	@sh scripts/get_clients.sh
 	@sh scripts/get_chromium.sh
+	@sh scripts/get_old_sqlite.sh
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/.dev

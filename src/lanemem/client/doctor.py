@@ -15,6 +15,7 @@ from lanemem.client import remote
 from lanemem.client.pipeline import Pipeline
 from lanemem.errors import RedisDown
 from lanemem.home import Home
+from lanemem.memory import database
 from lanemem.memory.upkeep import audit, integrity
 from lanemem.text import count
 
@@ -39,6 +40,9 @@ class Finding(NamedTuple):
 
 
 def examine(pipeline: Pipeline) -> list[Finding]:
+    if fault := database.sqlite_fault():
+        # The other checks would blame the files.
+        return [Finding("sqlite", FAILED, fault, "Change the Python, and leave the stores as they are.")]
     home = pipeline.home
     home.make()
     findings = [*_stores(home), _index(home), *_chains(home), *_queue(pipeline), _lock(home), *_disk(home)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from lanemem import files
@@ -19,6 +19,14 @@ Steps = Generator[Query, list[Row], T]
 
 # Only the holder of the drain lock writes, so a longer wait would mean a stranger is at the file.
 BUSY_SECONDS = 1.0
+
+# For `AS MATERIALIZED`. Ubuntu 22.04 has 3.37, so nothing newer may be used, such as `->>`.
+_OLDEST_SQLITE = (3, 35)
+# The parts that a build of SQLite may leave out, each with a statement that needs it.
+_OPTIONAL_PARTS = {
+    "FTS5": "CREATE VIRTUAL TABLE probe USING fts5(body)",
+    "JSON": "SELECT value FROM json_each('[]')",
+}
 
 
 def read_only_uri(path: str) -> str:
@@ -83,10 +91,31 @@ def run(connection: sqlite3.Connection, steps: Steps[T]) -> T:
 
 @contextmanager
 def errors_of(path: str) -> Iterator[None]:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise LanememError(sqlite_fault())
     try:
         yield
     except sqlite3.Error as error:
         raise _translate(error, path) from None
+
+
+def sqlite_fault() -> str | None:
+    """Why this Python's SQLite will not do, if it will not."""
+    found = f"this Python has SQLite {sqlite3.sqlite_version}"
+    oldest = ".".join(map(str, _OLDEST_SQLITE))
+    advice = (
+        f"lanemem needs SQLite {oldest} or newer, with FTS5 and JSON. "
+        "Install it with a Python that has one, such as conda's or uv's."
+    )
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        return f"{found}, and {advice}"
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for part, statement in _OPTIONAL_PARTS.items():
+            try:
+                connection.execute(statement)
+            except sqlite3.Error:
+                return f"{found} without {part}, and {advice}"
+    return None
 
 
 def _translate(error: sqlite3.Error, path: str) -> LanememError:
@@ -97,4 +126,7 @@ def _translate(error: sqlite3.Error, path: str) -> LanememError:
         return TryLater(f"{path}: {error}. Check that the disk is not full; the writes stay queued.")
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
         return Unavailable(f"{path}: {error}. Check its permissions and the free space on its disk.")
+    # Asked only after a failure, so that a read that works does not pay for it.
+    if fault := sqlite_fault():
+        return LanememError(fault)
     return Damaged(f"{path} is damaged ({error}). Restore it from a backup, or move it out of its folder.")

@@ -15,7 +15,8 @@ NAMED_BY_VALUE = "d.id = substr(value, instr(value, '#') + 1) AND value IN (d.id
 # What became of the work during which a memory of DOCS was written, or null outside a run's lanes.
 LANE_STATE = """iif(t.run IS NULL, NULL, (
     SELECT iif(EXISTS (
-        SELECT 1 FROM json_each(abandoned) WHERE d.at BETWEEN value ->> 0 AND value ->> 1
+        SELECT 1 FROM json_each(abandoned)
+        WHERE d.at BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')
     ), 'abandoned', state) FROM fates WHERE fates.run = t.run AND fates.lane = t.lane))"""
 
 TIMES = ("since", "until")

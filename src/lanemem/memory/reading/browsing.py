@@ -94,7 +94,7 @@ def journal(viewer: Identity, since: int | None) -> Steps[list[Record]]:
     names = ("ref", "at", "kind", "title", "text", "tags", "visibility", "origin", "made_of")
     rows = yield (
         f"""SELECT agent || '#' || d.id, at, kind, title, text, tags, visibility, origin,
-            details ->> 'made_of'
+            json_extract(details, '$.made_of')
         FROM {DOCS} WHERE (:since IS NULL OR at >= :since OR {IS_KEPT} OR visibility = 'personal')
             AND {visibility.VISIBLE} AND {is_current("d.rowid")} ORDER BY at, seq""",
         visibility.parameters(viewer) | {"since": since},

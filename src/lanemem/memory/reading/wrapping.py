@@ -16,9 +16,10 @@ from lanemem.memory.reading.recall import records_of
 
 # By the memory's id where it can be, since an export and import gives events other numbers.
 _WRAPPED = f"""wrapped AS MATERIALIZED (
-    SELECT value ->> 'agent' AS store, max(coalesce((
-        SELECT seq FROM {DOCS} WHERE d.id = value ->> 'id' AND agent = value ->> 'agent'
-    ), value ->> 'seq')) AS up_to FROM json_each(:cursors) GROUP BY 1)"""
+    SELECT json_extract(value, '$.agent') AS store, max(coalesce((
+        SELECT seq FROM {DOCS}
+        WHERE d.id = json_extract(value, '$.id') AND agent = json_extract(value, '$.agent')
+    ), json_extract(value, '$.seq'))) AS up_to FROM json_each(:cursors) GROUP BY 1)"""
 _UP_TO = "coalesce((SELECT up_to FROM wrapped WHERE store = agent), 0)"
 _SOURCE = (
     "ref",

@@ -138,9 +138,11 @@ class Gathering:
 
     def _by_words_folded(self, terms: list[str], size: int) -> Steps[tuple[dict[int, float], dict[int, int]]]:
         """The slower way, for when copies of a few texts have filled the list."""
+        # Without the OFFSET, SQLite 3.37 merges the two queries in spite of MATERIALIZED, and bm25 fails.
         rows = yield from self._ask(
             f"""WITH matches AS MATERIALIZED (
-                SELECT rowid AS doc, -bm25(words) AS strength FROM words WHERE {self._allowed("words")})
+                SELECT rowid AS doc, -bm25(words) AS strength FROM words WHERE {self._allowed("words")}
+                LIMIT -1 OFFSET 0)
             SELECT max(at), doc, strength, count(*) FROM matches CROSS JOIN docs ON docs.rowid = doc
             GROUP BY title, text, origin ORDER BY strength DESC, doc DESC LIMIT :size""",
             match=" OR ".join(terms),

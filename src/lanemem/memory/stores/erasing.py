@@ -15,7 +15,8 @@ def from_store(connection: sqlite3.Connection, targets: list[list[str]]) -> list
     Its salt is replaced, so that the digest in the chain cannot confirm a guess at the text.
     """
     touched: dict[int, str | None] = {}
-    sql = "SELECT seq, details -> 'replaces' FROM events LEFT JOIN memories USING (seq) WHERE events.id = ?"
+    sql = """SELECT seq, json_extract(details, '$.replaces')
+        FROM events LEFT JOIN memories USING (seq) WHERE events.id = ?"""
     for event_id, *place in targets:
         for seq, replaced in connection.execute(sql, (event_id,)).fetchall():
             condition = "seq = ? AND place = ?" if place else "seq = ?"

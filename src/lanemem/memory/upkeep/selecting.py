@@ -16,7 +16,7 @@ MEMORY, CAPTURE, MESSAGE, NOTE = "memory", "capture", "message", "note"
 _GIVEN = "IN (SELECT value FROM json_each(:ids))"
 _BY_ID = f"seq IN (SELECT seq FROM events WHERE id {_GIVEN})"
 _SOURCES = {
-    MEMORY: "SELECT id, title, text, details ->> 'made_of', at, user, app FROM memories",
+    MEMORY: "SELECT id, title, text, json_extract(details, '$.made_of'), at, user, app FROM memories",
     CAPTURE: "SELECT id, '', text, NULL, at, user, app FROM captures",
     MESSAGE: "SELECT id, title, body, NULL, at, user, app FROM messages",
 }
@@ -59,14 +59,14 @@ def matching(
 
 
 def made_of(store: sqlite3.Connection, agent: str, sources: list[str]) -> Iterator[Found]:
-    sql = f"{_SOURCES[MEMORY]} WHERE details IS NOT NULL AND details ->> 'made_of' {_GIVEN}"
+    sql = f"{_SOURCES[MEMORY]} WHERE details IS NOT NULL AND json_extract(details, '$.made_of') {_GIVEN}"
     return (Found(MEMORY, agent, *row) for row in store.execute(sql, {"ids": json.dumps(sources)}))
 
 
 def replacing(store: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
     """The ids of memories that replace others, with the refs of those."""
     sql = (
-        "SELECT id, details -> 'replaces' AS refs FROM "
+        "SELECT id, json_extract(details, '$.replaces') AS refs FROM "
         "memories WHERE details IS NOT NULL AND refs IS NOT NULL"
     )
     return ((memory_id, json.loads(refs)) for memory_id, refs in store.execute(sql))
