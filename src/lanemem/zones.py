@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from lanemem import times
 from lanemem.config import Settings
-from lanemem.errors import UsageError
+from lanemem.errors import LanememError, UsageError
 
 
 def named_zone(name: str) -> tzinfo:
     try:
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
+        if not available_timezones():
+            raise LanememError(
+                f"there is no time zone data in which to find {name[:60]!r}. Run `pip install tzdata`."
+            ) from None
         raise UsageError(f"the time zone {name[:60]!r} is unknown. Write it like Europe/Lisbon.") from None
 
 
