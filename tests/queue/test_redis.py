@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 
 import pytest
+import redis
 
 from lanemem import Memory
 from lanemem.client.writer import Writer
@@ -53,6 +54,38 @@ def test_a_password_works_and_is_never_shown(start_redis, home):
             assert "Redis" in done.stdout + done.stderr
             assert PASSWORD.lower() not in (done.stdout + done.stderr).lower()
     assert files_holding(home, PASSWORD) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "decode_responses=True",
+        "decode_responses=False",  # redis-py takes any text for true.
+        "protocol=3&legacy_responses=false",
+        "encoding=utf-16&encoding_errors=none",
+        "max_connections=1&socket_timeout=0&timeout=5&retry_on_error=x",
+    ],
+)
+def test_an_applications_options_in_the_url_change_nothing(options, start_redis, start_worker, tmp_path):
+    url = f"{start_redis().url}?{options}"
+    round_trip(url)
+    start_worker(using(url))
+    guest = using(url) | {"LANEMEM_HOME": str(tmp_path / "guest")}
+    run("add", "episode", "Zoë saw an egret", "--wait", env=guest)
+    assert recalled("egret", env=guest) == ["Zoë saw an egret"]
+
+
+def test_options_that_say_how_to_reach_the_server_are_used(start_redis):
+    server = start_redis("--requirepass", f"{PASSWORD}&+")
+    round_trip(f"redis://127.0.0.1:{server.port}?db=3&decode_responses=1&password={PASSWORD}%26%2B")
+    with redis.Redis("127.0.0.1", server.port, password=f"{PASSWORD}&+") as client:
+        assert list(client.info("keyspace")) == ["db3"]
+
+
+@pytest.mark.parametrize("option", ["retry=3", "parser_class=x", "credential_provider=x", f"{PASSWORD}=1"])
+def test_an_unknown_option_in_the_url_is_refused(option, start_redis):
+    complaint = run("drain", env=using(f"{start_redis().url}?{option}"), code=2).stderr
+    assert "unknown option" in complaint and PASSWORD not in complaint
 
 
 def test_a_unix_socket_works(start_redis):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -15,6 +15,26 @@ from lanemem.errors import RedisDown, UsageError
 _BAD_URL = (
     "the Redis URL cannot be read. Write it like redis://:password@host:6379/0, rediss://... for TLS, "
     "or unix:///path/to/socket, and percent-encode / ? # in a password."
+)
+# The URL's options that say how to reach the server. So do those that begin with ssl_.
+_USED_OPTIONS = ("db", "username", "password", "client_name", "socket_keepalive")
+# A URL is often shared with an application, whose wishes about replies, waiting and pooling are not ours.
+_IGNORED_OPTIONS = (
+    "decode_responses",
+    "encoding",
+    "encoding_errors",
+    "health_check_interval",
+    "legacy_responses",
+    "lib_name",
+    "lib_version",
+    "max_connections",
+    "protocol",
+    "retry_on_error",
+    "retry_on_timeout",
+    "socket_connect_timeout",
+    "socket_read_size",
+    "socket_timeout",
+    "timeout",
 )
 
 
@@ -66,7 +86,7 @@ def _connect(url: str, timeout: float | None) -> redis.Redis:
         if parts.scheme != "unix" and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]:
             raise ValueError  # Part of the password would be taken for the host, and printed.
         client = redis.Redis.from_url(
-            url,
+            f"{url.partition('?')[0]}?{_used_options(parts.query)}",
             protocol=2,
             socket_timeout=timeout,
             socket_connect_timeout=timeout,
@@ -76,6 +96,22 @@ def _connect(url: str, timeout: float | None) -> redis.Redis:
         )
         pool = client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # Only this finds an unknown option in the URL.
+    except UsageError:
+        raise
     except (ValueError, TypeError, redis.RedisError):
         raise UsageError(_BAD_URL) from None
     return client
+
+
+def _used_options(query: str) -> str:
+    used = []
+    for name, value in parse_qsl(query):
+        if name in _USED_OPTIONS or name.startswith("ssl_"):
+            used.append((name, value))
+        elif name not in _IGNORED_OPTIONS:
+            # It goes unnamed, since it may be the end of a password with a ? in it.
+            raise UsageError(
+                f"the Redis URL has an unknown option. After its ? may come {', '.join(_USED_OPTIONS)} "
+                "and, with rediss://, those that begin with ssl_. Percent-encode a ? in a password."
+            )
+    return urlencode(used)
