@@ -9,11 +9,13 @@ import typer
 
 import lanemem
 from lanemem.cli import output
+from lanemem.cli.help_pages import PlainCommand, PlainGroup
 from lanemem.cli.options import with_groups
 from lanemem.cli.table import COMMANDS, Group
 from lanemem.errors import UsageError
 
 _STYLE: dict[str, Any] = {
+    "cls": PlainGroup,
     "no_args_is_help": True,
     "pretty_exceptions_enable": False,
     "rich_markup_mode": "markdown",
@@ -28,7 +30,7 @@ def build(first_word: str = "") -> typer.Typer:
     entries = [(panel, name, entry) for panel in COMMANDS for name, entry in COMMANDS[panel].items()]
     for panel, name, entry in [one for one in entries if one[1] == first_word] or entries:
         if isinstance(entry, str):
-            app.command(name, rich_help_panel=panel)(_load(entry))
+            app.command(name, cls=PlainCommand, rich_help_panel=panel)(_load(entry))
         else:
             app.add_typer(_group(entry), name=name, rich_help_panel=panel)
     return app
@@ -39,7 +41,7 @@ def _group(entry: Group) -> typer.Typer:
     group = typer.Typer(help=summary, **_STYLE)
     for name, place in commands.items():
         if name:
-            group.command(name)(_load(place))
+            group.command(name, cls=PlainCommand)(_load(place))
         else:
             group.callback(invoke_without_command=True, no_args_is_help=False)(
                 _unless_subcommand(_load(place))
