@@ -52,6 +52,7 @@ def connect(
     notes = [TRUST[client], *project.obstacles(client)]
     if not dry_run:
         project.note_what_is_theirs(client)
+        project.note_instruction_file(client)
         project.apply(changes)
         with (
             suppress(LanememError),

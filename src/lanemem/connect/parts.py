@@ -16,6 +16,10 @@ from lanemem.errors import LanememError
 from lanemem.json_text import Path
 from lanemem.text import fingerprint
 
+_IMPORT = "@AGENTS.md"
+# Tells our import from one that the user wrote.
+_IMPORT_MARK = "<!-- lanemem:import Without the line above, this file would hide AGENTS.md. -->"
+
 
 class Part(Protocol):
     file: str
@@ -73,6 +77,30 @@ class Section:
                 f"{self.file} has a lanemem:begin line without its lanemem:end, or two. Mend that."
             )
         return present
+
+
+@dataclass
+class Instructions(Section):
+    """The section in a file of instructions, which may have to begin with an import of AGENTS.md."""
+
+    imports_agents: bool = False
+
+    def put(self, source: str, force: bool) -> str:
+        if self.imports_agents and not source.startswith(_IMPORT):
+            newline = "\r\n" if "\r\n" in source else "\n"
+            source = f"{_IMPORT}{newline}{_IMPORT_MARK}{newline}{source}"
+        return super().put(source, force)
+
+    def take(self, source: str, theirs: list[str]) -> str:
+        source = super().take(source, theirs)
+        ours = re.search(rf"({re.escape(_IMPORT)}\r?\n)?{re.escape(_IMPORT_MARK)}(?:\r?\n)?", source)
+        if not ours:
+            return source
+        before, after = source[: ours.start()], source[ours.end() :]
+        if not (before + after).strip():
+            return before + after
+        # The file stays for the user's words, and without the import it would hide AGENTS.md.
+        return before + (ours[1] or "") + after
 
 
 @dataclass
