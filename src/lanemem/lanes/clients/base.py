@@ -51,6 +51,8 @@ class Client:
     environment: Mapping[str, str] = {}
     # Files of the checkout that the client needs in a worktree, whether or not git tracks them.
     carried_files: tuple[str, ...] = ()
+    # Variables with a key that the client may use, and bill, in place of the user's subscription.
+    key_variables: tuple[str, ...] = ()
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
         """Once for each run. Return what the user should know."""
@@ -58,6 +60,10 @@ class Client:
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         raise NotImplementedError
+
+    def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """What to start the client with, so that its children get lanemem's variables from `env`."""
+        return dict(env)
 
     def read(self, event: Event, reading: Reading) -> None:
         """Take in one line of output."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from lanemem import children
 from lanemem.config import Settings
 from lanemem.lanes.clients.base import ACCOUNT, BUSY, Client, Event, Launch, Reading
 
@@ -17,6 +18,7 @@ class Gemini(Client):
     # It refuses to start in a new folder such as a worktree. With --skip-trust it starts, but
     # without settings.
     environment = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}  # noqa: RUF012
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     _their_policies = ""
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
@@ -41,6 +43,9 @@ class Gemini(Client):
             *(("-m", launch.model) if launch.model else ()),
             *launch.args,
         ]
+
+    def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return children.with_spare_copies(env)
 
     def read(self, event: Event, reading: Reading) -> None:
         if event["type"] != "result":
