@@ -48,6 +48,10 @@ def mega(
     command: Annotated[str | None, typer.Option(help="Or any shell command that reads a prompt.")] = None,
     check: Annotated[str | None, typer.Option(help="Must pass after every feature and every merge.")] = None,
     setup: Annotated[str | None, typer.Option(help="A command that prepares each worktree.")] = None,
+    teardown: Annotated[str | None, typer.Option(help="A command that undoes the set-up.")] = None,
+    folder: Annotated[
+        str | None, typer.Option(help="Run agents and checks in this folder of the repository.")
+    ] = None,
     protect: Annotated[
         list[str] | None, typer.Option(help="A path that agents may not change. May be repeated.")
     ] = None,
@@ -77,6 +81,8 @@ def mega(
         "command": command,
         "check": check,
         "setup": setup,
+        "teardown": teardown,
+        "folder": folder,
         "model": model,
     }.items():
         if value is not None and not value.strip():
@@ -84,14 +90,14 @@ def mega(
     flags = plans.check_launch(Launch(client, command, model, _words(client_args or "")))
     chosen = _choose_plan(goals or [], goals_file, plan)
     chosen.check, chosen.setup = check or chosen.check, setup or chosen.setup
+    chosen.teardown = teardown or chosen.teardown
+    chosen.protect += map(plans.check_protected, protect or ())
     for lane in chosen.lanes:
         lane.launch = plans.launch_of(lane.launch, chosen.launch, flags)
-        lane.protect = [*chosen.protect, *map(plans.check_protected, protect or ()), *lane.protect]
     options = _options(max_parallel, max_attempts, budgets, until)
     settings = Settings(None, **who)
-    _finish(
-        anyio.run(orchestrator.mega, settings, chosen, options, base, features_checklist, dry_run), as_json
-    )
+    start = orchestrator.Start(Path.cwd(), base, folder, features_checklist, dry_run)
+    _finish(anyio.run(orchestrator.mega, settings, chosen, options, start), as_json)
 
 
 def resume(
@@ -114,9 +120,11 @@ def resume(
 
 def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """End a run and its processes. Work in progress is kept."""
+    import anyio
+
     from lanemem.orchestrator.running import mega as orchestrator
 
-    state = orchestrator.stop(Settings(None, **who), run_id or who["run"])
+    state = anyio.run(orchestrator.stop, Settings(None, **who), run_id or who["run"], os.environ)
     if state["status"] != "stopped":
         output.notice("it had ended already.")
     output.report(as_json, state, run_views.run_summary(state))
@@ -228,9 +236,9 @@ def clean(who: Who, as_json: AsJson = False) -> None:
     import anyio
 
     from lanemem.lanes import cleaning
-    from lanemem.lanes.repository import git
+    from lanemem.lanes.repository.repository import open_repository
 
-    repository = anyio.run(git.open_repository, Path.cwd(), os.environ)
+    repository = anyio.run(open_repository, Path.cwd(), os.environ)
     report = anyio.run(cleaning.clean, Settings(None, **who), repository)
     kept = [f"Kept {entry['branch']}: {entry['reason']}" for entry in report["kept"]]
     output.report(as_json, report, "\n".join([f"Removed {count(len(report['removed']), 'lane')}.", *kept]))

@@ -50,10 +50,12 @@ def report(run: State) -> str:
         f"  {need['lane'] or 'The run'}: {need['kind']}\n" + output.indented("\n".join(need["lines"]))
         for need in run["needs_you"]
     ]
+    unchanged = {lane["name"] for lane in run["lanes"] if lane["no_changes"]}
     merged = [
         f"  {item['lane']}: {one_line(item['description'], 100)} "
         f"({'checked at ' + item['evidence']['commit'][:9] if item['evidence']['checks'] else 'unverified'})"
         for item in run["merged"]
+        if item["lane"] not in unchanged
     ]
     tokens = f", {run['tokens']:,} tokens" if run["tokens"] else ""
     sections = {
@@ -106,5 +108,7 @@ def _lane_rows(lanes: list[State]) -> list[str]:
     return [
         f"  {lane['name']:{width}}  {lane['status']:{status_width}}  {lane['passing']}/{lane['total']} pass"
         + (f", {lane['unverified']} unverified" if lane["unverified"] else "")
+        + (f", {lane['left_out']} left out" if lane["left_out"] else "")
+        + (", no changes" if lane["no_changes"] else "")
         for lane in lanes
     ]

@@ -19,6 +19,7 @@ from lanemem.lanes.history import records
 from lanemem.lanes.history.records import AttemptRecord
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.plans.checklist import Checklist
+from lanemem.lanes.repository import environment
 from lanemem.lanes.spawning import processes, strays
 from lanemem.memory.folds import tasks
 from lanemem.redaction import redact
@@ -48,6 +49,7 @@ class Ran(NamedTuple):
 async def run_agent(lane: Lane, task: Task) -> Ran:
     while True:
         await _await_turn(lane)
+        await lane.worktree.hand_over()
         run = _AgentRun(lane, task)
         try:
             ran = await run.run()
@@ -145,14 +147,15 @@ class _AgentRun:
 
     async def _execute(self, stdin: IO[bytes], log: IO[bytes], unread: IO[bytes]) -> int | None:
         lane = self._lane
-        mark = f"{lane.git.env[children.SUPERVISED]}{lane.name}/"
-        env = {**lane.git.env, **lane.client.environment, **lane.environment(self._task.feature_id)}
+        mark = f"{lane.worktree.env[children.SUPERVISED]}{lane.name}/"
+        env = {**lane.worktree.env, **environment.NO_PROMPTS, **lane.client.environment}
+        env |= lane.environment(self._task.feature_id)
         env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self._task.kind}
         env |= {"LANEMEM_SESSION": self._session} if self._session else {}
         self._grew_at = time.monotonic()
         code = await processes.run(
             lane.client.command(lane.plan.launch, self.record.allowance),
-            lane.git.folder,
+            lane.context.worktrees.working_folder(lane.worktree),
             lane.client.starting_environment(env),
             stdin=stdin,
             stdout=log,

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.lanes import inbox_copy
+from lanemem.lanes import faults, inbox_copy
 from lanemem.lanes.agent_run import Ran, Task, run_agent
 from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.plans.checklist import Checklist
 from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository import committing
+from lanemem.lanes.repository import committing, conflicts, hooks, index, paths, protection
+from lanemem.lanes.repository.git import GitError
+from lanemem.lanes.repository.hooks import BrokenHook, HookRefusal
 from lanemem.memory.folds import tasks
 from lanemem.redaction import redact
 from lanemem.text import one_line
@@ -27,57 +30,77 @@ class Verdict:
     blocker: str | None = None
 
 
-async def attempt(lane: Lane, task: Task, also_from: str | None = None) -> Verdict:
-    """`also_from` is a commit that was merged in, whose changes are not the agent's."""
-    ran = await run_agent(lane, task)
-    await lane.mend_link()
-    await inbox_copy.take_in(lane, also_from)
-    judge = _Judge(lane, task, ran, [lane.last_pass, *filter(None, [also_from])])
-    verdict = await judge.judge()
+async def attempt(lane: Lane, task: Task, is_last: bool) -> Verdict:
+    """`is_last` says that no other attempt would follow a failure."""
+    ran = _unjudged(lane, task) or await run_agent(lane, task)
+    judge = _Judge(lane, task, ran, is_last)
+    try:
+        verdict = await judge.judge()
+        if verdict.failure:
+            lane.context.blame_full_disk(f"{verdict.failure}\n{ran.account}")
+    except faults.MachineFault as fault:
+        ran.record.outcome = records.BROKEN_HOOK if isinstance(fault, BrokenHook) else records.MACHINE
+        raise
     for correction in judge.corrections:
         lane.record.note(f"Corrected: {correction}.")
     if verdict.failure:
         ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
-        undone = [f"Undone: {correction}." for correction in judge.corrections]
-        is_told = ran.is_notable and ran.account not in verdict.failure
-        verdict.failure = "\n".join([verdict.failure.strip(), *([ran.account] if is_told else []), *undone])
-    ran.record.outcome = (
-        records.PASSED if verdict.commit else records.BLOCKED if verdict.blocker else records.FAILED
-    )
+        verdict.failure = judge.explained(verdict.failure)
+        ran.record.outcome = records.FAILED
+    else:
+        ran.record.outcome = records.PASSED if verdict.commit else records.BLOCKED
     return verdict
 
 
+def _unjudged(lane: Lane, task: Task) -> Ran | None:
+    """Work that a broken hook held up needs no agent again."""
+    if not lane.record.attempts or lane.worktree.is_held:
+        return None
+    last = lane.record.attempts[-1]
+    if (last.outcome, last.task, last.feature) != (records.BROKEN_HOOK, task.kind, task.feature_id):
+        return None
+    return Ran(last, lane.context.run.attempt_folder(lane.name, last.number), "", False)
+
+
 class _Judge:
-    def __init__(self, lane: Lane, task: Task, ran: Ran, baselines: list[str]) -> None:
+    def __init__(self, lane: Lane, task: Task, ran: Ran, is_last: bool) -> None:
         self.corrections: list[str] = []
-        self._lane, self._task, self._ran, self._baselines = lane, task, ran, baselines
+        self._lane, self._task, self._ran, self._is_last = lane, task, ran, is_last
+        self._tree = lane.worktree
         self._feature = task.checklist.get(task.feature_id)
+        self._notes_before = len(lane.record.notes)
+        self._tree.emptied = []
 
     async def judge(self) -> Verdict:
         lane, feature, reported = self._lane, self._feature, self._read_back()
-        message = one_line(f"feat({lane.name}): {redact(feature.description)}", 72)
-        if lane.plan.protect:
-            await committing.unhide_changes(lane.git)
-        refusal = await committing.commit_work(
-            lane.git, lane.branch, lane.last_pass, message, reported.passes
-        )
-        if not refusal and (
-            paths := await committing.restore_protected(lane.git, lane.plan.protect, self._baselines)
-        ):
-            self.corrections.append(
-                f"the attempt at {feature.id} changed protected paths: {', '.join(paths[:20])}"
-            )
+        is_claimed = self._ran.record.is_claimed = self._ran.record.is_claimed or reported.passes
+        refusal = await lane.keeper.return_to_branch()
+        await inbox_copy.take_in(lane)
         if reported.blocker:
             return Verdict(blocker=redact(reported.blocker))
-        if refusal:
+        if refusal := refusal or await self._commit() or await self._inspect():
             return Verdict(failure=refusal)
-        if self._task.kind == records.FEATURE and not feature.check and not reported.passes:
+        if self._task.kind == records.FEATURE and not feature.check and not is_claimed:
             return Verdict(failure=f"It was not claimed with `lanemem lane pass`. {self._ran.account}")
-        commit = await lane.git.head()
-        failure = await self._run_checks(commit)
-        if failure and reported.passes:
+        commit = await self._tree.head()
+        failure = await self._run_checks()
+        if failure and is_claimed:
             self.corrections.append(f"{feature.id} was claimed as passing, but did not pass")
         return Verdict(failure=failure) if failure else Verdict(commit)
+
+    def explained(self, failure: str) -> str:
+        """With all that the next attempt should know of what became of this one's work."""
+        lines = [failure.strip()]
+        if self._ran.is_notable and self._ran.account not in failure:
+            lines.append(self._ran.account)
+        lines += [f"Undone: {correction}." for correction in self.corrections]
+        lines += [n for n in self._lane.record.notes[self._notes_before :] if not n.startswith("Corrected:")]
+        if self._tree.emptied:
+            lines.append(
+                "Git cannot commit an empty folder, so these were removed before the check: "
+                f"{paths.named(self._tree.emptied)}. Put a file such as .gitkeep into one that is needed."
+            )
+        return "\n".join(lines)
 
     def _read_back(self) -> Feature:
         """Read what the agent says of its feature, then put the supervisor's checklist back."""
@@ -96,15 +119,60 @@ class _Judge:
         self._lane.checklist.write(path)
         return reported
 
-    async def _run_checks(self, commit: str) -> str | None:
-        lane, failure = self._lane, None
-        checks = lane.checks_of(self._feature)
-        if lane.context.has_git_hooks:  # They may have left changes that are not in the commit.
-            await lane.git.ensure_at(commit)
-        for number, check in enumerate(checks, start=1):
+    async def _commit(self) -> str | None:
+        lane, context = self._lane, self._lane.context
+        message = one_line(f"feat({lane.name}): {redact(self._feature.description)}", 72)
+        if self._task.kind == records.MERGE and self._tree.merge_head:
+            message = f"Merge branch '{context.run.branch}'"
+        try:
+            return await committing.commit_work(
+                self._tree, lane.last_pass, context.tip, message, inbox_copy.places(lane)
+            )
+        except GitError as error:
+            if isinstance(error, HookRefusal) and await self._is_broken(error):
+                raise BrokenHook(error) from None
+            return f"The commit was refused. {error}"
+
+    async def _is_broken(self, refusal: HookRefusal) -> bool:
+        """Whether the hook would refuse any work, for want of something that the machine lacks."""
+        tree, git = self._tree, self._tree.git
+        if line := refusal.failure_to_start:
+            changed = [
+                os.path.basename(change.path) for change in await index.staged(git, self._lane.last_pass)
+            ]
+            return not any(name in line for name in changed)
+        if not refusal.lacks:
+            return False
+        # It may run tests that say the same until the feature is written. The checks then fail too.
+        head = await tree.head()
+        work = await git.make_commit(await git("write-tree"), [head], "The work that a hook refused")
+        await tree.hold_at(head, work, tree.merge_head)
+        async with tree.visiting(self._lane.last_pass):
+            without_work = await hooks.refusal_of_nothing(tree)
+        is_broken = bool(without_work and without_work.lacks & refusal.lacks) and not await self._run_checks()
+        await tree.hand_over()
+        return is_broken
+
+    async def _inspect(self) -> str | None:
+        """Undo changes to protected paths, and refuse a merge that only looks finished."""
+        lane, tree, tip = self._lane, self._tree, self._lane.context.tip
+        if undone := await protection.restore(tree, lane.plan.protect, lane.last_pass, tip):
+            self.corrections.append(
+                f"the attempt at {self._feature.id} changed protected paths: {paths.named(undone)}"
+            )
+        head = await tree.head()
+        if dropped := await conflicts.undone(tree.git, tip, head):
+            kept = await lane.keeper.set_aside("merge")
+            return f"It drops other lanes' merged work in: {paths.named(dropped)}" + (
+                f"\nThat attempt is kept on the branch {kept}." if kept else ""
+            )
+        if self._task.kind == records.MERGE and (marked := await conflicts.new_markers(tree.git, tip, head)):
+            return f"It leaves conflict markers in: {paths.named(marked)}"
+        return None
+
+    async def _run_checks(self) -> str | None:
+        for number, check in enumerate(self._lane.checks_of(self._feature), start=1):
             log = self._ran.folder / f"check-{number}.log"
-            if failure := await lane.run_check(check, self._feature.id, lane.git, log):
-                break
-        if checks:
-            await lane.git.ensure_at(commit)  # What a check writes is not the agent's work.
-        return failure
+            if failure := await self._lane.run_check(check, self._feature.id, self._tree, log, self._is_last):
+                return failure
+        return None

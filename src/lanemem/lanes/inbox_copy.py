@@ -7,33 +7,33 @@ from collections import Counter
 
 from lanemem import files, limits, text, zones
 from lanemem.client.session import Session
-from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.repository import committing
-from lanemem.lanes.repository.git import Git
-from lanemem.workspace import INBOX_FILE as FILE
+from lanemem.lanes.repository import index, paths
+from lanemem.workspace import INBOX_FILE
 
 
-async def take_in(lane: Lane, also_from: str | None) -> None:
-    """For after an attempt, when nothing writes there any more.
+def places(lane: Lane) -> list[str]:
+    """At the root, and in the folder where the agent works."""
+    return list(dict.fromkeys([INBOX_FILE, os.path.join(lane.context.record.folder, INBOX_FILE)]))
 
-    `also_from` is a commit that was merged in.
-    """
-    git, path = lane.git, lane.git.folder / FILE
-    if not path.is_file() or not path.resolve().is_relative_to(git.folder.resolve()):
-        return
-    await committing.return_to(git, lane.branch)
-    committed = await git.maybe("show", f"{lane.last_pass}:{FILE}")
-    data = files.read_bytes(path, limits.WORKSPACE_FILE)
-    if os.fsdecode(data).rstrip("\n") != committed:
-        _send(lane, text.decode_exactly(data), text.decode_exactly(os.fsencode(committed or "")))
-    if also_from is None:
-        await _uncommit(git, lane.last_pass)
-    if committed is None:
-        await git("rm", "--quiet", "--force", "--cached", "--ignore-unmatch", "--", FILE)
-        path.unlink()
-    else:
-        await git("checkout", "--quiet", lane.last_pass, "--", FILE)
+
+async def take_in(lane: Lane) -> None:
+    """For after an attempt, when nothing writes there any more."""
+    git = lane.worktree.git
+    for place in places(lane):
+        path = git.folder / place
+        if not (paths.is_plain_file(path) and paths.is_reached_directly(git.folder, place)):
+            continue
+        entry = await index.entry_in(git, lane.last_pass, place)
+        committed = await index.as_checked_out(git, place, entry) if entry else b""
+        data = files.read_bytes(path, limits.WORKSPACE_FILE)
+        if data != committed:
+            _send(lane, text.decode_exactly(data), text.decode_exactly(committed))
+        await index.set_entries(git, {place: entry})
+        if entry:
+            path.write_bytes(committed)
+        else:
+            path.unlink()
 
 
 def _send(lane: Lane, source: str, committed: str) -> None:
@@ -50,10 +50,7 @@ def _send(lane: Lane, source: str, committed: str) -> None:
     if any(line.strip("\ufeff -") and not line.startswith("# ") for line in loose):
         entries.append(inbox_text.Entry(None, lane.name, "Text without a heading", 2, loose))
     # An attempt that was cut off leaves its entries to the next, which must give them the same ids.
-    judged = sum(
-        attempt.outcome in (records.PASSED, records.FAILED, records.BLOCKED)
-        for attempt in lane.record.attempts
-    )
+    judged = sum(attempt.counts for attempt in lane.record.attempts)
     with Session(lane.settings_for(None)) as session:
         zone = zones.local_zone(session.settings)
         name = f"{lane.context.run.id} {lane.name} {judged}"
@@ -66,10 +63,3 @@ def _send(lane: Lane, source: str, committed: str) -> None:
         ]
         if envelopes:
             session.send(*envelopes)
-
-
-async def _uncommit(git: Git, last_pass: str) -> None:
-    """Fold the agent's own commits, from the first that holds the file, into the one that we make."""
-    commits = (await git("rev-list", "--first-parent", f"{last_pass}..HEAD", "--", FILE)).split()
-    if commits:
-        await git.maybe("reset", "--quiet", "--soft", f"{commits[-1]}^")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,29 @@ from lanemem import times
 from lanemem.client.session import Session
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError
+from lanemem.lanes.history.records import RunRecord
+from lanemem.lanes.history.runs import Run
 from lanemem.lanes.pacing import Slot
 from lanemem.lanes.plans.checklist import Checklist
 from lanemem.lanes.plans.plan import LanePlan
 from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository import committing
-from lanemem.lanes.repository.git import Git
+from lanemem.lanes.repository import paths
+from lanemem.lanes.repository.keeping import Keeper
+from lanemem.lanes.repository.worktree import Worktree
 from lanemem.lanes.run_context import RunContext
-from lanemem.lanes.spawning import processes
 from lanemem.redaction import redact
+
+
+def variables_of(run: Run, record: RunRecord, plan: LanePlan) -> dict[str, str]:
+    """Tell a lane's processes who they are."""
+    identity = _settings(run, record, plan, None).identity
+    variables = {variable(key): value for key, value in identity.tags().items()}
+    return variables | {"LANEMEM_HOME": run.home.path, "LANEMEM_FEATURES": str(run.checklist(plan.name))}
+
+
+def _settings(run: Run, record: RunRecord, plan: LanePlan, session: str | None) -> Settings:
+    scope = {"run": run.id, "lane": plan.name, "user": record.user, "app": record.app}
+    return Settings(run.home.path, agent=plan.agent, session=session, **scope)
 
 
 class Lane:
@@ -33,13 +48,27 @@ class Lane:
         self.slot = Slot(context.slots)
         self.log = context.log.bind(lane=plan.name)
         self.has_started_agent = False
-        self._git: Git | None = None
+        self._worktree: Worktree | None = None
         self._settings = self.settings_for(None)
+        self._variables = variables_of(context.run, context.record, plan)
 
     @property
-    def git(self) -> Git:
-        assert self._git is not None
-        return self._git
+    def worktree(self) -> Worktree:
+        assert self._worktree is not None
+        return self._worktree
+
+    @property
+    def is_open(self) -> bool:
+        return self._worktree is not None
+
+    @property
+    def keeper(self) -> Keeper:
+        return Keeper(self.worktree, self.last_pass, self.side_branch)
+
+    @property
+    def side_branch(self) -> str:
+        """Where the last attempt's work goes if it is not merged."""
+        return self.context.run.side_branch(self.name, len(self.record.attempts))
 
     @property
     def checklist(self) -> Checklist:
@@ -51,17 +80,12 @@ class Lane:
         return self.record.last_pass
 
     def settings_for(self, session: str | None) -> Settings:
-        run, record = self.context.run, self.context.record
-        scope = {"run": run.id, "lane": self.name, "user": record.user, "app": record.app}
-        return Settings(run.home.path, agent=self.plan.agent, session=session, **scope)
+        return _settings(self.context.run, self.context.record, self.plan, session)
 
     def environment(self, feature_id: str | None = None) -> dict[str, str]:
-        return {
-            **{variable(key): value for key, value in self._settings.identity.tags().items()},
-            "LANEMEM_HOME": self.context.run.home.path,
-            "LANEMEM_FEATURES": str(self.checklist_path),
-            **({"LANEMEM_FEATURE": feature_id} if feature_id else {}),
-        }
+        if feature_id is None:
+            return self._variables
+        return self._variables | {"LANEMEM_FEATURE": feature_id}
 
     def save(self, checklist: Checklist | None = None) -> None:
         self.record.checklist = checklist or self.checklist
@@ -73,62 +97,73 @@ class Lane:
         """Make the worktree, or find it as a stop or a crash left it."""
         record, worktrees = self.record, self.context.worktrees
         record.last_pass, record.merged = record.last_pass or start, record.merged or start
-        self._git = worktrees.reopen(self.name) if record.worktree else None
-        if self._git is None:
+        self._worktree = worktrees.find(self.name, self.last_pass, self.note) if record.worktree else None
+        if self._worktree is None:
             record.worktree = None
-            git = await worktrees.make(self.name, self.last_pass, self.branch)
-            self._git = await worktrees.set_up(git, self.environment(), self.client.carried_files)
-            record.worktree = str(git.folder)
+            self._worktree = await worktrees.make(self.name, self.last_pass, self.note, self.environment())
         else:
-            await self.mend_link()
-            await committing.return_to(self.git, self.branch)
+            await self.keeper.recover()
+        await worktrees.set_up(
+            self.worktree, self.environment(), self.client.carried_files, self.plan.protect
+        )
+        record.worktree = str(self.worktree.folder)
         self.log.info("lane started", worktree=record.worktree)
 
-    async def mend_link(self) -> None:
-        """An agent may have deleted the file that ties its worktree to the repository."""
-        if self.git.folder.is_dir() and not (self.git.folder / ".git").exists():
-            await self.context.repository.maybe("worktree", "repair")
+    async def close(self) -> None:
+        """Tear down, also when the run is cut off, and leave the worktree for a person to work in."""
+        tree, self._worktree = self._worktree, None
+        if tree is None or not tree.folder.is_dir():
+            return
+        await self.context.close(tree, self.environment())
+
+    def note(self, text: str) -> None:
+        self.record.note(redact(text))
 
     def checks_of(self, feature: Feature) -> list[str]:
         return list(dict.fromkeys(filter(None, (feature.check, self.context.record.check))))
 
-    async def run_check(self, check: str, feature_id: str, git: Git, log: Path) -> str | None:
-        """Return the failure, if there is one. What a check writes is left for the caller to remove."""
-        env = {**git.env, **self.environment(feature_id)}
-        finished = await processes.run_shell(check, git.folder, env, log, git.timeout)
-        return (
-            None if finished.code == 0 else f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
-        )
+    async def run_check(
+        self, check: str, feature_id: str, tree: Worktree, log: Path, is_final: bool = True
+    ) -> str | None:
+        """Return the failure, if there is one."""
+        finished = await self.context.check(check, tree, self.environment(feature_id), log, is_final)
+        if finished.code == 0:
+            return None
+        return f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
 
-    async def recheck(self, git: Git, features: list[Feature] | None = None) -> dict[str, str]:
+    async def recheck(self, tree: Worktree, features: list[Feature] | None = None) -> dict[str, str]:
         """Run the passed features' own checks again, and return the failures by feature."""
         failures = {}
         for number, feature in enumerate(self.checklist.features, start=1):
             if feature.passes and feature.check and (features is None or feature in features):
                 log = self.context.run.lane_folder(self.name) / f"recheck-{number}.log"
-                if failure := await self.run_check(feature.check, feature.id, git, log):
+                if failure := await self.run_check(feature.check, feature.id, tree, log):
                     failures[feature.id] = failure
         return failures
+
+    async def ignored_files(self) -> list[str]:
+        """Those that only this worktree has, apart from caches."""
+        tree = self.worktree
+        listed = await tree.git.fields("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        given = tree.results.untracked
+        # A folder is listed too, before its contents, if all that is in it is ignored.
+        parents = {os.path.dirname(path.rstrip("/")) + "/" for path in listed}
+        return [
+            path
+            for path in listed
+            if not (path in parents or paths.is_cache(path) or paths.is_under(path.rstrip("/"), given))
+        ]
+
+    async def note_need_of_ignored_files(self, check: str) -> None:
+        """Dependencies can be installed again. Anything else would be lost with the worktree."""
+        ignored = await self.ignored_files()
+        if not all(paths.holds_dependencies(self.worktree.folder / path) for path in ignored):
+            self.record.needs_ignored_files = True
+        self.note(f"{check} passes only with files that git ignores, which are not merged.")
 
     def evidence(self, feature: Feature, commit: str) -> dict[str, Any]:
         checks = [{"command": redact(check), "exit_code": 0} for check in self.checks_of(feature)]
         return {"checks": checks, "commit": commit, "at": times.iso_of_seconds(time.time())}
-
-    async def set_aside(self, what: str) -> str | None:
-        """Move what has not passed to a side branch, where it is kept but never merged.
-
-        Return that branch.
-        """
-        git = self.git
-        await git.maybe("add", "--all", "--ignore-errors")
-        kept, tree = await git.head(), await git("write-tree")
-        if tree != await git("rev-parse", "HEAD^{tree}"):
-            kept = await git("commit-tree", tree, "-p", kept, "-m", f"{self.name}: unfinished {what}")
-        side = self.context.run.side_branch(self.name, len(self.record.attempts))
-        if kept != self.last_pass:
-            await git("update-ref", f"refs/heads/{side}", kept)
-        await git.reset_to(self.last_pass)
-        return side if await git.commit_of(f"refs/heads/{side}") else None
 
     def tell_main(self, title: str, body: str, needs_person: bool) -> None:
         try:

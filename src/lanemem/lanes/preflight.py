@@ -7,11 +7,12 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from lanemem.errors import LanememError, UsageError
 from lanemem.lanes.clients.base import Client
 from lanemem.lanes.history.records import LaneRecord, RunRecord
+from lanemem.lanes.repository import index
 from lanemem.lanes.repository.git import Git
 from lanemem.redaction import redact
 
@@ -46,8 +47,10 @@ def check_agents(record: RunRecord, clients: dict[str | None, Client], path: str
             )
 
 
-async def check_commands(record: RunRecord, lanes: dict[str, LaneRecord], git: Git, is_set_up: bool) -> None:
-    """`git` is the user's checkout or, with `is_set_up`, a worktree after the set-up."""
+async def check_commands(
+    record: RunRecord, lanes: dict[str, LaneRecord], git: Git, is_set_up: bool, included: Container[str] = ()
+) -> None:
+    """`git` is in the user's checkout or, with `is_set_up`, in a worktree after the set-up."""
     commands = dict(_commands(record, lanes))
     if broken := _ask_shell(_PARSE, list(commands), git):
         number, complaint = broken.split(" ", 1)
@@ -60,37 +63,48 @@ async def check_commands(record: RunRecord, lanes: dict[str, LaneRecord], git: G
     missing = _ask_shell(_LOOK_UP, [p for p in wanted if not _is_relative(p)], git).split("\n")
     for command, program in programs.items():
         fault = f"{program} was not found" if program in missing or _is_no_program(program) else None
-        if _is_relative(program):
+        if _is_relative(program) and os.path.normpath(os.path.join(record.folder, program)) not in included:
             # A feature's own check may be for the agent to write.
             may_come = commands[command].startswith("the check of")
-            fault = await _fault_of_script(program, record.base, git, is_set_up, may_come)
+            fault = await _fault_of_script(program, record, git, is_set_up, may_come)
         if fault:
             raise _cannot_run(commands[command], command, fault)
 
 
+def all_checks(record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
+    return [command for command, what in _commands(record, lanes) if what.startswith("the check")]
+
+
 def _commands(record: RunRecord, lanes: dict[str, LaneRecord]) -> Iterator[tuple[str, str]]:
     for lane in lanes.values():
-        yield from (
-            (f.check, f"the check of {f.id}") for f in lane.checklist.features if f.check and not f.blocker
-        )
+        for feature in lane.checklist.features:
+            if feature.check and not (feature.blocker or feature.left_out):
+                yield feature.check, f"the check of {feature.id}"
     yield from ((lane.launch.command, "the agent's command") for lane in record.lanes if lane.launch.command)
     yield from (
         (command, what)
-        for command, what in ((record.check, "the check"), (record.setup, "the set-up"))
+        for command, what in (
+            (record.check, "the check"),
+            (record.setup, "the set-up"),
+            (record.teardown, "the teardown"),
+        )
         if command
     )
 
 
-async def _fault_of_script(program: str, base: str, git: Git, is_set_up: bool, may_come: bool) -> str | None:
-    path = git.folder / program
+async def _fault_of_script(
+    program: str, record: RunRecord, git: Git, is_set_up: bool, may_come: bool
+) -> str | None:
+    place = os.path.normpath(os.path.join(record.folder, program))
+    path = git.folder / place
     if is_set_up and os.access(path, os.X_OK):
         return None
-    if entry := await git.maybe("--literal-pathspecs", "ls-tree", base, "--", os.path.normpath(program)):
-        return f"{program} is not executable" if entry.startswith("100644") else None
+    if not place.startswith("..") and (entry := await index.entry_in(git, record.base, place)):
+        return f"{program} is not executable" if entry.mode == "100644" else None
     if path.exists():
         return (
             f"git does not track {program}, so lanes lack it. Commit it, give "
-            "its full path, or make it in a --setup"
+            "its full path, make it in a --setup, or list it in .worktreeinclude"
         )
     return None if may_come else f"there is no {program}. If a lane is to write it, run it as `sh {program}`"
 

@@ -79,7 +79,8 @@ def for_merge(lane: Lane, refusal: str, failure: str | None) -> str:
         "any conflict by editing the files, and "
         "keep what both sides meant: their features are checked as well "
         "as yours. Leave no conflict markers, and "
-        "do not abort the merge.",
+        "do not abort the merge. A conflict counts as resolved once you have changed its file, "
+        "or staged it with `git add`: binary and deleted files show no markers.",
         _protection(lane),
         _titled("## Why the last attempt failed", failure),
     )
@@ -90,14 +91,19 @@ def for_planning(lane: Lane, failure: str | None) -> str:
 
 
 def _opening(lane: Lane) -> str:
+    folder = lane.context.record.folder
+    place = f"the folder {folder} of " if folder else ""
     return (
-        f"{children.LANE_PROMPT}{lane.name}`, "
-        f"working in a git worktree of your own.\n\n## Goal\n{lane.plan.goal}"
+        f"{children.LANE_PROMPT}{lane.name}`, working in {place}a git worktree of your own. "
+        f"If you need a port, {lane.worktree.state.port} ($LANEMEM_PORT) is yours alone."
+        f"\n\n## Goal\n{lane.plan.goal}"
     )
 
 
 def _protection(lane: Lane) -> str:
-    return _titled("Any change to these paths is undone:", "\n".join(lane.plan.protect))
+    return _titled(
+        "Any change to these paths, from the worktree's root, is undone:", "\n".join(lane.plan.protect)
+    )
 
 
 def _titled(title: str, text: str | None) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,23 @@ from pathlib import Path
 import anyio
 from structlog.typing import FilteringBoundLogger
 
+from lanemem import files
 from lanemem.client.session import Session
 from lanemem.config import Settings
-from lanemem.lanes import budget, pacing
+from lanemem.errors import LanememError, describe
+from lanemem.lanes import budget, faults, pacing
 from lanemem.lanes.clients.base import Client
 from lanemem.lanes.history import records
 from lanemem.lanes.history.records import AttemptRecord, LaneRecord, RunRecord
 from lanemem.lanes.history.runs import Run
-from lanemem.lanes.repository.git import Git
-from lanemem.lanes.repository.worktrees import Worktrees
+from lanemem.lanes.repository.repository import Repository
+from lanemem.lanes.repository.worktree import Worktree
+from lanemem.lanes.spawning import processes
+from lanemem.lanes.turns import Turns
+from lanemem.lanes.worktrees import Worktrees
+
+# Once a run is cut off. `stop` waits half a minute for its supervisor.
+_SECONDS_TO_TEAR_DOWN = 10
 
 
 class Halted(Exception):
@@ -32,17 +41,23 @@ class RunContext:
     record: RunRecord
     lanes: dict[str, LaneRecord]
     settings: Settings
-    repository: Git
+    repository: Repository
     clients: dict[str | None, Client]
     log: FilteringBoundLogger
     # Gives the block of memory for a query and a task's traits, as the session's agent may see it.
     brief: Callable[[Session, str, dict[str, str | None]], str]
-    has_git_hooks: bool
     # The status that the run is to end with, and why.
     halt: tuple[str, str] | None = None
+    # By `stop` or a signal, after which nothing more is merged.
+    is_cut_off: bool = False
     # Since the notification command last ran.
     has_told_main: bool = False
     _began: float = field(default_factory=time.monotonic)
+
+    @property
+    def tip(self) -> str:
+        """Of the run's branch."""
+        return self.record.tip or self.record.base
 
     @cached_property
     def max_parallel(self) -> int:
@@ -59,8 +74,59 @@ class RunContext:
         }
 
     @cached_property
+    def turns(self) -> Turns:
+        return Turns(one_at_a_time=self.max_parallel == 1)
+
+    @cached_property
     def worktrees(self) -> Worktrees:
-        return Worktrees(self.run, self.repository, Path(self.record.worktrees), self.record.setup)
+        return Worktrees(self.run, self.record, self.repository, self.turns)
+
+    async def check(
+        self, command: str, tree: Worktree, variables: Mapping[str, str], log: Path, is_final: bool = True
+    ) -> processes.Finished:
+        """Run a check on the commit that a worktree is held at. It sees nothing that another has written."""
+
+        async def once() -> processes.Finished:
+            await tree.refresh()
+            folder, env = self.worktrees.working_folder(tree), {**tree.env, **variables}
+            return await processes.run_shell(command, folder, env, log, tree.git.timeout)
+
+        finished = await self.turns.run(once, log, is_final)
+        if finished.code != 0:
+            self.blame_full_disk(finished.tail)
+        return finished
+
+    async def close(self, tree: Worktree, variables: Mapping[str, str]) -> None:
+        """A failure here loses nothing: `resume`, `stop` and `clean` find the worktree as it was left."""
+        seconds = _SECONDS_TO_TEAR_DOWN if self.is_cut_off else 0
+        with anyio.CancelScope(shield=True):
+            try:
+                await tree.hand_over()
+                await self.worktrees.tear_down(tree, variables, seconds)
+            except (LanememError, OSError) as error:
+                tree.note(f"The worktree could not be tidied up. {describe(error)}")
+
+    def blame_full_disk(self, failure: str) -> None:
+        if cause := self._full_disk(failure):
+            raise faults.MachineFault(cause)
+
+    def _full_disk(self, failure: str) -> str | None:
+        folders = (
+            self.repository.common_dir,
+            self.worktrees.folder,
+            self.run.folder,
+            Path(tempfile.gettempdir()),
+        )
+        return faults.full_disk(folders, failure)
+
+    def pause_if_machines(self, error: Exception) -> bool:
+        """Whether the error is a fault of the machine. The run is then paused with its cause."""
+        cause = self._full_disk(str(error))
+        if cause or faults.is_machines(error):
+            files.remove(self.run.reserve)
+            self.pause(cause or describe(error))
+            return True
+        return False
 
     def save(self) -> None:
         now = time.monotonic()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from anyio import to_thread
 
 from lanemem import files
@@ -18,11 +16,10 @@ from lanemem.lanes.lane import Lane
 from lanemem.lanes.plans import plan
 from lanemem.lanes.plans.checklist import Checklist
 from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository.git import GitError
+from lanemem.lanes.repository import conflicts
 from lanemem.text import count
 
 _MOST_PLANNED = 50
-_CACHES = re.compile(r"(?:__pycache__|(?:^|/)\.[\w.-]*cache)/")
 
 
 async def work(lane: Lane) -> None:
@@ -42,7 +39,7 @@ async def _try(lane: Lane, feature: Feature) -> None:
     while record.tries < most:
         query = prompt.recall_query(lane, feature.description, record.failure)
         task = Task(records.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
-        verdict = await attempt(lane, task)
+        verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
             record.tries, record.failure, record.is_merged = 0, None, False
@@ -70,7 +67,11 @@ def _fail(lane: Lane, feature_id: str, failure: str) -> None:
 
 async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     record = lane.record.of(feature.id)
-    record.kept_on = await lane.set_aside(feature.id) or record.kept_on
+    kept = await lane.keeper.set_aside(feature.id)
+    # A crash may have come between setting the work aside and writing that down.
+    if kept is None and await lane.worktree.git.commit_of(f"refs/heads/{lane.side_branch}"):
+        kept = lane.side_branch if lane.record.attempts[-1].feature == feature.id else None
+    record.kept_on = kept or record.kept_on
     lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
     lane.log.warning(
         "feature parked with a question" if record.question else "feature blocked", feature=feature.id
@@ -81,22 +82,21 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
 
 
 async def _take_up(lane: Lane, branch: str | None) -> None:
-    if branch and await lane.git.is_at(lane.last_pass):
-        try:
-            await lane.git.merge(f"refs/heads/{branch}", f"Merge branch '{branch}'")
-        except GitError:  # The prompt names the branch.
-            await lane.git.reset_to(lane.last_pass)
+    """If the parked work no longer fits, it stays on its branch, which the prompt names."""
+    tree = lane.worktree
+    parked = branch and await tree.git.commit_of(f"refs/heads/{branch}")
+    if not parked or not await lane.keeper.hold_if_clean() or await tree.head() != lane.last_pass:
+        return
+    if await conflicts.merge(tree, parked, f"Merge branch '{branch}'"):
+        await tree.hold_at(lane.last_pass)
 
 
 async def _reopen_broken(lane: Lane) -> Feature | None:
     """Before a merge, check the passes again. One that later work broke is reopened, once."""
-    if not lane.record.has_unmerged_passes or lane.record.merge_tries:
+    if not lane.record.has_unmerged_passes or lane.record.is_mending_merge:
         return None
-    if not await lane.git.is_at(lane.last_pass):  # A crash or a person has left something there.
-        kept = await lane.set_aside("leftovers")
-        lane.record.note(f"Unchecked changes were in the worktree. They are kept on the branch {kept}.")
-    failures = await lane.recheck(lane.git)
-    await lane.git.ensure_at(lane.last_pass)
+    await lane.keeper.set_leftovers_aside()
+    failures = await lane.recheck(lane.worktree)
     for feature_id, failure in failures.items():
         await reopen(lane, feature_id, failure, "before the merge")
     return lane.checklist.next
@@ -142,6 +142,8 @@ def _as_fresh(checklist: Checklist) -> Checklist:
         raise LanememError(
             f"a plan needs 1 to {_MOST_PLANNED} features, and this has {len(checklist.features)}."
         )
+    if checklist.left_out:
+        raise LanememError(f"a plan may leave no feature out, and {checklist.left_out[0].id} is marked so.")
     plan.check_features(checklist)
     for feature in checklist.features:
         checklist = checklist.reopened(feature.id).unblocked(feature.id)
@@ -149,11 +151,7 @@ def _as_fresh(checklist: Checklist) -> Checklist:
 
 
 async def _note_ignored(lane: Lane) -> None:
-    excludes = lane.context.run.excludes(lane.name)
-    if not excludes.exists():  # After a set-up, such files are to be expected.
-        ignored = await lane.git.paths(
-            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
-        if notable := [path for path in ignored if not _CACHES.search(path)][:10]:
-            lane.record.has_ignored_files = True
-            lane.record.note(f"Git ignores these, so they are only in the worktree: {', '.join(notable)}")
+    ignored = await lane.ignored_files()
+    lane.record.has_ignored_files = bool(ignored)
+    if ignored and not lane.context.record.setup:  # After a set-up, such files are to be expected.
+        lane.note(f"Git ignores these, so they are only in the worktree: {', '.join(ignored[:10])}")

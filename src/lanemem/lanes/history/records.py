@@ -15,7 +15,7 @@ from lanemem.lanes.history.runs import Run
 from lanemem.lanes.plans.checklist import Checklist
 from lanemem.lanes.plans.plan import LanePlan
 
-VERSION = 1
+VERSION = 2
 
 # A run's statuses. `crashed` is never written: it is `running` with no supervisor.
 RUNNING, PASSED, FAILED, PAUSED, STOPPED = "running", "passed", "failed", "paused", "stopped"
@@ -24,6 +24,8 @@ INTERRUPTED, CRASHED = "interrupted", "crashed"
 PENDING, MERGED, BLOCKED, CONFLICT, SKIPPED = "pending", "merged", "blocked", "conflict", "skipped"
 # What an attempt is for.
 FEATURE, MERGE, PLAN = "feature", "merge", "plan"
+# Attempts that the machine cut short. After a broken hook the work is whole, and only has to be judged.
+MACHINE, BROKEN_HOOK = "machine", "hook"
 
 
 @dataclass
@@ -59,6 +61,13 @@ class RunRecord:
     # When each client's rate limit ends.
     resets: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Its place among the home's runs, which a clock that jumps cannot change. Release 0.1.0 gave none.
+    number: int = 0
+    teardown: str | None = None
+    # Where agents and checks run, from the repository's root.
+    folder: str = ""
+    # The newest commit that passed on the run's branch.
+    tip: str | None = None
 
     @classmethod
     def read(cls, run: Run) -> RunRecord:
@@ -72,6 +81,10 @@ class RunRecord:
     def lane(self, name: str) -> LanePlan:
         return next(plan for plan in self.lanes if plan.name == name)
 
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
     def write(self, run: Run) -> None:
         files.write_state(run.record, {"version": VERSION, **asdict(self)}, durable=True)
 
@@ -83,7 +96,7 @@ class AttemptRecord:
     feature: str
     started: float
     ended: float | None = None
-    # passed, failed, blocked, or why it did not count: interrupted, busy, account, capped.
+    # passed, failed, blocked, or why it did not count: interrupted, busy, account, capped, machine, hook.
     outcome: str | None = None
     tokens: int | None = None
     cost: float | None = None
@@ -91,6 +104,11 @@ class AttemptRecord:
     allowance: float | None = None
     # The line of a failed check that says why.
     error: str | None = None
+    is_claimed: bool = False
+
+    @property
+    def counts(self) -> bool:
+        return self.outcome in (PASSED, FAILED, BLOCKED)
 
 
 @dataclass
@@ -128,6 +146,8 @@ class LaneRecord:
     attempts: list[AttemptRecord] = field(default_factory=list)
     # What was corrected or is otherwise worth knowing, in the order in which it happened.
     notes: list[str] = field(default_factory=list)
+    # Whether its merges changed any file. None before the first.
+    has_changes: bool | None = None
 
     @classmethod
     def read(cls, run: Run, lane: str) -> LaneRecord:
@@ -161,8 +181,14 @@ class LaneRecord:
             self.notes.append(text)
 
     @property
-    def is_complete(self) -> bool:
-        return self.checklist.passing == len(self.checklist.features)
+    def changed_nothing(self) -> bool:
+        return self.status == MERGED and self.has_changes is False
+
+    @property
+    def is_mending_merge(self) -> bool:
+        """Then its worktree holds the run's branch, and the agent's work on that."""
+        was_cut_off = self.attempts and self.attempts[-1].task == MERGE and not self.attempts[-1].counts
+        return bool(self.merge_tries or was_cut_off)
 
     @property
     def has_unmerged_passes(self) -> bool:

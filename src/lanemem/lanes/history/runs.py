@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lanemem import files
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, unknown
 from lanemem.home import Home
+from lanemem.text import fingerprint
 
 LANE_BRANCHES = "lanemem/lane"
 RUN_BRANCHES = "lanemem/run"
@@ -25,7 +27,7 @@ class Run:
 
     @classmethod
     def new(cls, home: Home) -> Run:
-        """Ids sort by their start, to the millisecond."""
+        """An id tells the start, to the millisecond."""
         seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
         started = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
         return cls(home, f"{started}-{milliseconds:03d}{os.urandom(2).hex()}")
@@ -41,6 +43,16 @@ class Run:
     @property
     def branch(self) -> str:
         return f"{RUN_BRANCHES}/{self.id}"
+
+    @property
+    def mark(self) -> str:
+        """Begins a variable in the environment of its processes. A copy of the home has another."""
+        return f"{self.id}/{fingerprint(os.path.realpath(self.home.path))}/"
+
+    @property
+    def reserve(self) -> Path:
+        """Holds some space on the disk, for the records of a run that finds it full."""
+        return self.folder / "reserve.tmp"
 
     def lock(self) -> files.Lock:
         """Held by the run's supervisor for as long as it lives."""
@@ -63,7 +75,7 @@ class Run:
         return self.folder / "answers"
 
     def excludes(self, worktree: str) -> Path:
-        """Lists what the set-up made in a worktree, which is never committed."""
+        """Where release 0.1.0 listed what the set-up made in a worktree."""
         return self.folder / "setup" / f"{worktree}.exclude"
 
     def lane_record(self, lane: str) -> Path:
@@ -88,14 +100,24 @@ class Run:
 
 def all_runs(settings: Settings) -> list[Run]:
     """Newest first, without those of another user or app."""
-    home, me = settings.home, settings.identity
+    me = settings.identity
     walls = {key: value for key, value in (("user", me.user), ("app", me.app)) if value}
+    places = {}
+    for run, record in _recorded(settings.home):
+        if all(record.get(key) in (None, value) for key, value in walls.items()):
+            places[run] = (record.get("number", 0), run.id)
+    return sorted(places, key=places.__getitem__, reverse=True)
 
-    def is_visible(run: Run) -> bool:
-        return all(files.read_state(run.record).get(key) in (None, value) for key, value in walls.items())
 
-    runs = (Run(home, name) for name in reversed(files.names_in(home.join("runs"))))
-    return [run for run in runs if run.record.exists() and is_visible(run)]
+def next_number(home: Home) -> int:
+    return 1 + max((int(record.get("number", 0)) for _, record in _recorded(home)), default=0)
+
+
+def _recorded(home: Home) -> Iterator[tuple[Run, dict[str, Any]]]:
+    for name in files.names_in(home.join("runs")):
+        run = Run(home, name)
+        if run.record.exists():
+            yield run, files.read_state(run.record)
 
 
 def find_run(settings: Settings, run_id: str | None) -> Run:
@@ -126,16 +148,16 @@ def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
     raise NotFound(unknown("lane or file", lane, sorted(lanes)))
 
 
-def worktrees_folder(run: Run, checkout: Path, environment: Mapping[str, str]) -> Path:
+def worktrees_folder(run: Run, checkout: Path, chosen: str | None, environment: Mapping[str, str]) -> Path:
     """Outside the checkout and the home, so that no tool picks up the wrong copy of the code."""
     state = Path(environment.get("XDG_STATE_HOME", ""))
     if not state.is_absolute():
         state = Path(environment.get("HOME") or Path.home()) / ".local" / "state"
+    parent = checkout / Path(chosen).expanduser() if chosen else state / "lanemem" / "worktrees"
     project = f"{checkout.name}-{hashlib.sha256(os.fsencode(run.home.path)).hexdigest()[:8]}"
-    folder = (state / "lanemem" / "worktrees" / project / run.id).resolve()
+    folder = (parent / project / run.id).resolve()
     for other in (checkout, Path(run.home.path)):
         if folder.is_relative_to(other.resolve()):
-            raise LanememError(
-                f"worktrees would lie inside {other}. Set XDG_STATE_HOME to a folder outside it."
-            )
+            setting = "lanes.worktrees" if chosen else "XDG_STATE_HOME or lanes.worktrees"
+            raise LanememError(f"worktrees would lie inside {other}. Set {setting} to a folder outside it.")
     return folder

@@ -13,6 +13,8 @@ from lanemem.lanes.plans.plan import LanePlan
 from lanemem.lanes.plans.shapes import Feature
 from lanemem.text import one_line
 
+NO_CHANGES = "no changes"
+
 
 def spending(attempts: Iterable[AttemptRecord]) -> dict[str, Any]:
     """Cost and tokens are None where nothing is known of them, never 0."""
@@ -33,22 +35,29 @@ def summary(run: Run, plan: LanePlan, record: LaneRecord) -> dict[str, Any]:
         "total": len(record.checklist.features),
         "passing": record.checklist.passing,
         "unverified": record.unverified,
-        "attempts": sum(
-            attempt.outcome in (records.PASSED, records.FAILED, records.BLOCKED)
-            for attempt in record.attempts
-        ),
+        "left_out": len(record.checklist.left_out),
+        "no_changes": record.changed_nothing,
+        "attempts": sum(attempt.counts for attempt in record.attempts),
         **spending(record.attempts),
         "agent": plan.agent,
         "client": plan.launch.client,
         "goal": plan.goal,
         "after": plan.after,
         "worktree": record.worktree,
-        "notes": [*record.notes, *(line for need in needs(run, plan, record) for line in need["lines"])],
+        "notes": [*notes(record), *(line for need in needs(run, plan, record) for line in need["lines"])],
     }
 
 
+def notes(record: LaneRecord) -> list[str]:
+    not_built = [
+        f"Feature {feature.id} ({one_line(feature.description, 100)}) was not built: {feature.left_out}."
+        for feature in record.checklist.left_out
+    ]
+    return [*record.notes, *not_built]
+
+
 def needs(run: Run, plan: LanePlan, record: LaneRecord) -> list[dict[str, Any]]:
-    """What keeps a lane from being merged whole, each with its kind and the way on."""
+    """What a person should look at, each with its kind and the way on."""
     features = record.checklist.features
     found = [
         {
@@ -59,7 +68,9 @@ def needs(run: Run, plan: LanePlan, record: LaneRecord) -> list[dict[str, Any]]:
         for feature in features
         if feature.blocker
     ]
-    waiting = [feature.id for feature in features if not (feature.passes or feature.blocker)]
+    waiting = [
+        feature.id for feature in features if not (feature.passes or feature.blocker or feature.left_out)
+    ]
     if waiting and record.status == records.BLOCKED:
         found.append(
             {"kind": "waiting", "lines": [f"Not tried, for want of another feature: {', '.join(waiting)}."]}
@@ -73,6 +84,14 @@ def needs(run: Run, plan: LanePlan, record: LaneRecord) -> list[dict[str, Any]]:
                 _command(run, "unblock", plan.name),
             ]
         found.append({"kind": record.status, "lines": lines})
+    if record.changed_nothing:
+        lines = ["It made no changes: its goal was met already, or its checks cannot tell that it is not."]
+        found.append(
+            {
+                "kind": NO_CHANGES,
+                "lines": [*lines, "$ " + shlex.join(["lanemem", "logs", plan.name, "--run", run.id])],
+            }
+        )
     return [{"lane": plan.name, "feature": None} | need for need in found]
 
 

@@ -55,6 +55,7 @@ class Plan:
     teardown: str | None = None
     # Where in the repository agents and checks run.
     folder: str | None = None
+    file: Path | None = None
 
 
 def check_launch(launch: Launch) -> Launch:
@@ -112,6 +113,7 @@ def read_plan(path: Path) -> Plan:
             _launch(document),
             _string(document, "teardown"),
             _string(document, "folder"),
+            path.absolute(),
         )
         _check_names(plan.lanes)
         _check_order({lane.name: lane.after for lane in plan.lanes}, "lane")

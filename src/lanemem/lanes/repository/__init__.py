@@ -1,1 +1,1 @@
-"""Git: commands, worktrees and commits."""
+"""Git: the repository, its worktrees, commits and merges."""

@@ -68,8 +68,14 @@ async def run(
 
 
 async def run_shell(command: str, cwd: Path, env: Mapping[str, str], log: Path, timeout: float) -> Finished:
+    return await run_logged(["/bin/sh", "-c", command], cwd, env, log, timeout)
+
+
+async def run_logged(
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, timeout: float
+) -> Finished:
     with open_log(log) as output:
-        code = await run(["/bin/sh", "-c", command], cwd, env, stdout=output, stderr=output, timeout=timeout)
+        code = await run(command, cwd, env, stdout=output, stderr=output, timeout=timeout)
         mask_secrets(output)
         return Finished(code, tail_of(output))
 

@@ -17,12 +17,15 @@ from lanemem import children
 _SECONDS_TO_WIND_UP = 2
 _PR_SET_CHILD_SUBREAPER = 36
 
+_is_adopting = False
+
 
 def adopt_orphans() -> None:
+    global _is_adopting
     if sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _is_adopting = ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
 
 
 def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[psutil.Process]:
@@ -36,6 +39,8 @@ def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[ps
 
 def orphans(waited_for: set[int]) -> list[psutil.Process] | None:
     """The children that we did not start, once the dead ones are buried. None where that cannot be told."""
+    if not _is_adopting:
+        return None
     try:
         with open(f"/proc/self/task/{os.getpid()}/children") as file:
             children = set(map(int, file.read().split())) - waited_for
@@ -53,7 +58,7 @@ def end(find: Callable[[], Iterable[psutil.Process]]) -> None:
     """End what is found, with its descendants, and look again, since they may be starting others."""
     kill_at, known = time.monotonic() + _SECONDS_TO_WIND_UP, set[psutil.Process]()
     while time.monotonic() < kill_at + _SECONDS_TO_WIND_UP:
-        alive = set(filter(_is_alive, _with_descendants({*find(), *known})))
+        alive = set(filter(_is_alive, with_descendants({*find(), *known})))
         if not alive:
             return
         is_late = time.monotonic() >= kill_at
@@ -65,7 +70,7 @@ def end(find: Callable[[], Iterable[psutil.Process]]) -> None:
         time.sleep(0.05)
 
 
-def _with_descendants(roots: set[psutil.Process]) -> set[psutil.Process]:
+def with_descendants(roots: set[psutil.Process]) -> set[psutil.Process]:
     found = set[psutil.Process]()
     for process in roots:
         with suppress(psutil.Error):

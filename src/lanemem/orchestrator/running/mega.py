@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,17 +18,18 @@ from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
-from lanemem.lanes import budget, clients, preflight
+from lanemem.lanes import budget, cleaning, clients, preflight
+from lanemem.lanes.editable import installs
 from lanemem.lanes.history import records, runs
 from lanemem.lanes.history.records import LaneRecord, Limits, RunRecord
 from lanemem.lanes.history.runs import Run
 from lanemem.lanes.plans.plan import Plan
-from lanemem.lanes.repository import git
-from lanemem.lanes.repository.git import Git
+from lanemem.lanes.repository import included, index
+from lanemem.lanes.repository.repository import Repository, open_repository
 from lanemem.lanes.run_context import RunContext
 from lanemem.lanes.spawning import processes, strays, warden
 from lanemem.orchestrator.prompting.briefing import Briefing
-from lanemem.orchestrator.running import reporting, spending
+from lanemem.orchestrator.running import places, reporting, spending
 from lanemem.orchestrator.running.supervisor import Supervisor
 
 _MOST_NAMED = 50
@@ -40,6 +40,7 @@ _NOT_INHERITED = (
     "LANEMEM_FEATURE",
     "LANEMEM_FEATURES",
     "LANEMEM_TASK",
+    "LANEMEM_PORT",
     "CLAUDE_PROJECT_DIR",
 )
 
@@ -56,29 +57,41 @@ class Options:
     display: Callable[[RunContext], AbstractContextManager[object]] = nullcontext
 
 
-async def mega(
-    settings: Settings, plan: Plan, options: Options, base: str, plans_first: bool, dry_run: bool
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Start:
+    # Relative paths count from here.
+    typed_in: Path
+    base: str = "HEAD"
+    # Takes the place of the plan's.
+    folder: str | None = None
+    plans_first: bool = False
+    is_dry_run: bool = False
+
+
+async def mega(settings: Settings, plan: Plan, options: Options, start: Start) -> dict[str, Any]:
     """Run a plan's lanes to their end, and report."""
-    run, identity = Run.new(settings.home), settings.identity
+    run, identity, dry_run = Run.new(settings.home), settings.identity, start.is_dry_run
     limits = budget.read_limits(Limits(), options.budgets, options.until, zones.local_zone(settings))
-    repository = await _open_repository(run, Path.cwd(), settings, options)
+    repository = await _open_repository(run, start.typed_in, settings, options.environment)
     record = RunRecord(
         plan.lanes,
         str(repository.folder),
-        str(runs.worktrees_folder(run, repository.folder, options.environment)),
-        await git.base_commit(repository, base),
+        str(runs.worktrees_folder(run, repository.folder, settings["lanes.worktrees"], options.environment)),
+        await repository.base_commit(start.base),
         plan.check,
         plan.setup,
-        plans_first,
+        start.plans_first,
         options.max_parallel,
         options.max_attempts or settings["lanes.max_attempts"],
         limits,
         identity.user,
         identity.app,
+        number=runs.next_number(settings.home),
+        teardown=plan.teardown,
     )
+    await places.resolve_paths(repository, record, plan, start.typed_in, start.folder, options.log)
     lanes = {name: LaneRecord(checklist) for name, checklist in plan.checklists.items()}
-    await _look_at_checkout(repository, record.base, options.log)
+    await _look_at_checkout(repository, record, options.log)
     context = await _prepare(run, record, lanes, repository, options, dry_run)
     if dry_run:
         dry = {"run": None, "branch": None, "status": "dry-run", "max_parallel": context.max_parallel}
@@ -98,7 +111,7 @@ async def resume(settings: Settings, run_id: str | None, options: Options) -> di
     """Go on with a run. One that was ended on purpose has to be named, or given a new limit."""
     run = runs.find_run(settings, run_id)
     with _holding(run):
-        strays.end(lambda: strays.marked(f"{run.id}/"))
+        strays.end(lambda: strays.marked(run.mark))
         record, lanes = reporting.read_run(run, is_live=False)
         is_meant = run_id is not None or options.budgets or options.until
         record.limits = budget.read_limits(
@@ -110,9 +123,13 @@ async def resume(settings: Settings, run_id: str | None, options: Options) -> di
             return reporting.summary(run, record, lanes)
         record.max_parallel = options.max_parallel or record.max_parallel
         record.max_attempts = options.max_attempts or record.max_attempts
-        folder = Path(record.checkout) if os.path.isdir(record.checkout) else Path.cwd()
-        repository = await _open_repository(run, folder, settings, options)
-        if where := await repository("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{run.branch}"):
+        repository = await _find_again(run, record, settings, options.environment)
+        folder = runs.worktrees_folder(
+            run, repository.folder, settings["lanes.worktrees"], options.environment
+        )
+        await places.follow(run, record, lanes, repository, folder)
+        where = await repository.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{run.branch}")
+        if where and Path(where).parent != Path(record.worktrees):
             raise LanememError(
                 f"{run.branch} is checked out in {where}, and would move under you. Switch away first."
             )
@@ -123,18 +140,20 @@ async def resume(settings: Settings, run_id: str | None, options: Options) -> di
         return await _supervise(context, options)
 
 
-def stop(settings: Settings, run_id: str | None) -> dict[str, Any]:
+async def stop(settings: Settings, run_id: str | None, environment: Mapping[str, str]) -> dict[str, Any]:
     """By default the newest run that is live, or else the newest."""
     live = (run for run in runs.all_runs(settings) if run_id is None and run.is_live)
     run = next(live, None) or runs.find_run(settings, run_id)
     files.touch(run.stop_request)
     with _holding(run, _SECONDS_TO_STOP):
-        strays.end(lambda: strays.marked(f"{run.id}/"))
+        strays.end(lambda: strays.marked(run.mark))
         record, lanes = reporting.read_run(run, is_live=False)
         if record.status in (records.CRASHED, records.INTERRUPTED, records.PAUSED):
             record.status, record.reason = records.STOPPED, "`lanemem stop` was run"
             record.write(run)
         files.remove(run.stop_request)
+        if record.teardown:
+            await cleaning.tear_down(await _find_again(run, record, settings, environment), run)
     return reporting.summary(run, record, lanes)
 
 
@@ -178,21 +197,33 @@ def _holding(run: Run, seconds: float = 0.5) -> Iterator[None]:
         lock.release()
 
 
-async def _open_repository(run: Run, folder: Path, settings: Settings, options: Options) -> Git:
-    environment = {name: value for name, value in options.environment.items() if name not in _NOT_INHERITED}
+async def _open_repository(
+    run: Run, folder: Path, settings: Settings, inherited: Mapping[str, str]
+) -> Repository:
+    environment = {name: value for name, value in inherited.items() if name not in _NOT_INHERITED}
     environment["PATH"] = os.pathsep.join((str(run.folder / "bin"), environment.get("PATH", os.defpath)))
     # Unique, so that the warden of a killed supervisor does not end the next one's processes.
-    environment[children.SUPERVISED] = f"{run.id}/{os.getpid()}-{time.time_ns()}/"
-    return await git.open_repository(folder, environment, settings["lanes.check_timeout"])
+    environment[children.SUPERVISED] = f"{run.mark}{os.getpid()}-{time.time_ns()}/"
+    return await open_repository(folder, environment, settings["lanes.check_timeout"])
 
 
-async def _look_at_checkout(repository: Git, base: str, log: FilteringBoundLogger) -> None:
-    if changed := await git.uncommitted(repository):
+async def _find_again(
+    run: Run, record: RunRecord, settings: Settings, inherited: Mapping[str, str]
+) -> Repository:
+    return await places.find_again(
+        run, record, Path.cwd(), lambda folder: _open_repository(run, folder, settings, inherited)
+    )
+
+
+async def _look_at_checkout(repository: Repository, record: RunRecord, log: FilteringBoundLogger) -> None:
+    if changed := await repository.uncommitted():
         more = {"more": len(changed) - _MOST_NAMED} if len(changed) > _MOST_NAMED else {}
         log.warning("uncommitted changes are left out of the lanes", files=changed[:_MOST_NAMED], **more)
-    if await repository.maybe("cat-file", "-e", f"{base}:.gitmodules") is not None:
+    if "submodule" not in (record.setup or "") and await index.entry_in(
+        repository.git, record.base, ".gitmodules"
+    ):
         log.warning("submodules are empty in lanes unless the set-up runs `git submodule update --init`")
-    if await repository.commit_of("refs/heads/lanemem"):
+    if await repository.git.commit_of("refs/heads/lanemem"):
         raise LanememError("a branch named 'lanemem' leaves no room for branches under lanemem/. Rename it.")
 
 
@@ -200,7 +231,7 @@ async def _prepare(
     run: Run,
     record: RunRecord,
     lanes: dict[str, LaneRecord],
-    repository: Git,
+    repository: Repository,
     options: Options,
     dry_run: bool,
 ) -> RunContext:
@@ -208,17 +239,35 @@ async def _prepare(
     used = {name: clients.named(name) for name in {lane.launch.client for lane in record.lanes}}
     if not dry_run or any(lane.launch.client or lane.launch.command for lane in record.lanes):
         preflight.check_agents(record, used, repository.env["PATH"])
-    await preflight.check_commands(record, lanes, repository, is_set_up=False)
-    record.warnings = [
-        w
-        for client in used.values()
-        for w in await client.prepare(settings, repository.folder, repository.env)
-    ]
-    for warning in [*record.warnings, *filter(None, [spending.warning_of_cap(settings)])]:
-        options.log.warning(warning)
-    return RunContext(
-        run, record, lanes, settings, repository, used, options.log, _brief, await git.has_hooks(repository)
+    context = RunContext(run, record, lanes, settings, repository, used, options.log, _brief)
+    worktrees = context.worktrees
+    worktrees.included = await included.find(repository)
+    await preflight.check_commands(
+        record, lanes, repository.git, is_set_up=False, included=worktrees.included
     )
+    worktrees.installs = await installs.find(
+        repository, record, preflight.all_checks(record, lanes), worktrees.included
+    )
+    for client in used.values():
+        for warning in await client.prepare(settings, repository.folder, repository.env):
+            record.warn(warning)
+    for warning in filter(
+        None, [*record.warnings, spending.warning_of_cap(settings), _warning_of_keys(context)]
+    ):
+        options.log.warning(warning)
+    return context
+
+
+def _warning_of_keys(context: RunContext) -> str | None:
+    passed_on = [
+        f"{variable} is passed on to {name}"
+        for name, client in context.clients.items()
+        for variable in client.key_variables
+        if context.repository.env.get(variable)
+    ]
+    if not passed_on:
+        return None
+    return f"{', and '.join(passed_on)}. That may move the bill from your subscription to the key."
 
 
 def _brief(session: Session, query: str, traits: dict[str, str | None]) -> str:
@@ -226,15 +275,17 @@ def _brief(session: Session, query: str, traits: dict[str, str | None]) -> str:
 
 
 async def _supervise(context: RunContext, options: Options) -> dict[str, Any]:
-    _write_launcher(context.run.folder / "bin" / "lanemem")
+    _write_launcher(context.run.folder / "bin" / "lanemem", options.environment)
     with warden.watching(context.repository.env[children.SUPERVISED]) as warden_id, options.display(context):
         processes.waited_for.add(warden_id)
         await Supervisor(context).run()
     return reporting.summary(context.run, context.record, context.lanes)
 
 
-def _write_launcher(path: Path) -> None:
+def _write_launcher(path: Path, environment: Mapping[str, str]) -> None:
     """Give agents this very lanemem, whether or not it is on the user's PATH."""
-    # -P keeps the worktree's own modules off the import path.
-    files.publish(path, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m lanemem "$@"\n'))
+    # The worktree's own modules stay off its import path.
+    import_path = f"PYTHONPATH={shlex.quote(environment.get('PYTHONPATH', ''))}"
+    command = shlex.join(children.python("lanemem"))
+    files.publish(path, os.fsencode(f'#!/bin/sh\nexport {import_path}\nexec {command} "$@"\n'))
     path.chmod(0o700)

@@ -93,10 +93,17 @@ def report(session: Session, run: Run) -> dict[str, Any]:
     return summary(run, record, lanes) | {
         "needs_you": needs,
         "merged": merged,
-        "notes": [{"lane": name, "text": note} for name, lane in lanes.items() for note in lane.notes],
+        "notes": [
+            {"lane": name, "text": note} for name, lane in lanes.items() for note in summaries.notes(lane)
+        ],
         "learned": _learned(session, run),
         "lessons": _lessons(session, run),
-        "commands": _commands(run, record, has_merged=bool(merged), can_go_on=bool(needs)),
+        "commands": _commands(
+            run,
+            record,
+            has_merged=bool(merged),
+            can_go_on=any(need["kind"] != summaries.NO_CHANGES for need in needs),
+        ),
     }
 
 

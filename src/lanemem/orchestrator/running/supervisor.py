@@ -12,14 +12,15 @@ from anyio.abc import TaskGroup
 
 from lanemem import files, limits
 from lanemem.client.session import Session
-from lanemem.errors import LanememError
-from lanemem.lanes import outcomes, preflight, working
+from lanemem.errors import LanememError, describe
+from lanemem.lanes import faults, outcomes, preflight, run_branch, working
 from lanemem.lanes.history import answers, records, summaries
 from lanemem.lanes.lane import Lane
 from lanemem.lanes.merging import Merger, NotMerged
-from lanemem.lanes.repository.worktrees import MERGING
+from lanemem.lanes.repository.worktree import Worktree
 from lanemem.lanes.run_context import Halted, RunContext
 from lanemem.lanes.spawning import processes, strays
+from lanemem.lanes.worktrees import MERGING
 from lanemem.log import make_logger
 from lanemem.orchestrator import inbox
 from lanemem.orchestrator.dreams import dreaming
@@ -43,9 +44,13 @@ class Supervisor:
         self._at_work: set[str] = set()
         self._changed = anyio.Event()
         self._scope = anyio.CancelScope()
+        self._merging: Worktree | None = None
+        # The merged features could not be checked on the run's branch, so the run cannot pass.
+        self._is_unchecked = False
 
     async def run(self) -> None:
-        said_before = self._record.reason
+        said_before, has_crashed = self._record.reason, self._record.status == records.CRASHED
+        faults.reserve_space(self._run.reserve)
         self._record.status, self._record.reason, self._record.ended = records.RUNNING, None, None
         self._context.save()
         self._context.log.info(
@@ -60,16 +65,14 @@ class Supervisor:
                 on_stop_signal, lambda: self._cut_off(records.INTERRUPTED, "it got a signal")
             )
             with self._scope:
-                await self._run_lanes()
-            await self._context.repository.maybe(
-                "worktree", "remove", "--force", str(self._context.worktrees.folder / MERGING)
-            )
+                await self._run_lanes(has_crashed)
+            await self._tidy_up()
             self._conclude(said_before)
             await to_thread.run_sync(self._pass_on)
             services.cancel_scope.cancel()
 
     def _cut_off(self, status: str, reason: str) -> None:
-        self._context.halt = (status, reason)
+        self._context.halt, self._context.is_cut_off = (status, reason), True
         self._scope.cancel()
 
     async def _watch(self) -> None:
@@ -93,11 +96,14 @@ class Supervisor:
                 self._context.has_told_main = False
                 await to_thread.run_sync(_notify, self._context)
 
-    async def _run_lanes(self) -> None:
+    async def _run_lanes(self, has_crashed: bool) -> None:
         try:
+            await run_branch.take_over(self._context, has_crashed)
             merger = await self._open_merger()
         except (LanememError, OSError) as error:
-            self._context.halt = (records.FAILED, str(error))
+            self._is_unchecked = True
+            if not self._context.pause_if_machines(error):
+                self._context.halt = (records.FAILED, describe(error))
             return
         self._record_fates([lane for lane in self._lanes.values() if lane.record.status == records.PENDING])
         async with anyio.create_task_group() as tasks:
@@ -116,24 +122,35 @@ class Supervisor:
         try:
             await merger.reopen_broken()
         except (LanememError, OSError) as error:
-            self._record.warnings.append(
-                f"The merged features could not be checked on the run's branch. {error}"
-            )
+            self._is_unchecked = True
+            if not self._context.pause_if_machines(error):
+                self._context.pause(f"the merged features could not be checked on the run's branch. {error}")
+        except anyio.get_cancelled_exc_class():
+            self._is_unchecked = True
+            raise
 
     async def _open_merger(self) -> Merger:
-        repository, ref = self._context.repository, f"refs/heads/{self._run.branch}"
-        files.remove(repository.folder / await repository("rev-parse", "--git-path", f"{ref}.lock"))
-        tip = await repository.commit_of(ref)
-        if tip is None:
-            if any(
-                state.is_merged for lane in self._context.lanes.values() for state in lane.features.values()
-            ):
-                raise LanememError(f"the branch {self._run.branch} is gone, and with it the merged work.")
-            await repository("update-ref", ref, self._record.base, "")
-        merger = await Merger.open(self._context, list(self._lanes.values()), tip or self._record.base)
+        context = self._context
+        tree = self._merging = await context.worktrees.make(MERGING, context.tip, self._record.warn, {})
+        await context.worktrees.set_up(tree, {})
         if self._record.setup:
-            await preflight.check_commands(self._record, self._context.lanes, merger.git, is_set_up=True)
-        return merger
+            await preflight.check_commands(self._record, context.lanes, tree.git, is_set_up=True)
+        return Merger(context, list(self._lanes.values()), tree)
+
+    async def _tidy_up(self) -> None:
+        context = self._context
+        try:
+            if self._merging:
+                await context.close(self._merging, {})
+                await run_branch.restore(context)
+                await context.worktrees.remove(MERGING)
+        except (LanememError, OSError) as error:
+            self._is_unchecked = True
+            if not context.pause_if_machines(error):
+                context.pause(f"the run's branch could not be verified. {error}")
+        context.worktrees.ports.release()
+        context.worktrees.remove_if_empty()
+        files.remove(self._run.reserve)
 
     def _start_ready(self, tasks: TaskGroup, merger: Merger) -> None:
         for lane in self._lanes.values():
@@ -161,15 +178,16 @@ class Supervisor:
         except NotMerged as refusal:
             record.status, record.problem = records.CONFLICT, f"Not merged. {refusal}"
         except (Halted, LanememError, OSError) as error:
-            is_halt = isinstance(error, Halted)
+            is_halt = isinstance(error, Halted) or self._context.pause_if_machines(error)
             record.status, record.problem = (
-                (self._halted_status, None) if is_halt else (records.FAILED, str(error))
+                (self._halted_status, None) if is_halt else (records.FAILED, describe(error))
             )
             await self._merge_what_passed(lane, merger)
         except anyio.get_cancelled_exc_class():
             record.status = self._halted_status
             raise
         finally:
+            await lane.close()
             self._end(lane)
 
     @property
@@ -181,12 +199,14 @@ class Supervisor:
             if lane.record.last_pass is None:
                 self._context.check_halt()
             lane.record.status, lane.record.problem = records.RUNNING, None
-            await lane.open(merger.tip if lane.plan.after else self._record.base)
+            await lane.open(self._context.tip if lane.plan.after else self._record.base)
             await working.work(lane)
         if lane.record.has_unmerged_passes:
             # Outside the slot, so that the next lane need not wait for this one's turn to merge.
             await merger.merge(lane)
-        return records.MERGED if lane.record.is_complete else records.BLOCKED
+        if not lane.record.attempts and lane.record.has_changes is None:
+            lane.record.has_changes = False
+        return records.MERGED if lane.checklist.is_complete else records.BLOCKED
 
     async def _merge_what_passed(self, lane: Lane, merger: Merger) -> None:
         try:
@@ -217,9 +237,12 @@ class Supervisor:
         state = summaries.summary(self._run, lane.plan, lane.record)
         progress = f"{state['passing']} of {state['total']} features pass"
         progress += f", {state['unverified']} unverified" if state["unverified"] else ""
+        progress += f", {state['left_out']} left out" if state["left_out"] else ""
+        progress += f", {summaries.NO_CHANGES}" if state["no_changes"] else ""
         lines = [f"Goal: {one_line(lane.plan.goal, 500)}", f"Run branch: {self._run.branch}", *state["notes"]]
         body, status = cut("\n".join(lines), limits.TEXT // 2), state["status"]
-        lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, needs_person=status != records.MERGED)
+        needs_person = status != records.MERGED or state["no_changes"]
+        lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, needs_person)
 
     def _record_fates(self, lanes: list[Lane], more: list[Envelope] | None = None) -> None:
         envelopes = [outcomes.fate(self._session.writer, lane.name, lane.record) for lane in lanes] + (
@@ -234,14 +257,15 @@ class Supervisor:
     def _conclude(self, said_before: str | None) -> None:
         record, statuses = self._record, {lane.status for lane in self._context.lanes.values()}
         halt = self._context.halt
-        if halt and not statuses.isdisjoint((halt[0], records.PENDING)):
+        if halt and (self._is_unchecked or not statuses.isdisjoint((halt[0], records.PENDING))):
             record.status, record.reason = halt
         else:
             record.status = records.PASSED if statuses == {records.MERGED} else records.FAILED
         record.ended = time.time()
-        with suppress(OSError):
-            self._context.worktrees.folder.rmdir()
-        self._context.save()
+        try:
+            self._context.save()
+        except OSError as error:  # It then shows as crashed, and `resume` goes on all the same.
+            self._context.log.error("cannot save the run's record", reason=describe(error))
         if record.status in (records.PAUSED, records.FAILED) and record.reason not in (None, said_before):
             body = f"{record.reason}\nWhen that is put right: lanemem resume {self._run.id}"
             with suppress(LanememError):
