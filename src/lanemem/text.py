@@ -7,6 +7,8 @@ from lanemem.errors import LanememError
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
 _ESCAPES = _CONTROLS | _BIDI_OVERRIDES
+# Unicode's other spaces: no-break, thin, ideographic and so on.
+_SPACES = "\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 
 
 def encoding_of(data: bytes) -> str:
@@ -59,6 +61,14 @@ def mended(line: str) -> str:
 
 def squeezed(text: str) -> str:
     return " ".join(text.split())
+
+
+def with_plain_spaces(text: str) -> str:
+    """Every character keeps its place, so what is found in the result can be cut from the original."""
+    if not text.isascii():
+        for space in _SPACES:
+            text = text.replace(space, " ")
+    return text
 
 
 def well_formed(text: str) -> str:

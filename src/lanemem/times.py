@@ -52,7 +52,7 @@ def parse(value: object, what: str = "at") -> int:
 def _from_iso(value: str) -> int:
     import datetime
 
-    moment = datetime.datetime.fromisoformat(value.strip())
+    moment = datetime.datetime.fromisoformat(" ".join(value.split()))
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=datetime.UTC)
     return round(moment.timestamp() * SECOND)
@@ -79,7 +79,7 @@ def duration(what: str, value: object) -> float:
     """Seconds, from a number of them or from a text such as 90s, 1h30m, 3d or 2 weeks."""
     import re
 
-    written = str(value).strip().lower()
+    written = " ".join(str(value).lower().split())
     part = r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?([a-z]+|\Z) ?"
     parts = re.findall(part, written) if len(written) < 60 and re.fullmatch(f"(?:{part})+", written) else []
     sizes = [next((size for name, size in _UNITS.items() if name.startswith(unit)), 0) for _, unit in parts]

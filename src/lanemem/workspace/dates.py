@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lanemem import times, zones
 from lanemem.errors import UsageError
 from lanemem.memory.language.english import MONTHS
+from lanemem.text import with_plain_spaces
 
 _ZONES_BY_OFFSET = {
     -10: "HST",
@@ -53,8 +54,8 @@ _ZONE = "|".join(
 )
 _CLOCK = (
     r"(?P<hour>\d\d?)[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
-    r"(?: ?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
-    rf"(?: ?(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\))|[-–]\d\d?:\d\d)?"
+    r"(?: *(?P<half>[AaPp])(?:\. ?)?[Mm]\b\.?)?"
+    rf"(?: *(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\))|[-–]\d\d?:\d\d)?"
 )
 _THEN_CLOCK = rf"(?:(?:T|_|\] ?\[|,? +(?:at +|[-–—@] +)?){_WEEKDAY}{_CLOCK})?"
 _FORMS = [
@@ -62,8 +63,8 @@ _FORMS = [
     for number, form in enumerate(
         (
             rf"(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)(?!\d)日?{_THEN_CLOCK}",
-            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})",  # As `date` prints it.
-            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{{4}}){_THEN_CLOCK}",
+            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?) +{_CLOCK} +(?P<year>\d{{4}})",  # As `date` prints it.
+            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?)(?:st|nd|rd|th)?,? +(?P<year>\d{{4}}){_THEN_CLOCK}",
             rf"(?P<day>\d\d?)(?:st|nd|rd|th)?[ -](?P<month>{_MONTH})[ -](?P<year>\d{{4}}){_THEN_CLOCK}",
             rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>20\d\d){_THEN_CLOCK}",
         )
@@ -71,6 +72,8 @@ _FORMS = [
 ]
 _CLOCK_ALONE = re.compile(rf"(?<![\d:]){_CLOCK}")
 _READ_CHARACTERS = 300
+# What stands for a space (the tab, and those with no width), a hyphen or a colon.
+_LOOKALIKES = str.maketrans("\t\u200b\u2060\u2010\u2011\uff1a", "   --:")
 
 
 class Stamp(NamedTuple):
@@ -96,7 +99,7 @@ class Stamp(NamedTuple):
 
 def find(line: str) -> Stamp | None:
     """The first date in a line, with its time."""
-    line = line[:_READ_CHARACTERS]
+    line = _plain_start(line)
     if not re.search(r"\d{4}", line):
         return None
     matches = sorted(filter(None, (form.search(line) for form in _FORMS)), key=re.Match.start)
@@ -104,8 +107,13 @@ def find(line: str) -> Stamp | None:
 
 
 def find_clock(line: str) -> Stamp | None:
-    match = _CLOCK_ALONE.search(line[:_READ_CHARACTERS])
+    match = _CLOCK_ALONE.search(_plain_start(line))
     return _stamp(match) if match else None
+
+
+def _plain_start(line: str) -> str:
+    """The part of a line that is searched, with each character still in its place."""
+    return with_plain_spaces(line[:_READ_CHARACTERS]).translate(_LOOKALIKES)
 
 
 def _stamp(match: re.Match[str]) -> Stamp | None:

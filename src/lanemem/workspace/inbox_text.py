@@ -20,7 +20,7 @@ _SEPARATOR = re.compile(r"\s+(?:--+|[–—]+|\||::)\s+|\s*(?:——|—)\s*")
 _SLASHED = r"(\d\d?/\d\d?/\d{2,4}(?:,? \d\d?:\d\d(?: ?[AP]M)?)?)(.*)"
 _EDGES = " \t-–—·•|:：*"
 # An append to a file that lacks its last line break.
-_GLUED = re.compile(r"(?<=[^\s#`'\"(])(?=## \[\d{4}-\d\d-\d\d \d)")
+_GLUED = re.compile(r"(?<=[^\s#`'\"(])(?=##\s\[\d{4}-\d\d-\d\d\s\d)")
 
 
 @dataclass
@@ -54,7 +54,9 @@ class Reading:
 def read(source: str, going_on: Entry | None = None) -> Reading:
     """`going_on` is an entry without lines, which text at the very start belongs to."""
     raw = [part for line in re.findall(r"[^\n]*\n|[^\n]+", source) for part in _GLUED.split(line)]
-    lines = [text.mended(line).rstrip("\r\n") for line in raw]
+    written = [text.mended(line).rstrip("\r\n") for line in raw]
+    # The structure is read from these, while a body keeps its spaces as they were written.
+    lines = [text.with_plain_spaces(line) for line in written]
     enclosed = fences.enclosed(lines, lambda line: line.startswith("#") and dates.find(line))
     kept = ["\ufeff"] if source.startswith("\ufeff") else []
     entries, current, settled_at = [going_on] if going_on else [], going_on, None
@@ -71,7 +73,7 @@ def read(source: str, going_on: Entry | None = None) -> Reading:
             if heading and not current and not settled_at and level > 1 and _SETTLED.match(heading[2]):
                 settled_at = level
         if current:
-            current.lines.append(line)
+            current.lines.append(written[number])
         else:
             kept.append(raw[number] if number else raw[0].removeprefix("\ufeff"))
     # A day's heading with nothing but timed entries under it is no entry itself.

@@ -104,7 +104,7 @@ class _Intake:
         if may_go_on and last.get("kept") == _print_of(data[: last.get("size", 0)]):
             spool |= {"skip": last["size"], "last": last}
         reading = _reading(data, spool)
-        for heading in re.findall(r"(?m)^##+ (?!.*YYYY).* -- .*", reading.kept)[:3]:
+        for heading in re.findall(r"(?m)^##+ (?!.*YYYY).* -- .*", text.with_plain_spaces(reading.kept))[:3]:
             self._notice(
                 f"{INBOX_FILE}: this is no new entry with a date, "
                 f"and stays: {text.one_line(text.mended(heading), 80)}"

@@ -67,12 +67,14 @@ def blocks(source: str, day: date | None, at: int | None, zone: tzinfo) -> Itera
 
 def _parts(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Headings with their levels, and top-level paragraphs, list items, fences and tables with 0."""
-    enclosed = fences.enclosed(lines)
-    parsed = ("" if _is_noise(line, number in enclosed) else line for number, line in enumerate(lines))
+    # To Markdown, a no-break space after # or - makes no heading and no item. To its writer, it does.
+    plain = [text.with_plain_spaces(line) for line in lines]
+    enclosed = fences.enclosed(plain)
+    parsed = ("" if _is_noise(line, number in enclosed) else line for number, line in enumerate(plain))
     for token in _parser().parse("\n".join(parsed)):
         start, end = token.map or (0, 0)
         if token.type == "heading_open" and not token.level:
-            yield int(token.tag[1]), lines[start].strip().lstrip("#").strip()
+            yield int(token.tag[1]), plain[start].strip().lstrip("#").strip()
         elif (token.type in _BLOCKS and not token.level) or (
             token.type == "list_item_open" and token.level == 1
         ):
@@ -111,10 +113,10 @@ def _heading(content: str, level: int, parent: _Heading, zone: tzinfo) -> _Headi
 def _block(content: str, path: list[_Heading], section: int, zone: tzinfo) -> Block:
     last = path[-1]
     titles = [heading.title for heading in path if heading.title and (heading.level > 1 or heading is last)]
-    at = last.at
+    at, plain = last.at, text.with_plain_spaces(content)
     # Only a date that says when it was noted, and not a birthday or a deadline.
-    if last.day is None and (stamp := dates.find(content)) and _WHEN_NOTED.search(content[: stamp.start]):
+    if last.day is None and (stamp := dates.find(plain)) and _WHEN_NOTED.search(plain[: stamp.start]):
         at = stamp.moment(zone)
-    elif last.day and (stamp := dates.find_clock(content[:24])) and not content[: stamp.start].strip(_EDGES):
+    elif last.day and (stamp := dates.find_clock(plain[:24])) and not plain[: stamp.start].strip(_EDGES):
         at = stamp.moment(zone, last.day)
     return Block(content, " / ".join(titles), at, section, last.event)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lanemem.memory.hits import Record
 from lanemem.memory.language.likeness import slug
-from lanemem.text import cut
+from lanemem.text import cut, with_plain_spaces
 from lanemem.workspace import dates
 from lanemem.workspace.notes import Block
 
@@ -53,6 +53,7 @@ def _fields(name: str, title: str, lines: list[str]) -> Record:
 
 
 def _bare(line: str) -> str:
+    line = with_plain_spaces(line)
     stamp = dates.find(line)
     line = line[stamp.end :] if stamp and not line[: stamp.start].strip("-*[ ") else line
     return re.sub(_URL, "", line).strip("-*]: ")
