@@ -115,6 +115,37 @@ def test_a_clock_that_goes_back_repeats_nothing(home):
     assert [fire(start + seconds) for seconds in (70, 0, 75)] == [1, 0, 0]
 
 
+@pytest.mark.parametrize("expression", ["@hourly", "0 * * * *", "0 0 * * * *", "0 */1 * * *", "0 0-23 * * *"])
+def test_an_hourly_job_fires_in_both_hours_that_share_a_name(expression, home):
+    start = moment("2026-11-01T04:30Z")
+    schedule(home, start, schedule=expression, command="true", timezone="America/New_York")
+    assert [fire(start + 1800 * step) for step in range(1, 6)] == [1, 0, 1, 0, 1]
+    assert messages() == []
+
+
+@pytest.mark.parametrize(("expression", "period"), [("* * * * *", 60), ("@hourly", 3600), ("@daily", 86_400)])
+def test_a_clock_that_was_a_year_ahead_stops_no_job(expression, period, home):
+    start = moment("2026-03-02T00:00Z")
+    schedule(home, start, schedule=expression, command="true")
+    assert fire(start + 365 * 86_400) == 1
+    fire(start + period / 2)
+    assert [fire(start + period + 1), fire(start + period + 2), fire(start + 2 * period + 1)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("expression", "runs"), [("* * * * *", [1, 1, 1]), ("0 2 * * *", [0, 0, 0])])
+def test_after_an_hour_back_a_frequent_job_goes_on_and_a_daily_one_is_not_repeated(expression, runs, home):
+    slot = moment("2026-03-02T02:00Z")
+    schedule(home, slot - 1, schedule=expression, command="true")
+    assert fire(slot) == 1
+    assert [fire(slot - 3600), fire(slot - 3540), fire(slot + 1)] == runs
+
+
+def test_the_next_run_is_listed_by_the_clock_as_it_is_now(home):
+    schedule(home, time.time() + 365 * 86_400, schedule="@hourly", command="true")
+    [job] = ask("cron", "list")["jobs"]
+    assert -60 < moment(job["next"]) - time.time() <= 3600
+
+
 def test_two_workers_fire_each_slot_once_and_runs_never_overlap(home, tmp_path, start_worker):
     workers = [start_worker(), start_worker()]
     run("cron", "add", "tick", "* * * * * */1", "date +%s >> ticks")

@@ -34,8 +34,15 @@ def last_done(settings: Settings) -> dict[str, int | None]:
         for name, value in (document[group] if group else document).items():
             at = _seconds(value, zone)
             if group or at or (name.lower().startswith("last") and not value):
-                found[name] = max(at or 0, found.get(name) or 0) or None
+                found[name] = _latest(at, found.get(name))
     return found
+
+
+def _latest(*moments: int | None) -> int | None:
+    """A time that lies ahead was noted by a wrong clock, and must not hide one that has passed."""
+    known = [moment for moment in moments if moment]
+    passed = [moment for moment in known if moment <= time.time()]
+    return max(passed or known, default=None)
 
 
 def due(settings: Settings, checks: dict[str, int | None]) -> list[str]:
@@ -105,7 +112,8 @@ def _seconds(value: object, zone: tzinfo) -> int | None:
     if isinstance(value, dict):
         value = value.get(_inner_key(value))
     if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-        found = dates.find(value := value.strip())
+        value = text.squeezed(value)
+        found = dates.find(value)
         return found.moment(zone) // times.SECOND if found and found.end - found.start == len(value) else None
     if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > 30:
         return None

@@ -35,7 +35,8 @@ def fold(rows: list[Record]) -> list[Record]:
 
 def _urgency(loop: Record) -> Record:
     is_open, now = loop["status"] == "open", times.now()
-    is_idle = now - times.parse(loop["touched"]) > COLD_DAYS * times.DAY
+    # Either way, since a loop may have been touched while the clock was ahead.
+    is_idle = abs(now - times.parse(loop["touched"])) > COLD_DAYS * times.DAY
     return {
         "is_due": bool(is_open and loop["due"] and times.parse(loop["due"]) <= now),
         "is_cold": is_open and is_idle and loop["priority"] != "parked" and loop["due"] is None,

@@ -11,6 +11,7 @@ from lanemem.memory.hits import Record
 from lanemem.memory.language import likeness
 
 _NEARLY_THE_SAME = 0.75
+_CLOCKS_MAY_DIFFER = 120 * times.SECOND
 
 
 def platform_name(given: str) -> str:
@@ -34,9 +35,15 @@ def fold(rows: list[Record]) -> list[Record]:
         post = posts.setdefault(row["key"], first | {key: row[key] for key in ("at", "agent", "user", "app")})
         post |= row["fields"]
     for post in posts.values():
-        if post["status"] == "claimed" and times.parse(post["expires"] or post["at"]) < times.now():
+        if post["status"] == "claimed" and _has_expired(post):
             post["status"] = "expired"
     return list(posts.values())
+
+
+def _has_expired(claim: Record) -> bool:
+    """One that is dated further ahead than it lasts was made by a wrong clock, and would block for ages."""
+    made, expires, now = times.parse(claim["at"]), times.parse(claim["expires"] or claim["at"]), times.now()
+    return expires < now or made - now > max(expires - made, _CLOCKS_MAY_DIFFER)
 
 
 def earlier_twin(posts: list[Record], platform: str, text: str) -> Record | None:

@@ -103,14 +103,15 @@ def next_run(settings: Settings) -> float | None:
     state, every = _state(settings), settings["dream.every"]
     if not (every and "since" in state):
         return None
-    return float(
-        state["since"] + max(min(every * 2 ** min(state.get("failures", 0), 20), _LONGEST_PAUSE), every)
-    )
+    pause = max(min(every * 2 ** min(state.get("failures", 0), 20), _LONGEST_PAUSE), every)
+    return float(min(state["since"], time.time()) + pause)
 
 
 def start_clock(settings: Settings) -> None:
-    if "since" not in _state(settings):
-        files.write_state(settings.home.join("dream.json"), {"since": time.time()})
+    """The pause counts from now if nothing is noted yet, or if the clock has gone back since."""
+    state, now = _state(settings), time.time()
+    if "since" not in state or state["since"] > now:
+        files.write_state(settings.home.join("dream.json"), state | {"since": now})
 
 
 def has_something_new(settings: Settings) -> bool:

@@ -81,6 +81,7 @@ class Chores:
         due = dreaming.next_run(self._settings)
         if due is None:
             return
+        self._dreamed_at = min(self._dreamed_at, now)  # The clock may have gone back.
         due = max(due, self._dreamed_at + self._settings["dream.every"])
         self._next_look = min(self._next_look, due)
         if due > now:

@@ -30,6 +30,8 @@ from lanemem.text import count
 # A slot that is noticed later than this has been missed.
 LATE_SECONDS = 120
 _MOST_COUNTED = 1000
+# A clock that goes back further than this was wrong before, so what fired by it does not count.
+_LONGEST_STEP_BACK = 3 * 3600
 
 Runner = subprocess.Popen[bytes]
 
@@ -58,31 +60,46 @@ class Schedule:
             self._note(slot=now, schedule=self.job.schedule)
 
     def next_slot(self) -> float | None:
+        state, start = self.state(), time.time()
+        if state.get("schedule") == self.job.schedule and not self._is_too_far_ahead(state["slot"], start):
+            start = state["slot"]
+        return next(self.job.slots_after(start), None)
+
+    def _is_too_far_ahead(self, taken: float, now: float) -> bool:
+        """Whether the clock has gone back so far that to wait for `taken` would stop the job.
+
+        After a small step the job does wait, so that the slot which has just fired is not repeated.
+        """
+        if taken - now <= LATE_SECONDS:
+            return False
+        return taken - now > _LONGEST_STEP_BACK or len(self._slots_between(now, taken)) > 1
+
+    def _slots_between(self, start: float, end: float) -> list[float]:
+        slots = takewhile(lambda slot: slot <= end, self.job.slots_after(start))
+        return list(islice(slots, _MOST_COUNTED))
+
+    def _taken_until(self, now: float) -> float:
+        """Slots after this may fire. When the count starts afresh, one of this very minute still may."""
         state = self.state()
-        return next(
-            self.job.slots_after(
-                state["slot"] if state.get("schedule") == self.job.schedule else time.time()
-            ),
-            None,
-        )
+        taken: float = state.get("slot", 0)
+        this_minute = max(now // 60 * 60 - 1, now - 60)
+        if self._is_too_far_ahead(taken, now):
+            taken = this_minute
+        elif state.get("schedule") != self.job.schedule:
+            taken = max(taken, this_minute)
+        else:
+            return taken
+        self._note(slot=taken, schedule=self.job.schedule)
+        return taken
 
     def fire_if_due(self, now: float) -> Runner | None:
         with self._deciding:
-            state = self.state()
-            if (
-                state.get("schedule") != self.job.schedule
-            ):  # First seen: a slot of this very minute still counts.
-                state["slot"] = max(now // 60 * 60 - 1, now - 60, state.get("slot", 0))
-                self._note(slot=state["slot"], schedule=self.job.schedule)
-            due = list(
-                islice(
-                    takewhile(lambda slot: slot <= now, self.job.slots_after(state["slot"])), _MOST_COUNTED
-                )
-            )
+            taken = self._taken_until(now)
+            due = self._slots_between(taken, now)
             if not due:
                 return None
             self._note(slot=now)
-            is_on_time = next(self.job.slots_after(max(now - LATE_SECONDS, state["slot"])), now + 1) <= now
+            is_on_time = next(self.job.slots_after(max(now - LATE_SECONDS, taken)), now + 1) <= now
             will_run = is_on_time or self.job.missed == "once"
             if missed := len(due) - is_on_time:
                 remedy = "It runs once now." if will_run else "They are skipped."

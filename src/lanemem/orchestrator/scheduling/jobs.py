@@ -49,13 +49,15 @@ class Job:
         """A fixed time that a change of the clocks repeats comes once, and one that it skips comes
         right after.
         """
-        slots = CronSim(
-            _NICKNAMES.get(self.schedule, self.schedule), datetime.fromtimestamp(moment, self.zone)
-        )
-        is_fixed = not any(field.startswith("*") for field in self.schedule.split()[-5:-3])
-        return (
-            slot.timestamp() for slot in slots if slot.timestamp() > moment and not (is_fixed and slot.fold)
-        )
+        start = datetime.fromtimestamp(moment, self.zone)
+        expression = _NICKNAMES.get(self.schedule, self.schedule)
+        *seconds, minute, hour, day, month, weekday = expression.split()
+        if len(CronSim(expression, start).hours) == 24:  # Such as 0-23, which cronsim takes for fixed times.
+            hour = "*"
+        is_fixed = not (minute.startswith("*") or hour.startswith("*"))
+        for slot in CronSim(" ".join([*seconds, minute, hour, day, month, weekday]), start):
+            if slot.timestamp() > moment and not (is_fixed and slot.fold):
+                yield slot.timestamp()
 
 
 def checked(name: str, table: object, settings: Settings) -> Job:
