@@ -9,6 +9,8 @@ TEXT = 256 * KIB
 TITLE = 4 * KIB
 QUERY = 16 * KIB
 LINE = MIB
+# Holds the largest wrap even if JSON escapes each of its characters.
+MCP_LINE = 16 * MIB
 NESTING = 32
 TAGS = 100
 LABEL = 256

@@ -8,12 +8,14 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
+from mcp.server.stdio import stdio_server
 from mcp.types import Tool, ToolAnnotations
 
 import lanemem
 from lanemem.client.session import Session
 from lanemem.errors import LanememError, NotFound, UsageError, describe, unknown
 from lanemem.learning import views
+from lanemem.mcp.input_lines import InputLines
 from lanemem.mcp.tools import DEFAULT, ON_REQUEST, READ_ONLY, Tools
 
 _INSTRUCTIONS = (
@@ -24,6 +26,15 @@ _INSTRUCTIONS = (
 
 
 class Server(MCPServer[None]):
+    async def run_stdio_async(self) -> None:
+        """As the SDK does it, but with a limit on a line."""
+        lines, server = InputLines(), self._lowlevel_server
+        async with stdio_server(stdin=lines) as (requests, replies):
+            lines.reply = replies.send
+            await server.run(requests, replies, server.create_initialization_options())
+        if lines.is_endless:
+            raise LanememError("standard input holds a line that does not end, so the server has stopped.")
+
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
         return [tool.model_copy(update={"input_schema": _compact(tool.input_schema)}) for tool in tools]
