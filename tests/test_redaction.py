@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from hypothesis import given
@@ -24,6 +25,12 @@ SECRETS = [
     f"hf_{RANDOM}",
     f"npm_{RANDOM}",
     f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}",
+    f"eyJ{RANDOM}..{RANDOM}.{RANDOM}.{RANDOM}",
+    f"sk-{RANDOM}.FAKEtail99",
+    "sk-FAKE1234567890.FAKEtail99",
+    f"glpat-{RANDOM}.01.1a2b3c4d5",
+    f"ghs_{RANDOM}.{RANDOM}.{RANDOM}",
+    f"7412589630:AA{RANDOM}",
     KEY_BLOCK,
     KEY_BLOCK.rpartition("\n")[0],
 ]
@@ -77,7 +84,261 @@ IN_CONTEXT = [
     ("<password>{}</password>", "swordfish"),
     ("**Password:** {}", "hunter22x"),
 ]
+PASSWORD = "Vq7mZ2xLp9Tk"
+DOTTED = [
+    "sk-FAKE1234567890.FAKEtail99",
+    "abc123def.ghi456jkl",
+    f"{RANDOM}.tail",
+    f"pk.{RANDOM}.{PASSWORD}",
+    f"hvs.{RANDOM}",
+    f"dp.st.prod.{RANDOM}",
+    f"live_{RANDOM}",
+    "abcdefghijkl.mnopqrstuvwx",
+    f"{RANDOM * 4}.{RANDOM}",
+]
+IN_CONTEXT += [
+    (template, value)
+    for template in ("api_key: {}", "token={}", "API_KEY={}", "password: {}", '{{"secret": "{}"}}')
+    for value in DOTTED
+]
+IN_CONTEXT += [
+    ("api_key = {}, as before", DOTTED[0]),
+    ("the password is {}.", "Summer.Rain2024"),
+    ("password: {}", "correct.horse.battery"),
+    ("password: {} and more", "hunter2.backup"),
+    ("password: {}", "abcd'123xyz"),
+    ("password: {}", "my.secret.pass1"),
+    ("Cookie: a={0}; b={0}", '{"x":"y"}'),
+    ("Authorization: Bearer {}", f"12|{RANDOM}"),
+    ("Authorization: Bot {}", f"{RANDOM}.Gx1a.{RANDOM}"),
+    ("Authorization: {}", RANDOM),
+    ("CREATE USER bob IDENTIFIED BY '{}';", "swordfish"),
+    ("password = “{}”", "correct horse"),
+    ("Passwort: „{}“", "geheim"),
+    ("Mot de passe\u202f: «\u00a0{}\u00a0»", "cheval correct"),
+    ("密码：{}", "swordfish"),
+    ("密码：{}，请保密", "123456"),
+    ("Пароль: {}", "Привет123"),
+    ("sshpass -p '{}' ssh -p 2222 box", "correct horse"),
+    ("sshpass -p {} ssh -p 2222 box", "swordfish"),
+    ("curl -u 'admin:{}' https://example.org", "correct horse"),
+    ('tool --password "{}" run', "correct horse"),
+    ("Cookie: session={0}; csrftoken={0}", f"s%3A{RANDOM}.x/y+z=="),
+    ("https://api.telegram.org/bot{}/getMe", f"7412589630:AA{PASSWORD * 2}Hq3xZ9vLm"),
+    ("https://example.webhook.office.com/webhookb2/{}", f"1a2b3c4d@5e6f/IncomingWebhook/{RANDOM}/9f8e"),
+    ("https://hc-ping.com/{}", "550e8400-e29b-41d4-a716-446655440000"),
+    ("https://b.s3.amazonaws.com/a.txt?X-Amz-Expires=3600&X-Amz-Signature={}", "ab12" * 16),
+    ("https://a.blob.core.windows.net/c?sv=2022-11-02&sig={}&sp=r", f"x%2B{PASSWORD}%3D"),
+]
+IN_URLS = """\
+https://discord.com/api/webhooks/112233445566778899/{}
+https://discordapp.com/api/v10/webhooks/1122334455/{}?wait=true
+https://chat.example.org/hooks/{}
+https://open.feishu.cn/open-apis/bot/v2/hook/{}
+https://maker.ifttt.com/trigger/door/with/key/{}
+https://mainnet.infura.io/v3/{}
+https://example.org/reset-password/{}.
+https://maps.example.org/api?q=pond&key={}
+https://example.org/callback?code={}&state=home
+https://example.org/#access_token={}&expires_in=3600
+https://example.org/a?b=1&amp;signature={}
+https://example.org/shop;jsessionid={}?page=2
+https://example.org/login?next=%2Fa%3Ftoken%3D{}%26b%3D1
+discord.com/api/webhooks/1122/{}
+my token is {}
+GET /feed?apikey={} HTTP/1.1"""
+IN_LINES = """\
+Cookie: session={}
+cookie: a={0}; b[c]={0}, d={0}
+**Cookie:** sid={}
+Cookie: {}
+Set-Cookie: sid={}; Path=/; Expires=Wed, 21 Oct 2026 07:28:00 GMT; Max-Age=60; SameSite=Lax; HttpOnly
+set-cookie: id="{}"; Secure
+curl -H 'Cookie: _app={}' https://example.org
+curl -s -b "sid={}" https://example.org
+{{"Cookie": "sid={}"}}
+headers["Cookie"] = "sid={}"
+document.cookie = 'sid={}; path=/'
+sshpass -p {} ssh box
+sshpass -v -p{} scp -P 22 a box:
+run `/usr/bin/redis-cli -h db -p 6380 -a {}` first
+redis-cli --user app --pass {} ping
+mysqldump -h db -u root -p'{}' shop
+curl -sSu admin:{} https://example.org
+curl -X POST -H "Accept: a; b" --user=admin:{} https://example.org
+http -a admin:{} example.org
+docker login -u me -p {} registry.example.org
+echo {} | docker login -u me --password-stdin
+echo '{}' | sudo -S true
+helm registry login example.org -u me -p {}
+az login --service-principal -u app -p {} --tenant t
+mongosh "mongodb://db/shop" -u app -p {}
+ldapsearch -x -D "cn=admin,dc=example" -w {} -b dc=example
+openssl enc -aes-256-cbc -k {} -in a
+openssl pkcs12 -passin pass:{0} -passout 'pass:{0}'
+openssl passwd -6 -salt abc {}
+zip -r -P {} a.zip a
+unzip -P {} a.zip
+7z a -p{} a.7z a
+keytool -genkey -storepass {0} -keypass {0}
+htpasswd -bc .htpasswd bob {}
+htpasswd -n -b bob {} > file
+htpasswd -B -C 12 -b users bob {} and restart
+echo bob:{} | sudo chpasswd
+mongosh -u app -p{}
+mysql -u root -p {} shop
+mysqladmin -u root password {}
+curl -u {}: https://example.org
+requirepass {}
+Пароль {}
+MOT_DE_PASSE={}
+sqlcmd -S db -U sa -P {}
+smbclient //box/share -U bob%{}
+lftp -u bob,{} example.org
+ssh-keygen -t ed25519 -N {} -f id
+gpg --batch --passphrase {} -d a.gpg
+redis-server --requirepass {}
+tool --db-password {} --verbose
+plink -pw {} box
+ConvertTo-SecureString "{}" -AsPlainText -Force
+| password | {} |
+|**API key**|`{}`|rotated monthly|
+| DB_PASSWORD | {} (staging) |
+| 密码 | {} |
+| Mot de passe | {} |
+数据库密码：{}
+数据库密码是{}，请保密
+密碼為 {}
+password：{}
+api_key＝{}
+password:\u00a0{}
+パスワードは「{}」です
+パスワード：{}
+비밀번호: {}
+비밀번호는 {}입니다
+Пароль: {}
+ПАРОЛЬ от базы данных — {}
+Passwort: {}
+Datenbankkennwort = {}
+Das Passwort für den Server lautet {}.
+**Passwort:** {}
+contraseña: {}
+La contraseña de la base de datos es {}
+Mot de passe : {}
+mot de passe admin\u00a0: {}
+Le mot de passe de l’admin est {}
+DB_SENHA={}
+Wachtwoord: ‘{}’
+Hasło: {}
+ŞİFRE: {}
+Mật khẩu: {}
+kata sandi: {}
+كلمة المرور: {}
+סיסמה: {}
+पासवर्ड: {}
+รหัสผ่าน: {}
+password for staging: {}
+Password (admin): {}"""
+IN_CONTEXT += [(template, RANDOM) for template in IN_URLS.splitlines()]
+IN_CONTEXT += [(template, PASSWORD) for template in IN_LINES.splitlines()]
+IN_CONTEXT += [
+    ("docker login \\\n  -u me \\\n  -p {}", PASSWORD),
+    ("| User | Password | Role |\n|---|:-:|---|\n| bob1234 | {0} | admin |\n| eve | `{0}` | |", PASSWORD),
+    ("User | Token\n--- | ---\nbob | {}\n\nbuild | release2026", PASSWORD),
+]
+INNOCENT_LINES = """\
+password: required
+self.password = password
+api_key: settings.API_KEY
+api_key = config.auth0.clientSecret
+password: req.body.password
+password: form.value
+password: DataTypes.STRING
+password = user2.password
+token = node1.next
+secret = base64.b64encode(raw)
+token: this.oauth2Token
+token = tokenizer.eos_token_id
+token = response.headers.authorization
+password length: 12 characters
+password reset: SHOP-1234
+the password is stored in 1Password
+password for staging: see vault
+ssh -p 2222 box
+mkdir -p x
+sshpass -e ssh -p 2222 box
+sshpass -p "$PASSWORD" ssh box
+sshpass -p <password> ssh box
+use sshpass -p to give it
+redis-cli -h db -p 6379 ping
+redis-cli ping && ls -a build
+I ran redis-cli and ls -a build
+the redis-cli -a flag warns
+mysql -u root -p shop
+mysql -h db -P3306 --port=3306 --protocol=tcp
+docker run --name mysql -p3306:3306 mysql
+docker run --name mongo -p 27017:27017 mongo
+docker run -p 8080:80 -u 1000:1000 nginx
+docker login -u me --password-stdin
+echo "$TOKEN" | docker login -u me --password-stdin
+curl -u "$USER:$TOKEN" https://example.org
+curl -u admin https://example.org
+curl -b cookies.txt https://example.org
+ldapsearch -x -W -b dc=example
+openssl rsa -passin env:KEY -in key.pem
+unzip -p a.zip readme
+htpasswd -c .htpasswd bob
+ssh-keygen -N "" -f id -C "me"
+ssh-keygen -N '' -f id
+tool --password-file /run/secret --token TOKEN
+the --password flag is gone
+Cookie: name=value
+Cookie: session=${SESSION}
+Cookie: session=<id>
+cookie: chocolate chip
+cookie = request.cookies.get("sid")
+def read(cookie: str = None): ...
+the Cookie: header is missing
+https://example.org/search?q=token&page=2&key=SHOP-1234&code=404
+https://example.org/get?key=photos/2026/a1b2c3.jpg
+https://example.org/commit/3f2a9c1e7b4d6a8f0c5e9b1d3a7f6c2e4b8d0a1f?w=1
+https://example.org/docs/webhooks/webhook-events-and-payloads
+https://example.org/src/hooks/useLocalStorageState2.ts
+https://api.telegram.org/bot<token>/getMe
+https://example.org/?token=${TOKEN}&signature=required
+| password | string | required |
+| password | The user's password, 8 to 64 characters |
+| password | varchar(255) |
+| password | argon2id |
+| user | password | created_at |
+| token | 2026-03-02 |
+| max_tokens | 4096000 |
+cat password | sha256sum
+grep token | base64
+def sign(text: str | bytes, key: Ed25519PrivateKey | Ed448PrivateKey): ...
+PrivateKey = rust.hpke.MLKEM768X25519PrivateKey
+Cookie: missing from the request; retries=3
+Passwort: vergessen?
+Passwort: erforderlich
+Passwort: 12-stellig
+Passwort geändert: 2026-03-02T10:00
+Das Passwort ist abgelaufen.
+Mot de passe : obligatoire
+contraseña: mínimo 8 caracteres
+clave primaria: usuario2id
+enclave: build2026x
+senha = request.form["senha"]
+"Passwort": "Password"
+Пароль: не менее 8 символов
+密码：至少8位
+密码是必填的
+密码：SHA256加密
+password：必填
+パスワードは8文字以上です
+비밀번호: 필수"""
 INNOCENT = [
+    *INNOCENT_LINES.splitlines(),
+    "| Field | Password |\n|---|---|\n| login | required |\n| api | bcrypt |",
     "fixed in 3f2a9c1e7b4d6a8f0c5e9b1d3a7f6c2e4b8d0a1f",
     "sha256:" + "ab12" * 16,
     "id 550e8400-e29b-41d4-a716-446655440000",
@@ -137,6 +398,23 @@ def test_only_the_secret_goes(template, secret):
     assert redact(cleaned) == cleaned
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "密码：{}，好",
+        "Пароль: «{}»",
+        "é\n| a | token | {} |",
+        "é\nsshpass -p {}\nx",
+        "Cookie: a={}\nx",
+        "x\napi_key: {}",
+    ],
+)
+def test_a_secret_goes_from_json_source(template):
+    assert redact(json.dumps({"text": template.format(PASSWORD)})) == json.dumps(
+        {"text": template.format(MASK)}
+    )
+
+
 @pytest.mark.parametrize("text", INNOCENT)
 def test_hashes_code_and_prose_stay(text):
     assert redact(text) == text
@@ -149,11 +427,18 @@ def test_a_secret_is_found_across_chunks(size, secret):
     assert "".join(redact_stream(chunks, overlap=300)) == redact(text)
 
 
-@pytest.mark.parametrize(
-    "unit", ["password=", "password: '", "token=a.b(", "sk-", "eyJ", "://a:@", "Bearer ", KEY_BLOCK[:31], "x"]
-)
+REPEATED = [
+    *("password=", "password: '", "token=a.b(", "sk-", "eyJ", "://a:@", "Bearer ", KEY_BLOCK[:31], "x"),
+    *("curl -", "mysql -u '", "htpasswd -b ", "echo -n ", " --pass ", "Cookie:", "cookie: a;", "://a/hook/"),
+    *("?key=", "|token", "密码", "Пароль от ", "passwort 1", "\\u5bc6"),
+]
+
+
+@pytest.mark.parametrize("unit", REPEATED)
 def test_repetitive_text_does_not_hang(unit):
+    began = time.process_time()
     assert redact(unit * (262_144 // len(unit)) + f" ghp_{RANDOM}").count(RANDOM) == 0
+    assert time.process_time() - began < 5
 
 
 def test_a_secret_never_reaches_the_disk(home):

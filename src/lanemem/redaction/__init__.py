@@ -1,12 +1,13 @@
 """Find secrets in text and replace each, whole, by `[REDACTED]`.
 
 Every write passes here twice, so a pattern runs (and is compiled) only when the text holds a cheap
-sign of it. The patterns also work on JSON source, where quotes and line breaks are escaped.
+sign of it, and the modules that few texts need are imported only then. The patterns also work on JSON source,
+where quotes, line breaks and other scripts are escaped.
 """
 
 from __future__ import annotations
 
-from lanemem.redaction import assignments, shapes
+from lanemem.redaction import names, shapes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,55 @@ def redact_stream(chunks: Iterable[str], overlap: int = 16_384) -> Iterator[str]
 
 
 def _find(text: str) -> list[Span]:
-    return shapes.find(text) + assignments.find(text)
+    if text.isascii() and "\\u" not in text:
+        return _find_in_plain(text)
+    from lanemem.redaction.plain_text import PlainText
+
+    plain = PlainText(text)
+    return [plain.in_original(span) for span in _find_in_plain(plain.text)]
+
+
+def _find_in_plain(text: str) -> list[Span]:
+    spans = shapes.find(text)
+    lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
+    if signs := names.signs_in(lowered):
+        spans += _find_named(text, lowered, signs)
+    if _may_hold_url_token(text):
+        from lanemem.redaction import urls
+
+        spans += urls.find(text)
+    if "cookie" in lowered or " -b " in text:
+        from lanemem.redaction import cookies
+
+        spans += cookies.find(text)
+    if names.may_name_a_command(text):
+        from lanemem.redaction import commands
+
+        spans += commands.find(text)
+    return spans
+
+
+def _may_hold_url_token(text: str) -> bool:
+    """It is a parameter, or else a part of a path that has digits in it."""
+    is_url = "/" in text and ("://" in text or "/bot" in text or "hooks/" in text)
+    if "=" in text or "%3D" in text:
+        return is_url or "?" in text
+    return is_url and any(digit in text for digit in "0123456789")
+
+
+def _find_named(text: str, lowered: str, signs: list[str]) -> list[Span]:
+    from lanemem.redaction import assignments
+
+    spans = assignments.find(text, lowered, signs)
+    if not names.PASSWORD_WORDS.isdisjoint(signs):
+        from lanemem.redaction import labels
+
+        spans += labels.find(text, lowered, signs)
+    if "|" in text:
+        from lanemem.redaction import tables
+
+        spans += tables.find(text, signs)
+    return spans
 
 
 def _mask(text: str, spans: list[Span]) -> str:
