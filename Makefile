@@ -15,6 +15,7 @@ test: .venv/.dev
 	@sh scripts/get_clients.sh
 	@sh scripts/get_chromium.sh
 	@sh scripts/get_old_sqlite.sh
+	@sh scripts/get_git.sh
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/.dev

@@ -1,8 +1,10 @@
 """Helpers for whole runs."""
 
+from pathlib import Path
+
 import psutil
 
-from support import ask, git
+from support import ask, git, make_repository
 
 WRITE = 'echo done > "$LANEMEM_FEATURE"'
 CLAIM = """sed -i.bak 's/"passes": false/"passes": true/' "$LANEMEM_FEATURES" """
@@ -34,3 +36,49 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+ONCE = ("--max-attempts", 1)
+ONE_AT_A_TIME = ("--max-parallel", 1)
+
+
+def commit(files, message="More"):
+    """Commit files to the checkout. One that begins with `#!` is executable."""
+    for name, content in files.items():
+        write(name, content)
+    git(".", "add", "-A")
+    git(".", "commit", "-qm", message, "--no-verify")
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode())
+    if content.startswith("#!"):
+        path.chmod(0o755)
+
+
+def merged(report, path):
+    return git(".", "show", f"{report['branch']}:{path}")
+
+
+def history(report):
+    """Every path that a push of the run's branch would send."""
+    objects = git(".", "rev-list", "--objects", report["branch"]).splitlines()
+    return {line.partition(" ")[2] for line in objects}
+
+
+def said(report):
+    return "\n".join(note for lane in report["lanes"] for note in lane["notes"])
+
+
+def first_time(then, later="true"):
+    return f'if mkdir "$OUT/once" 2>/dev/null; then {then}; else {later}; fi'
+
+
+def add_submodule(tmp_path):
+    """Return the set-up that checks it out."""
+    library = make_repository(tmp_path / "library", **{"lib.txt": "v1\n"})
+    git(".", "-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library), "vendor/lib")
+    commit({})
+    return "git -c protocol.file.allow=always submodule update --init -q"

@@ -1,9 +1,8 @@
 from pathlib import Path
 
-from lane_support import WRITE, inbox, lane, merged_files, statuses
+from lane_support import ONE_AT_A_TIME, WRITE, inbox, lane, merged_files, statuses
 from support import ask, git
 
-ONE_AT_A_TIME = ("--max-parallel", 1)
 TWO_LANES = lane("a", "grep -q a rates.py") + lane("b", "grep -q b rates.py")
 
 

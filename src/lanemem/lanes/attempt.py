@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 from lanemem import files, limits
@@ -137,10 +138,10 @@ class _Judge:
         """Whether the hook would refuse any work, for want of something that the machine lacks."""
         tree, git = self._tree, self._tree.git
         if line := refusal.failure_to_start:
-            changed = [
-                os.path.basename(change.path) for change in await index.staged(git, self._lane.last_pass)
-            ]
-            return not any(name in line for name in changed)
+            # Unless the agent has changed the hook, or a script that it runs.
+            changes = await index.staged(git, self._lane.last_pass)
+            changed = {os.path.basename(change.path) for change in changes if change.old}
+            return changed.isdisjoint(re.split(r"[\s/:'\"`]+", line))
         if not refusal.lacks:
             return False
         # It may run tests that say the same until the feature is written. The checks then fail too.

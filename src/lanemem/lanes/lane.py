@@ -145,7 +145,8 @@ class Lane:
         """Those that only this worktree has, apart from caches."""
         tree = self.worktree
         listed = await tree.git.fields("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
-        given = tree.results.untracked
+        # A link that is left alone is the agent's, in the place of an ignored folder.
+        given = {path for path in tree.results.untracked if not (tree.folder / path).is_symlink()}
         # A folder is listed too, before its contents, if all that is in it is ignored.
         parents = {os.path.dirname(path.rstrip("/")) + "/" for path in listed}
         return [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from lanemem import files
 from lanemem.errors import LanememError
 from lanemem.lanes.repository import locks
 from lanemem.lanes.run_context import RunContext
@@ -11,7 +10,7 @@ from lanemem.lanes.run_context import RunContext
 async def take_over(context: RunContext, has_crashed: bool) -> None:
     """Make the branch, or find it again. What a person has added to an ended run's branch stays."""
     run, record, repository = context.run, context.record, context.repository
-    files.remove(repository.common_dir / f"refs/heads/{run.branch}.lock")
+    locks.remove_for(repository.common_dir, f"refs/heads/{run.branch}")
     await locks.clear_shared(repository.common_dir)
     git, ref = repository.git, f"refs/heads/{run.branch}"
     found = await git.commit_of(ref)

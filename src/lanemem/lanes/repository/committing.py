@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from lanemem.lanes.repository import conflicts, hooks, index, paths
+from lanemem.lanes.repository.index import Change
 from lanemem.lanes.repository.staging import Stager
 from lanemem.lanes.repository.worktree import Worktree
 
@@ -22,12 +23,13 @@ async def commit_work(
         return _unresolved(unresolved)
     if refusal := await stager.refusal(listing):
         return refusal
-    changes, head = await stager.stage(listing), await tree.head()
+    staged, head = await stager.stage(listing), await tree.head()
+    changes = staged
     if head != last_pass:
         message += await _fold_if_tainted(stager, tip, never_committed)
         changes = await index.staged(tree.git, "HEAD")
     if (changes or tree.merge_head) and await hooks.commit(tree, message):
-        await _undo_staging_by_hooks(stager)
+        await _undo_staging_by_hooks(stager, staged)
     await tree.hold_at(await tree.head())
     if head == last_pass or await tree.git.contains(last_pass, await tree.head()):
         return None
@@ -61,9 +63,12 @@ async def _fold_if_tainted(stager: Stager, tip: str, never_committed: Collection
     return f"\n\n{messages[:20_000]}"
 
 
-async def _undo_staging_by_hooks(stager: Stager) -> None:
+async def _undo_staging_by_hooks(stager: Stager, staged: list[Change]) -> None:
     """A hook that runs `git add` may have staged the set-up's results."""
     git = stager.tree.git
-    await stager.correct(await stager.tree.listing())
+    by_hooks = {change.path for change in set(await index.staged(git, stager.last_pass)) - set(staged)}
+    if not by_hooks:
+        return
+    await stager.correct(await stager.tree.listing(), only=by_hooks)
     if await index.staged(git, "HEAD"):
         await git("commit", "--quiet", "--amend", "--no-edit", "--allow-empty")

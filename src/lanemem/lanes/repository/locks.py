@@ -13,7 +13,7 @@ from anyio import to_thread
 from lanemem import files
 from lanemem.lanes.faults import MachineFault
 
-_NAMED = re.compile(r"'([^\n]+?\.lock)'")
+_NAMED = re.compile(r"(?i)unable to create '(.+?\.lock)'")
 # A program that does not look like git, such as an editor, holds a lock for far less than this.
 _SECONDS_UNTIL_STALE = 2
 _SECONDS_TO_WAIT = 30
@@ -21,13 +21,18 @@ _SECONDS_TO_WAIT = 30
 _READERS = ("cat-file", "fsmonitor--daemon", "credential-cache--daemon")
 
 
-def remove_under(*folders: Path) -> None:
-    """For folders that are the run's own, at a time when none of its processes works there."""
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                if name.endswith(".lock"):
-                    files.remove(Path(parent, name))
+def remove_under(git_dir: Path) -> None:
+    """For a worktree's own git folder, at a time when none of the run's processes works there."""
+    for parent, _, names in os.walk(git_dir):
+        for name in names:
+            if name.endswith(".lock"):
+                files.remove(Path(parent, name))
+
+
+def remove_for(common_dir: Path, ref: str) -> None:
+    """For one of the run's own branches."""
+    with suppress(NotADirectoryError):  # In the reftable format, no branch has a file.
+        files.remove(common_dir / f"{ref}.lock")
 
 
 async def clear_shared(common_dir: Path, said: str = "") -> bool:

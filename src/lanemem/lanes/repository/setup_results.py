@@ -153,7 +153,10 @@ class SetupResults:
         for path, base in self._files.items():
             entry = listing.entries.get(path)
             is_free = path not in listing.unmerged and paths.is_reached_directly(root, path)
-            if is_free and await self._lay_file(path, base, entry):
+            if is_free and paths.digest(root / path) == paths.digest(self._copies / path):
+                # Where the commit has it so, an agent's own `git add` has swept it up.
+                self.laid[path] = Laid(base, paths.digest(root / path))
+            elif is_free and await self._lay_file(path, base, entry):
                 self.laid[path] = Laid(entry, paths.digest(root / path))
         for path in self._empty_folders:
             if paths.is_reached_directly(root, path) and not os.path.lexists(root / path):
@@ -164,12 +167,10 @@ class SetupResults:
     async def _lay_file(self, path: str, base: Entry | None, entry: Entry | None) -> bool:
         """Where the commit has changed the file too, the set-up's change is added if it still fits."""
         file, copy = self._tree.folder / path, self._copies / path
-        present = paths.digest(file)
-        if present == "folder":
+        if paths.digest(file) == "folder":
             return False
         if entry == base:
-            if present != paths.digest(copy):
-                paths.copy(copy, file)
+            paths.copy(copy, file)
             return True
         if not (base and base.is_file and paths.is_plain_file(file) and paths.is_plain_file(copy)):
             return False

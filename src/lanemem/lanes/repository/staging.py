@@ -76,13 +76,15 @@ class Stager:
         await self.tree.git("add", "--all")
         return await self.correct(listing)
 
-    async def correct(self, listing: Listing) -> list[Change]:
+    async def correct(self, listing: Listing, only: set[str] | None = None) -> list[Change]:
         """Take out of the index what is not the agent's, or must not be committed."""
         git = self.tree.git
         changes = await index.staged(git, self.last_pass)
         entries = await self.tree.results.agents_entries(listing) | await self._unmoved_submodules(listing)
         unwanted = await self._unwanted(changes)
         entries |= {change.path: change.old for change in unwanted}
+        if only is not None:
+            entries = {path: entries[path] for path in only & entries.keys()}
         if not entries:
             return changes
         await index.set_entries(git, entries)

@@ -129,7 +129,7 @@ class Worktree:
         locks.remove_under(git_dir)
         files.remove(self.private / "index.lock")
         if self.ref:
-            files.remove(self.repository.common_dir / f"{self.ref}.lock")
+            locks.remove_for(self.repository.common_dir, self.ref)
         if is_new:
             await self.move_head(await self.branch_tip() or self._start)
 

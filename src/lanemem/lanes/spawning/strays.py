@@ -32,7 +32,7 @@ def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[ps
     found = set()
     for process in psutil.process_iter() if among is None else among:
         with suppress(psutil.Error, OSError):
-            if process.environ().get(children.SUPERVISED, "").startswith(prefix):
+            if children.supervisor_mark(process.environ()).startswith(prefix):
                 found.add(process)
     return found
 
