@@ -6,9 +6,9 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import hooks, lanes, learning, main_session, owning, quality, read_path, write_path
+from benchmarks import hooks, lanes, learning, main_session, quality, read_path, write_path, your_data
 
-MODULES = (write_path, read_path, hooks, lanes, main_session, learning, owning)
+MODULES = (write_path, read_path, hooks, lanes, main_session, learning, your_data)
 SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -4,7 +4,7 @@ import os
 
 from mcp import Client, StdioServerParameters
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.mcp.server import make_server
 from support import LANEMEM

@@ -53,7 +53,7 @@ def forwarders(folder):
             with suppress(psutil.Error):
                 is_forwarder = (
                     process.info["cmdline"]
-                    and process.info["cmdline"][-1] == "lanemem.client.forwarder_process"
+                    and process.info["cmdline"][-1] == "lanemem.access.forwarder_process"
                 )
                 if is_forwarder and str(lock) in (file.path for file in process.open_files()):
                     found.append(process)

@@ -56,7 +56,7 @@ def append(home, *lines):
 
 
 def drain(home):
-    from lanemem.client.pipeline import Pipeline
+    from lanemem.access.pipeline import Pipeline
     from lanemem.config import Settings
 
     return Pipeline(Settings(home)).drain_all()
@@ -122,7 +122,7 @@ def samples(folder, suffix):
 
 
 def session(**identity):
-    from lanemem.client.session import Session
+    from lanemem.access.session import Session
     from lanemem.config import Settings
 
     return Session(Settings(**identity))

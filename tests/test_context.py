@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lanemem import Memory
-from lanemem.memory.showing import block
+from lanemem.memory.format import block
 from support import append, ask, run
 
 

@@ -1,14 +1,14 @@
 import json
 import sys
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings
-from lanemem.orchestrator import inbox
+from lanemem.inbox import messages as inbox
 from support import LANEMEM, ask, exported, run
 
 SENDER = """
 import sys
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.orchestrator import inbox
 session = Session(Settings(agent=sys.argv[1]))

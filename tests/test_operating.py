@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from lanemem import Memory
-from lanemem.client import doctor
-from lanemem.client.pipeline import Pipeline
+from lanemem.access import doctor
+from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.files import Lock
 from lanemem.home import Home

@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 
 from lanemem import LanememError, Memory, files, limits, times
 from lanemem.config import KEYS, Settings
-from lanemem.lanes import budget
-from lanemem.lanes.history import records
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.goals import read_goals
-from lanemem.lanes.plans.plan import read_plan
+from lanemem.inbox import messages
 from lanemem.learning import continuity
-from lanemem.orchestrator import inbox
+from lanemem.runs import budget, model
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.goals import read_goals
+from lanemem.runs.plans.plan import read_plan
 from support import ROOT, run, session
 
 
@@ -45,8 +44,8 @@ def inbox_file(path):
         patch.setenv("LANEMEM_HOME", str(home))
         patch.chdir(home.parent)
         with session() as own:
-            inbox.collect(own, print)
-            return [(m["at"], m["source"], m["title"], m["body"]) for m in inbox.unread(own).value]
+            messages.collect(own, print)
+            return [(m["at"], m["source"], m["title"], m["body"]) for m in messages.unread(own).value]
 
 
 def wrap(path):
@@ -131,8 +130,8 @@ def test_a_damaged_file_is_read_or_refused_with_its_name(name, changes):
 def test_any_typed_time_or_budget_is_read_or_refused(typed):
     readers = (
         lambda: times.duration("it", typed),
-        lambda: budget.read_limits(records.Limits(), [typed], None, UTC),
-        lambda: budget.read_limits(records.Limits(), [], typed, UTC),
+        lambda: budget.read_limits(model.Limits(), [typed], None, UTC),
+        lambda: budget.read_limits(model.Limits(), [], typed, UTC),
         lambda: Memory().timeline(since=typed, until=typed),
     )
     for reader in readers:

@@ -1,19 +1,31 @@
 """Shared memory for coding agents that work in parallel."""
 
 __version__ = "0.1.0"
-__all__ = ["AsyncMemory", "Hit", "Hits", "LanememError", "Memory", "NotFound", "TryLater", "UsageError"]
+__all__ = [
+    "AsyncMemory",
+    "Hit",
+    "Hits",
+    "LanememError",
+    "Memory",
+    "NotFound",
+    "Project",
+    "TryLater",
+    "UsageError",
+]
 
 # Spelled out rather than imported: `typing` alone would slow every `lanemem add`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from lanemem.api.async_memory import AsyncMemory
+    from lanemem.api.memory import Memory
+    from lanemem.api.project import Project
     from lanemem.errors import LanememError, NotFound, TryLater, UsageError
-    from lanemem.library.async_memory import AsyncMemory
-    from lanemem.library.sync_memory import Memory
     from lanemem.memory.hits import Hit, Hits
 
 _MODULES = {
-    "AsyncMemory": "library.async_memory",
-    "Memory": "library.sync_memory",
+    "AsyncMemory": "api.async_memory",
+    "Memory": "api.memory",
+    "Project": "api.project",
     "Hit": "memory.hits",
     "Hits": "memory.hits",
     "LanememError": "errors",

@@ -11,6 +11,7 @@ import re
 import time
 
 from lanemem import limits, times
+from lanemem.home import Home
 
 GONE, CHANGED = "gone", "changed"
 MOST_MARKS = 20
@@ -24,26 +25,13 @@ _AROUND = dict.fromkeys(b"`'\"()[]{}<>,;:!?*#", " ")
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
 
-def checkout_root(home: str) -> str | None:
-    """The checkout that we stand in, or else the home's own, or else the current folder."""
-    try:
-        folder = start = os.getcwd()
-    except FileNotFoundError:  # The current folder has been removed, so there is no code to look at.
-        return None
-    while not os.path.exists(f"{folder}/.git"):
-        if folder == "/":
-            return home.removesuffix("/.git/lanemem") if home.endswith("/.git/lanemem") else start
-        folder = os.path.dirname(folder)
-    return folder
-
-
-def take(text: str, home: str) -> dict[str, str] | None:
+def take(text: str, home: Home) -> dict[str, str] | None:
     """Fingerprint what the text names. None if it names nothing that looks like code."""
     paths, marked = _paths(text), _marked_symbols(text)
     if not (paths or marked):
         return None
     marks: dict[str, str] = {}
-    root = checkout_root(home)
+    root = home.checkout()
     if root is None:
         return marks
     named = [found for path in paths if (found := _resolve(path, root))]

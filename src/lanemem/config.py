@@ -78,12 +78,12 @@ class Settings:
 
     def __init__(
         self,
-        home: str | os.PathLike[str] | None = None,
+        home: Home | str | os.PathLike[str] | None = None,
         environment: Mapping[str, str] = os.environ,
         /,
         **given: object,
     ) -> None:
-        self.home = Home(home)
+        self.home = home if isinstance(home, Home) else Home(home)
         self._values = {key: default for key, (_, default) in KEYS.items()}
         self._values.update(_from_file(self.home))
         self._values.update(

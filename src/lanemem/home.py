@@ -9,6 +9,7 @@ from lanemem import files
 from lanemem.errors import LanememError, UsageError, describe
 from lanemem.identity import fold_name
 
+_IN_REPOSITORY = "/.git/lanemem"
 _STORE_SUFFIX = ".sqlite"
 _OWN_ENTRIES = (
     "queue",
@@ -35,7 +36,10 @@ _OWN_ENTRIES = (
 
 
 class Home:
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    """A home, and the folder in which its project was opened. With no folder, that is the current one."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, folder: str | None = None) -> None:
+        self._folder = folder
         chosen = os.environ.get("LANEMEM_HOME") if path is None else os.fspath(path)
         if chosen is not None and not chosen.strip():
             raise UsageError("the home is empty. Set LANEMEM_HOME to a folder, or unset it.")
@@ -58,6 +62,43 @@ class Home:
         # Exists while lines that this home forwarded may still be in the stream.
         self.in_flight = self.join("redis.in-flight")
 
+    @classmethod
+    def of_project(cls, root: str | os.PathLike[str] | None, path: str | os.PathLike[str] | None) -> Home:
+        """A root that is named outranks a LANEMEM_HOME that is another repository's own."""
+        if root is None:
+            return cls(path, _current_folder())
+        folder = os.path.realpath(os.path.expanduser(root))
+        if not os.path.isdir(folder):
+            raise UsageError(f"{os.fspath(root)} is no folder. Name the project's checkout.")
+        if path is not None or "LANEMEM_HOME" in os.environ:
+            home = cls(path, folder)
+            if path is not None or home._repository_if_other(folder) is None:
+                return home
+        return cls(_home_around(folder), folder)
+
+    @property
+    def folder(self) -> str | None:
+        """Where relative paths count from. None if the current folder has been removed."""
+        return self._folder or _current_folder()
+
+    def checkout(self) -> str | None:
+        """The checkout whose code memories are about: the one around the folder, if it is of this project."""
+        folder = self.folder
+        if folder is None:
+            return None
+        return self._repository_if_other(folder) or _checkout_around(folder) or folder
+
+    def _repository_if_other(self, folder: str) -> str | None:
+        """The main checkout of the repository that holds this home, unless the folder is in that one."""
+        if not self.path.endswith(_IN_REPOSITORY):
+            return None
+        own, around = self.path.removesuffix(_IN_REPOSITORY), _checkout_around(folder)
+        if around == own or (
+            around and _common_dir(_git_dir(around) or around) == _common_dir(f"{own}/.git")
+        ):
+            return None
+        return own
+
     def join(self, *parts: str) -> str:
         return os.path.join(self.path, *parts)
 
@@ -69,11 +110,11 @@ class Home:
         return files.names_in(self.join("stores"), _STORE_SUFFIX)
 
     def workspace(self) -> str:
-        """The main checkout, or else the folder around `.lanemem`, or else the current one."""
-        try:
-            folders = _upwards(os.getcwd())
-        except FileNotFoundError:  # The current folder has been removed.
-            folders = [os.path.dirname(self.path)]
+        """The main checkout, or else the folder around `.lanemem`, or else the project's folder."""
+        start = self.folder
+        if start and self._folder is None:
+            start = self._repository_if_other(start) or start
+        folders = _upwards(start) if start else [os.path.dirname(self.path)]
         checkout = next((folder for folder in folders if _git_dir(folder)), None)
         common = _common_dir(_git_dir(checkout) or "") if checkout else os.path.dirname(self.path)
         if os.path.basename(common) == ".git":
@@ -115,7 +156,26 @@ class Home:
 def _default_home() -> str:
     if git_dir := os.environ.get("GIT_DIR"):
         return os.path.join(_common_dir(git_dir), "lanemem")
-    folders = _upwards(os.getcwd())
+    return _home_around(os.getcwd())
+
+
+def _current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def _checkout_around(folder: str) -> str | None:
+    while not os.path.exists(f"{folder}/.git"):
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def _home_around(start: str) -> str:
+    folders = _upwards(start)
     for folder in folders:
         if git_dir := _git_dir(folder):
             return os.path.join(_common_dir(git_dir), "lanemem")

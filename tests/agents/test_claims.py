@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hook_support import RECORDED, hook, payload, reply
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.hooks.claims import objection
 from support import run

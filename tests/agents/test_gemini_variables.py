@@ -8,7 +8,7 @@ import pytest
 
 from lane_support import merged_files
 from lanemem import children
-from lanemem.lanes import clients as lane_clients
+from lanemem.clients import registry
 from support import LANEMEM, ask, exported, run
 
 WALLS = ("--user", "ines", "--app", "shop")
@@ -48,7 +48,7 @@ def test_the_shell_the_hooks_and_the_server_keep_the_lanes_identity(sign, client
 
 
 def copies_of(**variables):
-    started = lane_clients.named("gemini").starting_environment({children.SUPERVISED: "run/1/", **variables})
+    started = registry.named("gemini").starting_environment({children.SUPERVISED: "run/1/", **variables})
     return {name: value for name, value in started.items() if name.startswith("GEMINI_CLI_")}
 
 

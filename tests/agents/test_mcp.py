@@ -3,7 +3,7 @@ import json
 import anyio
 import pytest
 
-from lanemem.lanes.plans.checklist import Checklist
+from lanemem.runs.plans.checklist import Checklist
 from mcp_support import call, in_process, spawned
 from support import ask, exported, run
 

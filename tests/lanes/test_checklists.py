@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lanemem import LanememError, limits
-from lanemem.lanes.plans.checklist import Checklist
+from lanemem.runs.plans.checklist import Checklist
 from support import ROOT, ask, run
 
 SAMPLES = sorted(p for p in (ROOT / "tests/samples/features").glob("*.json") if "expected" not in p.name)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from lane_support import WRITE, is_alive, lane, merged_files, statuses
-from lanemem.lanes.spawning import strays
+from lanemem.system import cleanup
 from support import LANEMEM, ask, eventually, git, run
 
 # Its second feature leaves work in progress and three kinds of grandchild, and hangs until it may go on.
@@ -72,7 +72,7 @@ def test_a_script_that_is_ended_never_runs_its_next_command(tmp_path, spawn, tra
     shells = [psutil.Process(spawn("sh", "-c", script).pid) for _ in range(40)]
     eventually(lambda: all(shell.children() for shell in shells))
     pids = [process.pid for shell in shells for process in (shell, *shell.children())]
-    strays.end(lambda: shells)
+    cleanup.end(lambda: shells)
     assert not any(map(is_alive, pids)) and not (tmp_path / "went-on").exists()
 
 

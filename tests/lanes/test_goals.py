@@ -1,7 +1,7 @@
 import pytest
 
 from lanemem import LanememError
-from lanemem.lanes.plans.goals import read_goals
+from lanemem.runs.plans.goals import read_goals
 from support import ROOT
 
 TASKS = """\

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from lanemem import LanememError
-from lanemem.lanes import current
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.plan import check_features, read_plan
+from lanemem.runs import current_feature
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.plan import check_features, read_plan
 from support import ask, run
 
 TASKS = [
@@ -123,7 +123,7 @@ def test_a_cancelled_feature_cannot_be_claimed(tmp_path, monkeypatch):
     monkeypatch.setenv("LANEMEM_FEATURES", str(tmp_path / "tasks.json"))
     monkeypatch.setenv("LANEMEM_FEATURE", "1")
     with pytest.raises(LanememError, match="feature 1 is marked as cancelled"):
-        current.claim()
+        current_feature.claim()
 
 
 def test_lane_show_names_what_is_left_out(tmp_path):

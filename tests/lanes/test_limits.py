@@ -10,10 +10,11 @@ import pytest
 
 from lane_support import WRITE, inbox, lane, merged_files, statuses
 from lanemem import UsageError
-from lanemem.lanes import budget, clients
-from lanemem.lanes.clients.base import Reading, read_log
-from lanemem.lanes.clients.codex import reset_in
-from lanemem.lanes.history.records import Limits
+from lanemem.clients import registry
+from lanemem.clients.base import ClientOutput, read_log
+from lanemem.clients.codex import reset_in
+from lanemem.runs import budget
+from lanemem.runs.model import Limits
 from support import ROOT, ask, files_holding, run
 
 RECORDED = ROOT / "tests/lanes/recorded"
@@ -66,9 +67,9 @@ def calls(tmp_path):
     ],
 )
 def test_recorded_output_is_read(name, trouble, tokens, cost):
-    reading = Reading()
+    reading = ClientOutput()
     with open(RECORDED / f"{name}.jsonl", "rb") as log:
-        read_log(clients.named(name.split("-")[0]), log, reading, is_finished=True)
+        read_log(registry.named(name.split("-")[0]), log, reading, is_finished=True)
     assert (reading.trouble, reading.tokens, reading.cost) == (trouble, tokens, cost)
 
 

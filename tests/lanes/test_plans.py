@@ -1,8 +1,8 @@
 import pytest
 
 from lanemem import LanememError
-from lanemem.lanes.plans import plan as plans
-from lanemem.lanes.plans.goals import read_goals
+from lanemem.runs.plans import plan as plans
+from lanemem.runs.plans.goals import read_goals
 from support import ROOT
 
 LANE = '[[lane]]\nname = "a"\ngoal = "g"\n'

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lanemem import AsyncMemory, LanememError, Memory, times
 from lanemem.learning import continuity
-from lanemem.memory.folds import associations
+from lanemem.memory.entries import associations
 from learning_support import INCIDENTS, NAME, TEXT, cite, learn, proven, wrap
 from support import LANEMEM, append, ask, days_ago, exported, run, texts
 

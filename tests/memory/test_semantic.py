@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lanemem import LanememError, Memory
-from lanemem.client.semantics import Semantics
+from lanemem.access.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.files import Lock
 from support import append, ask, drain, eventually, recalled, run, skip_without, sql, texts

@@ -12,11 +12,8 @@ import sys
 from pathlib import Path
 
 from lanemem import Memory
-from lanemem.client import (
-    retrying,  # noqa: F401 - imported once, not in each child
-)
-from lanemem.client.pipeline import Pipeline
-from lanemem.client.writer import Writer
+from lanemem.access.pipeline import Pipeline
+from lanemem.access.writer import Writer
 from lanemem.config import Settings
 from lanemem.memory.upkeep import (
     audit,

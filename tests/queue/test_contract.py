@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lanemem import limits
-from lanemem.client.pipeline import Pipeline
+from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.queue.source import BATCH_BYTES, BATCH_LINES
 from support import append

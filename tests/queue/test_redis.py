@@ -10,7 +10,7 @@ import pytest
 import redis
 
 from lanemem import Memory
-from lanemem.client.writer import Writer
+from lanemem.access.writer import Writer
 from lanemem.config import Settings
 from redis_support import forwarders, free_port
 from support import (

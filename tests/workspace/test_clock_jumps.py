@@ -8,8 +8,8 @@ import pytest
 
 from lanemem import Memory
 from lanemem.config import Settings
-from lanemem.orchestrator import loops, posting
-from lanemem.orchestrator.dreams import dreaming
+from lanemem.inbox import loops, posts
+from lanemem.learning.dreams import dreaming
 from lanemem.workspace import checks
 from support import ask, eventually, session
 
@@ -47,9 +47,9 @@ def test_the_worker_dreams(start_worker):
 @pytest.mark.parametrize(("seconds", "is_free"), [(YEAR, True), (60, False)])
 def test_a_claim_stands_only_if_the_clocks_differ_a_little(seconds, is_free):
     with clock_ahead(seconds), session() as early:
-        assert posting.claim(early, "mastodon", "The spring fair opens on Saturday")["claimed"]
+        assert posts.claim(early, "mastodon", "The spring fair opens on Saturday")["claimed"]
     with session() as later:
-        assert posting.claim(later, "mastodon", "The spring fair opens on Saturday")["claimed"] == is_free
+        assert posts.claim(later, "mastodon", "The spring fair opens on Saturday")["claimed"] == is_free
 
 
 def test_an_untouched_loop_surfaces():

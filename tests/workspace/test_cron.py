@@ -8,7 +8,7 @@ import pytest
 
 from lane_support import is_alive
 from lanemem.config import Settings
-from lanemem.orchestrator.scheduling import cron, jobs
+from lanemem.orchestrator import cron, jobs
 from support import LANEMEM, ROOT, ask, configure, eventually, messages, run
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from lane_support import lane, merged_files
 from lanemem import text
-from lanemem.orchestrator import inbox
+from lanemem.inbox import messages as inbox
 from lanemem.workspace import inbox_text
 from support import LANEMEM, ask, configure, eventually, files_holding, git, messages, run, samples, session
 
@@ -21,7 +21,7 @@ HEADER = "# Cron Inbox\n\n"
 ENTRY = "## [2026-03-02 06:10] Pond -- Level alert\nWater rose, café.\n"
 KILLED_AT = """
 import os, sys
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.workspace import intake
 left = int(sys.argv[1])

@@ -3,8 +3,8 @@
 import sys
 
 from lanemem import limits, text
+from lanemem.access.writer import Writer, ref_of
 from lanemem.cli import output
-from lanemem.client.writer import Writer, ref_of
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.queue.envelope import Envelope
@@ -42,7 +42,7 @@ def add(
 
 
 def _replacing(settings: Settings, refs: str, fields: dict[str, object]) -> dict[str, object]:
-    from lanemem.client.session import Session
+    from lanemem.access.session import Session
 
     with Session(settings) as session:
         return session.replacing(refs.split(","), fields)
@@ -50,7 +50,7 @@ def _replacing(settings: Settings, refs: str, fields: dict[str, object]) -> dict
 
 def _send_and_wait(settings: Settings, envelope: Envelope) -> str:
     """Once the write is on disk it is not lost, so a wait that fails is no failure of `add`."""
-    from lanemem.client.session import Session
+    from lanemem.access.session import Session
 
     with Session(settings) as session:
         state = session.send(envelope)

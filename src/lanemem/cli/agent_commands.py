@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanemem import code_marks, wiring
+from lanemem.access.session import Session
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
-from lanemem.client.session import Session
+from lanemem.clients import wiring
 from lanemem.config import Settings
+from lanemem.context.captures import Capturer
 from lanemem.errors import LanememError, UsageError, unknown
+from lanemem.home import Home
 from lanemem.hooks import entry
-from lanemem.hooks.capturing import Capturer
 from lanemem.learning import skills
 from lanemem.redaction import redact
 from lanemem.text import count
@@ -104,7 +105,7 @@ def _project(who: Who, command: str | None) -> "Project":
     if not program or os.path.basename(program[-1]) != "lanemem":
         raise UsageError("--command must end in lanemem, like `lanemem` or `uv run lanemem`.")
     flags = [part for key, value in who.items() if value for part in (f"--{key}", value)]
-    return Project(Path(code_marks.checkout_root("") or "."), home, program, flags)
+    return Project(Path(Home(os.devnull).checkout() or "."), home, program, flags)
 
 
 def _check(project: "Project", client: str | None, ack: bool, as_json: bool) -> None:

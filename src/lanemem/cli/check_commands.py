@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from lanemem import times, zones
+from lanemem.access.pipeline import Pipeline
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
-from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.errors import NotFound, unknown
 from lanemem.home import Home
@@ -18,7 +18,7 @@ from lanemem.text import count
 
 def doctor(who: Who, as_json: AsJson = False) -> None:
     """Check the stores, index, audit chains, lock, disk and Redis, and say how to fix what is wrong."""
-    from lanemem.client.doctor import FAILED, examine
+    from lanemem.access.doctor import FAILED, examine
 
     findings = examine(Pipeline(Settings(None, **who)))
     is_ok = all(finding.status != FAILED for finding in findings)

@@ -10,7 +10,7 @@ from lanemem.cli.options import AsJson, Who
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.memory.hits import Record
-from lanemem.orchestrator.scheduling import cron, jobs
+from lanemem.orchestrator import cron, jobs
 
 Name = Annotated[str, typer.Argument(help="The job's name.")]
 

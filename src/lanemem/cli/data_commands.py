@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanemem import limits, times
+from lanemem.access import overview
+from lanemem.access.overview import Export
+from lanemem.access.pipeline import Pipeline
+from lanemem.access.session import Session
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
-from lanemem.client import overview
-from lanemem.client.overview import Export
-from lanemem.client.pipeline import Pipeline
-from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 if TYPE_CHECKING:
-    from lanemem.owning.selection import Selection
+    from lanemem.data.selection import Selection
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -50,7 +50,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new."""
-    from lanemem.importers.recognising import take_in
+    from lanemem.data.importers.recognising import take_in
 
     told_at = time.monotonic()
 
@@ -81,7 +81,7 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, and what was derived from them."""
-    from lanemem.owning import choosing, forgetting
+    from lanemem.data import choosing, forgetting
 
     scope = {key: value for key, value in selection.items() if value is not None}
     if not (refs or scope):
@@ -101,7 +101,7 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Erase old memories and read messages. What is cited, long-term or verified since then is spared."""
-    from lanemem.owning import choosing, forgetting
+    from lanemem.data import choosing, forgetting
 
     if older_than.strip()[-1:] in ("m", "M"):
         raise UsageError(
@@ -117,7 +117,7 @@ def prune(
 
 
 def _erase(session: Session, chosen: "Selection", dry_run: bool, yes: bool, as_json: bool) -> None:
-    from lanemem.owning import forgetting
+    from lanemem.data import forgetting
 
     counts, refs = chosen.counts(), [row.ref for row in chosen.rows if row.text or row.title]
     report: Record = {"state": "dry-run", "forgotten": counts, "refs": refs[:1000], "out_of_reach": []}
@@ -162,7 +162,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
-    from lanemem.owning import backups
+    from lanemem.data import backups
 
     if path.endswith("/"):
         Path(path).mkdir(parents=True, exist_ok=True)
@@ -179,7 +179,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it into this home."""
-    from lanemem.owning import backups
+    from lanemem.data import backups
 
     with opened(who) as session:
         had_stores = bool(session.settings.home.agents())

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from lanemem.access import retrying
+from lanemem.access.pipeline import Pipeline
 from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
-from lanemem.client import retrying
-from lanemem.client.pipeline import Pipeline
 from lanemem.config import Settings
 from lanemem.errors import UsageError
 from lanemem.queue.dead_letters import DeadLetter

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from lanemem.access import overview
+from lanemem.access.pipeline import Pipeline
+from lanemem.access.reader import Reader
+from lanemem.access.semantics import Semantics
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who
-from lanemem.client import overview
-from lanemem.client.pipeline import Pipeline
-from lanemem.client.reader import Reader
-from lanemem.client.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.home import Home

@@ -9,8 +9,8 @@ from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.identity import MAIN
+from lanemem.inbox import messages as inbox
 from lanemem.memory.hits import Record
-from lanemem.orchestrator import inbox
 from lanemem.text import count, one_line
 
 

@@ -7,18 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from lanemem import json_text
+from lanemem.access.session import Session
 from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who, opened
-from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
-from lanemem.lanes import current
-from lanemem.lanes.history import answers, runs
-from lanemem.lanes.history.records import LaneRecord, RunRecord
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.shapes import Feature
 from lanemem.redaction import redact
+from lanemem.runs import commands, current_feature, store
+from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.shapes import Feature
 from lanemem.text import count, one_line
 
 LaneName = Annotated[str, typer.Argument(metavar="LANE", help="In its newest run, unless --run is given.")]
@@ -66,10 +65,10 @@ def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]
     if lane_or_file is None:
         if not os.environ.get("LANEMEM_FEATURES"):
             raise UsageError("name a lane or a file.")
-        return Checklist.read(current.own_checklist()), {}
+        return Checklist.read(current_feature.own_checklist()), {}
     try:
         # A lane wins over a file of the same name; `./name` says that the file is meant.
-        run = runs.find_lane(Settings(None, **who), lane_or_file, who["run"])
+        run = store.find_lane(Settings(None, **who), lane_or_file, who["run"])
     except LanememError:
         if os.path.exists(lane_or_file):
             checklist = Checklist.read(lane_or_file)
@@ -82,7 +81,7 @@ def _find(who: Who, lane_or_file: str | None) -> tuple[Checklist, dict[str, Any]
 
 def claim(who: Who, as_json: AsJson = False) -> None:
     """As a lane's agent, say that the current feature is done. The supervisor's checks still decide."""
-    feature_id = current.claim()
+    feature_id = current_feature.claim()
     output.report(
         as_json, {"id": feature_id, "claimed": True}, f"Claimed {feature_id}. Exit, and it is checked."
     )
@@ -92,7 +91,7 @@ def block(
     who: Who, reason: Annotated[str, typer.Argument(help="What is in the way.")], as_json: AsJson = False
 ) -> None:
     """As a lane's agent, give up the current feature."""
-    feature_id = current.block(reason)
+    feature_id = current_feature.block(reason)
     output.report(
         as_json, {"id": feature_id, "blocked": True}, f"Blocked {feature_id}. Exit, and main is told."
     )
@@ -104,7 +103,7 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """As a lane's agent, park the current feature until a person answers."""
-    feature_id = current.ask(question)
+    feature_id = current_feature.ask(question)
     output.report(
         as_json, {"id": feature_id, "parked": True}, f"Parked {feature_id}. Exit, and main is asked."
     )
@@ -119,7 +118,7 @@ def plan(
 ) -> None:
     """As the agent of a planning attempt, give the lane its features."""
     given = json_text.parse(text_or_input(features), "the list of features")
-    total = current.propose(given.get("features") if isinstance(given, dict) else given)
+    total = current_feature.propose(given.get("features") if isinstance(given, dict) else given)
     output.report(
         as_json, {"total": total}, f"Planned {count(total, 'feature')}. Exit, and the first begins."
     )
@@ -142,14 +141,14 @@ def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson
 
 
 def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
-    from lanemem.orchestrator import inbox
+    from lanemem.inbox import messages
 
-    run = runs.find_lane(Settings(None, **who), lane, who["run"])
+    run = store.find_lane(Settings(None, **who), lane, who["run"])
     blocked = {one.id for one in LaneRecord.read(run, lane).checklist.features if one.blocker}
-    unblocked, is_live = answers.give(run, lane, feature, text), run.is_live
+    unblocked, is_live = commands.give(run, lane, feature, text), run.is_live
     if blocked <= set(unblocked):
         with suppress(LanememError), opened(who) as session:  # The answer is given, whatever the inbox does.
-            inbox.settle_lane(session, run.id, lane)
+            messages.settle_lane(session, run.id, lane)
     way_on = "The run takes it up." if is_live else f"Go on with: lanemem resume {run.id}"
     value = {"run": run.id, "lane": lane, "unblocked": unblocked, "live": is_live}
     output.report(as_json, value, f"Unblocked {', '.join(unblocked) or 'the merge'}. {way_on}")
@@ -162,7 +161,7 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
-    run = runs.find_lane(Settings(None, **who), name, who["run"])
+    run = store.find_lane(Settings(None, **who), name, who["run"])
     agent = RunRecord.read(run).lane(name).agent
     said = text_or_input(text)
     title = one_line(redact(said), 200)

@@ -7,8 +7,8 @@ import typer
 from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.errors import UsageError
-from lanemem.learning import catalog, changing, skills, views
-from lanemem.memory.folds import lessons
+from lanemem.learning import catalog, changing, format, skills
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
@@ -65,7 +65,7 @@ def place(
     """Move a lesson: always in context, recalled on cue, always first, or retired."""
     with opened(who) as session:
         lesson = changing.place(session, name, placement, timeless)
-    output.report(as_json, lesson, views.heading(lesson))
+    output.report(as_json, lesson, format.heading(lesson))
 
 
 def suggest(
@@ -94,7 +94,7 @@ def feedback(
         raise UsageError("the verdict must be helpful or unhelpful.")
     with opened(who) as session:
         lesson = lessons.public(catalog.feedback(session, name, verdict == "helpful"))
-    output.report(as_json, lesson, views.heading(lesson))
+    output.report(as_json, lesson, format.heading(lesson))
 
 
 def topics(
@@ -144,7 +144,7 @@ def approve(who: Who, name: Name, as_json: AsJson = False) -> None:
 
 
 def _describe(lesson: Record) -> str:
-    return f"{views.heading(lesson)}\n{output.indented(lesson['text'])}"
+    return f"{format.heading(lesson)}\n{output.indented(lesson['text'])}"
 
 
 def _print(found: list[Record], as_json: bool) -> None:

@@ -8,12 +8,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from lanemem.lanes.history import records, summaries
-from lanemem.lanes.plans.plan import LanePlan
 from lanemem.lanes.run_context import RunContext
+from lanemem.runs import model, summaries
+from lanemem.runs.plans.plan import LanePlan
 from lanemem.text import dollars, one_line, printable
 
-_COLOURS = {records.MERGED: "green", records.RUNNING: "cyan", records.PENDING: "dim"}
+_COLOURS = {model.MERGED: "green", model.RUNNING: "cyan", model.PENDING: "dim"}
 
 
 def live_table(context: RunContext) -> Live:
@@ -43,8 +43,8 @@ def _table(context: RunContext) -> Table:
 
 def _doing(context: RunContext, plan: LanePlan) -> str:
     lane, gate = context.lanes[plan.name], context.gates.get(plan.launch.client or "")
-    if lane.status != records.RUNNING:
-        return f"after {', '.join(plan.after)}" if lane.status == records.PENDING and plan.after else ""
+    if lane.status != model.RUNNING:
+        return f"after {', '.join(plan.after)}" if lane.status == model.PENDING and plan.after else ""
     attempt = lane.attempts[-1] if lane.attempts else None
     if attempt and attempt.ended is None:
         elapsed = timedelta(seconds=round(time.time() - attempt.started))

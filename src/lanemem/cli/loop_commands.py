@@ -8,10 +8,10 @@ from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.errors import UsageError
-from lanemem.memory.folds.loops import KINDS
+from lanemem.inbox import loops
+from lanemem.memory.entries.loops import KINDS
+from lanemem.memory.format import wording
 from lanemem.memory.hits import Record
-from lanemem.memory.showing import wording
-from lanemem.orchestrator import loops
 
 LoopId = Annotated[str, typer.Argument(metavar="ID", help="The loop's id.")]
 Due = Annotated[str | None, typer.Option(help="A day or a local time, tomorrow, or a wait such as 3d.")]

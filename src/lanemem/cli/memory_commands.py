@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from lanemem.access.session import Session
 from lanemem.cli import adding, output, recalling
 from lanemem.cli.options import AsJson, Filters, Place, Who, opened
-from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.identity import SCOPE_KEYS, check_label
 from lanemem.memory.kinds import KINDS
@@ -99,13 +99,13 @@ def context(
     as_json: AsJson = False,
 ) -> None:
     """Print the block for an agent's prompt: its feature, messages, news and related memories."""
-    from lanemem.orchestrator.prompting.briefing import Briefing
+    from lanemem.context.builder import ContextBuilder
 
     settings = Settings(
         None, **who, session=session_id if session_id is None else check_label("session", session_id)
     )
     with Session(settings) as session:
-        briefing = Briefing(session, budget)
+        briefing = ContextBuilder(session, budget)
         block = briefing.context(" ".join(query) if query else None)
     output.warn_if_behind(briefing.behind)
     if as_json:

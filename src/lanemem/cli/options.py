@@ -7,7 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
+from lanemem.api.project import Project
+from lanemem.cli import output
 from lanemem.config import Settings
 from lanemem.identity import SCOPE_KEYS
 
@@ -84,6 +86,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered
+
+
+def project(who: Who, **settings: str | None) -> Project:
+    return Project(on_notice=output.notice, **who, **settings)
 
 
 def opened(who: Who) -> Session:

@@ -8,8 +8,8 @@ from lanemem import times
 from lanemem.cli import output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who, opened
+from lanemem.inbox import posts
 from lanemem.memory.hits import Record
-from lanemem.orchestrator import posting
 from lanemem.text import one_line
 from lanemem.workspace import rendering
 
@@ -24,7 +24,7 @@ def claim(
 ) -> None:
     """Claim a post, and print the claim's id. Exits 1 if nearly the same was posted or claimed there."""
     with opened(who) as session:
-        answer = posting.claim(session, platform, text_or_input(text))
+        answer = posts.claim(session, platform, text_or_input(text))
     output.report(
         as_json, answer, answer["id"] or f"Do not post it. There is this:\n{_describe(answer['earlier'])}"
     )
@@ -39,7 +39,7 @@ def posted(
 ) -> None:
     """Record that a claimed post was made."""
     with opened(who) as session:
-        post = posting.settle(session, claim_id, "posted", url)
+        post = posts.settle(session, claim_id, "posted", url)
         rendering.refresh(session)
     output.report(as_json, post, f"Recorded the post on {post['platform']}.")
 
@@ -47,7 +47,7 @@ def posted(
 def release(who: Who, claim_id: ClaimId, as_json: AsJson = False) -> None:
     """Give up a claim before it expires."""
     with opened(who) as session:
-        output.report(as_json, posting.settle(session, claim_id, "released"), "Released.")
+        output.report(as_json, posts.settle(session, claim_id, "released"), "Released.")
 
 
 def list_posts(
@@ -57,7 +57,7 @@ def list_posts(
 ) -> None:
     """List what is posted or claimed."""
     with opened(who) as session:
-        found = [post for post in posting.listed(session, platform) if post["status"] != "released"]
+        found = [post for post in posts.listed(session, platform) if post["status"] != "released"]
     output.report(as_json, {"posts": found}, "\n".join(map(_describe, found)) or "No posts.")
 
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from lanemem.access.reader import Answer
+from lanemem.access.session import Session
 from lanemem.cli import output
-from lanemem.client.reader import Answer
-from lanemem.client.session import Session
 from lanemem.config import Settings
+from lanemem.memory.format import wording
 from lanemem.memory.hits import Record
-from lanemem.memory.showing import wording
 from lanemem.text import one_line
 
 

@@ -15,12 +15,12 @@ from lanemem.cli import output, run_views
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import UsageError
-from lanemem.lanes.history import runs
+from lanemem.runs import store
 from lanemem.text import count
 
 if TYPE_CHECKING:
-    from lanemem.lanes.plans.plan import Plan
-    from lanemem.orchestrator.running.mega import Options
+    from lanemem.orchestrator.start import Options
+    from lanemem.runs.plans.plan import Plan
 
 RunId = Annotated[str | None, typer.Argument(help="A run's id, or its start or end. Default: the newest.")]
 MaxParallel = Annotated[
@@ -72,9 +72,9 @@ def mega(
     """Run lanes side by side, and merge what passes into a new branch."""
     import anyio
 
-    from lanemem.lanes.clients.base import Launch
-    from lanemem.lanes.plans import plan as plans
-    from lanemem.orchestrator.running import mega as orchestrator
+    from lanemem.clients.base import Launch
+    from lanemem.orchestrator import start as orchestrator
+    from lanemem.runs.plans import plan as plans
 
     for name, value in {
         "client": client,
@@ -112,7 +112,7 @@ def resume(
     """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named."""
     import anyio
 
-    from lanemem.orchestrator.running import mega as orchestrator
+    from lanemem.orchestrator import start as orchestrator
 
     options = _options(max_parallel, max_attempts, budgets, until)
     _finish(anyio.run(orchestrator.resume, Settings(None, **who), run_id or who["run"], options), as_json)
@@ -122,7 +122,7 @@ def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """End a run and its processes. Work in progress is kept."""
     import anyio
 
-    from lanemem.orchestrator.running import mega as orchestrator
+    from lanemem.orchestrator import start as orchestrator
 
     state = anyio.run(orchestrator.stop, Settings(None, **who), run_id or who["run"], os.environ)
     if state["status"] != "stopped":
@@ -136,29 +136,29 @@ def list_runs(
     """List runs, the newest first."""
     from itertools import islice
 
-    from lanemem.orchestrator.running import reporting
+    from lanemem.orchestrator import reports
 
     states = []
-    for found in islice(reporting.all_readable(Settings(None, **who)), limit):
+    for found in islice(reports.all_readable(Settings(None, **who)), limit):
         if isinstance(found, str):
             output.notice(found)
         else:
-            states.append(reporting.summary(*found))
+            states.append(reports.summary(*found))
     output.report(as_json, {"runs": states}, run_views.run_list(states))
 
 
 def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """Say what needs you, what merged, what failed and why, what it cost and what was learned."""
-    from lanemem.orchestrator.running import reporting
+    from lanemem.orchestrator import reports
 
     with opened(who) as session:
-        told = reporting.report(session, runs.find_run(session.settings, run_id or who["run"]))
+        told = reports.report(session, store.find_run(session.settings, run_id or who["run"]))
     output.report(as_json, told, run_views.report(told))
 
 
 def credit(who: Who, as_json: AsJson = False) -> None:
     """Show what runs have cost, by month, run and lane, against `lanes.monthly_cap`."""
-    from lanemem.orchestrator.running import spending
+    from lanemem.orchestrator import spending
 
     spent = spending.credit(Settings(None, **who))
     for problem in spent["problems"]:
@@ -173,9 +173,9 @@ def logs(
     raw: Annotated[bool, typer.Option("--raw", help="Print a client's events as it wrote them.")] = False,
 ) -> None:
     """Print the output of a lane's agent and checks."""
-    from lanemem.lanes.history.logs import lines
+    from lanemem.runs.logs import lines
 
-    for line in lines(runs.find_lane(Settings(None, **who), name, who["run"]), name, follow, raw):
+    for line in lines(store.find_lane(Settings(None, **who), name, who["run"]), name, follow, raw):
         (output.say_now if follow else output.say)(line)
 
 
@@ -187,8 +187,8 @@ def _words(arguments: str) -> list[str]:
 
 
 def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -> "Plan":
-    from lanemem.lanes.plans import plan as plans
-    from lanemem.lanes.plans.goals import read_goals
+    from lanemem.runs.plans import plan as plans
+    from lanemem.runs.plans.goals import read_goals
 
     if plan and (goals or goals_file):
         raise UsageError("give either goals or --plan, not both.")
@@ -207,7 +207,7 @@ def _options(
     import logging
 
     from lanemem.log import make_logger
-    from lanemem.orchestrator.running.mega import Options
+    from lanemem.orchestrator.start import Options
 
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from lanemem.cli.live_table import live_table
@@ -235,8 +235,8 @@ def clean(who: Who, as_json: AsJson = False) -> None:
     """Remove the worktrees and branches of lanes that hold no unmerged work."""
     import anyio
 
-    from lanemem.lanes import cleaning
-    from lanemem.lanes.repository.repository import open_repository
+    from lanemem.git.repository import open_repository
+    from lanemem.orchestrator import cleaning
 
     repository = anyio.run(open_repository, Path.cwd(), os.environ)
     report = anyio.run(cleaning.clean, Settings(None, **who), repository)

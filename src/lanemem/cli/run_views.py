@@ -4,7 +4,7 @@ from typing import Any
 
 from lanemem import times
 from lanemem.cli import output
-from lanemem.memory.showing import wording
+from lanemem.memory.format import wording
 from lanemem.text import count, dollars, one_line
 
 State = dict[str, Any]

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from lanemem.access.session import Session
 from lanemem.cli import inbox_commands, loop_commands, output
 from lanemem.cli.options import AsJson, Who, opened
-from lanemem.client.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.orchestrator.scheduling import heartbeat
+from lanemem.orchestrator import heartbeat
 from lanemem.text import count
 from lanemem.workspace import checks, layout, rendering
 

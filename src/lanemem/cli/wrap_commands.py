@@ -11,11 +11,11 @@ from lanemem.cli import output
 from lanemem.cli.options import AsJson, Who, opened
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
-from lanemem.learning import catalog, changing, continuity, proposals, views
+from lanemem.learning import catalog, changing, continuity, format, proposals
+from lanemem.learning.dreams import dreaming
 from lanemem.learning.wraps import PAGE, Wraps
-from lanemem.memory.folds import tasks
+from lanemem.memory.entries import tasks
 from lanemem.memory.hits import Record
-from lanemem.orchestrator.dreams import dreaming
 from lanemem.text import count, one_line
 
 
@@ -28,7 +28,7 @@ def prepare(
     """Open a wrap: print its token, the unwrapped memories, the lessons and the instructions."""
     with opened(who) as session:
         prepared = Wraps(session).prepare(everyone, limit)
-    output.report(as_json, prepared, "" if as_json else views.package(prepared, 4 * limits.MIB))
+    output.report(as_json, prepared, "" if as_json else format.package(prepared, 4 * limits.MIB))
 
 
 def save(
@@ -59,7 +59,7 @@ def save(
         proposal.affect = proposals.affect((proposal.affect or {}) | flags)
     with opened(who) as session:
         saved = changing.save_wrap(session, proposal)
-    output.report(as_json, saved, "\n".join(["Saved.", *views.results(saved["lessons"])]))
+    output.report(as_json, saved, "\n".join(["Saved.", *format.results(saved["lessons"])]))
 
 
 def status(who: Who, as_json: AsJson = False) -> None:
@@ -131,13 +131,13 @@ def _summary(wrap: Record) -> str:
 def show_continuity(who: Who, as_json: AsJson = False) -> None:
     """Print the state, patterns, decisions and context. Exits 1 if there is none yet."""
     with opened(who) as session:
-        found = views.current(session)
+        found = format.current(session)
     output.report(as_json, found, found["document"].rstrip())
 
 
 def dream(who: Who, as_json: AsJson = False) -> None:
     result = dreaming.dream(Settings(None, **who))
-    lines = views.results(result["lessons"]) or ["No lesson changed."]
+    lines = format.results(result["lessons"]) or ["No lesson changed."]
     lines += (
         [f"Made {count(made, 'memory', 'memories')} of transcripts."]
         if (made := result["transcript_memories"])

@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 import tomlkit
 
-from lanemem import json_text, wiring
+from lanemem import json_text
+from lanemem.clients import wiring
 from lanemem.config import parse_toml
 from lanemem.errors import LanememError
 from lanemem.json_text import Path

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from lanemem import files, limits, wiring
+from lanemem import files, limits
+from lanemem.clients import wiring
 from lanemem.connect.instruction_files import InstructionFiles
 from lanemem.connect.parts import Instructions, JsonSettings, Part, Section, Skill, TomlServer
 from lanemem.errors import LanememError

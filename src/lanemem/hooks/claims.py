@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import TryLater
 from lanemem.memory.language.words import without_accents
 from lanemem.text import one_line

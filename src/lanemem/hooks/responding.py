@@ -7,13 +7,13 @@ from functools import cached_property
 
 from lanemem import children, files, limits
 from lanemem.config import Settings
+from lanemem.context.captures import Capturer
+from lanemem.context.session_state import SessionState
 from lanemem.errors import LanememError, describe
 from lanemem.hooks import payload as moments
-from lanemem.hooks.capturing import Capturer
 from lanemem.hooks.failures import Failure
 from lanemem.hooks.payload import Payload, ToolCall
 from lanemem.identity import SCOPE_KEYS
-from lanemem.orchestrator.prompting.told import Told
 from lanemem.text import cut, fingerprint
 
 TYPE_CHECKING = False
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from lanemem.client.session import Session
-    from lanemem.memory.showing.block import Block
-    from lanemem.orchestrator.prompting.briefing import Briefing
+    from lanemem.access.session import Session
+    from lanemem.context.builder import ContextBuilder
+    from lanemem.memory.format.block import Block
 
 # Claude Code and Codex cut what is longer than about 10,000. JSON's escapes need room as well.
 _BLOCK_BYTES = 7500
@@ -39,15 +39,15 @@ class Responder:
 
     @cached_property
     def _session(self) -> Session:
-        from lanemem.client.session import Session  # Most hooks have nothing to read.
+        from lanemem.access.session import Session  # Most hooks have nothing to read.
 
         return Session(self._settings)
 
     @cached_property
-    def _briefing(self) -> Briefing:
-        from lanemem.orchestrator.prompting.briefing import Briefing
+    def _briefing(self) -> ContextBuilder:
+        from lanemem.context.builder import ContextBuilder
 
-        return Briefing(self._session, min(self._settings["context.budget"], _BLOCK_BYTES))
+        return ContextBuilder(self._session, min(self._settings["context.budget"], _BLOCK_BYTES))
 
     def respond(self) -> dict[str, Any] | None:
         if self._payload.moment == moments.STOP:
@@ -118,8 +118,8 @@ class Responder:
                 told.state["looked_at"] = stamp
         return block
 
-    def _told(self) -> Told:
-        return Told(self._settings, self._settings["session"])
+    def _told(self) -> SessionState:
+        return SessionState(self._settings, self._settings["session"])
 
     def _objection(self) -> str | None:
         payload, settings = self._payload, self._settings

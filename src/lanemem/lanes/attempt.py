@@ -8,17 +8,18 @@ from dataclasses import dataclass
 
 from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.lanes import faults, inbox_copy
-from lanemem.lanes.agent_run import Ran, Task, run_agent
-from lanemem.lanes.history import records
+from lanemem.git import committing, conflicts, hooks, index, paths, protection
+from lanemem.git.commands import GitError
+from lanemem.git.hooks import BrokenHook, HookRefusal
+from lanemem.lanes import inbox_copy
+from lanemem.lanes.executor import AgentResult, Task, run_agent
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository import committing, conflicts, hooks, index, paths, protection
-from lanemem.lanes.repository.git import GitError
-from lanemem.lanes.repository.hooks import BrokenHook, HookRefusal
-from lanemem.memory.folds import tasks
+from lanemem.memory.entries import tasks
 from lanemem.redaction import redact
+from lanemem.runs import model
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.shapes import Feature
+from lanemem.system import faults
 from lanemem.text import one_line
 
 
@@ -40,31 +41,31 @@ async def attempt(lane: Lane, task: Task, is_last: bool) -> Verdict:
         if verdict.failure:
             lane.context.blame_full_disk(f"{verdict.failure}\n{ran.account}")
     except faults.MachineFault as fault:
-        ran.record.outcome = records.BROKEN_HOOK if isinstance(fault, BrokenHook) else records.MACHINE
+        ran.record.outcome = model.BROKEN_HOOK if isinstance(fault, BrokenHook) else model.MACHINE
         raise
     for correction in judge.corrections:
         lane.record.note(f"Corrected: {correction}.")
     if verdict.failure:
         ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
         verdict.failure = judge.explained(verdict.failure)
-        ran.record.outcome = records.FAILED
+        ran.record.outcome = model.FAILED
     else:
-        ran.record.outcome = records.PASSED if verdict.commit else records.BLOCKED
+        ran.record.outcome = model.PASSED if verdict.commit else model.BLOCKED
     return verdict
 
 
-def _unjudged(lane: Lane, task: Task) -> Ran | None:
+def _unjudged(lane: Lane, task: Task) -> AgentResult | None:
     """Work that a broken hook held up needs no agent again."""
     if not lane.record.attempts or lane.worktree.is_held:
         return None
     last = lane.record.attempts[-1]
-    if (last.outcome, last.task, last.feature) != (records.BROKEN_HOOK, task.kind, task.feature_id):
+    if (last.outcome, last.task, last.feature) != (model.BROKEN_HOOK, task.kind, task.feature_id):
         return None
-    return Ran(last, lane.context.run.attempt_folder(lane.name, last.number), "", False)
+    return AgentResult(last, lane.context.run.attempt_folder(lane.name, last.number), "", False)
 
 
 class _Judge:
-    def __init__(self, lane: Lane, task: Task, ran: Ran, is_last: bool) -> None:
+    def __init__(self, lane: Lane, task: Task, ran: AgentResult, is_last: bool) -> None:
         self.corrections: list[str] = []
         self._lane, self._task, self._ran, self._is_last = lane, task, ran, is_last
         self._tree = lane.worktree
@@ -81,7 +82,7 @@ class _Judge:
             return Verdict(blocker=redact(reported.blocker))
         if refusal := refusal or await self._commit() or await self._inspect():
             return Verdict(failure=refusal)
-        if self._task.kind == records.FEATURE and not feature.check and not is_claimed:
+        if self._task.kind == model.FEATURE and not feature.check and not is_claimed:
             return Verdict(failure=f"It was not claimed with `lanemem lane pass`. {self._ran.account}")
         commit = await self._tree.head()
         failure = await self._run_checks()
@@ -123,7 +124,7 @@ class _Judge:
     async def _commit(self) -> str | None:
         lane, context = self._lane, self._lane.context
         message = one_line(f"feat({lane.name}): {redact(self._feature.description)}", 72)
-        if self._task.kind == records.MERGE and self._tree.merge_head:
+        if self._task.kind == model.MERGE and self._tree.merge_head:
             message = f"Merge branch '{context.run.branch}'"
         try:
             return await committing.commit_work(
@@ -167,7 +168,7 @@ class _Judge:
             return f"It drops other lanes' merged work in: {paths.named(dropped)}" + (
                 f"\nThat attempt is kept on the branch {kept}." if kept else ""
             )
-        if self._task.kind == records.MERGE and (marked := await conflicts.new_markers(tree.git, tip, head)):
+        if self._task.kind == model.MERGE and (marked := await conflicts.new_markers(tree.git, tip, head)):
             return f"It leaves conflict markers in: {paths.named(marked)}"
         return None
 

@@ -6,9 +6,9 @@ import os
 from collections import Counter
 
 from lanemem import files, limits, text, zones
-from lanemem.client.session import Session
+from lanemem.access.session import Session
+from lanemem.git import index, paths
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.repository import index, paths
 from lanemem.workspace import INBOX_FILE
 
 

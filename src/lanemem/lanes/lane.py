@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from lanemem import times
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError
-from lanemem.lanes.history.records import RunRecord
-from lanemem.lanes.history.runs import Run
+from lanemem.git import paths
+from lanemem.git.keeping import Keeper
+from lanemem.git.worktree import Worktree
 from lanemem.lanes.pacing import Slot
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.plan import LanePlan
-from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository import paths
-from lanemem.lanes.repository.keeping import Keeper
-from lanemem.lanes.repository.worktree import Worktree
 from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
+from lanemem.runs.model import RunRecord
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.plan import LanePlan
+from lanemem.runs.plans.shapes import Feature
+from lanemem.runs.store import Run
 
 
 def variables_of(run: Run, record: RunRecord, plan: LanePlan) -> dict[str, str]:
@@ -33,7 +33,7 @@ def variables_of(run: Run, record: RunRecord, plan: LanePlan) -> dict[str, str]:
 
 def _settings(run: Run, record: RunRecord, plan: LanePlan, session: str | None) -> Settings:
     scope = {"run": run.id, "lane": plan.name, "user": record.user, "app": record.app}
-    return Settings(run.home.path, agent=plan.agent, session=session, **scope)
+    return Settings(run.home, agent=plan.agent, session=session, **scope)
 
 
 class Lane:

@@ -3,9 +3,9 @@
 import json
 
 from lanemem import children, limits
-from lanemem.lanes.history import records
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.plans.shapes import Feature
+from lanemem.runs import model
+from lanemem.runs.plans.shapes import Feature
 from lanemem.text import cut
 
 _DETAIL_BYTES = 8000
@@ -42,7 +42,7 @@ The lanemem MCP tools do the same as these commands, and also work where a sandb
 
 
 def whole(task: str, memory: str, kind: str, has_tools: bool) -> str:
-    closing = [] if kind == records.PLAN else [_FINISHING]
+    closing = [] if kind == model.PLAN else [_FINISHING]
     return _joined(task, memory.rstrip(), _MEMORY, *closing, _TOOLS if has_tools else "") + "\n"
 
 

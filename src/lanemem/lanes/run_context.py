@@ -13,19 +13,19 @@ import anyio
 from structlog.typing import FilteringBoundLogger
 
 from lanemem import files
-from lanemem.client.session import Session
+from lanemem.access.session import Session
+from lanemem.clients.base import Client
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
-from lanemem.lanes import budget, faults, pacing
-from lanemem.lanes.clients.base import Client
-from lanemem.lanes.history import records
-from lanemem.lanes.history.records import AttemptRecord, LaneRecord, RunRecord
-from lanemem.lanes.history.runs import Run
-from lanemem.lanes.repository.repository import Repository
-from lanemem.lanes.repository.worktree import Worktree
-from lanemem.lanes.spawning import processes
+from lanemem.git.repository import Repository
+from lanemem.git.worktree import Worktree
+from lanemem.lanes import pacing
 from lanemem.lanes.turns import Turns
 from lanemem.lanes.worktrees import Worktrees
+from lanemem.runs import budget, model
+from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
+from lanemem.runs.store import Run
+from lanemem.system import faults, processes
 
 # Once a run is cut off. `stop` waits half a minute for its supervisor.
 _SECONDS_TO_TEAR_DOWN = 10
@@ -135,13 +135,13 @@ class RunContext:
         self.record.write(self.run)
 
     def pause(self, reason: str) -> None:
-        self.halt = self.halt or (records.PAUSED, reason)
+        self.halt = self.halt or (model.PAUSED, reason)
 
     def is_halted(self) -> bool:
         seconds = self.record.seconds + time.monotonic() - self._began
         attempts = (attempt for lane in self.lanes.values() for attempt in lane.attempts)
         if not self.halt and (reason := budget.exceeded(self.record.limits, attempts, seconds)):
-            self.halt = (records.STOPPED, reason)
+            self.halt = (model.STOPPED, reason)
         return self.halt is not None
 
     def check_halt(self) -> None:
@@ -158,5 +158,5 @@ class RunContext:
         if self.record.limits.dollars is None:
             return None
         attempts: list[AttemptRecord] = [attempt for lane in self.lanes.values() for attempt in lane.attempts]
-        busy = sum(lane.status in (records.PENDING, records.RUNNING) for lane in self.lanes.values())
+        busy = sum(lane.status in (model.PENDING, model.RUNNING) for lane in self.lanes.values())
         return budget.allowance(self.record.limits, attempts, min(busy, self.max_parallel))

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 
 from lanemem import limits
-from lanemem.lanes.spawning.processes import Finished
+from lanemem.system.processes import Finished
 
 _BYTES_SEARCHED = 256 * limits.KIB
 _COLLISION = re.compile(

@@ -6,17 +6,17 @@ from anyio import to_thread
 
 from lanemem import files
 from lanemem.errors import LanememError
+from lanemem.git import conflicts
 from lanemem.lanes import prompt
-from lanemem.lanes.agent_run import Task, run_agent
 from lanemem.lanes.attempt import attempt
-from lanemem.lanes.current import QUESTION, failure_record
-from lanemem.lanes.history import records
-from lanemem.lanes.history.summaries import blockage
+from lanemem.lanes.executor import Task, run_agent
 from lanemem.lanes.lane import Lane
-from lanemem.lanes.plans import plan
-from lanemem.lanes.plans.checklist import Checklist
-from lanemem.lanes.plans.shapes import Feature
-from lanemem.lanes.repository import conflicts
+from lanemem.runs import model
+from lanemem.runs.current_feature import QUESTION, failure_record
+from lanemem.runs.plans import plan
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.shapes import Feature
+from lanemem.runs.summaries import blockage
 from lanemem.text import count
 
 _MOST_PLANNED = 50
@@ -38,7 +38,7 @@ async def _try(lane: Lane, feature: Feature) -> None:
         record.question = None
     while record.tries < most:
         query = prompt.recall_query(lane, feature.description, record.failure)
-        task = Task(records.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
+        task = Task(model.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
         verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
@@ -118,7 +118,7 @@ async def _plan(lane: Lane) -> None:
     for _ in range(lane.context.record.max_attempts):
         query = prompt.recall_query(lane, "", None)
         task = Task(
-            records.PLAN,
+            model.PLAN,
             lane.checklist.features[0].id,
             prompt.for_planning(lane, failure),
             query,
@@ -126,10 +126,10 @@ async def _plan(lane: Lane) -> None:
         )
         ran = await run_agent(lane, task)
         try:
-            planned, ran.record.outcome = _as_fresh(Checklist.read(lane.checklist_path)), records.PASSED
+            planned, ran.record.outcome = _as_fresh(Checklist.read(lane.checklist_path)), model.PASSED
             break
         except LanememError as error:
-            failure, ran.record.outcome = str(error), records.FAILED
+            failure, ran.record.outcome = str(error), model.FAILED
     if planned is None or planned.features == lane.checklist.features:
         lane.record.note(f"Planning gave no features, so the goal is the only one. {failure or ''}".strip())
     lane.record.is_planned = True

@@ -14,17 +14,17 @@ from anyio import to_thread
 
 from lanemem import files
 from lanemem.errors import LanememError
+from lanemem.git import environment, hooks, included, links, paths, protection
+from lanemem.git.repository import Repository, read_if_there
+from lanemem.git.setup_results import too_much_to_copy
+from lanemem.git.worktree import Worktree, private_folder
 from lanemem.lanes.editable.installs import EditableInstalls
-from lanemem.lanes.history.records import RunRecord
-from lanemem.lanes.history.runs import Run
-from lanemem.lanes.ports import Ports
-from lanemem.lanes.repository import environment, hooks, included, links, paths, protection
-from lanemem.lanes.repository.repository import Repository, read_if_there
-from lanemem.lanes.repository.setup_results import too_much_to_copy
-from lanemem.lanes.repository.worktree import Worktree, private_folder
-from lanemem.lanes.spawning import processes
 from lanemem.lanes.turns import Turns
 from lanemem.redaction import redact
+from lanemem.runs.model import RunRecord
+from lanemem.runs.store import Run
+from lanemem.system import processes
+from lanemem.system.ports import Ports
 
 # No lane can have this name, since lane names hold no at signs.
 MERGING = "@merge"

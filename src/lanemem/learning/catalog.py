@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from lanemem.client.session import Session
-from lanemem.client.writer import ref_of
+from lanemem.access.session import Session
+from lanemem.access.writer import ref_of
 from lanemem.errors import LanememError, NotFound, UsageError, closest, unknown
 from lanemem.learning import proposals
-from lanemem.memory.derived import entries
-from lanemem.memory.derived.filters import Filter
-from lanemem.memory.folds import associations, lessons, tasks
+from lanemem.memory.entries import associations, lessons, tasks
 from lanemem.memory.hits import Record
+from lanemem.memory.index import entries
+from lanemem.memory.index.filters import Filter
 from lanemem.memory.language import likeness
 from lanemem.text import fingerprint, one_line
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.learning import catalog, continuity, proposals, skills
 from lanemem.learning.proposals import Proposal
 from lanemem.learning.wraps import Wraps
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
 
 

@@ -10,9 +10,9 @@ from lanemem import times
 from lanemem.identity import Identity
 from lanemem.learning.proposals import Edit
 from lanemem.memory import visibility
-from lanemem.memory.derived import entries
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record, with_title
+from lanemem.memory.index import entries
 from lanemem.memory.language import likeness
 from lanemem.text import squeezed
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lanemem.learning.proposals import Edit
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.language.likeness import slug
 from lanemem.text import fingerprint

@@ -8,7 +8,7 @@ from typing import Any
 from lanemem import limits
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import check_label
-from lanemem.memory.folds.lessons import CRYSTAL, PLACEMENTS
+from lanemem.memory.entries.lessons import CRYSTAL, PLACEMENTS
 from lanemem.redaction import redact
 from lanemem.text import well_formed
 

@@ -8,7 +8,7 @@ from itertools import combinations
 from zlib import crc32
 
 from lanemem.learning.proposals import Edit
-from lanemem.memory.folds.lessons import COMPOST
+from lanemem.memory.entries.lessons import COMPOST
 from lanemem.memory.hits import Record, with_title
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language import likeness

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.learning import catalog, mining, recurrence
 from lanemem.learning.proposals import Edit, Proposal
 from lanemem.learning.recurrence import Group
 from lanemem.learning.wraps import RULES, Wraps
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.reading import fixes
 

@@ -8,11 +8,12 @@ import re
 from functools import partial
 from pathlib import Path
 
-from lanemem import children, wiring
-from lanemem.client.session import Session
+from lanemem import children
+from lanemem.access.session import Session
+from lanemem.clients import wiring
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
 from lanemem.memory.language.likeness import slug
 from lanemem.text import fingerprint, one_line

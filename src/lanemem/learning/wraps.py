@@ -7,15 +7,15 @@ from importlib import resources
 from typing import Any
 
 from lanemem import limits, times
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import LanememError, NotFound, UsageError
 from lanemem.learning import catalog, judging
 from lanemem.learning.judging import Judge, Verdict
 from lanemem.learning.proposals import SECTIONS, Proposal
 from lanemem.memory import visibility
-from lanemem.memory.derived import entries
-from lanemem.memory.folds import associations, lessons
+from lanemem.memory.entries import associations, lessons
 from lanemem.memory.hits import Record
+from lanemem.memory.index import entries
 
 # Each has its own place in the memories, so that a dream leaves a session's memories to its wrap.
 SESSION, DREAM, RULES = "session", "dream", "rules"

@@ -12,9 +12,9 @@ from mcp.server.stdio import stdio_server
 from mcp.types import Tool, ToolAnnotations
 
 import lanemem
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import LanememError, NotFound, UsageError, describe, unknown
-from lanemem.learning import views
+from lanemem.learning import format
 from lanemem.mcp.input_lines import InputLines
 from lanemem.mcp.tools import DEFAULT, ON_REQUEST, READ_ONLY, Tools
 
@@ -78,7 +78,7 @@ def make_server(session: Session, wanted: list[str]) -> Server:
     def continuity() -> str:
         """The state, patterns, decisions and context of the last wrap."""
         try:
-            return str(views.current(session)["document"])
+            return str(format.current(session)["document"])
         except NotFound:
             return "There is no continuity yet."
 

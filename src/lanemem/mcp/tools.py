@@ -6,20 +6,21 @@ import json
 from typing import Any, Literal
 
 from lanemem import limits, times
-from lanemem.client import overview
-from lanemem.client.reader import Answer
-from lanemem.client.session import Session
-from lanemem.client.writer import ref_of
+from lanemem.access import overview
+from lanemem.access.reader import Answer
+from lanemem.access.session import Session
+from lanemem.access.writer import ref_of
+from lanemem.context.builder import ContextBuilder
+from lanemem.context.captures import Capturer
 from lanemem.errors import LanememError, UsageError
-from lanemem.hooks.capturing import Capturer
 from lanemem.identity import MAIN
-from lanemem.lanes import current
-from lanemem.learning import catalog, changing, views
+from lanemem.inbox import loops, posts
+from lanemem.inbox import messages as inbox
+from lanemem.learning import catalog, changing, format
 from lanemem.learning.wraps import Wraps
-from lanemem.memory.showing import block, wording
-from lanemem.memory.showing.block import Entry
-from lanemem.orchestrator import inbox, loops, posting
-from lanemem.orchestrator.prompting.briefing import Briefing
+from lanemem.memory.format import block, wording
+from lanemem.memory.format.block import Entry
+from lanemem.runs import current_feature
 from lanemem.text import count, one_line
 from lanemem.workspace import checks
 
@@ -141,17 +142,19 @@ class Tools:
         """In a lane: show your feature; pass when it is done; block it, or ask a person, with reason.
         plan, if told to: features [{description, check}]."""
         if action == "plan":
-            return f"Planned {count(current.propose(features), 'feature')}. End your turn."
+            return f"Planned {count(current_feature.propose(features), 'feature')}. End your turn."
         if action == "ask":
-            return f"Parked {current.ask(reason)}. End your turn; the answer comes with a later attempt."
+            return (
+                f"Parked {current_feature.ask(reason)}. End your turn; the answer comes with a later attempt."
+            )
         if action == "pass":
-            return f"Claimed {current.claim()}. End your turn, and it is checked."
+            return f"Claimed {current_feature.claim()}. End your turn, and it is checked."
         if action == "block":
-            return f"Blocked {current.block(reason)}. End your turn, and main is told."
-        path = current.checklist_path(self._session.settings)
+            return f"Blocked {current_feature.block(reason)}. End your turn, and main is told."
+        path = current_feature.checklist_path(self._session.settings)
         if path is None:
             raise LanememError("this session is not a lane, so it has no feature.")
-        return ": ".join(current.describe(path) or ["No feature is left."])
+        return ": ".join(current_feature.describe(path) or ["No feature is left."])
 
     def wrap(
         self,
@@ -163,14 +166,14 @@ class Tools:
         (everyone: all agents'); save the edits that they describe."""
         wraps = Wraps(self._session)
         if action == "prepare":
-            return views.package(wraps.prepare(everyone, _WRAPPED_AT_ONCE, _LIST_BYTES // 2), _WRAP_BYTES)
+            return format.package(wraps.prepare(everyone, _WRAPPED_AT_ONCE, _LIST_BYTES // 2), _WRAP_BYTES)
         if action == "save":
             saved = changing.save_wrap(self._session, edits)
             left = wraps.status()["unwrapped"]
             advice = (
                 f"{left:,} memories still wait, so prepare the next page." if left else "Do not save again."
             )
-            return "\n".join([f"Saved. {advice}", *views.results(saved["lessons"])])
+            return "\n".join([f"Saved. {advice}", *format.results(saved["lessons"])])
         return (
             json.dumps(wraps.status()) if action == "status" else f"Cancelled {count(wraps.cancel(), 'wrap')}"
         )
@@ -187,7 +190,7 @@ class Tools:
         say that the named one was helpful or unhelpful."""
         session = self._session
         if action in ("helpful", "unhelpful"):
-            return views.heading(catalog.feedback(session, name, action == "helpful", self._connection))
+            return format.heading(catalog.feedback(session, name, action == "helpful", self._connection))
         if action == "suggest":
             found = catalog.suggest(
                 session, {"domain": domain, "complexity": complexity, "task_type": task_type}
@@ -198,7 +201,7 @@ class Tools:
             ]
         else:
             found = catalog.listed(session, placement="crystal" if action == "index" else None)
-        entries = [block.lesson_entry("Lessons", one)._replace(heading=views.heading(one)) for one in found]
+        entries = [block.lesson_entry("Lessons", one)._replace(heading=format.heading(one)) for one in found]
         cited = (
             citation
             for one in found
@@ -267,8 +270,8 @@ class Tools:
         """
         if action != "claim":
             status = "posted" if action == "done" else "released"
-            return f"It is {posting.settle(self._session, id, status, url or None)['status']}"
-        answer = posting.claim(self._session, platform, text)
+            return f"It is {posts.settle(self._session, id, status, url or None)['status']}"
+        answer = posts.claim(self._session, platform, text)
         return (
             f"Claimed {answer['id']}"
             if answer["claimed"]
@@ -297,7 +300,7 @@ class Tools:
 
     def context(self, query: str = "") -> str:
         """Your feature, unread messages, other lanes' news, and memories related to the query."""
-        return Briefing(self._session).context(query or None).text or "Nothing to tell."
+        return ContextBuilder(self._session).context(query or None).text or "Nothing to tell."
 
     def capture(self, path: str) -> str:
         """Record that a file was edited, where no hook saw it."""

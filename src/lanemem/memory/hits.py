@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lanemem import times
-from lanemem.memory.database import Row
 from lanemem.memory.kinds import signature_and_fix
 from lanemem.memory.language.suspicion import reads_like_orders
+from lanemem.sqlite import Row
 
 Record = dict[str, Any]
 

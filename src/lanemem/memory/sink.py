@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory.derived import indexing
+from lanemem.memory.index import indexing
 from lanemem.memory.stores import anchors, store
 from lanemem.memory.stores.effects import Event
 from lanemem.memory.upkeep import scrubbing

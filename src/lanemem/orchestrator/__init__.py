@@ -1,1 +1,1 @@
-"""What runs above single lanes: whole runs, the worker and the inbox."""
+"""Whole runs and their merge queue, and background work: the worker, cron and the heartbeat."""

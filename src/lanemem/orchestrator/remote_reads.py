@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any
 
-from lanemem.client import remote
-from lanemem.client.reader import Reader
+from lanemem.access import remote
+from lanemem.access.reader import Reader
 from lanemem.errors import RedisDown
 from lanemem.queue.namespace import Namespace
 from lanemem.queue.stream import WAKE

@@ -9,14 +9,14 @@ import anyio
 from anyio import to_thread
 from structlog.typing import FilteringBoundLogger
 
-from lanemem.client.pipeline import Pipeline
-from lanemem.client.reader import Reader
-from lanemem.client.semantics import Semantics
+from lanemem.access.pipeline import Pipeline
+from lanemem.access.reader import Reader
+from lanemem.access.semantics import Semantics
 from lanemem.config import Settings
 from lanemem.errors import LanememError
-from lanemem.memory.derived import index
-from lanemem.orchestrator.signals import on_stop_signal
+from lanemem.memory.index import index
 from lanemem.queue.drain import Tally
+from lanemem.system.signals import on_stop_signal
 
 _POLL_SECONDS = 0.04
 # How often it looks at what gives no sign of itself: Redis, the claim, and stores that were out of order.
@@ -132,7 +132,7 @@ class Worker:
 
 
 async def serve(settings: Settings, log: FilteringBoundLogger) -> None:
-    from lanemem.orchestrator.scheduling.chores import Chores  # A run's own worker does none.
+    from lanemem.orchestrator.chores import Chores  # A run's own worker does none.
 
     worker, stopping = Worker(settings, log), threading.Event()
     async with anyio.create_task_group() as tasks:

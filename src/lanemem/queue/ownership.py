@@ -13,7 +13,7 @@ from lanemem.home import Home
 from lanemem.queue.namespace import Namespace
 
 
-class Standing(NamedTuple):
+class OwnerStatus(NamedTuple):
     is_owner: bool
     # The owner's host and home, or None while nobody has claimed the namespace.
     owner: str | None
@@ -36,7 +36,7 @@ class Ownership:
         with open(self._token_path, encoding="ascii") as file:
             return file.read()
 
-    def look(self, *, claim: bool = False) -> Standing:
+    def look(self, *, claim: bool = False) -> OwnerStatus:
         """Ask who the owner is. With `claim`, become it if there has never been one."""
         known = files.read_state(self._home.standing)
         if known.get("namespace") != self._namespace.name:
@@ -49,10 +49,10 @@ class Ownership:
                     self._namespace.client.set(self._key, self._claim(), nx=True)
                     record = self._namespace.client.get(self._key)
         except RedisDown as outage:
-            return Standing(known.get("is_owner", False), known.get("owner"), outage)
-        return Standing(False, known.get("owner")) if record is None else self._remember(record, known)
+            return OwnerStatus(known.get("is_owner", False), known.get("owner"), outage)
+        return OwnerStatus(False, known.get("owner")) if record is None else self._remember(record, known)
 
-    def take(self) -> Standing:
+    def take(self) -> OwnerStatus:
         """Become the owner, whoever it was."""
         self._home.make()
         with self._namespace.errors():
@@ -73,7 +73,7 @@ class Ownership:
             "inode": os.stat(self._token_path).st_ino,
         }
 
-    def _remember(self, record: bytes, known: dict[str, object]) -> Standing:
+    def _remember(self, record: bytes, known: dict[str, object]) -> OwnerStatus:
         try:
             claim = json.loads(record)
             token, place = claim["token"], claim["place"]
@@ -85,4 +85,4 @@ class Ownership:
         seen = {"namespace": self._namespace.name, "is_owner": is_owner, "owner": place}
         if seen != known:
             files.write_state(self._home.standing, seen, durable=True)
-        return Standing(is_owner, place)
+        return OwnerStatus(is_owner, place)

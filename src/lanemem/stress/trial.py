@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from lanemem import children, files
-from lanemem.client.pipeline import Pipeline
+from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.upkeep import audit, contents, integrity

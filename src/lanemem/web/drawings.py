@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lanemem.lanes.history.records import RUNNING, LaneRecord, RunRecord
 from lanemem.memory.hits import Record
+from lanemem.runs.model import RUNNING, LaneRecord, RunRecord
 
 _TICK_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400, 604_800)
 _MOST_TICKS = 8

@@ -6,19 +6,18 @@ import time
 from collections import deque
 from itertools import islice
 
-from lanemem.client import overview
-from lanemem.client.session import Session
+from lanemem.access import overview
+from lanemem.access.session import Session
 from lanemem.errors import NotFound, unknown
-from lanemem.lanes.history import logs, records
-from lanemem.lanes.history import runs as all_runs
-from lanemem.lanes.history.records import LaneRecord, RunRecord
-from lanemem.lanes.history.runs import Run
+from lanemem.inbox import loops, messages
 from lanemem.learning import catalog
 from lanemem.memory.hits import Record
 from lanemem.memory.kinds import KINDS
-from lanemem.orchestrator import inbox as messages
-from lanemem.orchestrator import loops
-from lanemem.orchestrator.running import reporting
+from lanemem.orchestrator import reports
+from lanemem.runs import logs, model
+from lanemem.runs import store as all_runs
+from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.store import Run
 from lanemem.web import drawings
 
 Given = dict[str, str]
@@ -37,17 +36,17 @@ def duration(seconds: float) -> str:
 
 def _read_run(session: Session, given: Given) -> tuple[Run, RunRecord, dict[str, LaneRecord]]:
     found = all_runs.find_run(session.settings, given["run"])
-    return found, *reporting.read_run(found)
+    return found, *reports.read_run(found)
 
 
 def runs(session: Session, given: Given) -> Record:
-    readable = (one for one in reporting.all_readable(session.settings) if not isinstance(one, str))
+    readable = (one for one in reports.all_readable(session.settings) if not isinstance(one, str))
     found = list(islice(readable, _MOST_RUNS))
-    listed = [reporting.summary(*one) for one in found]
+    listed = [reports.summary(*one) for one in found]
     return {
         "runs": listed,
         "timeline": drawings.timeline(found[0][1], found[0][2], time.time()) if found else None,
-        "is_live": any(one["status"] == records.RUNNING for one in listed),
+        "is_live": any(one["status"] == model.RUNNING for one in listed),
     }
 
 
@@ -55,10 +54,10 @@ def run(session: Session, given: Given) -> Record:
     found, record, lanes = _read_run(session, given)
     timeline = drawings.timeline(record, lanes, time.time())
     return {
-        "run": reporting.report(session, found),
+        "run": reports.report(session, found),
         "timeline": timeline,
         "lanes": lanes,
-        "is_live": record.status == records.RUNNING,
+        "is_live": record.status == model.RUNNING,
     }
 
 
@@ -67,7 +66,7 @@ def lane(session: Session, given: Given) -> Record:
     if given["lane"] not in lanes:
         raise NotFound(unknown("lane", given["lane"], lanes))
     summary = next(
-        one for one in reporting.summary(found, record, lanes)["lanes"] if one["name"] == given["lane"]
+        one for one in reports.summary(found, record, lanes)["lanes"] if one["name"] == given["lane"]
     )
     log = deque(
         (
@@ -81,7 +80,7 @@ def lane(session: Session, given: Given) -> Record:
         "lane": summary,
         "record": lanes[given["lane"]],
         "log": log,
-        "is_live": summary["status"] == records.RUNNING,
+        "is_live": summary["status"] == model.RUNNING,
     }
 
 

@@ -19,7 +19,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from lanemem import text, times
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import Damaged, LanememError, NotFound, TryLater
 from lanemem.memory.hits import Record
 from lanemem.web import pages

@@ -12,11 +12,11 @@ from datetime import date, time, tzinfo
 from pathlib import Path
 
 from lanemem import files, limits, text, times, zones
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, Identity
-from lanemem.memory.derived import entries
 from lanemem.memory.hits import with_title
+from lanemem.memory.index import entries
 from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact

@@ -43,7 +43,7 @@ class Entry:
 
 
 @dataclass
-class Reading:
+class ParsedInbox:
     entries: list[Entry] = field(default_factory=list)
     # Exactly as it was in the file.
     kept: str = ""
@@ -51,7 +51,7 @@ class Reading:
     is_open: bool = False
 
 
-def read(source: str, going_on: Entry | None = None) -> Reading:
+def read(source: str, going_on: Entry | None = None) -> ParsedInbox:
     """`going_on` is an entry without lines, which text at the very start belongs to."""
     raw = [part for line in re.findall(r"[^\n]*\n|[^\n]+", source) for part in _GLUED.split(line)]
     written = [text.mended(line).rstrip("\r\n") for line in raw]
@@ -79,7 +79,7 @@ def read(source: str, going_on: Entry | None = None) -> Reading:
     # A day's heading with nothing but timed entries under it is no entry itself.
     parents = {id(entry.parent) for entry in entries} | {id(going_on)}
     whole = [e for e in entries if id(e) not in parents or e.body or (e.title and e is not going_on)]
-    return Reading(whole, "".join(kept), current is not None)
+    return ParsedInbox(whole, "".join(kept), current is not None)
 
 
 def _ends_entry(lines: list[str], number: int, level: int, current: Entry) -> bool:

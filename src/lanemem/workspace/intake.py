@@ -15,7 +15,7 @@ from datetime import tzinfo
 from typing import Any
 
 from lanemem import files, limits, text, times, zones
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import GRACE_SECONDS
 from lanemem.queue.open_files import open_for_writing
@@ -200,7 +200,7 @@ class _Intake:
         self._save()
 
 
-def _reading(data: bytes, spool: State) -> inbox_text.Reading:
+def _reading(data: bytes, spool: State) -> inbox_text.ParsedInbox:
     last, skip = spool["last"], spool["skip"]
     going_on = last and Entry(None, last["source"], f"{last['title']} (continued)", last["level"])
     reading = inbox_text.read(text.decode_exactly(data[skip:]), going_on)

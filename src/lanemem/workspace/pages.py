@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from lanemem import times, zones
 from lanemem.identity import MAIN
 from lanemem.memory import visibility
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record, with_title
 from lanemem.memory.kinds import INBOX, LONG_TERM
 from lanemem.memory.language.likeness import slug

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from lanemem import files, text, times, zones
-from lanemem.client.session import Session
+from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
-from lanemem.memory.folds import lessons, posts
+from lanemem.memory.entries import lessons, posts
 from lanemem.memory.language.suspicion import reads_like_orders
 from lanemem.workspace import dates, layout, pages, sections
 from lanemem.workspace.importing import files_of, identity_of

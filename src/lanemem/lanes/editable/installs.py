@@ -15,11 +15,11 @@ from urllib.parse import unquote, urlsplit
 
 from lanemem import files
 from lanemem.errors import LanememError
+from lanemem.git.repository import Repository
 from lanemem.lanes.editable import redirect
-from lanemem.lanes.history.records import RunRecord
-from lanemem.lanes.repository.repository import Repository
-from lanemem.lanes.spawning import processes
 from lanemem.redaction import redact
+from lanemem.runs.model import RunRecord
+from lanemem.system import processes
 
 _PRINT_PATH = "import sys; sys.stdout.write(chr(0).join(sys.path))"
 _SECONDS_TO_START = 20

@@ -5,12 +5,12 @@ import json
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.database import Steps
-from lanemem.memory.derived import captures
-from lanemem.memory.derived.filters import DOCS, Filter, is_current
-from lanemem.memory.derived.index import IN_THREAD, IS_KEPT, IS_LOGGED, THREAD_BITS
 from lanemem.memory.hits import Record
+from lanemem.memory.index import captures
+from lanemem.memory.index.filters import DOCS, Filter, is_current
+from lanemem.memory.index.index import IN_THREAD, IS_KEPT, IS_LOGGED, THREAD_BITS
 from lanemem.memory.reading.recall import records_of
+from lanemem.sqlite import Steps
 
 _BY_THREAD = "threads AS t CROSS JOIN docs AS d"
 # Of a long thread, only the end is looked at for the latest days.

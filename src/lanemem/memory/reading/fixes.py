@@ -3,12 +3,12 @@
 import re
 
 from lanemem.identity import Identity
-from lanemem.memory.database import Steps
-from lanemem.memory.derived.filters import DOCS, Filter, is_current
 from lanemem.memory.hits import Record
+from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language.signatures import essence
 from lanemem.memory.reading.recall import records_of
+from lanemem.sqlite import Steps
 
 _CANDIDATES = 40
 _MOST_WORDS = 300

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from lanemem.errors import refuse_newer
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory.database import Steps
-from lanemem.memory.derived import captures, entries, index
-from lanemem.memory.derived.filters import Filter
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
+from lanemem.memory.index import captures, entries, index
+from lanemem.memory.index.filters import Filter
 from lanemem.memory.reading import browsing, fixes, recall, statistics, wrapping
 from lanemem.memory.stores import messages, migrations
+from lanemem.sqlite import Steps
 
 
 class Request(NamedTuple):

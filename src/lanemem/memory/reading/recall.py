@@ -8,16 +8,16 @@ from lanemem import limits, times
 from lanemem.errors import NotFound, UsageError, unknown
 from lanemem.identity import Identity, split_ref
 from lanemem.memory import hits, visibility
-from lanemem.memory.database import Steps
-from lanemem.memory.derived import captures, entries
-from lanemem.memory.derived.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
-from lanemem.memory.folds import associations, lessons
+from lanemem.memory.entries import associations, lessons
 from lanemem.memory.hits import Record
+from lanemem.memory.index import captures, entries
+from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.language import query as queries
 from lanemem.memory.language.query import Query
 from lanemem.memory.reading import versions
 from lanemem.memory.scoring import ranking
 from lanemem.memory.scoring.candidates import Gathering, Meaning
+from lanemem.sqlite import Steps
 from lanemem.text import well_formed
 
 DEPTHS = {"simple": 5, "medium": 15, "deep": 50}

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from lanemem import times
 from lanemem.errors import LanememError, UsageError
 from lanemem.identity import Identity
-from lanemem.memory.database import Steps
-from lanemem.memory.derived import captures, entries
-from lanemem.memory.derived.filters import DOCS, Filter, is_current
-from lanemem.memory.folds import lessons
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import Record
+from lanemem.memory.index import captures, entries
+from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.language.words import without_accents
 from lanemem.memory.reading.recall import records_of
+from lanemem.sqlite import Steps
 
 REGEX_SECONDS = 2
 _MOST_REPEATS = 100_000

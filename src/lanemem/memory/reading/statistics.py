@@ -2,9 +2,9 @@
 
 from lanemem import times
 from lanemem.identity import Identity
-from lanemem.memory.database import Steps
-from lanemem.memory.derived.filters import DOCS, Filter, is_current
 from lanemem.memory.hits import Record
+from lanemem.memory.index.filters import DOCS, Filter, is_current
+from lanemem.sqlite import Steps
 
 
 def of_memories(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:

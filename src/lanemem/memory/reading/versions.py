@@ -5,9 +5,9 @@ import json
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.database import Steps
-from lanemem.memory.derived.filters import DOCS, is_current
 from lanemem.memory.hits import Record
+from lanemem.memory.index.filters import DOCS, is_current
+from lanemem.sqlite import Steps
 
 _FAMILY = f"""
     WITH RECURSIVE family (member) AS (

@@ -7,12 +7,12 @@ import json
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.database import Steps
-from lanemem.memory.derived import captures
-from lanemem.memory.derived.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
-from lanemem.memory.derived.index import IN_THREAD
 from lanemem.memory.hits import Record
+from lanemem.memory.index import captures
+from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
+from lanemem.memory.index.index import IN_THREAD
 from lanemem.memory.reading.recall import records_of
+from lanemem.sqlite import Steps
 
 # By the memory's id where it can be, since an export and import gives events other numbers.
 _WRAPPED = f"""wrapped AS MATERIALIZED (

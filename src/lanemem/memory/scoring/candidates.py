@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from lanemem import times
 from lanemem.identity import Identity
-from lanemem.memory.database import Row, Steps
-from lanemem.memory.derived.filters import DOCS, LANE_STATE, Filter, is_current
-from lanemem.memory.derived.index import IS_CONVERSATION, THREAD_BITS
+from lanemem.memory.index.filters import DOCS, LANE_STATE, Filter, is_current
+from lanemem.memory.index.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.language import signatures
 from lanemem.memory.language.query import Query
 from lanemem.memory.scoring.signals import Candidate, Evidence
+from lanemem.sqlite import Row, Steps
 
 FEWEST = 100
 # A longer query is cut to its rarest terms, found by probing at most so many, each up to so many rows.

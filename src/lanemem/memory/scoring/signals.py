@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lanemem import times
-from lanemem.memory.derived.index import THREAD_BITS
+from lanemem.memory.index.index import THREAD_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language import signatures
 from lanemem.memory.language.english import TIME_WORDS

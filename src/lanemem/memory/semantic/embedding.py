@@ -10,14 +10,13 @@ from contextlib import closing
 
 import numpy as np
 
-from lanemem import files
+from lanemem import files, sqlite
 from lanemem.errors import Damaged
 from lanemem.home import Home
-from lanemem.memory import database
-from lanemem.memory.database import Row
-from lanemem.memory.derived.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.hits import with_title
+from lanemem.memory.index.index import IS_CONVERSATION, THREAD_BITS
 from lanemem.memory.semantic.model import Model
+from lanemem.sqlite import Row
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -45,20 +44,20 @@ def embed_some(home: Home, model: Model, most: int) -> int | None:
         try:
             return _embed_some(home, model, most)
         except Damaged:
-            database.discard(home.vectors)
+            sqlite.discard(home.vectors)
             return _embed_some(home, model, most)
     finally:
         lock.release()
 
 
 def _embed_some(home: Home, model: Model, most: int) -> int:
-    with database.errors_of(home.vectors), closing(database.open_writer(home.vectors)) as vectors:
+    with sqlite.errors_of(home.vectors), closing(sqlite.open_writer(home.vectors)) as vectors:
         vectors.executescript(_SCHEMA)
         made_for = vectors.execute("SELECT model, build FROM made_for").fetchone() or (None, None)
         build, docs = _next_docs(home, vectors, made_for[1] if made_for[0] == model.identity else None, most)
         if build is None:
             return 0
-        with database.transaction(vectors):
+        with sqlite.transaction(vectors):
             if made_for != (model.identity, build):
                 _start_over(vectors, keep=made_for[0] == model.identity)
                 vectors.execute("INSERT INTO made_for VALUES (?, ?)", (model.identity, build))
@@ -80,9 +79,9 @@ def _next_docs(
     if not os.path.exists(home.index):
         return None, docs
     try:
-        with closing(database.open_reader(home.index)) as index:
+        with closing(sqlite.open_reader(home.index)) as index:
             index.execute("BEGIN")
-            if not database.version(index):
+            if not sqlite.version(index):
                 return None, docs
             [(build,)] = index.execute("SELECT id FROM build").fetchall()
             for thread, size, is_talk in index.execute(_THREADS).fetchall():

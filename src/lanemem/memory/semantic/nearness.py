@@ -10,9 +10,9 @@ from contextlib import closing
 import numpy as np
 from numpy.typing import NDArray
 
+from lanemem import sqlite
 from lanemem.home import Home
-from lanemem.memory import database
-from lanemem.memory.derived.index import THREAD_BITS
+from lanemem.memory.index.index import THREAD_BITS
 from lanemem.memory.semantic.model import Model, Vectors
 
 _BLOCK_ROWS = 8192
@@ -71,7 +71,7 @@ class Matrix:
         if not os.path.exists(path):
             self._start_over(None)
             return
-        with database.errors_of(path), closing(database.open_reader(path)) as connection:
+        with sqlite.errors_of(path), closing(sqlite.open_reader(path)) as connection:
             connection.execute("BEGIN")
             if connection.execute("SELECT 1 FROM sqlite_schema WHERE name = 'progress'").fetchone():
                 row = connection.execute(

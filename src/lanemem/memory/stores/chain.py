@@ -7,7 +7,7 @@ before, its receipt and its digest. So text can later be erased, with its salt, 
 import json
 from hashlib import sha256
 
-from lanemem.memory.database import Row
+from lanemem.sqlite import Row
 
 # The tables that hold effects, in the order in which an event's rows are hashed.
 TABLES = ("memories", "verifications", "uses", "fates", "captures", "messages", "acks", "entries", "erasures")

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 from lanemem import times
 from lanemem.identity import Scope
-from lanemem.memory.database import Row
 from lanemem.memory.hits import tags_json
 from lanemem.memory.kinds import INBOX, LONG_TERM
 from lanemem.memory.stores import erasing
 from lanemem.memory.stores.chain import Effect
+from lanemem.sqlite import Row
 
 # Finds the row that the event with a given id made.
 MADE_BY = "seq = (SELECT seq FROM events WHERE id = ?)"

@@ -5,8 +5,8 @@ import json
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.database import Row, Steps
 from lanemem.memory.hits import Record
+from lanemem.sqlite import Row, Steps
 
 _FIELDS = ("id", "at", "source", "title", "body", "sender", "run", "lane", "user", "app")
 COLUMNS = f"{', '.join(_FIELDS)}, count, needs_person, significant, id IN (SELECT message FROM acks)"

@@ -2,8 +2,8 @@
 
 import sqlite3
 
+from lanemem import sqlite
 from lanemem.errors import refuse_newer
-from lanemem.memory import database
 
 # Rows are never edited. Each row's `seq` is that of the event that made it, and times are microseconds.
 MIGRATIONS: list[tuple[str, ...]] = [
@@ -60,7 +60,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
 
 
 def check_version(connection: sqlite3.Connection, path: str) -> int:
-    found = database.version(connection)
+    found = sqlite.version(connection)
     refuse_newer(found, len(MIGRATIONS), path)
     return found
 
@@ -70,7 +70,7 @@ def migrate(connection: sqlite3.Connection, path: str) -> None:
     found = check_version(connection, path)
     connection.execute("PRAGMA journal_mode = WAL")
     for number in range(found + 1, len(MIGRATIONS) + 1):
-        with database.transaction(connection):
+        with sqlite.transaction(connection):
             for statement in MIGRATIONS[number - 1]:
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {number}")

@@ -8,11 +8,10 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from lanemem import times
-from lanemem.memory import database
-from lanemem.memory.database import Row
+from lanemem import sqlite, times
 from lanemem.memory.stores import chain, migrations
 from lanemem.memory.stores.effects import EFFECTS, MADE_BY, Event, Refusal
+from lanemem.sqlite import Row
 
 APPLIED = "applied"
 
@@ -31,13 +30,13 @@ class Outcome:
 @contextmanager
 def open_store(path: str) -> Iterator[sqlite3.Connection]:
     """Open a store for the holder of the drain lock, making or migrating it if need be."""
-    with database.errors_of(path):
+    with sqlite.errors_of(path):
         # A log whose store was moved away is discarded by SQLite when it makes the new one.
         if os.path.exists(f"{path}-wal") and os.path.exists(path):
             # Closing a writer would move that log into the file, so the version is read without one.
-            with closing(database.open_reader(path)) as reader:
+            with closing(sqlite.open_reader(path)) as reader:
                 migrations.check_version(reader, path)
-        with closing(database.open_writer(path)) as connection:
+        with closing(sqlite.open_writer(path)) as connection:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")
             migrations.migrate(connection, path)
@@ -56,7 +55,7 @@ def has_link(connection: sqlite3.Connection, seq: int, link: bytes) -> bool:
 
 
 def apply(connection: sqlite3.Connection, events: Sequence[Event]) -> Outcome:
-    with database.transaction(connection):
+    with sqlite.transaction(connection):
         outcome = _Batch(connection).apply(events)
         connection.execute("DELETE FROM captures WHERE expires < ?", (times.now(),))
         return outcome

@@ -12,10 +12,10 @@ from operator import itemgetter
 from lanemem import times
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory.database import Row
 from lanemem.memory.hits import Record
 from lanemem.memory.stores import anchors, chain, store
 from lanemem.memory.upkeep.contents import snapshot
+from lanemem.sqlite import Row
 
 _MOST_FAULTS = 20
 

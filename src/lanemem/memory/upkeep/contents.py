@@ -7,12 +7,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from lanemem import times
+from lanemem import sqlite, times
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory import database, hits, visibility
-from lanemem.memory.derived import captures, entries
+from lanemem.memory import hits, visibility
 from lanemem.memory.hits import Record
+from lanemem.memory.index import captures, entries
 from lanemem.memory.stores import messages, migrations
 
 _MEMORIES = """(
@@ -30,7 +30,7 @@ _MEMORIES = """(
 @contextmanager
 def snapshot(path: str) -> Iterator[sqlite3.Connection | None]:
     """Read a store as it is at one moment. None stands for one that has no tables yet."""
-    with database.errors_of(path), closing(database.open_reader(path)) as connection:
+    with sqlite.errors_of(path), closing(sqlite.open_reader(path)) as connection:
         connection.execute("BEGIN")
         yield connection if migrations.check_version(connection, path) else None
 
@@ -92,5 +92,5 @@ def lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Record:
 
 def copy(path: str, destination: str) -> None:
     """A whole store in one file, without the free space that may hold deleted text."""
-    with database.errors_of(path), closing(database.open_reader(path)) as connection:
+    with sqlite.errors_of(path), closing(sqlite.open_reader(path)) as connection:
         connection.execute("VACUUM INTO ?", (destination,))

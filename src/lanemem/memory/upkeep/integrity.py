@@ -5,10 +5,10 @@ import sqlite3
 import zlib
 from contextlib import closing
 
+from lanemem import sqlite
 from lanemem.errors import Damaged, LanememError
 from lanemem.home import Home
-from lanemem.memory import database
-from lanemem.memory.derived import index
+from lanemem.memory.index import index
 from lanemem.memory.upkeep.contents import snapshot
 
 _INDEXED = f"""
@@ -34,8 +34,8 @@ def index_fault(home: Home) -> str | None:
     if not os.path.exists(home.index):
         return None
     try:
-        with database.errors_of(home.index), closing(database.open_reader(home.index)) as connection:
-            if database.run(connection, index.indexed_stamps(home.index)) is None:
+        with sqlite.errors_of(home.index), closing(sqlite.open_reader(home.index)) as connection:
+            if sqlite.run(connection, index.indexed_stamps(home.index)) is None:
                 return None
             connection.execute("BEGIN")
             _check_pages(connection)

@@ -9,11 +9,10 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 
-from lanemem import files
+from lanemem import files, sqlite
 from lanemem.errors import Damaged, LanememError
 from lanemem.home import Home
-from lanemem.memory import database
-from lanemem.memory.derived import indexing
+from lanemem.memory.index import indexing
 
 _STORE = "store."
 _MILLISECONDS_FOR_READERS = 100
@@ -49,12 +48,12 @@ def _scrub(home: Home, name: str, path: str, prepare: Callable[[sqlite3.Connecti
     except LanememError as error:
         if prepare is None or not isinstance(error, Damaged):
             return
-        database.discard(path)  # It is derived.
+        sqlite.discard(path)  # It is derived.
     files.remove(note)
 
 
 def _rewrite(path: str, note: str, prepare: Callable[[sqlite3.Connection], None] | None) -> bool:
-    with database.errors_of(path), closing(database.open_writer(path)) as connection:
+    with sqlite.errors_of(path), closing(sqlite.open_writer(path)) as connection:
         if not files.read_state(note).get("is_rewritten"):
             if prepare:
                 prepare(connection)

@@ -7,9 +7,9 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from lanemem.memory.derived import entries
-from lanemem.memory.derived.index import IS_KEPT
 from lanemem.memory.hits import Record
+from lanemem.memory.index import entries
+from lanemem.memory.index.index import IS_KEPT
 
 MEMORY, CAPTURE, MESSAGE, NOTE = "memory", "capture", "message", "note"
 

@@ -1,0 +1,1 @@
+"""Joins the queue and memory: writing, draining, and reading what was written."""

@@ -1,0 +1,198 @@
+"""Reading a home: catch up with the queue, then ask the index or a store."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanemem import sqlite, times
+from lanemem.access.pipeline import Pipeline
+from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
+from lanemem.identity import Identity
+from lanemem.memory.index import index
+from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Request
+from lanemem.queue.append import append_lazily
+from lanemem.queue.drain import Tally
+from lanemem.queue.envelope import Envelope
+from lanemem.sqlite import Steps, T
+
+if TYPE_CHECKING:
+    from lanemem.access.semantics import Semantics
+
+
+class Answer(NamedTuple):
+    value: Any
+    # Why earlier writes may be missing from it, or None.
+    behind: str | None
+
+
+def inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+@contextmanager
+def reading(path: str) -> Iterator[int | None]:
+    """Translate the driver's errors, and distrust any outcome if the file was replaced meanwhile."""
+    opened = inode(path)
+    try:
+        with sqlite.errors_of(path):
+            yield opened
+    finally:
+        if opened is None or inode(path) != opened:
+            raise index.Unfinished
+
+
+def _why_behind(tally: Tally, some_wait: bool) -> str | None:
+    for problem in tally.problems.values():
+        if isinstance(problem, NewerVersion):
+            raise problem
+    if not tally.finished:
+        return "the queue could not be drained in time. Try again, or run `lanemem drain`."
+    reasons = " ".join(map(str, filter(None, [tally.outage, *tally.problems.values()])))
+    return reasons or ("some writes wait; see `lanemem status`." if some_wait else None)
+
+
+class Reader:
+    """Safe to share between threads."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._home = pipeline.home
+        self._draining = threading.Lock()
+        self._reading = threading.Lock()
+        self._index: sqlite3.Connection | None = None
+        self._index_inode: int | None = None
+        self._semantics: Semantics | None = None
+        if pipeline.settings["recall.semantic"]:
+            from lanemem.access import semantics
+
+            self._semantics = semantics.Semantics(pipeline.settings)
+
+    def ask(self, request: Request, viewer: Identity) -> Answer:
+        return self.ask_owner(request, viewer) or self.ask_here(request, viewer)
+
+    def ask_owner(self, request: Request, viewer: Identity) -> Answer | None:
+        """Ask the home that keeps the stores, unless that is this one."""
+        link = self._pipeline.redis
+        if link is None:
+            return None
+        standing = link.ownership.look()
+        if standing.is_owner or standing.owner is None:
+            return None
+        if standing.outage:
+            raise RedisDown(f"{standing.outage} Without it, the stores at {standing.owner} cannot be read.")
+        from lanemem.access import remote
+
+        with self._draining:
+            link.forwarder.flush(self._pipeline.settings["recall.wait"])
+        return remote.ask(link.namespace, standing.owner, request, viewer)
+
+    def ask_here(self, request: Request, viewer: Identity) -> Answer:
+        path = reads.file_for(request, self._home, viewer)
+        request = self.prepare(request)
+        failures = 0
+        while True:
+            behind = (
+                None if request.is_follow_up and not failures else self.catch_up(reads.sees_captures(request))
+            )
+            try:
+                if self.is_empty(path, behind):
+                    return Answer(reads.without_file(request), behind)
+                return self._finish(request, self._run(path, reads.steps(request, viewer, path)), behind)
+            except Damaged as error:
+                failures += 1
+                self.recover(error, path, failures)
+
+    def prepare(self, request: Request) -> Request:
+        if request.name != "recall" or self._semantics is None:
+            return request
+        meaning = self._semantics.meaning_of(request.arguments["query"])
+        return Request(request.name, request.arguments | {"meaning": meaning})
+
+    def _finish(self, request: Request, value: Any, behind: str | None) -> Answer:
+        if request.is_use and "capture" not in value and "lesson" not in value:
+            use = Envelope(
+                {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()
+            )
+            with suppress(OSError):  # Losing it would hardly matter.
+                append_lazily(self._home, use.encode())
+        return Answer(value, behind)
+
+    def is_empty(self, path: str, behind: str | None) -> bool:
+        if inode(path) is not None:
+            return False
+        if path == self._home.index and not behind and self._home.agents():
+            raise index.Unfinished
+        return True
+
+    def recover(self, error: Damaged, path: str, failures: int) -> None:
+        """Make way for another try after a read has failed, if the fault is one that can be mended."""
+        if failures > 3 or path != self._home.index:
+            raise error
+        if not isinstance(error, index.Unfinished):
+            self._pipeline.rebuild_index()
+
+    def catch_up(self, with_captures: bool = False) -> str | None:
+        """Wait until earlier writes can be read. Return the reason if they cannot."""
+        link = self._pipeline.redis
+        standing = link.ownership.look() if link else None
+        if standing is None or not standing.is_owner:
+            self._pipeline.require_stores()
+            if link and standing:  # Stores from before Redis was set, with nobody yet to drain it.
+                return str(link.refusal(standing))
+        behind = self._drain_here(with_captures) if inode(self._home.path) else None
+        if link is None and os.path.exists(self._home.in_flight):
+            return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
+        return behind
+
+    def _drain_here(self, with_captures: bool) -> str | None:
+        drain = self._pipeline.drain
+        with self._draining:
+            is_idle = drain.is_idle() and not (with_captures and os.path.exists(self._home.lazy_queue))
+            if is_idle and self._indexed_stamps() == index.stamps(self._home):
+                return None
+            try:
+                self._home.make()
+                tally = drain.run(self._pipeline.settings["recall.wait"], readable=self._has_index)
+            except TryLater as error:
+                return str(error)
+        return _why_behind(tally, bool(drain.waiting.agents()))
+
+    def close(self) -> None:
+        with self._reading:
+            self._close_index()
+
+    def _has_index(self) -> bool:
+        return self._indexed_stamps() is not None
+
+    def _indexed_stamps(self) -> dict[str, str] | None:
+        if inode(self._home.index) is None:
+            return None
+        try:
+            return self._run(self._home.index, index.indexed_stamps(self._home.index))
+        except (Damaged, TryLater):
+            return None
+
+    def _run(self, path: str, steps: Steps[T]) -> T:
+        if path != self._home.index:
+            with reading(path), closing(sqlite.open_reader(path)) as connection:
+                return sqlite.run(connection, steps)
+        with self._reading, reading(path) as opened:
+            if self._index is None or self._index_inode != opened:
+                self._close_index()
+                self._index, self._index_inode = sqlite.open_reader(path), opened
+                sqlite.keep_pages(self._index)
+            return sqlite.run(self._index, steps)
+
+    def _close_index(self) -> None:
+        if self._index is not None:
+            self._index.close()
+            self._index = None

@@ -1,0 +1,45 @@
+"""A home's part in a Redis namespace. Only imported when Redis is set, since that takes a while."""
+
+from __future__ import annotations
+
+from lanemem import files
+from lanemem.config import Settings
+from lanemem.errors import LanememError
+from lanemem.queue.forwarding import Forwarder
+from lanemem.queue.namespace import Namespace
+from lanemem.queue.ownership import Ownership, OwnerStatus
+from lanemem.queue.stream import RedisQueue
+
+
+class RedisLink:
+    def __init__(self, settings: Settings) -> None:
+        known = files.read_state(settings.home.standing)
+        if (
+            known.get("is_owner")
+            and known["namespace"] != settings["redis.namespace"]
+            and settings.home.agents()
+        ):
+            raise LanememError(
+                f"this home keeps the stores of the namespace {known['namespace']!r}, and its writes "
+                f"would go astray in another. Use that one, or delete {settings.home.standing} to switch."
+            )
+        self.namespace = Namespace(
+            settings["redis.url"], settings["redis.namespace"], settings["redis.timeout"]
+        )
+        self.ownership = Ownership(settings.home, self.namespace)
+        self.stream = RedisQueue(self.namespace, self.ownership.token)
+        self.forwarder = Forwarder(settings.home, self.stream)
+
+    def refusal(self, standing: OwnerStatus) -> LanememError:
+        """Why a home that is not the owner cannot do what needs the stores."""
+        name = self.namespace.name
+        if standing.owner:
+            return LanememError(
+                f"the stores of the namespace {name!r} are kept by {standing.owner}, so run this there. "
+                "To move them here: stop its workers, copy its stores/ folder into this home, "
+                "and run `lanemem claim --force`."
+            )
+        return standing.outage or LanememError(
+            f"no home owns the namespace {name!r} yet. "
+            "Run `lanemem worker` or `lanemem drain` in the one that should keep the stores."
+        )

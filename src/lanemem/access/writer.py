@@ -1,0 +1,93 @@
+"""Writing as one identity. `lanemem add` needs nothing more than this, so it imports little."""
+
+from __future__ import annotations
+
+from lanemem import code_marks, times
+from lanemem.config import Settings
+from lanemem.memory.kinds import check_kind
+from lanemem.queue.append import Appender, append_lazily, not_saved
+from lanemem.queue.envelope import Envelope
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SPOOLED, QUEUED = "spooled", "queued"
+
+
+class Writer:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._uses_redis = settings.uses_redis
+        self._tags = settings.identity.tags()
+        self._appender = Appender(settings.home)
+        self._reserved: set[str] = set()
+
+    def envelope(self, op: str, **fields: object) -> Envelope:
+        """Make an envelope tagged with our identity, except where `fields` say otherwise."""
+        return self._envelope(op, fields)
+
+    def memory(self, text: str, kind: str, **fields: object) -> Envelope:
+        return self.memory_of({"text": text, "kind": kind, **fields})
+
+    def memory_of(self, fields: dict[str, Any]) -> Envelope:
+        """The same for a caller who has the fields together, and gives them up."""
+        text, title = fields["text"], fields.get("title")
+        check_kind(fields["kind"], self._settings["memory.kinds"])
+        if fields["kind"] == "diary" and fields.get("visibility") is None:
+            fields["visibility"] = "private"
+        if isinstance(text, str):
+            fields["code_marks"] = self.code_marks(f"{title}\n{text}" if title else text)
+        return self._envelope("add", fields)
+
+    def code_marks(self, text: str) -> dict[str, str] | None:
+        return code_marks.take(text, self._settings.home)
+
+    def append(self, *envelopes: Envelope) -> None:
+        """Put envelopes on disk."""
+        lines = []
+        for envelope in envelopes:
+            if envelope.agent not in self._reserved:
+                self._reserve(envelope.agent)
+            lines.append(envelope.encode())
+        self._appender.append(lines)
+
+    def append_lazily(self, envelope: Envelope) -> None:
+        """For what is too slight to cost the next reader a drain. It is not synced."""
+        self._reserve(envelope.agent)
+        try:
+            # Only the queue file is forwarded to Redis.
+            if not self._uses_redis and append_lazily(self._settings.home, envelope.encode()):
+                return
+        except OSError as error:
+            raise not_saved(error) from None
+        self.append(envelope)
+        self.leave_to_forwarder()
+
+    def leave_to_forwarder(self) -> str:
+        """Have what is appended forwarded in the background, if Redis is set. Return its state."""
+        if not self._uses_redis:
+            return QUEUED
+        from lanemem.access.detaching import ensure_forwarder
+
+        ensure_forwarder(self._settings)
+        return SPOOLED
+
+    def _envelope(self, op: str, fields: dict[str, object]) -> Envelope:
+        record: dict[str, object] = {"op": op, **self._tags}
+        for key, value in fields.items():
+            if value is not None:
+                record[key] = value
+        return Envelope(record, times.new_id(), times.now())
+
+    def _reserve(self, agent: str) -> None:
+        self._settings.home.make()
+        try:
+            self._settings.home.reserve_name(agent)
+        except OSError as error:
+            raise not_saved(error) from None
+        self._reserved.add(agent)
+
+
+def ref_of(envelope: Envelope) -> str:
+    return f"{envelope.agent}#{envelope.id}"

@@ -1,0 +1,158 @@
+"""The library's asyncio face. Reads run on aiosqlite; appending and draining run in a thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Coroutine
+from functools import partial, update_wrapper
+from typing import Any, Concatenate, ParamSpec, Self, Unpack, cast
+
+import aiosqlite
+from anyio import CancelScope, to_thread
+
+from lanemem import sqlite
+from lanemem.access.reader import Answer, reading
+from lanemem.api.memory import Filters, Memory, as_hits
+from lanemem.errors import Damaged
+from lanemem.memory.hits import Hits
+from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Request
+from lanemem.sqlite import Steps, T
+
+P = ParamSpec("P")
+
+
+def _in_thread(
+    method: Callable[Concatenate[Memory, P], T],
+) -> Callable[Concatenate[AsyncMemory, P], Coroutine[Any, Any, T]]:
+    async def awaitable(self: AsyncMemory, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return await to_thread.run_sync(partial(method, self._memory, *arguments, **options))
+
+    update_wrapper(awaitable, method).__qualname__ = f"AsyncMemory.{method.__name__}"
+    return awaitable
+
+
+class AsyncMemory:
+    """`Memory` for `async with` and `await`. Tasks may share it."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        *,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        audience: str | None = None,
+    ) -> None:
+        self._memory = Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience)
+        self._session = self._memory._session
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with CancelScope(shield=True):
+            await to_thread.run_sync(self._memory.close)
+
+    add = _in_thread(Memory.add)
+    verify = _in_thread(Memory.verify)
+
+    async def recall(
+        self,
+        query: str,
+        *,
+        depth: str = "medium",
+        limit: int | None = None,
+        lane: str | None = None,
+        run: str | None = None,
+        explain: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Hits:
+        request = self._session.recall_request(
+            query, depth, limit, explain, False, lane=lane, run=run, **filters
+        )
+        return as_hits(await self._ask(request))
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        lane: str | None = None,
+        run: str | None = None,
+        regex: bool = False,
+        full: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Hits:
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
+        return as_hits(await self._ask(request))
+
+    async def timeline(
+        self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
+    ) -> Hits:
+        return as_hits(
+            await self._ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
+        )
+
+    show = _in_thread(Memory.show)
+    prepare_wrap = _in_thread(Memory.prepare_wrap)
+    save_wrap = _in_thread(Memory.save_wrap)
+    cancel_wrap = _in_thread(Memory.cancel_wrap)
+    continuity = _in_thread(Memory.continuity)
+    dream = _in_thread(Memory.dream)
+    lessons = _in_thread(Memory.lessons)
+    suggest_lessons = _in_thread(Memory.suggest_lessons)
+    place_lesson = _in_thread(Memory.place_lesson)
+    rate_lesson = _in_thread(Memory.rate_lesson)
+    record_outcome = _in_thread(Memory.record_outcome)
+
+    async def _ask(self, request: Request) -> Answer:
+        return await to_thread.run_sync(self._session.against_code, request, await self._read(request))
+
+    async def _read(self, request: Request) -> Answer:
+        reader, settings = self._session.reader, self._session.settings
+        if settings.uses_redis and (
+            answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
+        ):
+            return answer
+        path = reads.file_for(request, settings.home, settings.identity)
+        request = await to_thread.run_sync(reader.prepare, request)
+        failures = 0
+        while True:
+            behind = await to_thread.run_sync(reader.catch_up, reads.sees_captures(request))
+            try:
+                if reader.is_empty(path, behind):
+                    return Answer(reads.without_file(request), behind)
+                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
+            except Damaged as error:
+                failures += 1
+                await to_thread.run_sync(reader.recover, error, path, failures)
+
+
+async def _run(path: str, steps: Steps[T]) -> T:
+    """The async twin of `database.run`. Each read has a connection, and so a snapshot, of its own."""
+    # Shielded, since a cancelled close would leave aiosqlite's thread running.
+    with CancelScope(shield=True), reading(path):
+        async with aiosqlite.connect(
+            sqlite.read_only_uri(path), uri=True, isolation_level=None
+        ) as connection:
+            await connection.execute("BEGIN")
+            is_done, value = _advance(steps, None)
+            while not is_done:
+                rows = [tuple(row) for row in await connection.execute_fetchall(*value)]
+                # Ranking and matching happen between the queries, and would hold up the event loop.
+                is_done, value = await to_thread.run_sync(_advance, steps, rows)
+    return cast(T, value)
+
+
+def _advance(steps: Steps[Any], rows: Any) -> tuple[bool, Any]:
+    """Whether the read is done, and its answer or its next query."""
+    try:
+        return False, steps.send(rows)
+    except StopIteration as end:
+        return True, end.value

@@ -1,0 +1,225 @@
+"""The library's blocking face."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypedDict, Unpack
+
+from lanemem import children
+from lanemem.access.reader import Answer
+from lanemem.access.writer import ref_of
+from lanemem.api.part import Opened
+from lanemem.config import Settings
+from lanemem.learning import catalog, changing, format
+from lanemem.learning.dreams import dreaming
+from lanemem.learning.wraps import Wraps
+from lanemem.memory.entries.lessons import public
+from lanemem.memory.hits import Hit, Hits
+
+
+class Filters(TypedDict, total=False):
+    """Filters of a read. Times are ISO 8601, or ages such as `7d`. A place matches by its id or its name."""
+
+    author: str | None
+    kind: str | None
+    tag: str | None
+    domain: str | None
+    since: str | None
+    until: str | None
+    workspace: str | None
+    chat: str | None
+    thread: str | None
+    stale: bool
+
+
+class Memory:
+    """Write and read as one agent. Arguments left out come from the settings. Threads may share it."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        *,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        audience: str | None = None,
+    ) -> None:
+        children.restore_variables()
+        settings = Settings(home, agent=agent, run=run, lane=lane, user=user, app=app, audience=audience)
+        self._opened = Opened(settings)
+        self._session = self._opened.session
+
+    @classmethod
+    def _of(cls, opened: Opened) -> Self:
+        memory = cls.__new__(cls)
+        memory._opened, memory._session = opened, opened.session
+        return memory
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def add(
+        self,
+        text: str,
+        kind: str = "episode",
+        *,
+        title: str | None = None,
+        tags: Sequence[str] | None = None,
+        visibility: str | None = None,
+        origin: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        place: Mapping[str, str] | None = None,
+        wait: bool = False,
+    ) -> str:
+        """Queue a memory and return its ref. It is on disk by then; with `wait`, also in its store.
+
+        `run`, `lane`, `user` and `app` tag this write in place of the client's own.
+        """
+        fields = {
+            "text": text,
+            "kind": kind,
+            "title": title,
+            "tags": tags,
+            "visibility": visibility,
+            "origin": origin,
+            "run": run,
+            "lane": lane,
+            "user": user,
+            "app": app,
+            "place": dict(place) if place and isinstance(place, Mapping) else place,
+        }
+        envelope, _ = self._session.add(fields, replaces)
+        if wait:
+            self._session.outcomes([envelope])
+        return ref_of(envelope)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        depth: str = "medium",
+        limit: int | None = None,
+        lane: str | None = None,
+        run: str | None = None,
+        explain: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Hits:
+        """Find the best matches among what this client may see, earlier writes included."""
+        request = self._session.recall_request(
+            query, depth, limit, explain, False, lane=lane, run=run, **filters
+        )
+        return as_hits(self._session.ask(request))
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        lane: str | None = None,
+        run: str | None = None,
+        regex: bool = False,
+        full: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Hits:
+        """Find a phrase, or else its words, or a regular expression. Texts are excerpts unless `full`."""
+        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
+        return as_hits(self._session.ask(request))
+
+    def timeline(
+        self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
+    ) -> Hits:
+        """The newest memories first."""
+        return as_hits(
+            self._session.ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
+        )
+
+    def show(self, ref: str) -> Hit:
+        """Get one memory by its ref, or by its id if no other agent has the same."""
+        return Hit(self._session.ask(self._session.show_request(ref, is_use=True)).value)
+
+    def verify(self, ref: str, *, by: str | None = None) -> Hit:
+        """Record that a memory still holds, which makes it fresh again."""
+        return self._session.verify(ref, by)
+
+    def prepare_wrap(self, *, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
+        """Open a wrap of this agent's memories, or of all that it may see."""
+        return Wraps(self._session).prepare(everyone, limit)
+
+    def save_wrap(self, edits: Mapping[str, Any] | str) -> dict[str, Any]:
+        """Commit edits, or a continuity document. The answer names each lesson's level and problems."""
+        return changing.save_wrap(self._session, edits)
+
+    def cancel_wrap(self) -> int:
+        """Return how many wraps were open."""
+        return Wraps(self._session).cancel()
+
+    def continuity(self) -> dict[str, Any]:
+        """State, patterns, decisions and context. Raises `NotFound` if there is none yet."""
+        return format.current(self._session)
+
+    def dream(self) -> dict[str, Any]:
+        """Make lessons of what recurs in all lanes. The answer's `error` says if that failed."""
+        return dreaming.dream(self._session.settings)
+
+    def lessons(self, *, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
+        """The lessons, the best proven first. Composted ones come only if that placement is asked for."""
+        return list(
+            map(public, catalog.listed(self._session, placement=placement, min_confidence=min_confidence))
+        )
+
+    def suggest_lessons(
+        self,
+        *,
+        domain: str | None = None,
+        complexity: str | None = None,
+        task_type: str | None = None,
+        limit: int = 5,
+        min_confidence: float = 0.3,
+    ) -> list[dict[str, Any]]:
+        """The lessons for a kind of task, with some that are fading and need another look."""
+        traits = {"domain": domain, "complexity": complexity, "task_type": task_type}
+        return list(map(public, catalog.suggest(self._session, traits, limit, min_confidence)))
+
+    def place_lesson(self, name: str, placement: str, *, timeless: bool | None = None) -> dict[str, Any]:
+        """Move a lesson to working, crystal, constitution or compost."""
+        return changing.place(self._session, name, placement, timeless)
+
+    def rate_lesson(self, name: str, *, helpful: bool) -> dict[str, Any]:
+        """Say whether a lesson helped, which moves its confidence."""
+        return public(catalog.feedback(self._session, name, helpful))
+
+    def record_outcome(
+        self,
+        task: str,
+        result: str,
+        *,
+        domain: str | None = None,
+        complexity: str | None = None,
+        task_type: str | None = None,
+        skills: Sequence[str] = (),
+    ) -> str:
+        """Record how a task turned out: success, rework, partial or blocked."""
+        traits = {
+            "domain": domain,
+            "complexity": complexity,
+            "type": task_type,
+            "skills": skills if isinstance(skills, str) else list(skills),
+        }
+        return catalog.record_outcome(self._session, task, result, traits)
+
+
+def as_hits(answer: Answer) -> Hits:
+    return Hits(map(Hit, answer.value), behind=answer.behind is not None)

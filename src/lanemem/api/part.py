@@ -1,0 +1,53 @@
+"""What the parts of a project have in common."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from lanemem.access.session import Session
+from lanemem.config import Settings
+
+Notice = Callable[[str], None]
+
+
+class Opened:
+    """One project as one identity has opened it. Threads may share it."""
+
+    def __init__(self, settings: Settings, notice: Notice | None = None) -> None:
+        self.settings = settings
+        # Takes what is worth telling a person, and is no failure.
+        self.notice = notice or _log
+        self._session: Session | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def session(self) -> Session:
+        """Made on first use, so that what needs no memory works while Redis is set up wrongly."""
+        with self._opening:
+            if self._session is None:
+                self._session = Session(self.settings)
+            return self._session
+
+    def close(self) -> None:
+        if self._session is not None:
+            self._session.close()
+
+
+class Part:
+    """The operations on one subject, such as `project.inbox`."""
+
+    def __init__(self, opened: Opened) -> None:
+        self._opened = opened
+        self._settings = opened.settings
+        self._notice = opened.notice
+
+    @property
+    def _session(self) -> Session:
+        return self._opened.session
+
+
+def _log(text: str) -> None:
+    import logging
+
+    logging.getLogger("lanemem").warning("%s", text)

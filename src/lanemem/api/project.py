@@ -1,0 +1,136 @@
+"""`Project`: where every operation begins."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from lanemem import children
+from lanemem.api.part import Notice, Opened
+from lanemem.config import Settings
+from lanemem.home import Home
+
+# Each part is imported when it is first used, since a command should load only its own.
+if TYPE_CHECKING:
+    from lanemem.api.connections import Connections
+    from lanemem.api.context import Context
+    from lanemem.api.cron import Cron
+    from lanemem.api.data import Data
+    from lanemem.api.inbox import Inbox
+    from lanemem.api.learning import Learning
+    from lanemem.api.loops import Loops
+    from lanemem.api.maintenance import Maintenance
+    from lanemem.api.memory import Memory
+    from lanemem.api.posts import Posts
+    from lanemem.api.workspace import Workspace
+
+
+class Project:
+    """One repository's memory, inbox and runs, as one identity sees them. Threads may share it.
+
+    `root` is any folder in the repository, by default the current one. Other arguments that are left out
+    come from the environment and the config. `on_notice` gets what is worth telling a person and is no
+    failure, which otherwise goes to the logger `lanemem`.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        audience: str | None = None,
+        session: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        on_notice: Notice | None = None,
+    ) -> None:
+        children.restore_variables()
+        scope = {"run": run, "lane": lane, "user": user, "app": app}
+        settings = Settings(
+            Home.of_project(root, home), agent=agent, audience=audience, session=session, **scope
+        )
+        self._opened = Opened(settings, on_notice)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """The agent, and those parts of the scope that are set."""
+        return self._opened.settings.identity.tags()
+
+    @cached_property
+    def memory(self) -> Memory:
+        from lanemem.api.memory import Memory
+
+        return Memory._of(self._opened)
+
+    @cached_property
+    def inbox(self) -> Inbox:
+        from lanemem.api.inbox import Inbox
+
+        return Inbox(self._opened)
+
+    @cached_property
+    def loops(self) -> Loops:
+        from lanemem.api.loops import Loops
+
+        return Loops(self._opened)
+
+    @cached_property
+    def posts(self) -> Posts:
+        from lanemem.api.posts import Posts
+
+        return Posts(self._opened)
+
+    @cached_property
+    def cron(self) -> Cron:
+        from lanemem.api.cron import Cron
+
+        return Cron(self._opened)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from lanemem.api.workspace import Workspace
+
+        return Workspace(self._opened)
+
+    @cached_property
+    def learning(self) -> Learning:
+        from lanemem.api.learning import Learning
+
+        return Learning(self._opened)
+
+    @cached_property
+    def data(self) -> Data:
+        from lanemem.api.data import Data
+
+        return Data(self._opened)
+
+    @cached_property
+    def connections(self) -> Connections:
+        from lanemem.api.connections import Connections
+
+        return Connections(self._opened)
+
+    @cached_property
+    def maintenance(self) -> Maintenance:
+        from lanemem.api.maintenance import Maintenance
+
+        return Maintenance(self._opened)
+
+    @cached_property
+    def agent_context(self) -> Context:
+        from lanemem.api.context import Context
+
+        return Context(self._opened)

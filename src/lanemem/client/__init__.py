@@ -1,1 +1,0 @@
-"""Joins the queue and memory for callers."""

@@ -1,0 +1,119 @@
+"""What all clients have in common, and the plain shell command."""
+
+from __future__ import annotations
+
+import json
+import signal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from lanemem import limits
+from lanemem.config import Settings
+
+Event = dict[str, Any]
+
+# Troubles that are not the agent's fault, and so cost no attempt.
+BUSY, ACCOUNT, CAPPED = "busy", "account", "capped"
+
+
+@dataclass
+class Launch:
+    """Which agent a lane runs: a client or a shell command."""
+
+    client: str | None = None
+    command: str | None = None
+    model: str | None = None
+    args: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ClientOutput:
+    """What a client's output has said so far. None is unknown."""
+
+    tokens: int | None = None
+    cost: float | None = None
+    trouble: str | None = None
+    # When a rate limit ends, in Unix seconds.
+    reset: float | None = None
+    # The client's own account of an error.
+    complaint: str = ""
+    # It would go on retrying in vain.
+    is_stuck: bool = False
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+class Client:
+    knows_cost = False
+    knows_tokens = True
+    stop_signal = signal.SIGTERM
+    environment: Mapping[str, str] = {}
+    # Files of the checkout that the client needs in a worktree, whether or not git tracks them.
+    carried_files: tuple[str, ...] = ()
+    # Variables with a key that the client may use, and bill, in place of the user's subscription.
+    key_variables: tuple[str, ...] = ()
+
+    async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
+        """Once for each run. Return what the user should know."""
+        return []
+
+    def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
+        raise NotImplementedError
+
+    def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """What to start the client with, so that its children get lanemem's variables from `env`."""
+        return dict(env)
+
+    def read(self, event: Event, reading: ClientOutput) -> None:
+        """Take in one line of output."""
+
+    def finish(self, code: int | None, tail: str, reading: ClientOutput) -> None:
+        """Take in what only the exit tells."""
+
+    def readable(self, event: Event) -> str:
+        """One line of output for a person, or nothing."""
+        return json.dumps(event, ensure_ascii=False)
+
+
+class Shell(Client):
+    """Its output is nobody's protocol, so nothing in it can pass for a rate limit."""
+
+    knows_tokens = False
+
+    def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
+        return ["/bin/sh", "-c", launch.command or ""]
+
+
+def trouble_of(status: object) -> str | None:
+    """What an HTTP status of the model's server means for a run."""
+    if status in (401, 402, 403):
+        return ACCOUNT
+    return BUSY if isinstance(status, int) and (status == 429 or status >= 500) else None
+
+
+def whole_lines(log: IO[bytes], is_finished: bool) -> Iterator[bytes]:
+    """Go on from where the file was left. A longer line than the limit comes in pieces."""
+    while line := log.readline(4 * limits.MIB):
+        if not (line.endswith(b"\n") or is_finished or len(line) == 4 * limits.MIB):
+            log.seek(-len(line), 1)
+            return
+        yield line
+
+
+def event_in(line: bytes) -> Event | None:
+    try:
+        event = json.loads(line) if line.startswith(b"{") else None
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) else None
+
+
+def read_log(client: Client, log: IO[bytes], reading: ClientOutput, is_finished: bool) -> None:
+    if not client.knows_tokens:
+        return
+    for event in filter(None, map(event_in, whole_lines(log, is_finished))):
+        try:
+            client.read(event, reading)
+        except (AttributeError, LookupError, TypeError, ValueError):  # A later version's shape.
+            continue

@@ -1,0 +1,1 @@
+"""What an agent is told, and what is captured of its work."""

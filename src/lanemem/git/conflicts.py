@@ -1,0 +1,155 @@
+"""Merging in a worktree, and finding out whether someone has really resolved the conflicts."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from lanemem.git import hooks, index, paths
+from lanemem.git.commands import Git, GitError
+from lanemem.git.index import Change, Entry, Listing
+from lanemem.git.worktree import Worktree
+
+_MARKER_SIZE = 7
+_PATHS_AT_ONCE = 500
+
+
+async def merge(tree: Worktree, commit: str, message: str, with_hooks: bool = False) -> list[str]:
+    """Merge into a held worktree, whatever the user's settings prefer, and return the conflicts.
+
+    Without any, it is then held at the result. With some, it is handed over for an agent to resolve them.
+    """
+    options = (
+        "--quiet",
+        "--ff",
+        "--commit",
+        "--no-squash",
+        "--no-verify-signatures",
+        "--no-log",
+        "--no-edit",
+    )
+    strategy = f"--strategy={tree.repository.merge_strategy}"
+    return await _combine(tree, ("merge", *options, strategy, "-m", message, commit), with_hooks)
+
+
+async def cherry_pick(tree: Worktree, commit: str) -> list[str]:
+    """As `merge`, but with the changes of that one commit alone."""
+    strategy = f"--strategy={tree.repository.merge_strategy}"
+    return await _combine(tree, ("cherry-pick", "--keep-redundant-commits", strategy, commit), False)
+
+
+async def _combine(tree: Worktree, command: tuple[str, ...], with_hooks: bool) -> list[str]:
+    await tree.refresh()
+    # Git would not overwrite these, though they are nobody's work. It has no care for a missing file.
+    in_the_way = [path for path in tree.results.laid if paths.digest(tree.folder / path) != "folder"]
+    for path in in_the_way:
+        paths.remove(tree.folder / path)
+    try:
+        await (hooks.run_git(tree, *command) if with_hooks else tree.git(*command))
+    except GitError:
+        listing = await tree.listing()
+        if not listing.unmerged:
+            raise
+    else:
+        await tree.listing()
+        await tree.hold_at(await tree.head())
+        return []
+    await index.write_files(tree.git, [path for path in in_the_way if path in listing.modified])
+    await tree.complete(await tree.listing())
+    tree.state.conflicts = {path: paths.digest(tree.folder / path) for path in listing.unmerged}
+    tree.release()
+    return sorted(listing.unmerged)
+
+
+async def unresolved(tree: Worktree, listing: Listing) -> list[str]:
+    """A sandboxed agent cannot stage, so it is enough to have changed the file and left no marker."""
+    sizes = await tree.git.attribute("conflict-marker-size", list(listing.unmerged))
+    found = []
+    for path, sides in listing.unmerged.items():
+        file = tree.folder / path
+        if paths.digest(file) == tree.state.conflicts.get(path):
+            found.append(path)
+        elif paths.is_plain_file(file):
+            content, versions = file.read_bytes(), await _versions(tree.git, path, sides)
+            # Of a merge that the agent began itself, we do not know what git left. It is our side, if any.
+            is_untouched = path not in tree.state.conflicts and content in versions[:1]
+            marker = _marker(sizes.get(path), "<=>|")
+            if is_untouched or len(marker.findall(content)) > len(marker.findall(b"\n".join(versions))):
+                found.append(path)
+    return found
+
+
+async def _versions(git: Git, path: str, sides: dict[int, Entry]) -> list[bytes]:
+    both = (sides[stage] for stage in (2, 3) if stage in sides)
+    return [await index.as_checked_out(git, path, entry) for entry in both if entry.is_file]
+
+
+async def new_markers(git: Git, since: str, commit: str) -> list[str]:
+    """The files that have more conflict markers than they had."""
+    changes = {c.path: c for c in await index.between(git, since, commit) if c.new and c.new.is_file}
+    changed, suspects = list(changes), []
+    for start in range(0, len(changed), _PATHS_AT_ONCE):
+        search = ("grep", "--text", "--no-color", "-lzE", "^(<+|>+) ", commit)
+        hits = await git.ask("--literal-pathspecs", *search, "--", *changed[start : start + _PATHS_AT_ONCE])
+        suspects += [hit.removeprefix(f"{commit}:") for hit in (hits or "").split("\0")[:-1]]
+    sizes = await git.attribute("conflict-marker-size", suspects)
+    found = []
+    for path in suspects:
+        marker, change = _marker(sizes.get(path), "<>"), changes[path]
+        if len(marker.findall(await _blob(git, change.new))) > len(
+            marker.findall(await _blob(git, change.old))
+        ):
+            found.append(path)
+    return found
+
+
+def _marker(size: str | None, characters: str) -> re.Pattern[bytes]:
+    lengths = {_MARKER_SIZE, int(size) if size and size.isdecimal() and int(size) else _MARKER_SIZE}
+    runs = "|".join(re.escape(character * length) for character in characters for length in lengths)
+    return re.compile(rf"(?m)^(?:{runs})(?: |\r?$)".encode())
+
+
+async def _blob(git: Git, entry: Entry | None) -> bytes:
+    return await git.raw("cat-file", "blob", entry.blob) if entry and entry.is_file else b""
+
+
+async def undone(git: Git, tip: str, commit: str) -> list[str]:
+    """The paths where a merge in a lane claims to hold the run's branch, but has dropped its changes.
+
+    Git would take that for a decision, and remove the other lanes' work from the run's branch.
+    """
+    found = set()
+    for line in (await git("rev-list", "--merges", "--parents", commit, "--not", tip)).splitlines():
+        merged, *parents = line.split()
+        theirs = [parent for parent in parents if await git.contains(parent, tip)]
+        ours = [parent for parent in parents if parent not in theirs]
+        if theirs and ours:
+            found.update(await _dropped(git, ours[0], theirs[0], merged, commit))
+    return sorted(found)
+
+
+async def _dropped(git: Git, ours: str, theirs: str, merged: str, final: str) -> list[str]:
+    base = await git.ask("merge-base", ours, theirs)
+    if base is None:
+        return []
+    taken = [*await index.between(git, ours, merged), *await index.between(git, ours, final)]
+    taken_paths = {change.path for change in taken}
+    # The lane may have moved a folder, and the other side's new file with it.
+    new_names = {(os.path.basename(change.path), change.new) for change in taken if change.old is None}
+    own = {change.path: change for change in await index.between(git, base, ours)}
+    dropped = []
+    for change in await index.between(git, base, theirs):
+        if change.path in taken_paths or (os.path.basename(change.path), change.new) in new_names:
+            continue
+        if change.path not in own or await _would_have_merged(git, own[change.path], change):
+            dropped.append(change.path)
+    return dropped
+
+
+async def _would_have_merged(git: Git, ours: Change, theirs: Change) -> bool:
+    """Both sides changed a file. To keep one's own side of a real conflict is a resolution."""
+    sides = (ours.old, ours.new, theirs.new)
+    if not all(side and side.is_file for side in sides) or await git.attribute("merge", [ours.path]):
+        return False
+    base, own, other = [await _blob(git, side) for side in sides]
+    return await index.merged_text(git, base, own, other) not in (None, own)

@@ -1,0 +1,250 @@
+"""What a worktree holds besides its commit: the set-up's results. Checks see them, and no commit does."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from lanemem import files, limits
+from lanemem.git import index, paths
+from lanemem.git.index import Entry, Listing
+
+if TYPE_CHECKING:
+    from lanemem.git.worktree import Worktree
+
+# Beyond these, a folder or a file that the set-up made is left alone, and no copy of it is kept.
+_MOST_FILES = 500
+_LARGEST_FILE = 16 * limits.MIB
+
+
+class Laid(NamedTuple):
+    """A path that differs from its commit through nobody's work."""
+
+    entry: Entry | None
+    # Of the file, or the commit that a submodule is at.
+    digest: str
+
+
+class SetupResults:
+    def __init__(self, tree: Worktree, folder: Path) -> None:
+        self._tree = tree
+        self._copies = folder / "results"
+        self._path = folder / "results.json"
+        saved = files.read_state(self._path)
+        # Each file that the set-up wrote or removed, and what the commit had there.
+        self._files = {path: _entry(base) for path, base in saved.get("files", {}).items()}
+        # Each submodule that it moved: from which commit, and to which.
+        self._moves: dict[str, list[str]] = saved.get("moves", {})
+        self._empty_folders: set[str] = set(saved.get("empty_folders", ()))
+        # Never committed and never removed, whoever changes them.
+        self.left_alone: set[str] = set(saved.get("left_alone", ()))
+        # As of the last checkout.
+        self.laid = {path: Laid(_entry(e), digest) for path, (e, digest) in saved.get("laid", {}).items()}
+
+    @property
+    def untracked(self) -> set[str]:
+        return self.left_alone | {path for path, base in self._files.items() if base is None}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._files or self._empty_folders or self.laid)
+
+    def leave_alone(self, new: Iterable[str]) -> None:
+        self.left_alone.update(new)
+        self._save()
+        self._tree.write_excludes()
+
+    def preserve(self, path: str) -> None:
+        """Bring a file that git ignores back to what it is now, at every checkout."""
+        self._record(path, None)
+        self.leave_alone([path])
+
+    def is_as_laid(self, path: str) -> bool:
+        return path in self.laid and self.laid[path].digest == paths.digest(self._tree.folder / path)
+
+    def is_agents(self, path: str) -> bool:
+        """For a path that differs from the commit, or was laid."""
+        is_gone = path in self.untracked and not os.path.lexists(self._tree.folder / path)
+        return not (is_gone or self.is_as_laid(path) or paths.is_under(path, self.left_alone))
+
+    def commit_for(self, submodule: str, recorded: str) -> str:
+        moved_from, moved_to = self._moves.get(submodule, (recorded, recorded))
+        return moved_to if moved_from == recorded else recorded
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """What changes meanwhile is the set-up's, unless an agent's uncommitted work is in the same file."""
+        tree = self._tree
+        before = await tree.listing()
+        digests = {path: paths.digest(tree.folder / path) for path in await self._differing(before)}
+        work = {path for path in digests if not self.is_as_laid(path)}
+        folders = await self._empty_folders_now()
+        try:
+            yield
+        except Exception:
+            await self._take_in(before, digests, work, folders)
+            raise
+        await self._take_in(before, digests, work, folders)
+
+    async def _take_in(
+        self, before: Listing, digests: dict[str, str], work: set[str], folders: set[str]
+    ) -> None:
+        tree = self._tree
+        await tree.mend()
+        after = await tree.listing()
+        if after.entries != before.entries:
+            staged = dict(after.entries.items() ^ before.entries.items())
+            await index.set_entries(tree.git, {path: before.entries.get(path) for path in staged})
+            after = await tree.listing()
+        differing = await self._differing(after)
+        made = [path for path in differing - work if path not in after.entries]
+        self.left_alone |= too_much_to_copy(tree.folder, made, after)
+        for path in (differing | set(digests)) - work:
+            is_left_alone = paths.is_under(path, self.left_alone) and path not in self._files
+            if not is_left_alone and digests.get(path) != paths.digest(tree.folder / path):
+                self._record(path, after.entries.get(path))
+        for path, recorded in after.submodules.items():
+            await self._note_submodule(path, recorded)
+        self.leave_alone(())
+        self._empty_folders |= await self._empty_folders_now() - folders
+        self._save()
+
+    async def _note_submodule(self, path: str, recorded: str) -> None:
+        head = await self._tree.submodule(path).head() or recorded
+        if head != recorded:
+            self._moves[path] = [recorded, head]
+        self.laid[path] = Laid(Entry(index.SUBMODULE, recorded), head)
+
+    async def _differing(self, listing: Listing) -> set[str]:
+        differing = {*listing.modified, *listing.unmerged, *self._files}
+        differing.update(path.rstrip("/") for path in listing.untracked)
+        for path in listing.submodules:
+            differing.discard(path)
+            differing.update(await self._tree.submodule(path).edited())
+        return differing
+
+    async def _empty_folders_now(self) -> set[str]:
+        root, found = self._tree.folder, set()
+        for top in await self._tree.git.fields("ls-files", "-z", "-o", "--directory", "--exclude-standard"):
+            for parent, folders, names in os.walk(root / top):
+                if not (folders or names):
+                    found.add(os.path.relpath(parent, root))
+                folders[:] = [name for name in folders if not paths.holds_dependencies(Path(parent, name))]
+        return found
+
+    def _record(self, path: str, base: Entry | None) -> None:
+        paths.copy(self._tree.folder / path, self._copies / path)
+        self._files[path] = base
+        self.laid[path] = Laid(base, paths.digest(self._copies / path))
+
+    async def lay(self, listing: Listing) -> None:
+        """Add the results to a fresh checkout."""
+        root, had_any = self._tree.folder, bool(self.laid)
+        self.laid = {}
+        # Git calls a file changed that it has just written, if it was committed under other attributes.
+        for path in listing.modified:
+            self.laid[path] = Laid(listing.entries[path], paths.digest(root / path))
+        for path, recorded in listing.submodules.items():
+            self.laid[path] = Laid(listing.entries[path], self.commit_for(path, recorded))
+        for path, base in self._files.items():
+            entry = listing.entries.get(path)
+            is_free = path not in listing.unmerged and paths.is_reached_directly(root, path)
+            if is_free and paths.digest(root / path) == paths.digest(self._copies / path):
+                # Where the commit has it so, an agent's own `git add` has swept it up.
+                self.laid[path] = Laid(base, paths.digest(root / path))
+            elif is_free and await self._lay_file(path, base, entry):
+                self.laid[path] = Laid(entry, paths.digest(root / path))
+        for path in self._empty_folders:
+            if paths.is_reached_directly(root, path) and not os.path.lexists(root / path):
+                (root / path).mkdir(parents=True)
+        if had_any or self.laid:
+            self._save()
+
+    async def _lay_file(self, path: str, base: Entry | None, entry: Entry | None) -> bool:
+        """Where the commit has changed the file too, the set-up's change is added if it still fits."""
+        file, copy = self._tree.folder / path, self._copies / path
+        if paths.digest(file) == "folder":
+            return False
+        if entry == base:
+            paths.copy(copy, file)
+            return True
+        if not (base and base.is_file and paths.is_plain_file(file) and paths.is_plain_file(copy)):
+            return False
+        original = await index.as_checked_out(self._tree.git, path, base)
+        both = await index.merged_text(self._tree.git, original, copy.read_bytes(), file.read_bytes())
+        if both is not None:
+            file.write_bytes(both)
+        return both is not None
+
+    async def agents_entries(self, listing: Listing) -> dict[str, Entry | None]:
+        """What the index should hold for the files that were laid, so that only an agent's work is in it."""
+        entries, submodules = {}, set(listing.submodules)
+        for path, laid in self.laid.items():
+            if paths.is_under(path, submodules) or paths.is_under(path, self.left_alone):
+                continue
+            if laid.entry and laid.entry.mode == index.SUBMODULE:
+                continue
+            if self.is_as_laid(path):
+                entries[path] = laid.entry
+            elif path in self._files and paths.is_plain_file(self._tree.folder / path):
+                entries[path] = await self._without_result(path)
+        return entries
+
+    async def _without_result(self, path: str) -> Entry:
+        """The agent's file, less the set-up's change where the two can be told apart."""
+        git, file, copy = self._tree.git, self._tree.folder / path, self._copies / path
+        content, base = file.read_bytes(), self._files[path]
+        if base and base.is_file and paths.is_plain_file(copy):
+            original = await index.as_checked_out(git, path, base)
+            own = await index.merged_text(git, copy.read_bytes(), original, content)
+            content = content if own is None else own
+        blob = await git("hash-object", "-w", "--stdin", f"--path={path}", given=content)
+        return Entry("100755" if file.stat().st_mode & 0o100 else "100644", blob)
+
+    def _save(self) -> None:
+        state = {
+            "files": self._files,
+            "moves": self._moves,
+            "empty_folders": sorted(self._empty_folders),
+            "left_alone": sorted(self.left_alone),
+            "laid": self.laid,
+        }
+        files.write_state(self._path, state)
+
+
+def too_much_to_copy(root: Path, made: list[str], listing: Listing) -> set[str]:
+    """Of new paths: folders of dependencies, other repositories, and whatever is large."""
+    known = {"", *listing.submodules}
+    for path in listing.entries:
+        while (path := os.path.dirname(path)) not in known:
+            known.add(path)
+    by_folder = defaultdict(list)
+    for path in made:
+        by_folder[os.path.dirname(path)].append(path)
+    found, counts = set[str](), defaultdict[str, int](int)
+    for folder, contents in by_folder.items():
+        if paths.is_under(folder, found):
+            continue
+        parents = [str(parent) for parent in Path(contents[0]).parents[-2::-1]]
+        new = [parent for parent in parents if parent not in known]
+        if dependencies := [parent for parent in new if paths.holds_dependencies(root / parent)]:
+            found.add(dependencies[0])
+            continue
+        found.update(path for path in contents if _is_large(root / path))
+        if new:
+            counts[new[0]] += len(contents)
+    return found | {folder for folder, count in counts.items() if count > _MOST_FILES}
+
+
+def _is_large(path: Path) -> bool:
+    if path.is_symlink() or not path.exists():
+        return False
+    return path.is_dir() or path.stat().st_size > _LARGEST_FILE
+
+
+def _entry(saved: list[str] | None) -> Entry | None:
+    return Entry(*saved) if saved else None

@@ -1,0 +1,1 @@
+"""What waits for someone: messages, open loops and posts."""

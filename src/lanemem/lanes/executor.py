@@ -1,0 +1,209 @@
+"""Running a lane's agent once, within the limits. A run that the client cut short is repeated for free."""
+
+from __future__ import annotations
+
+import os
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from anyio import to_thread
+
+from lanemem import children, files, limits
+from lanemem.access.session import Session
+from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
+from lanemem.errors import LanememError
+from lanemem.git import environment
+from lanemem.lanes import prompt
+from lanemem.lanes.lane import Lane
+from lanemem.memory.entries import tasks
+from lanemem.redaction import redact
+from lanemem.runs import model
+from lanemem.runs.model import AttemptRecord
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.system import cleanup, processes
+from lanemem.text import one_line
+
+_LARGEST_LOG = 8 * 1024 * limits.MIB
+
+
+class Task(NamedTuple):
+    kind: str
+    feature_id: str
+    # The prompt, apart from memory and how to write back.
+    text: str
+    query: str
+    # As the agent is to find it.
+    checklist: Checklist
+
+
+class AgentResult(NamedTuple):
+    record: AttemptRecord
+    folder: Path
+    # How the agent ended, for a prompt or a message, and whether that is worth telling.
+    account: str
+    is_notable: bool
+
+
+async def run_agent(lane: Lane, task: Task) -> AgentResult:
+    while True:
+        await _await_turn(lane)
+        await lane.worktree.hand_over()
+        run = _AgentRun(lane, task)
+        try:
+            ran = await run.run()
+        finally:
+            run.record.ended = time.time()
+        run.record.outcome = _excuse(lane, run)
+        if run.record.outcome is None:
+            return ran
+        lane.save(lane.checklist)
+
+
+async def _await_turn(lane: Lane) -> None:
+    context, gate = lane.context, lane.context.gates.get(lane.plan.launch.client or "")
+    context.check_halt()
+    while gate and (gate.is_closed or not lane.has_started_agent):
+        if gate.is_hopeless:
+            context.pause(
+                f"{lane.plan.launch.client} is at its limit or unreachable until {_clock(gate.opens_at)}"
+            )
+        if gate.is_closed:
+            lane.slot.give_up()  # Lanes of other clients go on meanwhile.
+            await context.wait_until(gate.opens_at)
+            await lane.slot.take()
+        await context.wait_until(gate.book_start())
+        lane.has_started_agent = True
+    context.check_halt()
+
+
+def _excuse(lane: Lane, run: _AgentRun) -> str | None:
+    """Why this run does not count as an attempt, if it does not."""
+    client, reading, context = lane.plan.launch.client or "", run.reading, lane.context
+    complaint = one_line(redact(reading.complaint), 500)
+    if run.was_halted:
+        return model.INTERRUPTED
+    if reading.trouble == ACCOUNT:
+        context.pause(f"{client} has an authentication or credit error: {complaint}")
+    elif reading.trouble == BUSY:
+        context.gates[client].close(reading.reset)
+        context.save()
+        until = _clock(context.gates[client].opens_at)
+        lane.log.warning(
+            "waiting out a rate limit or an outage", client=client, until=until, reason=complaint
+        )
+    elif not (
+        reading.trouble == CAPPED
+        and run.record.allowance
+        and (reading.cost or 0) >= run.record.allowance * 0.99
+    ):
+        if client:
+            context.gates[client].note_success()
+        return None
+    return reading.trouble
+
+
+def _clock(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
+
+
+class _AgentRun:
+    def __init__(self, lane: Lane, task: Task) -> None:
+        self.reading = ClientOutput()
+        self.was_halted = False
+        number = len(lane.record.attempts) + 1
+        self.record = AttemptRecord(number, task.kind, task.feature_id, time.time())
+        self.record.allowance = lane.context.allowance()
+        lane.record.attempts.append(self.record)
+        self._lane, self._task = lane, task
+        self._folder = lane.context.run.attempt_folder(lane.name, number)
+        # Under this name the prompt's memory is noted, so that hooks do not give it again.
+        self._session = f"{lane.context.run.id}/{lane.name}/{number}" if lane.plan.launch.client else None
+        self._ending = "ran out of time"
+        self._size, self._grew_at = 0, time.monotonic()
+
+    async def run(self) -> AgentResult:
+        lane = self._lane
+        lane.log.info(
+            "attempt started", task=self._task.kind, feature=self._task.feature_id, attempt=self.record.number
+        )
+        path, text = self._folder / "agent.log", await to_thread.run_sync(self._prepare)
+        with processes.open_log(path) as log, open(path, "rb") as unread:
+            with open(self._folder / "prompt.md", "w+b", opener=files.open_private) as stdin:
+                stdin.write(text.encode(errors="replace"))
+                stdin.seek(0)
+                try:
+                    code = await self._execute(stdin, log, unread)
+                finally:
+                    self._read(unread, is_finished=True)
+                    processes.mask_secrets(log)
+            tail = processes.tail_of(log)
+        lane.client.finish(code, tail, self.reading)
+        ending = self._ending if code is None else f"exited with {code}"
+        said = redact(self.reading.complaint) or ("" if self.reading.tokens is not None else tail)
+        account = f"The agent {ending}.\n{said}".strip()
+        return AgentResult(self.record, self._folder, account, code != 0 or bool(self.reading.complaint))
+
+    async def _execute(self, stdin: IO[bytes], log: IO[bytes], unread: IO[bytes]) -> int | None:
+        lane = self._lane
+        mark = f"{lane.worktree.env[children.SUPERVISED]}{lane.name}/"
+        env = {**lane.worktree.env, **environment.NO_PROMPTS, **lane.client.environment}
+        env |= lane.environment(self._task.feature_id)
+        env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self._task.kind}
+        env |= {"LANEMEM_SESSION": self._session} if self._session else {}
+        self._grew_at = time.monotonic()
+        code = await processes.run(
+            lane.client.command(lane.plan.launch, self.record.allowance),
+            lane.context.worktrees.working_folder(lane.worktree),
+            lane.client.starting_environment(env),
+            stdin=stdin,
+            stdout=log,
+            stderr=log,
+            timeout=lane.context.settings["lanes.attempt_timeout"],
+            must_end=lambda: self._must_end(unread),
+            stop_signal=lane.client.stop_signal,
+        )
+        # What it left running could change the worktree while that is being checked.
+        if cleanup.marked(mark, cleanup.orphans(processes.waited_for)):
+            await to_thread.run_sync(cleanup.end, lambda: cleanup.marked(mark))
+        return code
+
+    def _must_end(self, unread: IO[bytes]) -> bool:
+        self._read(unread, is_finished=False)
+        size, silence = (
+            os.fstat(unread.fileno()).st_size,
+            self._lane.context.settings["lanes.silence_timeout"],
+        )
+        if size != self._size:
+            self._size, self._grew_at = size, time.monotonic()
+        if silence and time.monotonic() - self._grew_at > silence:
+            self._ending = f"printed nothing for {silence:g} s, and was ended"
+            return True
+        if size > _LARGEST_LOG:
+            self._ending = f"printed more than {limits.size_name(_LARGEST_LOG)}, and was ended"
+            return True
+        self.was_halted = self._lane.context.is_halted()
+        return self.was_halted or self.reading.is_stuck
+
+    def _read(self, unread: IO[bytes], is_finished: bool) -> None:
+        read_log(self._lane.client, unread, self.reading, is_finished)
+        self.record.tokens, self.record.cost = self.reading.tokens, self.reading.cost
+
+    def _prepare(self) -> str:
+        """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
+        lane, memory = self._lane, ""
+        lane.save()
+        self._task.checklist.write(lane.checklist_path)
+        task = self._task
+        subject, stated = (
+            task.checklist.get(task.feature_id).description,
+            lane.plan.traits | task.checklist.details(task.feature_id),
+        )
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            with Session(lane.settings_for(self._session)) as session:
+                memory = lane.context.brief(session, task.query, tasks.traits_of(subject, stated))
+        except LanememError as error:
+            lane.log.warning("no memory for the prompt", reason=str(error))
+        return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))

@@ -1,1 +1,0 @@
-"""Starting a lane's processes, and making sure that they end."""

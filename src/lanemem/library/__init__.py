@@ -1,1 +1,0 @@
-"""`Memory` and `AsyncMemory`, the faces for Python programs."""

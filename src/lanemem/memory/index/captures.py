@@ -1,0 +1,48 @@
+"""What hooks saw happen, and how tasks turned out. Both have the shape of memories, but no rank."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from typing import Any
+
+from lanemem import times
+from lanemem.memory import hits
+from lanemem.memory.hits import Record
+from lanemem.sqlite import Row, Steps
+
+KIND = "capture"
+OUTCOME = "outcome"
+COLUMNS = f"{hits.COLUMNS}, event, facts, expires"
+
+
+def source(agent: str = "") -> str:
+    """Captures with the columns of a memory and its thread. In a store, `agent` supplies that column."""
+    return f"""(
+        SELECT rowid, *, {agent} iif(expires IS NULL, '{OUTCOME}', '{KIND}') AS kind, '' AS title,
+            'team' AS visibility, 'agent' AS origin, NULL AS details, NULL AS place_keys, NULL AS verified_at,
+            0 AS verified_count, NULL AS verified_by, '{{}}' AS verified_marks, 0 AS uses
+        FROM captures WHERE expires IS NULL OR expires >= {times.now()}
+    ) AS d"""
+
+
+def record(row: Row) -> Record:
+    event, facts, expires = row[-3:]
+    capture = {"event": event, **json.loads(facts), "expires": expires and times.to_iso(expires)}
+    return hits.record(row, stale_cutoff=0) | {"capture": capture}
+
+
+def newest(condition: str, parameters: dict[str, Any], limit: int) -> Steps[list[Record]]:
+    sql = f"SELECT {COLUMNS} FROM {source()} WHERE {condition} ORDER BY at DESC, seq DESC LIMIT :limit"
+    return [record(row) for row in (yield sql, parameters | {"limit": limit})]
+
+
+def records_of(rowids: list[int]) -> Steps[list[Record]]:
+    sql = f"SELECT {COLUMNS} FROM json_each(?) AS given CROSS JOIN {source()} ON d.rowid = given.value"
+    return [record(row) for row in (yield sql, (json.dumps(rowids),))]
+
+
+def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    """Copy a store's rows into the index, and drop those that have expired."""
+    connection.executemany(f"INSERT INTO captures VALUES (?{', ?' * 12})", [(agent, *row) for row in rows])
+    connection.execute("DELETE FROM captures WHERE expires < ?", (times.now(),))

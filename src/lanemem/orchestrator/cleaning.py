@@ -1,0 +1,106 @@
+"""Tidying up after runs: teardowns that a crash left undone, and the lanes whose work is merged."""
+
+from pathlib import Path
+
+from lanemem.config import Settings
+from lanemem.errors import LanememError, describe
+from lanemem.git.repository import Repository
+from lanemem.git.staging import Stager
+from lanemem.git.worktree import Worktree
+from lanemem.lanes.lane import variables_of
+from lanemem.lanes.worktrees import MERGING, Worktrees
+from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.store import Run, all_runs
+
+Report = dict[str, list[dict[str, str | None]]]
+
+
+async def clean(settings: Settings, repository: Repository) -> Report:
+    report: Report = {"removed": [], "kept": []}
+    for run in all_runs(settings):
+        lock = run.lock()
+        try:
+            # Held meanwhile, so that no `resume` starts in what is being removed.
+            await _clean_run(repository, run, lock.acquire(), report)
+        except (LanememError, OSError) as error:
+            report["kept"].append(
+                {"run": run.id, "lane": None, "branch": run.branch, "reason": describe(error)}
+            )
+        finally:
+            lock.release()
+    return report
+
+
+async def tear_down(repository: Repository, run: Run) -> None:
+    """For the holder of the run's lock: end what its set-ups began, where its supervisor could not."""
+    record = RunRecord.read(run)
+    if record.teardown is None:
+        return
+    worktrees = Worktrees(run, record, repository)
+    variables = {plan.name: variables_of(run, record, plan) for plan in record.lanes}
+    for name in (*variables, MERGING):
+        if tree := worktrees.find(name, record.base, record.warn):
+            await worktrees.tear_down(tree, variables.get(name, {}))
+    record.write(run)
+
+
+async def _clean_run(repository: Repository, run: Run, is_over: bool, report: Report) -> None:
+    if is_over:
+        await tear_down(repository, run)
+    record = RunRecord.read(run)
+    worktrees = Worktrees(run, record, repository)
+    for lane in record.lanes:
+        branch = run.lane_branch(lane.name)
+        if not await repository.git.commit_of(f"refs/heads/{branch}"):
+            continue
+        entry: dict[str, str | None] = {"run": run.id, "lane": lane.name, "branch": branch}
+        reason = await _remove(repository, worktrees, run, lane.name) if is_over else "it is running"
+        if reason:
+            report["kept"].append(entry | {"reason": reason})
+        else:
+            report["removed"].append(entry)
+    if is_over:
+        await worktrees.remove(MERGING)
+        worktrees.remove_if_empty()
+
+
+async def _remove(repository: Repository, worktrees: Worktrees, run: Run, lane: str) -> str | None:
+    """Return the reason if the lane has to stay."""
+    git, branch, record = repository.git, run.lane_branch(lane), LaneRecord.read(run, lane)
+    tip = await git("rev-parse", "--verify", f"refs/heads/{branch}")
+    if not await _is_merged(repository, run, tip):
+        return "its work is not merged"
+    if record.needs_ignored_files:
+        return "a feature depends on files that git ignores, and only its worktree has them"
+    try:
+        tree = worktrees.find(lane, tip, record.note)
+        if tree and (reason := await _why_to_keep(tree, run, tip)):
+            return reason
+        where = await git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+        if where and Path(where).parent != worktrees.folder:
+            return f"its branch is checked out in {where}"
+        await worktrees.remove(lane)
+        await git("update-ref", "-d", f"refs/heads/{branch}", tip)
+    except (LanememError, OSError) as error:
+        return describe(error)
+    return None
+
+
+async def _why_to_keep(tree: Worktree, run: Run, tip: str) -> str | None:
+    if (tree.folder / ".git").is_dir():
+        return "its worktree has become a repository of its own"
+    await tree.mend()
+    if (tree.git_dir / "locked").exists():
+        return "its worktree is locked"
+    if await Stager(tree, tip).has_work() or not await _is_merged(tree.repository, run, await tree.head()):
+        return "its worktree holds uncommitted work"
+    return None
+
+
+async def _is_merged(repository: Repository, run: Run, commit: str) -> bool:
+    """Into the run's branch, or the user's."""
+    for name in (f"refs/heads/{run.branch}", "HEAD"):
+        tip = await repository.git.commit_of(name)
+        if tip and await repository.git.contains(commit, tip):
+            return True
+    return False

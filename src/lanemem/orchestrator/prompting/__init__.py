@@ -1,1 +1,0 @@
-"""The block of memory that an agent gets unasked."""

@@ -1,0 +1,55 @@
+"""The run's branch. Only the supervisor moves it, and only to a commit that has passed."""
+
+from __future__ import annotations
+
+from lanemem.errors import LanememError
+from lanemem.git import locks
+from lanemem.lanes.run_context import RunContext
+
+
+async def take_over(context: RunContext, has_crashed: bool) -> None:
+    """Make the branch, or find it again. What a person has added to an ended run's branch stays."""
+    run, record, repository = context.run, context.record, context.repository
+    locks.remove_for(repository.common_dir, f"refs/heads/{run.branch}")
+    await locks.clear_shared(repository.common_dir)
+    git, ref = repository.git, f"refs/heads/{run.branch}"
+    found = await git.commit_of(ref)
+    if found is None:
+        if any(state.is_merged for lane in context.lanes.values() for state in lane.features.values()):
+            raise LanememError(
+                f"the branch {run.branch} is gone, and with it the merged work."
+                + (f" To bring it back: git branch {run.branch} {record.tip}" if record.tip else "")
+            )
+        record.tip = record.base
+        await git("update-ref", ref, record.base, "")
+    elif not (record.tip and await git.commit_of(record.tip)) or (
+        not has_crashed and await git.contains(record.tip, found)
+    ):
+        record.tip = found
+    elif has_crashed and await git.contains(found, record.tip):
+        await git("update-ref", ref, record.tip, found)
+    await restore(context)
+    context.save()
+
+
+async def advance(context: RunContext, commit: str) -> None:
+    """The record comes first, so that after a crash the branch is never ahead of it by our doing."""
+    await restore(context)
+    context.record.tip = commit
+    context.save()
+    await context.repository.git("update-ref", f"refs/heads/{context.run.branch}", commit)
+
+
+async def restore(context: RunContext) -> None:
+    """What someone else put on the branch is unchecked, and moves to a side branch."""
+    run, git = context.run, context.repository.git
+    found = await git.commit_of(f"refs/heads/{run.branch}")
+    if found == context.tip:
+        return
+    if found and not await git.contains(found, context.tip):
+        side = run.side_branch(f"@moved-{found[:9]}")
+        await git("update-ref", f"refs/heads/{side}", found)
+        context.record.warn(f"{run.branch} was moved during the run. What it held is on {side}.")
+    else:
+        context.record.warn(f"{run.branch} was moved back or deleted during the run, and has been restored.")
+    await git("update-ref", f"refs/heads/{run.branch}", context.tip)

@@ -1,1 +1,0 @@
-"""Whole runs: starting, supervising and reporting on them."""

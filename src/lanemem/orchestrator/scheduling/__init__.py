@@ -1,1 +1,0 @@
-"""What happens by the clock: jobs, chores and the heartbeat."""

@@ -1,0 +1,1 @@
+"""What a run is to do and what it has done: plans, checklists and records."""

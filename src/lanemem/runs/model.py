@@ -1,0 +1,211 @@
+"""What a run writes down as it goes. `resume`, `report` and `credit` need nothing else."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lanemem import files
+from lanemem.clients.base import Launch
+from lanemem.errors import Damaged, refuse_newer
+from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.plan import LanePlan
+from lanemem.runs.store import Run
+
+VERSION = 2
+
+# A run's statuses. `crashed` is never written: it is `running` with no supervisor.
+RUNNING, PASSED, FAILED, PAUSED, STOPPED = "running", "passed", "failed", "paused", "stopped"
+INTERRUPTED, CRASHED = "interrupted", "crashed"
+# A lane's further statuses.
+PENDING, MERGED, BLOCKED, CONFLICT, SKIPPED = "pending", "merged", "blocked", "conflict", "skipped"
+# What an attempt is for.
+FEATURE, MERGE, PLAN = "feature", "merge", "plan"
+# Attempts that the machine cut short. After a broken hook the work is whole, and only has to be judged.
+MACHINE, BROKEN_HOOK = "machine", "hook"
+
+
+@dataclass
+class Limits:
+    dollars: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    # In Unix seconds, as are all times in these records.
+    until: float | None = None
+
+
+@dataclass
+class RunRecord:
+    lanes: list[LanePlan]
+    checkout: str
+    worktrees: str
+    base: str
+    check: str | None
+    setup: str | None
+    plans_first: bool
+    max_parallel: int | None
+    max_attempts: int
+    limits: Limits
+    user: str | None
+    app: str | None
+    status: str = RUNNING
+    # Why it is paused or stopped.
+    reason: str | None = None
+    started: float = field(default_factory=time.time)
+    ended: float | None = None
+    # How long supervisors have worked on it.
+    seconds: float = 0
+    # When each client's rate limit ends.
+    resets: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    # Its place among the home's runs, which a clock that jumps cannot change. Release 0.1.0 gave none.
+    number: int = 0
+    teardown: str | None = None
+    # Where agents and checks run, from the repository's root.
+    folder: str = ""
+    # The newest commit that passed on the run's branch.
+    tip: str | None = None
+
+    @classmethod
+    def read(cls, run: Run) -> RunRecord:
+        fields = _read(run.record)
+        fields["lanes"] = [
+            LanePlan(**lane | {"launch": Launch(**lane["launch"])}) for lane in fields["lanes"]
+        ]
+        fields["limits"] = Limits(**fields["limits"])
+        return cls(**fields)
+
+    def lane(self, name: str) -> LanePlan:
+        return next(plan for plan in self.lanes if plan.name == name)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def write(self, run: Run) -> None:
+        files.write_state(run.record, {"version": VERSION, **asdict(self)}, durable=True)
+
+
+@dataclass
+class AttemptRecord:
+    number: int
+    task: str
+    feature: str
+    started: float
+    ended: float | None = None
+    # passed, failed, blocked, or why it did not count: interrupted, busy, account, capped, machine, hook.
+    outcome: str | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    # The most that the client was allowed to spend.
+    allowance: float | None = None
+    # The line of a failed check that says why.
+    error: str | None = None
+    is_claimed: bool = False
+
+    @property
+    def counts(self) -> bool:
+        return self.outcome in (PASSED, FAILED, BLOCKED)
+
+
+@dataclass
+class FeatureRecord:
+    # Failed attempts since it was begun, reopened or unblocked.
+    tries: int = 0
+    failure: str | None = None
+    # Of its pass: the checks with their exit codes, the commit and the time.
+    evidence: dict[str, Any] | None = None
+    is_merged: bool = False
+    was_broken: bool = False
+    question: str | None = None
+    answers: list[str] = field(default_factory=list)
+    # The side branch with its failed work.
+    kept_on: str | None = None
+
+
+@dataclass
+class LaneRecord:
+    # The supervisor's own copy. The file beside the record is the agent's to write in.
+    checklist: Checklist
+    status: str = PENDING
+    worktree: str | None = None
+    # The newest commit that may be merged, and the newest that was.
+    last_pass: str | None = None
+    merged: str | None = None
+    is_planned: bool = False
+    # Whether its worktree holds files that git ignores, and whether a pass depends on them.
+    has_ignored_files: bool = False
+    needs_ignored_files: bool = False
+    merge_tries: int = 0
+    # Why it is not merged, or could not go on.
+    problem: str | None = None
+    features: dict[str, FeatureRecord] = field(default_factory=dict)
+    attempts: list[AttemptRecord] = field(default_factory=list)
+    # What was corrected or is otherwise worth knowing, in the order in which it happened.
+    notes: list[str] = field(default_factory=list)
+    # Whether its merges changed any file. None before the first.
+    has_changes: bool | None = None
+
+    @classmethod
+    def read(cls, run: Run, lane: str) -> LaneRecord:
+        fields = _read(run.lane_record(lane))
+        fields["checklist"] = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(lane)))
+        fields["features"] = {key: FeatureRecord(**value) for key, value in fields["features"].items()}
+        fields["attempts"] = [AttemptRecord(**attempt) for attempt in fields["attempts"]]
+        return cls(**fields)
+
+    def write(self, run: Run, lane: str) -> None:
+        # Latin-1 carries any bytes, so the checklist keeps its encoding.
+        fields = {"version": VERSION, **vars(self), "checklist": self.checklist.data.decode("latin-1")}
+        files.publish(run.lane_record(lane), json.dumps(fields, default=vars).encode())
+
+    def of(self, feature_id: str) -> FeatureRecord:
+        return self.features.setdefault(feature_id, FeatureRecord())
+
+    def blank(self) -> None:
+        """Drop all that agents, checks and people said while the lane ran."""
+        self.problem, self.notes = None, []
+        for attempt in self.attempts:
+            attempt.error = None
+        for state in self.features.values():
+            state.failure, state.question, state.answers = None, None, []
+        for feature in self.checklist.features:
+            if feature.blocker:
+                self.checklist = self.checklist.blocked(feature.id, "The reason was forgotten.")
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    @property
+    def changed_nothing(self) -> bool:
+        return self.status == MERGED and self.has_changes is False
+
+    @property
+    def is_mending_merge(self) -> bool:
+        """Then its worktree holds the run's branch, and the agent's work on that."""
+        was_cut_off = self.attempts and self.attempts[-1].task == MERGE and not self.attempts[-1].counts
+        return bool(self.merge_tries or was_cut_off)
+
+    @property
+    def has_unmerged_passes(self) -> bool:
+        return self.last_pass != self.merged or any(
+            f.evidence and not f.is_merged for f in self.features.values()
+        )
+
+    @property
+    def unverified(self) -> int:
+        return sum(bool(f.evidence and not f.evidence["checks"]) for f in self.features.values())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    fields = files.read_state(path)
+    if "version" not in fields:
+        raise Damaged(
+            f"{path} is missing or damaged, so this run cannot be read. Its branches are still in git."
+        )
+    refuse_newer(fields.pop("version"), VERSION, str(path))
+    return fields

@@ -1,0 +1,1 @@
+"""Processes, ports, signals and faults of the machine."""
