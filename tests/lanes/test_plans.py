@@ -3,13 +3,14 @@ import pytest
 from lanemem import LanememError
 from lanemem.runs.plans import plan as plans
 from lanemem.runs.plans.goals import read_goals
+from lanemem.runs.plans.plan_file import read_plan
 from support import ROOT
 
 LANE = '[[lane]]\nname = "a"\ngoal = "g"\n'
 
 
 def test_the_examples_load():
-    plan = plans.read_plan(ROOT / "configs/plan.toml")
+    plan = read_plan(ROOT / "configs/plan.toml")
     assert [(lane.name, len(plan.checklists[lane.name].features)) for lane in plan.lanes] == [
         ("schema", 1),
         ("api", 2),
@@ -29,7 +30,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
     (tmp_path / "goals").write_bytes("# note\r\n\r\n- Café  \r\n2. Fix #12\r\n".encode(encoding))
     (tmp_path / "plan").write_bytes(LANE.replace('"g"', '"é"').replace("\n", "\r\n").encode(encoding))
     assert read_goals(tmp_path / "goals") == ["Café", "Fix #12"]
-    assert plans.read_plan(tmp_path / "plan").lanes[0].goal == "é"
+    assert read_plan(tmp_path / "plan").lanes[0].goal == "é"
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
 def test_a_bad_plan_names_its_fault(tmp_path, source, message):
     (tmp_path / "plan.toml").write_text(source)
     with pytest.raises(LanememError, match=message):
-        plans.read_plan(tmp_path / "plan.toml")
+        read_plan(tmp_path / "plan.toml")
 
 
 def test_goals_may_be_a_markdown_list(tmp_path):
@@ -74,7 +75,7 @@ def test_a_secret_in_a_goal_stays_out_of_the_lanes_name():
 def test_a_plan_may_name_a_teardown_and_a_folder(tmp_path):
     (tmp_path / "full.toml").write_text("teardown = 'make down'\nfolder = 'apps/web'\n" + LANE)
     (tmp_path / "bare.toml").write_text(LANE)
-    full, bare = plans.read_plan(tmp_path / "full.toml"), plans.read_plan(tmp_path / "bare.toml")
+    full, bare = read_plan(tmp_path / "full.toml"), read_plan(tmp_path / "bare.toml")
     assert (full.teardown, full.folder) == ("make down", "apps/web")
     assert (bare.teardown, bare.folder) == (None, None)
 
@@ -82,4 +83,4 @@ def test_a_plan_may_name_a_teardown_and_a_folder(tmp_path):
 def test_protected_paths_are_kept_as_written(tmp_path):
     paths = ["/tests", "../shared", "./a b/"]
     (tmp_path / "plan.toml").write_text(f"protect = {paths}\n{LANE}")
-    assert plans.read_plan(tmp_path / "plan.toml").protect == paths
+    assert read_plan(tmp_path / "plan.toml").protect == paths

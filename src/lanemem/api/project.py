@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
     from lanemem.api.cron import Cron
     from lanemem.api.data import Data
     from lanemem.api.inbox import Inbox
+    from lanemem.api.lane import Lane
     from lanemem.api.learning import Learning
     from lanemem.api.loops import Loops
     from lanemem.api.maintenance import Maintenance
     from lanemem.api.memory import Memory
     from lanemem.api.posts import Posts
+    from lanemem.api.runs import Run, Runs
     from lanemem.api.workspace import Workspace
 
 
@@ -62,7 +65,76 @@ class Project:
         self.close()
 
     def close(self) -> None:
+        """Stop the runs that it has started. They can be resumed."""
+        if "runs" in vars(self):
+            self.runs.close()
         self._opened.close()
+
+    def start(
+        self,
+        *,
+        goals: str | Sequence[str] | None = None,
+        plan: str | os.PathLike[str] | None = None,
+        goals_file: str | os.PathLike[str] | None = None,
+        command: str | None = None,
+        client: str | None = None,
+        model: str | None = None,
+        client_args: str | Sequence[str] | None = None,
+        check: str | None = None,
+        setup: str | None = None,
+        teardown: str | None = None,
+        folder: str | None = None,
+        protect: str | Sequence[str] | None = None,
+        features_checklist: bool = False,
+        base: str = "HEAD",
+        max_parallel: int | None = None,
+        max_attempts: int | None = None,
+        budget: str | Sequence[str] | None = None,
+        until: str | None = None,
+        dry_run: bool = False,
+    ) -> Run:
+        """Start a run with the options of `mega`, and return as soon as it is under way.
+
+        It ends with this project, or with this process.
+        """
+        from lanemem.api import runs
+
+        asked = runs.RunRequest(
+            goals=runs.as_list(goals),
+            goals_file=runs.as_file(goals_file, self._opened.settings.home.folder),
+            plan=runs.as_file(plan, self._opened.settings.home.folder),
+            client=client,
+            model=model,
+            client_args=runs.as_arguments(client_args),
+            command=command,
+            check=check,
+            setup=setup,
+            teardown=teardown,
+            folder=folder and os.fspath(folder),
+            protect=list(map(os.fspath, runs.as_list(protect))),
+            features_checklist=features_checklist,
+            base=base,
+            dry_run=dry_run,
+        )
+        return self.runs.start(asked, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
+
+    def resume(
+        self,
+        id: str | None = None,
+        *,
+        max_parallel: int | None = None,
+        max_attempts: int | None = None,
+        budget: str | Sequence[str] | None = None,
+        until: str | None = None,
+    ) -> Run:
+        """Go on with a run, by default the newest. One that was ended on purpose has to be named."""
+        from lanemem.api import runs
+
+        return self.runs.resume(id, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
+
+    def run(self, id: str | None = None) -> Run:
+        """Any run, whoever started it. By default the newest."""
+        return self.runs.find(id)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -74,6 +146,18 @@ class Project:
         from lanemem.api.memory import Memory
 
         return Memory._of(self._opened)
+
+    @cached_property
+    def runs(self) -> Runs:
+        from lanemem.api.runs import Runs
+
+        return Runs(self._opened)
+
+    @cached_property
+    def lane(self) -> Lane:
+        from lanemem.api.lane import Lane
+
+        return Lane(self._opened)
 
     @cached_property
     def inbox(self) -> Inbox:

@@ -1,54 +1,46 @@
 """A run's lanes as a table that updates in place."""
 
-import time
-from datetime import timedelta
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from lanemem.lanes.run_context import RunContext
-from lanemem.runs import model, summaries
-from lanemem.runs.plans.plan import LanePlan
-from lanemem.text import dollars, one_line, printable
+from lanemem.text import dollars, printable
 
-_COLOURS = {model.MERGED: "green", model.RUNNING: "cyan", model.PENDING: "dim"}
+if TYPE_CHECKING:
+    from lanemem.lanes.run_context import Progress
+
+_COLOURS = {"merged": "green", "running": "cyan", "pending": "dim"}
 
 
-def live_table(context: RunContext) -> Live:
+def live_table(progress: Callable[[], Progress]) -> Live:
     return Live(
-        get_renderable=lambda: _table(context),
+        get_renderable=lambda: _table(progress()),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     )
 
 
-def _table(context: RunContext) -> Table:
-    table = Table("Lane", "Status", "Pass", "Tokens", "Cost", "Now", title=f"Run {context.run.id}", box=None)
-    for plan in context.record.lanes:
-        lane = context.lanes[plan.name]
-        spent = summaries.spending(lane.attempts)
+def _table(progress: Progress) -> Table:
+    table = Table("Lane", "Status", "Pass", "Tokens", "Cost", "Now", title=f"Run {progress.run}", box=None)
+    for lane, doing in progress.lanes:
+        tokens = cost = ""
+        if lane["tokens"]:
+            tokens = f"{lane['tokens']:,}"
+        if lane["cost"] != 0:
+            cost = dollars(lane["cost"])
         table.add_row(
-            Text(plan.name),
-            Text(lane.status, _COLOURS.get(lane.status, "yellow")),
-            f"{lane.checklist.passing}/{len(lane.checklist.features)}",
-            f"{spent['tokens']:,}" if spent["tokens"] else "",
-            dollars(spent["cost"]) if lane.attempts else "",
-            Text(printable(_doing(context, plan)), no_wrap=True, overflow="ellipsis"),
+            Text(lane["name"]),
+            Text(lane["status"], _COLOURS.get(lane["status"], "yellow")),
+            f"{lane['passing']}/{lane['total']}",
+            tokens,
+            cost,
+            Text(printable(doing), no_wrap=True, overflow="ellipsis"),
         )
     return table
-
-
-def _doing(context: RunContext, plan: LanePlan) -> str:
-    lane, gate = context.lanes[plan.name], context.gates.get(plan.launch.client or "")
-    if lane.status != model.RUNNING:
-        return f"after {', '.join(plan.after)}" if lane.status == model.PENDING and plan.after else ""
-    attempt = lane.attempts[-1] if lane.attempts else None
-    if attempt and attempt.ended is None:
-        elapsed = timedelta(seconds=round(time.time() - attempt.started))
-        return f"attempt {attempt.number}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
-    if gate and gate.is_closed:
-        return f"rate limit until {time.strftime('%H:%M:%S', time.localtime(gate.opens_at))}"
-    return "checking or merging" if attempt else "starting"

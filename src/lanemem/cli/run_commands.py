@@ -1,26 +1,19 @@
-"""Commands that start, resume, stop and look at runs.
-
-The orchestrator is imported inside the commands, since it would slow all the others.
-"""
+"""Commands that start, resume, stop and look at runs."""
 
 import os
-import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanemem.cli import output, run_views
-from lanemem.cli.options import AsJson, Who, opened
-from lanemem.config import Settings
-from lanemem.errors import UsageError
-from lanemem.runs import store
+from lanemem.api.runs import Pace, RunRequest, RunSummary
+from lanemem.cli import options, output, run_views
+from lanemem.cli.options import AsJson, Who
 from lanemem.text import count
 
 if TYPE_CHECKING:
-    from lanemem.orchestrator.start import Options
-    from lanemem.runs.plans.plan import Plan
+    from lanemem.orchestrator.start import Display
 
 RunId = Annotated[str | None, typer.Argument(help="A run's id, or its start or end. Default: the newest.")]
 MaxParallel = Annotated[
@@ -70,34 +63,26 @@ def mega(
     as_json: AsJson = False,
 ) -> None:
     """Run lanes side by side, and merge what passes into a new branch."""
-    import anyio
-
-    from lanemem.clients.base import Launch
-    from lanemem.orchestrator import start as orchestrator
-    from lanemem.runs.plans import plan as plans
-
-    for name, value in {
-        "client": client,
-        "command": command,
-        "check": check,
-        "setup": setup,
-        "teardown": teardown,
-        "folder": folder,
-        "model": model,
-    }.items():
-        if value is not None and not value.strip():
-            raise UsageError(f"--{name} is empty. Give it a value or leave it out.")
-    flags = plans.check_launch(Launch(client, command, model, _words(client_args or "")))
-    chosen = _choose_plan(goals or [], goals_file, plan)
-    chosen.check, chosen.setup = check or chosen.check, setup or chosen.setup
-    chosen.teardown = teardown or chosen.teardown
-    chosen.protect += map(plans.check_protected, protect or ())
-    for lane in chosen.lanes:
-        lane.launch = plans.launch_of(lane.launch, chosen.launch, flags)
-    options = _options(max_parallel, max_attempts, budgets, until)
-    settings = Settings(None, **who)
-    start = orchestrator.Start(Path.cwd(), base, folder, features_checklist, dry_run)
-    _finish(anyio.run(orchestrator.mega, settings, chosen, options, start), as_json)
+    asked = RunRequest(
+        goals=goals or [],
+        goals_file=str(goals_file) if goals_file else None,
+        plan=str(plan) if plan else None,
+        client=client,
+        model=model,
+        client_args=client_args,
+        command=command,
+        check=check,
+        setup=setup,
+        teardown=teardown,
+        folder=folder,
+        protect=protect or [],
+        features_checklist=features_checklist,
+        base=base,
+        dry_run=dry_run,
+    )
+    pace = Pace(max_parallel, max_attempts, budgets or [], until)
+    with options.project(who) as project:
+        _finish(project.runs.start_here(asked, pace, _display()), as_json)
 
 
 def resume(
@@ -110,59 +95,40 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named."""
-    import anyio
-
-    from lanemem.orchestrator import start as orchestrator
-
-    options = _options(max_parallel, max_attempts, budgets, until)
-    _finish(anyio.run(orchestrator.resume, Settings(None, **who), run_id or who["run"], options), as_json)
+    pace = Pace(max_parallel, max_attempts, budgets or [], until)
+    with options.project(who) as project:
+        _finish(project.runs.resume_here(run_id or who["run"], pace, _display()), as_json)
 
 
 def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """End a run and its processes. Work in progress is kept."""
-    import anyio
-
-    from lanemem.orchestrator import start as orchestrator
-
-    state = anyio.run(orchestrator.stop, Settings(None, **who), run_id or who["run"], os.environ)
-    if state["status"] != "stopped":
-        output.notice("it had ended already.")
-    output.report(as_json, state, run_views.run_summary(state))
+    with options.project(who) as project:
+        named = run_id or who["run"]
+        run = project.run(named) if named else project.runs.current()
+        summary = run.stop()
+    output.report(as_json, summary, run_views.run_summary(summary))
 
 
 def list_runs(
     who: Who, limit: Annotated[int, typer.Option(min=1, help="The most runs.")] = 20, as_json: AsJson = False
 ) -> None:
     """List runs, the newest first."""
-    from itertools import islice
-
-    from lanemem.orchestrator import reports
-
-    states = []
-    for found in islice(reports.all_readable(Settings(None, **who)), limit):
-        if isinstance(found, str):
-            output.notice(found)
-        else:
-            states.append(reports.summary(*found))
-    output.report(as_json, {"runs": states}, run_views.run_list(states))
+    with options.project(who) as project:
+        runs = project.runs.list(limit)
+    output.report(as_json, {"runs": runs}, run_views.run_list(runs))
 
 
 def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
     """Say what needs you, what merged, what failed and why, what it cost and what was learned."""
-    from lanemem.orchestrator import reports
-
-    with opened(who) as session:
-        told = reports.report(session, store.find_run(session.settings, run_id or who["run"]))
+    with options.project(who) as project:
+        told = project.run(run_id or who["run"]).report()
     output.report(as_json, told, run_views.report(told))
 
 
 def credit(who: Who, as_json: AsJson = False) -> None:
     """Show what runs have cost, by month, run and lane, against `lanes.monthly_cap`."""
-    from lanemem.orchestrator import spending
-
-    spent = spending.credit(Settings(None, **who))
-    for problem in spent["problems"]:
-        output.notice(problem)
+    with options.project(who) as project:
+        spent = project.runs.credit()
     output.report(as_json, spent, run_views.credit(spent))
 
 
@@ -173,72 +139,32 @@ def logs(
     raw: Annotated[bool, typer.Option("--raw", help="Print a client's events as it wrote them.")] = False,
 ) -> None:
     """Print the output of a lane's agent and checks."""
-    from lanemem.runs.logs import lines
-
-    for line in lines(store.find_lane(Settings(None, **who), name, who["run"]), name, follow, raw):
-        (output.say_now if follow else output.say)(line)
-
-
-def _words(arguments: str) -> list[str]:
-    try:
-        return shlex.split(arguments)
-    except ValueError as error:
-        raise UsageError(f"--client-args cannot be read: {error}.") from None
-
-
-def _choose_plan(goals: list[str], goals_file: Path | None, plan: Path | None) -> "Plan":
-    from lanemem.runs.plans import plan as plans
-    from lanemem.runs.plans.goals import read_goals
-
-    if plan and (goals or goals_file):
-        raise UsageError("give either goals or --plan, not both.")
-    if not (plan or goals or goals_file):
-        raise UsageError("there is nothing to do. Give goals, --goals-file or --plan.")
-    if goals and goals[0].endswith((".toml", ".txt")) and os.path.isfile(goals[0]):
-        raise UsageError(f"{goals[0]} is a file. Pass it with --plan or --goals-file.")
-    if plan:
-        return plans.read_plan(plan)
-    return plans.from_goals(goals + (read_goals(goals_file) if goals_file else []))
-
-
-def _options(
-    parallel: int | None, attempts: int | None, budgets: list[str] | None, until: str | None
-) -> "Options":
-    import logging
-
-    from lanemem.log import make_logger
-    from lanemem.orchestrator.start import Options
-
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        from lanemem.cli.live_table import live_table
-
-        return Options(
-            os.environ,
-            make_logger(level=logging.WARNING),
-            parallel,
-            attempts,
-            budgets or [],
-            until,
-            live_table,
-        )
-    return Options(os.environ, make_logger(), parallel, attempts, budgets or [], until)
-
-
-def _finish(state: dict[str, Any], as_json: bool) -> None:
-    output.report(as_json, state, run_views.run_summary(state))
-    if as_json and state["reason"]:
-        output.notice(f"the run is {state['status']}: {state['reason']}")
-    raise typer.Exit(_EXIT_CODES.get(state["status"], 1))
+    say = output.say_now if follow else output.say
+    with options.project(who) as project:
+        for line in project.runs.of_lane(name, who["run"]).logs(name, follow=follow, raw=raw):
+            say(line)
 
 
 def clean(who: Who, as_json: AsJson = False) -> None:
     """Remove the worktrees and branches of lanes that hold no unmerged work."""
-    import anyio
+    with options.project(who) as project:
+        cleaned = project.runs.clean()
+    lines = [f"Removed {count(len(cleaned['removed']), 'lane')}."]
+    for lane in cleaned["kept"]:
+        lines.append(f"Kept {lane['branch']}: {lane['reason']}")
+    output.report(as_json, cleaned, "\n".join(lines))
 
-    from lanemem.git.repository import open_repository
-    from lanemem.orchestrator import cleaning
 
-    repository = anyio.run(open_repository, Path.cwd(), os.environ)
-    report = anyio.run(cleaning.clean, Settings(None, **who), repository)
-    kept = [f"Kept {entry['branch']}: {entry['reason']}" for entry in report["kept"]]
-    output.report(as_json, report, "\n".join([f"Removed {count(len(report['removed']), 'lane')}.", *kept]))
+def _display() -> "Display | None":
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return None
+    from lanemem.cli.live_table import live_table
+
+    return live_table
+
+
+def _finish(summary: RunSummary, as_json: bool) -> None:
+    output.report(as_json, summary, run_views.run_summary(summary))
+    if as_json and summary["reason"]:
+        output.notice(f"the run is {summary['status']}: {summary['reason']}")
+    raise typer.Exit(_EXIT_CODES.get(summary["status"], 1))

@@ -1,114 +1,141 @@
 """Runs in words, for a person."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from lanemem import times
+from lanemem.api.runs import LaneSummary, Report, RunSummary, Spending, remarks
 from lanemem.cli import output
 from lanemem.memory.format import wording
 from lanemem.text import count, dollars, one_line
 
-State = dict[str, Any]
+if TYPE_CHECKING:
+    from lanemem.orchestrator.spending import Credit
+
+_NOTHING = ["  Nothing."]
 
 
-def cost(spending: State) -> str:
-    unknown = spending["unknown_cost_attempts"]
-    more = f" + unknown for {count(unknown, 'attempt')}" if unknown and spending["cost"] is not None else ""
-    return dollars(spending["cost"]) + more
-
-
-def run_summary(run: State) -> str:
-    is_dry = run["status"] == "dry-run"
-    if is_dry:
-        lines = [
-            f"Would start from {run['base'][:12]}, with {count(run['max_parallel'], 'lane')} at most at once:"
-        ]
-    else:
-        lines = [f"Run {run['run']} {run['status']}" + (f": {run['reason']}" if run["reason"] else ".")]
-    for lane, row in zip(run["lanes"], _lane_rows(run["lanes"]), strict=True):
-        after = f", after {', '.join(lane['after'])}" if lane["after"] else ""
-        lines.append(row + (f", by {lane['client'] or 'a command'}{after}" if is_dry else ""))
-        lines += [output.indented(note) for note in lane["notes"]]
-    if not is_dry and any(lane["passing"] for lane in run["lanes"]):
+def run_summary(run: RunSummary) -> str:
+    if run["status"] == "dry-run":
+        return _dry_run(run)
+    lines = [f"Run {run['run']} {run['status']}."]
+    if run["reason"]:
+        lines = [f"Run {run['run']} {run['status']}: {run['reason']}"]
+    for lane in run["lanes"]:
+        lines.append(_lane_row(lane, run))
+        lines += map(output.indented, lane["notes"])
+    if any(lane["passing"] for lane in run["lanes"]):
         lines.append(f"Review the merged work with: git log -p {run['base'][:12]}..{run['branch']}")
-    if not is_dry:
-        lines.append(f"For the whole story: lanemem report {run['run']}")
+    lines.append(f"For the whole story: lanemem report {run['run']}")
     return "\n".join(lines)
 
 
-def run_list(runs: list[State]) -> str:
-    rows = (
-        f"{run['run']}  {run['status']:11}  {times.age(times.parse(run['started'])):11}  "
-        f"{_passing(run)} pass  cost {cost(run)}  "
-        f"{one_line(', '.join(lane['name'] for lane in run['lanes']), 60)}"
-        for run in runs
-    )
+def _dry_run(run: RunSummary) -> str:
+    lines = [
+        f"Would start from {run['base'][:12]}, with {count(run['max_parallel'], 'lane')} at most at once:"
+    ]
+    for lane in run["lanes"]:
+        row = f"{_lane_row(lane, run)}, by {lane['client'] or 'a command'}"
+        if lane["after"]:
+            row += f", after {', '.join(lane['after'])}"
+        lines.append(row)
+        lines += map(output.indented, lane["notes"])
+    return "\n".join(lines)
+
+
+def run_list(runs: Sequence[RunSummary]) -> str:
+    rows = []
+    for run in runs:
+        age = times.age(times.parse(run["started"]))
+        names = one_line(", ".join(lane["name"] for lane in run["lanes"]), 60)
+        rows.append(
+            f"{run['run']}  {run['status']:11}  {age:11}  {_passing(run)} pass  cost {_cost(run)}  {names}"
+        )
     return "\n".join(rows) or "No runs yet. `lanemem mega` starts one."
 
 
-def report(run: State) -> str:
-    needs = [
-        f"  {need['lane'] or 'The run'}: {need['kind']}\n" + output.indented("\n".join(need["lines"]))
-        for need in run["needs_you"]
-    ]
-    unchanged = {lane["name"] for lane in run["lanes"] if lane["no_changes"]}
-    merged = [
-        f"  {item['lane']}: {one_line(item['description'], 100)} "
-        f"({'checked at ' + item['evidence']['commit'][:9] if item['evidence']['checks'] else 'unverified'})"
-        for item in run["merged"]
-        if item["lane"] not in unchanged
-    ]
-    tokens = f", {run['tokens']:,} tokens" if run["tokens"] else ""
+def report(run: Report) -> str:
+    notes = [f"  {note['lane']}: {note['text']}" for note in run["notes"]]
     sections = {
-        "Needs you": needs or ["  Nothing."],
-        f"Merged into {run['branch']}": merged or ["  Nothing."],
-        "Lanes": [
-            f"{row}, cost {cost(lane)}"
-            for lane, row in zip(run["lanes"], _lane_rows(run["lanes"]), strict=True)
-        ],
-        "Corrected or noticed": [f"  {note['lane']}: {note['text']}" for note in run["notes"]]
-        + [f"  {warning}" for warning in run["warnings"]],
-        "Cost": [f"  {cost(run)}{tokens}"],
+        "Needs you": _needs(run) or _NOTHING,
+        f"Merged into {run['branch']}": _merged(run) or _NOTHING,
+        "Lanes": [f"{_lane_row(lane, run)}, cost {_cost(lane)}" for lane in run["lanes"]],
+        "Corrected or noticed": notes + [f"  {warning}" for warning in run["warnings"]],
+        "Cost": [f"  {_cost_and_tokens(run)}"],
         "Learned": [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]],
         "Lessons": [
             f"  {one['name']} | {one['level']}x: {one_line(one['text'], 200)}" for one in run["lessons"]
         ],
         "Next": [f"  {name:7} {command}" for name, command in run["commands"].items()],
     }
-    title = f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."
-    return "\n\n".join([title, *("\n".join([name, *lines]) for name, lines in sections.items() if lines)])
+    parts = [f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."]
+    for heading, lines in sections.items():
+        if lines:
+            parts.append("\n".join([heading, *lines]))
+    return "\n\n".join(parts)
 
 
-def credit(spending: State) -> str:
+def _needs(run: Report) -> list[str]:
     lines = []
-    for month in spending["months"]:
-        is_capped = spending["cap"] and month["month"] == spending["month"]
-        share = f" ({spending['share_of_cap']:.0%})" if spending["share_of_cap"] is not None else ""
-        lines.append(
-            _spent(month["month"], month)
-            + (f", of a cap of {dollars(spending['cap'])}{share}" if is_capped else "")
-        )
+    for need in run["needs_you"]:
+        lines.append(f"  {need['lane'] or 'The run'}: {need['kind']}")
+        lines.append(output.indented("\n".join(need["lines"])))
+    return lines
+
+
+def _merged(run: Report) -> list[str]:
+    unchanged = {lane["name"] for lane in run["lanes"] if lane["no_changes"]}
+    lines = []
+    for feature in run["merged"]:
+        evidence, proof = feature["evidence"], "unverified"
+        if evidence and evidence["checks"]:
+            proof = f"checked at {evidence['commit'][:9]}"
+        if feature["lane"] in unchanged:
+            proof += ", no changes"
+        lines.append(f"  {feature['lane']}: {one_line(feature['description'], 100)} ({proof})")
+    return lines
+
+
+def credit(spent: Credit) -> str:
+    lines = []
+    for month in spent["months"]:
+        line = f"{month['month']:28} {_cost_and_tokens(month)}"
+        if spent["cap"] and month["month"] == spent["month"]:
+            line += f", of a cap of {dollars(spent['cap'])}"
+            if spent["share_of_cap"] is not None:
+                line += f" ({spent['share_of_cap']:.0%})"
+        lines.append(line)
         for run in month["runs"]:
-            lines += [
-                _spent(f"  {run['run']}", run),
-                *(_spent(f"    {lane['name']}", lane) for lane in run["lanes"]),
-            ]
+            lines.append(f"  {run['run']:26} {_cost_and_tokens(run)}")
+            for lane in run["lanes"]:
+                lines.append(f"    {lane['name']:24} {_cost_and_tokens(lane)}")
     return "\n".join(lines)
 
 
-def _spent(name: str, spending: State) -> str:
-    return f"{name:28} {cost(spending)}" + (f", {spending['tokens']:,} tokens" if spending["tokens"] else "")
+def _cost(spent: Spending) -> str:
+    unknown = spent["unknown_cost_attempts"]
+    if unknown and spent["cost"] is not None:
+        return f"{dollars(spent['cost'])} + unknown for {count(unknown, 'attempt')}"
+    return dollars(spent["cost"])
 
 
-def _passing(run: State) -> str:
-    return f"{sum(lane['passing'] for lane in run['lanes'])}/{sum(lane['total'] for lane in run['lanes'])}"
+def _cost_and_tokens(spent: Spending) -> str:
+    if spent["tokens"]:
+        return f"{_cost(spent)}, {spent['tokens']:,} tokens"
+    return _cost(spent)
 
 
-def _lane_rows(lanes: list[State]) -> list[str]:
-    width, status_width = (max(len(lane[key]) for lane in lanes) for key in ("name", "status"))
-    return [
-        f"  {lane['name']:{width}}  {lane['status']:{status_width}}  {lane['passing']}/{lane['total']} pass"
-        + (f", {lane['unverified']} unverified" if lane["unverified"] else "")
-        + (f", {lane['left_out']} left out" if lane["left_out"] else "")
-        + (", no changes" if lane["no_changes"] else "")
-        for lane in lanes
-    ]
+def _passing(run: RunSummary) -> str:
+    passing = total = 0
+    for lane in run["lanes"]:
+        passing += lane["passing"]
+        total += lane["total"]
+    return f"{passing}/{total}"
+
+
+def _lane_row(lane: LaneSummary, run: RunSummary) -> str:
+    name = lane["name"].ljust(max(len(other["name"]) for other in run["lanes"]))
+    status = lane["status"].ljust(max(len(other["status"]) for other in run["lanes"]))
+    return f"  {name}  {status}  {lane['passing']}/{lane['total']} pass{remarks(lane)}"

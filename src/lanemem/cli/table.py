@@ -33,7 +33,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             "One lane: its checklist, questions and messages.",
             {
                 "show": "lane.show",
-                "pass": "lane.claim",
+                "pass": "lane.report_done",
                 "block": "lane.block",
                 "ask": "lane.ask",
                 "plan": "lane.plan",

@@ -13,6 +13,7 @@ from anyio import to_thread
 from lanemem import children, files, limits
 from lanemem.access.session import Session
 from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
+from lanemem.context.builder import ContextBuilder
 from lanemem.errors import LanememError
 from lanemem.git import environment
 from lanemem.lanes import prompt
@@ -125,8 +126,8 @@ class _AgentRun:
 
     async def run(self) -> AgentResult:
         lane = self._lane
-        lane.log.info(
-            "attempt started", task=self._task.kind, feature=self._task.feature_id, attempt=self.record.number
+        lane.announce(
+            "attempt_started", task=self._task.kind, feature=self._task.feature_id, attempt=self.record.number
         )
         path, text = self._folder / "agent.log", await to_thread.run_sync(self._prepare)
         with processes.open_log(path) as log, open(path, "rb") as unread:
@@ -203,7 +204,9 @@ class _AgentRun:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with Session(lane.settings_for(self._session)) as session:
-                memory = lane.context.brief(session, task.query, tasks.traits_of(subject, stated))
+                memory = (
+                    ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated)).text
+                )
         except LanememError as error:
             lane.log.warning("no memory for the prompt", reason=str(error))
         return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))

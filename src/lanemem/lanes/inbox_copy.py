@@ -50,7 +50,7 @@ def _send(lane: Lane, source: str, committed: str) -> None:
     if any(line.strip("\ufeff -") and not line.startswith("# ") for line in loose):
         entries.append(inbox_text.Entry(None, lane.name, "Text without a heading", 2, loose))
     # An attempt that was cut off leaves its entries to the next, which must give them the same ids.
-    judged = sum(attempt.counts for attempt in lane.record.attempts)
+    judged = lane.record.counted_attempts
     with Session(lane.settings_for(None)) as session:
         zone = zones.local_zone(session.settings)
         name = f"{lane.context.run.id} {lane.name} {judged}"

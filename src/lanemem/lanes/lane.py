@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from lanemem import times
 from lanemem.access.session import Session
@@ -17,7 +17,8 @@ from lanemem.git.worktree import Worktree
 from lanemem.lanes.pacing import Slot
 from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
-from lanemem.runs.model import RunRecord
+from lanemem.runs.events import Details
+from lanemem.runs.model import Evidence, PassedCheck, RunRecord
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
@@ -107,7 +108,7 @@ class Lane:
             self.worktree, self.environment(), self.client.carried_files, self.plan.protect
         )
         record.worktree = str(self.worktree.folder)
-        self.log.info("lane started", worktree=record.worktree)
+        self.announce("lane_started", record.worktree)
 
     async def close(self) -> None:
         """Tear down, also when the run is cut off, and leave the worktree for a person to work in."""
@@ -115,6 +116,9 @@ class Lane:
         if tree is None or not tree.folder.is_dir():
             return
         await self.context.close(tree, self.environment())
+
+    def announce(self, kind: str, remark: str | None = None, **details: Unpack[Details]) -> None:
+        self.context.announce(kind, remark, **details | {"lane": self.name})
 
     def note(self, text: str) -> None:
         self.record.note(redact(text))
@@ -162,8 +166,10 @@ class Lane:
             self.record.needs_ignored_files = True
         self.note(f"{check} passes only with files that git ignores, which are not merged.")
 
-    def evidence(self, feature: Feature, commit: str) -> dict[str, Any]:
-        checks = [{"command": redact(check), "exit_code": 0} for check in self.checks_of(feature)]
+    def evidence(self, feature: Feature, commit: str) -> Evidence:
+        checks: list[PassedCheck] = [
+            {"command": redact(check), "exit_code": 0} for check in self.checks_of(feature)
+        ]
         return {"checks": checks, "commit": commit, "at": times.iso_of_seconds(time.time())}
 
     def tell_main(self, title: str, body: str, needs_person: bool) -> None:

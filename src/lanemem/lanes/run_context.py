@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Unpack
 
 import anyio
 from structlog.typing import FilteringBoundLogger
 
 from lanemem import files
-from lanemem.access.session import Session
 from lanemem.clients.base import Client
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
@@ -22,17 +23,28 @@ from lanemem.git.worktree import Worktree
 from lanemem.lanes import pacing
 from lanemem.lanes.turns import Turns
 from lanemem.lanes.worktrees import Worktrees
-from lanemem.runs import budget, model
-from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
+from lanemem.runs import budget, events, model, summaries
+from lanemem.runs.events import Details
+from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.store import Run
+from lanemem.runs.summaries import LaneSummary
 from lanemem.system import faults, processes
+from lanemem.text import one_line
 
 # Once a run is cut off. `stop` waits half a minute for its supervisor.
 _SECONDS_TO_TEAR_DOWN = 10
+_WORTH_A_WARNING = ("feature_blocked", "question_asked")
 
 
 class Halted(Exception):
     """The run is at a limit, or paused. No agent goes on, but what has passed is still merged."""
+
+
+class Progress(NamedTuple):
+    run: str
+    # Each with what it is doing now.
+    lanes: list[tuple[LaneSummary, str]]
 
 
 @dataclass
@@ -44,8 +56,6 @@ class RunContext:
     repository: Repository
     clients: dict[str | None, Client]
     log: FilteringBoundLogger
-    # Gives the block of memory for a query and a task's traits, as the session's agent may see it.
-    brief: Callable[[Session, str, dict[str, str | None]], str]
     # The status that the run is to end with, and why.
     halt: tuple[str, str] | None = None
     # By `stop` or a signal, after which nothing more is merged.
@@ -128,6 +138,36 @@ class RunContext:
             return True
         return False
 
+    def announce(self, kind: str, remark: str | None = None, **details: Unpack[Details]) -> None:
+        """Write down an event, and log it with the first line of the remark."""
+        events.append(self.run, events.make(kind, time.time(), details))
+        log = self.log.bind(**details)
+        if remark:
+            log = log.bind(remark=remark.partition("\n")[0])
+        if kind in _WORTH_A_WARNING:
+            log.warning(kind.replace("_", " "))
+        else:
+            log.info(kind.replace("_", " "))
+
+    def progress(self) -> Progress:
+        lanes = []
+        for plan in self.record.lanes:
+            lanes.append((summaries.of_lane(self.run, plan, self.lanes[plan.name]), self._doing(plan)))
+        return Progress(self.run.id, lanes)
+
+    def _doing(self, plan: LanePlan) -> str:
+        lane, gate = self.lanes[plan.name], self.gates.get(plan.launch.client or "")
+        if lane.status == model.PENDING and plan.after:
+            return f"after {', '.join(plan.after)}"
+        if lane.status != model.RUNNING:
+            return ""
+        if lane.attempts and (attempt := lane.attempts[-1]).ended is None:
+            elapsed = timedelta(seconds=round(time.time() - attempt.started))
+            return f"attempt {attempt.number}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
+        if gate and gate.is_closed:
+            return f"rate limit until {time.strftime('%H:%M:%S', time.localtime(gate.opens_at))}"
+        return "checking or merging" if lane.attempts else "starting"
+
     def save(self) -> None:
         now = time.monotonic()
         self.record.seconds, self._began = self.record.seconds + now - self._began, now
@@ -139,7 +179,7 @@ class RunContext:
 
     def is_halted(self) -> bool:
         seconds = self.record.seconds + time.monotonic() - self._began
-        attempts = (attempt for lane in self.lanes.values() for attempt in lane.attempts)
+        attempts = model.all_attempts(self.lanes)
         if not self.halt and (reason := budget.exceeded(self.record.limits, attempts, seconds)):
             self.halt = (model.STOPPED, reason)
         return self.halt is not None
@@ -157,6 +197,6 @@ class RunContext:
     def allowance(self) -> float | None:
         if self.record.limits.dollars is None:
             return None
-        attempts: list[AttemptRecord] = [attempt for lane in self.lanes.values() for attempt in lane.attempts]
+        attempts = list(model.all_attempts(self.lanes))
         busy = sum(lane.status in (model.PENDING, model.RUNNING) for lane in self.lanes.values())
         return budget.allowance(self.record.limits, attempts, min(busy, self.max_parallel))

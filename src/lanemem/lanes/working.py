@@ -45,17 +45,16 @@ async def _try(lane: Lane, feature: Feature) -> None:
             record.tries, record.failure, record.is_merged = 0, None, False
             lane.record.checklist = lane.checklist.passed(feature.id)
             await to_thread.run_sync(lane.save, lane.checklist)
-            lane.log.info("feature passed", feature=feature.id)
+            lane.announce("feature_passed", feature=feature.id)
             return
         if verdict.blocker:
-            record.question = (
-                verdict.blocker.removeprefix(QUESTION) if verdict.blocker.startswith(QUESTION) else None
-            )
+            if verdict.blocker.startswith(QUESTION):
+                record.question = verdict.blocker.removeprefix(QUESTION)
             await _block(lane, feature, verdict.blocker)
             return
         record.tries += 1
         _fail(lane, feature.id, verdict.failure or "")
-        lane.log.info("attempt failed", feature=feature.id, reason=(verdict.failure or "").partition("\n")[0])
+        lane.announce("attempt_failed", verdict.failure, task=model.FEATURE, feature=feature.id)
     await _block(lane, feature, f"No pass in {count(record.tries, 'attempt')}.")
 
 
@@ -69,14 +68,19 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     record = lane.record.of(feature.id)
     kept = await lane.keeper.set_aside(feature.id)
     # A crash may have come between setting the work aside and writing that down.
-    if kept is None and await lane.worktree.git.commit_of(f"refs/heads/{lane.side_branch}"):
-        kept = lane.side_branch if lane.record.attempts[-1].feature == feature.id else None
+    was_tried_last = lane.record.attempts and lane.record.attempts[-1].feature == feature.id
+    if (
+        kept is None
+        and was_tried_last
+        and await lane.worktree.git.commit_of(f"refs/heads/{lane.side_branch}")
+    ):
+        kept = lane.side_branch
     record.kept_on = kept or record.kept_on
     lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
-    lane.log.warning(
-        "feature parked with a question" if record.question else "feature blocked", feature=feature.id
-    )
-    title = f"asks about {feature.id}" if record.question else f"blocked {feature.id}"
+    kind, title = "feature_blocked", f"blocked {feature.id}"
+    if record.question:
+        kind, title = "question_asked", f"asks about {feature.id}"
+    lane.announce(kind, feature=feature.id)
     body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
     lane.tell_main(f"Lane {lane.name} {title}", body, needs_person=True)
 

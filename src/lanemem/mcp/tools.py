@@ -148,7 +148,7 @@ class Tools:
                 f"Parked {current_feature.ask(reason)}. End your turn; the answer comes with a later attempt."
             )
         if action == "pass":
-            return f"Claimed {current_feature.claim()}. End your turn, and it is checked."
+            return f"Claimed {current_feature.report_done()}. End your turn, and it is checked."
         if action == "block":
             return f"Blocked {current_feature.block(reason)}. End your turn, and main is told."
         path = current_feature.checklist_path(self._session.settings)

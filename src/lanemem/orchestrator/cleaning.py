@@ -1,6 +1,7 @@
 """Tidying up after runs: teardowns that a crash left undone, and the lanes whose work is merged."""
 
 from pathlib import Path
+from typing import TypedDict
 
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
@@ -12,11 +13,25 @@ from lanemem.lanes.worktrees import MERGING, Worktrees
 from lanemem.runs.model import LaneRecord, RunRecord
 from lanemem.runs.store import Run, all_runs
 
-Report = dict[str, list[dict[str, str | None]]]
+
+class RemovedLane(TypedDict):
+    run: str
+    # None if the whole run had to be kept.
+    lane: str | None
+    branch: str
 
 
-async def clean(settings: Settings, repository: Repository) -> Report:
-    report: Report = {"removed": [], "kept": []}
+class KeptLane(RemovedLane):
+    reason: str
+
+
+class Cleaned(TypedDict):
+    removed: list[RemovedLane]
+    kept: list[KeptLane]
+
+
+async def clean(settings: Settings, repository: Repository) -> Cleaned:
+    report: Cleaned = {"removed": [], "kept": []}
     for run in all_runs(settings):
         lock = run.lock()
         try:
@@ -44,7 +59,7 @@ async def tear_down(repository: Repository, run: Run) -> None:
     record.write(run)
 
 
-async def _clean_run(repository: Repository, run: Run, is_over: bool, report: Report) -> None:
+async def _clean_run(repository: Repository, run: Run, is_over: bool, report: Cleaned) -> None:
     if is_over:
         await tear_down(repository, run)
     record = RunRecord.read(run)
@@ -53,10 +68,10 @@ async def _clean_run(repository: Repository, run: Run, is_over: bool, report: Re
         branch = run.lane_branch(lane.name)
         if not await repository.git.commit_of(f"refs/heads/{branch}"):
             continue
-        entry: dict[str, str | None] = {"run": run.id, "lane": lane.name, "branch": branch}
+        entry: RemovedLane = {"run": run.id, "lane": lane.name, "branch": branch}
         reason = await _remove(repository, worktrees, run, lane.name) if is_over else "it is running"
         if reason:
-            report["kept"].append(entry | {"reason": reason})
+            report["kept"].append({**entry, "reason": reason})
         else:
             report["removed"].append(entry)
     if is_over:

@@ -50,7 +50,7 @@ class Merger:
                     lane.record.problem = str(refusal)
                     async with lane.slot.held():
                         while failure := await self._send_back(lane, refusal, failure):
-                            lane.log.info("merge attempt failed", reason=failure.partition("\n")[0])
+                            lane.announce("attempt_failed", failure, task=model.MERGE)
 
     async def merge_passes(self, lane: Lane) -> None:
         """For a lane that was cut off. Its worktree holds work in progress, so the checks run here."""
@@ -80,7 +80,7 @@ class Merger:
         record.merged, record.problem, record.merge_tries = lane.last_pass, None, 0
         for feature in record.features.values():
             feature.is_merged = feature.evidence is not None
-        lane.log.info("merged")
+        lane.announce("lane_merged")
 
     async def _has_changes(self, lane: Lane) -> bool:
         """Since its last merge, or its start. Ticking off its own checklist is no work."""
@@ -107,7 +107,7 @@ class Merger:
     async def _broken_on_branch(self, lane: Lane) -> list[Feature]:
         """Those whose checks fail there twice."""
         await self._tree.hold_at(self._context.tip)
-        merged = [feature for feature in lane.checklist.features if lane.record.of(feature.id).is_merged]
+        merged = lane.record.merged_features
         first = await lane.recheck(self._tree, merged)
         if not first:
             return []
@@ -161,8 +161,10 @@ class Merger:
         task = Task(model.MERGE, passed[-1].id, text, query, lane.checklist.reopened(passed[-1].id))
         verdict = await attempt(lane, task, is_last=record.merge_tries + 1 >= most)
         if verdict.commit:
-            verdict.failure = next(iter((await lane.recheck(lane.worktree)).values()), None)
-            record.last_pass = lane.last_pass if verdict.failure else verdict.commit
+            if failures := list((await lane.recheck(lane.worktree)).values()):
+                verdict.failure = failures[0]
+            else:
+                record.last_pass = verdict.commit
         record.merge_tries += 1
         if verdict.blocker:
             await self._give_up(lane, refusal, f"The agent gave up: {verdict.blocker}")
@@ -192,7 +194,7 @@ class Merger:
         if not await tree.git.contains(tip, lane.last_pass):
             return
         for other in self._lanes:
-            merged = [f for f in other.checklist.features if other.record.of(f.id).is_merged and f.check]
+            merged = [feature for feature in other.record.merged_features if feature.check]
             if other is lane or not merged:
                 continue
             await tree.hold_at(lane.last_pass)

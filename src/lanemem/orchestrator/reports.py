@@ -1,12 +1,11 @@
-"""Runs as their records tell them: the summary and the report."""
+"""Reading runs back, also after a crash, and the report on one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
-from lanemem import times
 from lanemem.access.session import Session
 from lanemem.clients import registry
 from lanemem.clients.base import ClientOutput, read_log
@@ -15,143 +14,175 @@ from lanemem.errors import LanememError
 from lanemem.learning import catalog
 from lanemem.memory.entries import lessons
 from lanemem.runs import model, store, summaries
-from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
+from lanemem.runs.model import AttemptRecord, Evidence, LaneRecord, RunRecord
 from lanemem.runs.store import Run
+from lanemem.runs.summaries import Need, RunSummary
+
+if TYPE_CHECKING:
+    from lanemem.memory.hits import Record
 
 _LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern", "workflow")
 _MOST_LEARNED = 10
-_URGENCY = ("question", model.CONFLICT, model.FAILED, "blocked")
+_URGENCY = {summaries.QUESTION: 0, model.CONFLICT: 1, model.FAILED: 2, model.BLOCKED: 3}
 
 
-def read_run(run: Run, is_live: bool | None = None) -> tuple[RunRecord, dict[str, LaneRecord]]:
+class Records(NamedTuple):
+    run: Run
+    record: RunRecord
+    lanes: dict[str, LaneRecord]
+
+
+class MergedFeature(TypedDict):
+    lane: str
+    feature: str
+    description: str
+    evidence: Evidence | None
+
+
+class Note(TypedDict):
+    lane: str
+    text: str
+
+
+class Report(RunSummary):
+    needs_you: list[Need]
+    merged: list[MergedFeature]
+    notes: list[Note]
+    learned: list[Record]
+    lessons: list[Record]
+    commands: dict[str, str]
+
+
+def read_run(run: Run, is_live: bool | None = None) -> Records:
     """The records, completed with what a crash kept the supervisor from writing."""
-    is_live = run.is_live if is_live is None else is_live
+    if is_live is None:
+        is_live = run.is_live
     record = RunRecord.read(run)
-    lanes = {plan.name: LaneRecord.read(run, plan.name) for plan in record.lanes}
-    if record.status == model.RUNNING and not is_live:
-        record.status, record.reason = model.CRASHED, "its supervisor was killed, or the machine went down"
-    for plan in record.lanes if not is_live else ():
+    lanes = record.read_lanes(run)
+    if is_live:
+        return Records(run, record, lanes)
+    if record.status == model.RUNNING:
+        record.status = model.CRASHED
+        record.reason = "its supervisor was killed, or the machine went down"
+    for plan in record.lanes:
         lane = lanes[plan.name]
         if lane.status == model.RUNNING:
             lane.status = model.INTERRUPTED
         for attempt in lane.attempts:
             if attempt.outcome is None:
                 _complete(attempt, run, plan.name, plan.launch.client)
-    return record, lanes
+    return Records(run, record, lanes)
 
 
 def _complete(attempt: AttemptRecord, run: Run, lane: str, client: str | None) -> None:
-    attempt.outcome, attempt.ended, reading = model.INTERRUPTED, attempt.started, ClientOutput()
-    path = run.attempt_folder(lane, attempt.number) / "agent.log"
+    attempt.outcome, attempt.ended = model.INTERRUPTED, attempt.started
+    path, output = run.attempt_folder(lane, attempt.number) / "agent.log", ClientOutput()
     with suppress(OSError), open(path, "rb") as log:
-        read_log(registry.named(client), log, reading, is_finished=True)
-        attempt.tokens, attempt.cost, attempt.ended = reading.tokens, reading.cost, path.stat().st_mtime
+        read_log(registry.named(client), log, output, is_finished=True)
+        attempt.tokens, attempt.cost = output.tokens, output.cost
+        attempt.ended = path.stat().st_mtime
 
 
-def summary(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> dict[str, Any]:
-    return {
-        "run": run.id,
-        "status": record.status,
-        "reason": record.reason,
-        "branch": run.branch,
-        "base": record.base,
-        "started": times.iso_of_seconds(record.started),
-        "ended": record.ended and times.iso_of_seconds(record.ended),
-        "unverified": sum(lane.unverified for lane in lanes.values()),
-        **summaries.spending(attempt for lane in lanes.values() for attempt in lane.attempts),
-        "warnings": record.warnings,
-        "lanes": [summaries.summary(run, plan, lanes[plan.name]) for plan in record.lanes],
-    }
-
-
-def all_readable(settings: Settings) -> Iterator[tuple[Run, RunRecord, dict[str, LaneRecord]] | str]:
-    """Newest first, with a complaint in the place of a run that cannot be read."""
+def readable_runs(settings: Settings, complain: Callable[[str], None]) -> Iterator[Records]:
+    """The newest first."""
     for run in store.all_runs(settings):
         try:
-            yield run, *read_run(run)
+            yield read_run(run)
         except LanememError as error:
-            yield str(error)
+            complain(str(error))
 
 
-def report(session: Session, run: Run) -> dict[str, Any]:
-    record, lanes = read_run(run)
-    needs = [need for plan in record.lanes for need in summaries.needs(run, plan, lanes[plan.name])]
-    needs.sort(key=lambda need: _URGENCY.index(need["kind"]) if need["kind"] in _URGENCY else len(_URGENCY))
-    if way_on := _way_on(run, record, lanes):
-        needs.insert(0, {"kind": record.status, "lane": None, "feature": None, "lines": way_on})
-    merged = [
-        {
-            "lane": name,
-            "feature": feature.id,
-            "description": feature.description,
-            "evidence": lane.of(feature.id).evidence,
-        }
-        for name, lane in lanes.items()
-        for feature in lane.checklist.features
-        if lane.of(feature.id).is_merged and feature.passes
-    ]
-    return summary(run, record, lanes) | {
+def report(session: Session, run: Run) -> Report:
+    _, record, lanes = read_run(run)
+    needs, merged = _needs(run, record, lanes), _merged(lanes)
+    notes: list[Note] = []
+    for name, lane in lanes.items():
+        for text in summaries.notes(lane):
+            notes.append({"lane": name, "text": text})
+    return {
+        **summaries.of_run(run, record, lanes),
         "needs_you": needs,
         "merged": merged,
-        "notes": [
-            {"lane": name, "text": note} for name, lane in lanes.items() for note in summaries.notes(lane)
-        ],
+        "notes": notes,
         "learned": _learned(session, run),
         "lessons": _lessons(session, run),
-        "commands": _commands(
-            run,
-            record,
-            has_merged=bool(merged),
-            can_go_on=any(need["kind"] != summaries.NO_CHANGES for need in needs),
-        ),
+        "commands": _commands(run, record, needs, has_merged=bool(merged)),
     }
 
 
-def _commands(run: Run, record: RunRecord, has_merged: bool, can_go_on: bool) -> dict[str, str]:
-    is_over = record.status != model.RUNNING
-    offers = {
-        "review": (f"git log -p {record.base[:12]}..{run.branch}", has_merged),
-        "accept": (f"git merge {run.branch}", has_merged and is_over),
-        "retry": (f"lanemem resume {run.id}", can_go_on and is_over),
-        "tidy": ("lanemem clean", is_over),
-    }
-    return {name: command for name, (command, is_of_use) in offers.items() if is_of_use}
+def _needs(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Need]:
+    needs = []
+    for name, lane in lanes.items():
+        needs += summaries.needs(run, name, lane)
+    needs.sort(key=lambda need: _URGENCY.get(need["kind"], len(_URGENCY)))
+    if way_on := _way_on(run, record, lanes):
+        needs.insert(0, {"kind": record.status, "lane": None, "feature": None, "lines": way_on})
+    return needs
 
 
 def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
     resume = f"$ lanemem resume {run.id}"
     if record.reason and record.status != model.RUNNING:
-        has_limit = "budget" in record.reason or "--until" in record.reason
-        return [
-            f"The run is {record.status}: {record.reason}",
-            resume + " --budget none --until none" * has_limit,
-        ]
-    is_unblocked = record.status in (model.FAILED, model.PASSED) and any(
-        lane.status == model.PENDING for lane in lanes.values()
-    )
-    return ["Something has been unblocked or added.", resume] if is_unblocked else []
+        if "budget" in record.reason or "--until" in record.reason:
+            resume += " --budget none --until none"
+        return [f"The run is {record.status}: {record.reason}", resume]
+    has_ended = record.status in (model.FAILED, model.PASSED)
+    if has_ended and any(lane.status == model.PENDING for lane in lanes.values()):
+        return ["Something has been unblocked or added.", resume]
+    return []
 
 
-def _learned(session: Session, run: Run) -> list[dict[str, Any]]:
+def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
+    merged: list[MergedFeature] = []
+    for name, lane in lanes.items():
+        for feature in lane.merged_features:
+            evidence = lane.of(feature.id).evidence
+            merged.append(
+                {
+                    "lane": name,
+                    "feature": feature.id,
+                    "description": feature.description,
+                    "evidence": evidence,
+                }
+            )
+    return merged
+
+
+def _commands(run: Run, record: RunRecord, needs: list[Need], has_merged: bool) -> dict[str, str]:
+    commands = {}
+    if has_merged:
+        commands["review"] = f"git log -p {record.base[:12]}..{run.branch}"
+    if record.status == model.RUNNING:
+        return commands
+    if has_merged:
+        commands["accept"] = f"git merge {run.branch}"
+    if any(need["kind"] != summaries.NO_CHANGES for need in needs):
+        commands["retry"] = f"lanemem resume {run.id}"
+    commands["tidy"] = "lanemem clean"
+    return commands
+
+
+def _learned(session: Session, run: Run) -> list[Record]:
     """A report is needed most when something is broken, so it does without memory if it must."""
+    hits = []
     try:
-        requests = (
-            session.request("timeline", _MOST_LEARNED, {"run": run.id, "kind": kind})
-            for kind in _LEARNED_KINDS
-        )
-        hits = [hit for request in requests for hit in session.ask(request).value if hit["current"]]
-        return list(
-            {
-                hit["text"]: hit for hit in sorted(hits, key=lambda hit: hit.get("lane_state") != "abandoned")
-            }.values()
-        )[::-1]
+        for kind in _LEARNED_KINDS:
+            hits += session.ask(
+                session.request("timeline", _MOST_LEARNED, {"run": run.id, "kind": kind})
+            ).value
     except LanememError:
         return []
+    # Of the same text from several lanes, the one that was not abandoned stands.
+    by_text = {}
+    for hit in sorted(hits, key=lambda hit: hit.get("lane_state") != "abandoned"):
+        if hit["current"]:
+            by_text[hit["text"]] = hit
+    return list(reversed(by_text.values()))
 
 
-def _lessons(session: Session, run: Run) -> list[dict[str, Any]]:
+def _lessons(session: Session, run: Run) -> list[Record]:
+    found: list[Record] = []
     with suppress(LanememError):
-        return [
-            lessons.public(one) for topic in catalog.topics(session, run=run.id) for one in topic["lessons"]
-        ]
-    return []
+        for topic in catalog.topics(session, run=run.id):
+            found += map(lessons.public, topic["lessons"])
+    return found

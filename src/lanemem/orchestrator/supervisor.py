@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 import anyio
 from anyio import to_thread
@@ -25,10 +26,10 @@ from lanemem.orchestrator import preflight, run_branch
 from lanemem.orchestrator.merge_queue import Merger, NotMerged
 from lanemem.orchestrator.worker import Worker
 from lanemem.queue.envelope import Envelope
-from lanemem.runs import commands, model, summaries
+from lanemem.runs import commands, events, model, summaries
 from lanemem.system import cleanup, faults, processes
 from lanemem.system.signals import on_stop_signal
-from lanemem.text import cut, one_line
+from lanemem.text import count, cut, one_line
 
 _LOOK_SECONDS = 0.2
 _SAVE_SECONDS = 30
@@ -46,16 +47,17 @@ class Supervisor:
         self._changed = anyio.Event()
         self._scope = anyio.CancelScope()
         self._merging: Worktree | None = None
-        # The merged features could not be checked on the run's branch, so the run cannot pass.
-        self._is_unchecked = False
+        # Whether, with all lanes ended, the merged features have been checked on the run's branch.
+        self._is_verified = False
 
-    async def run(self) -> None:
+    async def run(self, display: Callable[[], AbstractContextManager[object]]) -> None:
         said_before, has_crashed = self._record.reason, self._record.status == model.CRASHED
         faults.reserve_space(self._run.reserve)
         self._record.status, self._record.reason, self._record.ended = model.RUNNING, None, None
         self._context.save()
-        self._context.log.info(
-            "run started", run=self._run.id, lanes=len(self._lanes), at_once=self._context.max_parallel
+        at_once = self._context.max_parallel
+        self._context.announce(
+            events.RUN_STARTED, f"{self._run.id}, {count(at_once, 'lane')} at most at once"
         )
         worker = Worker(self._context.settings, make_logger(level=logging.WARNING))
         async with anyio.create_task_group() as services:
@@ -63,11 +65,12 @@ class Supervisor:
             services.start_soon(self._watch)
             services.start_soon(self._notify)
             await services.start(on_stop_signal, lambda: self._cut_off(model.INTERRUPTED, "it got a signal"))
-            with self._scope:
+            with display(), self._scope:
                 await self._run_lanes(has_crashed)
             await self._tidy_up()
             self._conclude(said_before)
             await to_thread.run_sync(self._pass_on)
+            self._context.announce(events.RUN_ENDED, status=self._record.status)
             services.cancel_scope.cancel()
 
     def _cut_off(self, status: str, reason: str) -> None:
@@ -100,11 +103,12 @@ class Supervisor:
             await run_branch.take_over(self._context, has_crashed)
             merger = await self._open_merger()
         except (LanememError, OSError) as error:
-            self._is_unchecked = True
             if not self._context.pause_if_machines(error):
                 self._context.halt = (model.FAILED, describe(error))
             return
-        self._record_fates([lane for lane in self._lanes.values() if lane.record.status == model.PENDING])
+        for lane in self._lanes.values():
+            if lane.record.status == model.PENDING:
+                self._remember([outcomes.fate(self._session.writer, lane.name, lane.record)])
         async with anyio.create_task_group() as tasks:
             while True:
                 self._changed = anyio.Event()
@@ -120,13 +124,10 @@ class Supervisor:
     async def _check_branch(self, merger: Merger) -> None:
         try:
             await merger.reopen_broken()
+            self._is_verified = True
         except (LanememError, OSError) as error:
-            self._is_unchecked = True
             if not self._context.pause_if_machines(error):
                 self._context.pause(f"the merged features could not be checked on the run's branch. {error}")
-        except anyio.get_cancelled_exc_class():
-            self._is_unchecked = True
-            raise
 
     async def _open_merger(self) -> Merger:
         context = self._context
@@ -144,7 +145,7 @@ class Supervisor:
                 await run_branch.restore(context)
                 await context.worktrees.remove(MERGING)
         except (LanememError, OSError) as error:
-            self._is_unchecked = True
+            self._is_verified = False
             if not context.pause_if_machines(error):
                 context.pause(f"the run's branch could not be verified. {error}")
         context.worktrees.ports.release()
@@ -156,30 +157,30 @@ class Supervisor:
             if lane.record.status != model.PENDING or lane.name in self._at_work:
                 continue
             unmerged = [name for name in lane.plan.after if self._lanes[name].record.status != model.MERGED]
-            if not any(
-                name in self._at_work or self._lanes[name].record.status == model.PENDING for name in unmerged
-            ):
+            if not any(map(self._may_yet_merge, unmerged)):
                 self._at_work.add(lane.name)
+                self._is_verified = False
                 tasks.start_soon(self._see_through, lane, merger, unmerged)
+
+    def _may_yet_merge(self, name: str) -> bool:
+        return name in self._at_work or self._lanes[name].record.status == model.PENDING
 
     async def _see_through(self, lane: Lane, merger: Merger, unmerged: list[str]) -> None:
         record = lane.record
         try:
             if unmerged:
                 self._context.check_halt()
-                record.status, record.problem = (
-                    model.SKIPPED,
-                    f"Not started, because the lane {unmerged[0]} did not finish.",
-                )
+                record.status = model.SKIPPED
+                record.problem = f"Not started, because the lane {unmerged[0]} did not finish."
             else:
                 record.status = await self._work_and_merge(lane, merger)
         except NotMerged as refusal:
             record.status, record.problem = model.CONFLICT, f"Not merged. {refusal}"
         except (Halted, LanememError, OSError) as error:
-            is_halt = isinstance(error, Halted) or self._context.pause_if_machines(error)
-            record.status, record.problem = (
-                (self._halted_status, None) if is_halt else (model.FAILED, describe(error))
-            )
+            if isinstance(error, Halted) or self._context.pause_if_machines(error):
+                record.status, record.problem = self._halted_status, None
+            else:
+                record.status, record.problem = model.FAILED, describe(error)
             await self._merge_what_passed(lane, merger)
         except anyio.get_cancelled_exc_class():
             record.status = self._halted_status
@@ -220,45 +221,40 @@ class Supervisor:
         self._changed.set()
         for attempt in lane.record.attempts:
             attempt.outcome = attempt.outcome or model.INTERRUPTED
-        lane.log.info("lane ended", status=lane.record.status)
         if lane.record.status != model.PAUSED:  # The run says that once for all.
-            self._announce(lane)
-        self._record_fates(
-            [lane], outcomes.outcomes(self._session.writer, self._run.id, lane.plan, lane.record)
-        )
+            self._tell_main_of(lane)
+        writer = self._session.writer
+        fate = outcomes.fate(writer, lane.name, lane.record)
+        self._remember([fate, *outcomes.outcomes(writer, self._run.id, lane.plan, lane.record)])
         try:
             lane.save(lane.checklist)
         except OSError as error:
             lane.log.error("cannot save the lane's record", reason=str(error))
+        lane.announce("lane_ended", status=lane.record.status)
 
-    def _announce(self, lane: Lane) -> None:
-        state = summaries.summary(self._run, lane.plan, lane.record)
-        progress = f"{state['passing']} of {state['total']} features pass"
-        progress += f", {state['unverified']} unverified" if state["unverified"] else ""
-        progress += f", {state['left_out']} left out" if state["left_out"] else ""
-        progress += f", {summaries.NO_CHANGES}" if state["no_changes"] else ""
+    def _tell_main_of(self, lane: Lane) -> None:
+        state = summaries.of_lane(self._run, lane.plan, lane.record)
+        progress = f"{state['passing']} of {state['total']} features pass{summaries.remarks(state)}"
         lines = [f"Goal: {one_line(lane.plan.goal, 500)}", f"Run branch: {self._run.branch}", *state["notes"]]
         body, status = cut("\n".join(lines), limits.TEXT // 2), state["status"]
         needs_person = status != model.MERGED or state["no_changes"]
         lane.tell_main(f"Lane {lane.name} {status}: {progress}", body, needs_person)
 
-    def _record_fates(self, lanes: list[Lane], more: list[Envelope] | None = None) -> None:
-        envelopes = [outcomes.fate(self._session.writer, lane.name, lane.record) for lane in lanes] + (
-            more or []
-        )
+    def _remember(self, envelopes: list[Envelope]) -> None:
         try:
-            if envelopes:
-                self._session.send(*envelopes)
+            self._session.send(*envelopes)
         except LanememError as error:
             self._context.log.error("cannot record what became of a lane", reason=str(error))
 
     def _conclude(self, said_before: str | None) -> None:
         record, statuses = self._record, {lane.status for lane in self._context.lanes.values()}
         halt = self._context.halt
-        if halt and (self._is_unchecked or not statuses.isdisjoint((halt[0], model.PENDING))):
+        if halt and (not self._is_verified or halt[0] in statuses or model.PENDING in statuses):
             record.status, record.reason = halt
+        elif statuses == {model.MERGED}:
+            record.status = model.PASSED
         else:
-            record.status = model.PASSED if statuses == {model.MERGED} else model.FAILED
+            record.status = model.FAILED
         record.ended = time.time()
         try:
             self._context.save()

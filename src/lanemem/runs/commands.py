@@ -6,7 +6,6 @@ It waits in a file, since only the supervisor changes a lane's record.
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import Any
 
 from lanemem import files, limits, times
 from lanemem.errors import LanememError, UsageError
@@ -39,17 +38,17 @@ def give(run: Run, lane: str, feature_id: str | None, text: str | None) -> list[
     return blocked
 
 
-def add_feature(run: Run, lane: str, feature: dict[str, Any]) -> None:
+def add_feature(run: Run, lane: str, feature: dict[str, object]) -> None:
     LaneRecord.read(run, lane).checklist.added(feature)  # So that it is refused now, if at all.
     _leave(run, {"lane": lane, "features": [], "text": None, "added": feature})
 
 
-def _leave(run: Run, answer: dict[str, Any]) -> None:
+def _leave(run: Run, answer: dict[str, object]) -> None:
     files.write_state(run.answers / f"{times.new_id()}.json", answer, durable=True)
     lock = run.lock()
     if lock.acquire():
         try:
-            take_in(run, {plan.name: LaneRecord.read(run, plan.name) for plan in RunRecord.read(run).lanes})
+            take_in(run, RunRecord.read(run).read_lanes(run))
         finally:
             lock.release()
 
@@ -80,5 +79,7 @@ def _apply(record: LaneRecord, feature_ids: list[str], text: str | None) -> None
         if record.checklist.get(feature_id).blocker:
             record.checklist = record.checklist.unblocked(feature_id)
             state.tries, state.was_broken = 0, False
-            asked = f"Question: {state.question}\nAnswer: " if state.question else ""
-            state.answers += [asked + text] if text else []
+            if text and state.question:
+                state.answers.append(f"Question: {state.question}\nAnswer: {text}")
+            elif text:
+                state.answers.append(text)

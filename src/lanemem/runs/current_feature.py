@@ -44,8 +44,11 @@ def describe(path: str) -> tuple[str, str] | None:
     if feature is None:
         return None
     last = files.read_state(failure_record(path))
-    body = feature.description + (f"\nCheck: {feature.check}" if feature.check else "")
-    body += f"\nThe last attempt failed. {last['failure']}" if last.get("feature") == feature.id else ""
+    body = feature.description
+    if feature.check:
+        body += f"\nCheck: {feature.check}"
+    if last.get("feature") == feature.id:
+        body += f"\nThe last attempt failed. {last['failure']}"
     return feature.id, body
 
 
@@ -57,7 +60,7 @@ def own_checklist() -> str:
     return os.environ["LANEMEM_FEATURES"]
 
 
-def claim() -> str:
+def report_done() -> str:
     """Say that the current feature is done, and return its id."""
     return _mark(Checklist.passed)
 
@@ -77,14 +80,14 @@ def ask(question: str) -> str:
 
 def propose(entries: object) -> int:
     """In a planning attempt, give the lane its features. Return how many."""
-    from lanemem.runs.plans.plan import generated  # Too slow an import for hooks.
+    from lanemem.runs.plans.plan_file import features_of  # Too slow an import for hooks.
 
     path = own_checklist()
     if os.environ.get("LANEMEM_TASK") != "plan":
         raise UsageError("only a planning attempt may set the features. Do your feature, or block it.")
     if not entries:
         raise UsageError('give a list like [{"description": "...", "check": "a command"}].')
-    checklist = generated(os.path.basename(os.path.dirname(path)), entries)
+    checklist = features_of(os.path.basename(os.path.dirname(path)), entries)
     checklist.write(path)
     return len(checklist.features)
 

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 from lanemem import files
 from lanemem.clients.base import Launch
-from lanemem.errors import Damaged, refuse_newer
+from lanemem.errors import Damaged, NotFound, refuse_newer
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.plan import LanePlan
+from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
+
+T = TypeVar("T")
 
 VERSION = 2
 
@@ -71,15 +76,20 @@ class RunRecord:
 
     @classmethod
     def read(cls, run: Run) -> RunRecord:
-        fields = _read(run.record)
-        fields["lanes"] = [
-            LanePlan(**lane | {"launch": Launch(**lane["launch"])}) for lane in fields["lanes"]
-        ]
-        fields["limits"] = Limits(**fields["limits"])
-        return cls(**fields)
+        with _reading(run.record) as fields:
+            plans = []
+            for lane in fields["lanes"]:
+                plans.append(_built(LanePlan, lane | {"launch": _built(Launch, lane["launch"])}))
+            return _built(cls, fields | {"lanes": plans, "limits": _built(Limits, fields["limits"])})
+
+    def read_lanes(self, run: Run) -> dict[str, LaneRecord]:
+        return {plan.name: LaneRecord.read(run, plan.name) for plan in self.lanes}
 
     def lane(self, name: str) -> LanePlan:
-        return next(plan for plan in self.lanes if plan.name == name)
+        for plan in self.lanes:
+            if plan.name == name:
+                return plan
+        raise NotFound(f"the run has no lane {name!r}.")
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -111,13 +121,25 @@ class AttemptRecord:
         return self.outcome in (PASSED, FAILED, BLOCKED)
 
 
+class PassedCheck(TypedDict):
+    command: str
+    exit_code: int
+
+
+class Evidence(TypedDict):
+    """Of a pass."""
+
+    checks: list[PassedCheck]
+    commit: str
+    at: str
+
+
 @dataclass
 class FeatureRecord:
     # Failed attempts since it was begun, reopened or unblocked.
     tries: int = 0
     failure: str | None = None
-    # Of its pass: the checks with their exit codes, the commit and the time.
-    evidence: dict[str, Any] | None = None
+    evidence: Evidence | None = None
     is_merged: bool = False
     was_broken: bool = False
     question: str | None = None
@@ -151,11 +173,11 @@ class LaneRecord:
 
     @classmethod
     def read(cls, run: Run, lane: str) -> LaneRecord:
-        fields = _read(run.lane_record(lane))
-        fields["checklist"] = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(lane)))
-        fields["features"] = {key: FeatureRecord(**value) for key, value in fields["features"].items()}
-        fields["attempts"] = [AttemptRecord(**attempt) for attempt in fields["attempts"]]
-        return cls(**fields)
+        with _reading(run.lane_record(lane)) as fields:
+            fields["checklist"] = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(lane)))
+            fields["features"] = {key: _built(FeatureRecord, one) for key, one in fields["features"].items()}
+            fields["attempts"] = [_built(AttemptRecord, attempt) for attempt in fields["attempts"]]
+            return _built(cls, fields)
 
     def write(self, run: Run, lane: str) -> None:
         # Latin-1 carries any bytes, so the checklist keeps its encoding.
@@ -181,6 +203,16 @@ class LaneRecord:
             self.notes.append(text)
 
     @property
+    def counted_attempts(self) -> int:
+        return sum(attempt.counts for attempt in self.attempts)
+
+    @property
+    def merged_features(self) -> list[Feature]:
+        return [
+            feature for feature in self.checklist.features if feature.passes and self.of(feature.id).is_merged
+        ]
+
+    @property
     def changed_nothing(self) -> bool:
         return self.status == MERGED and self.has_changes is False
 
@@ -201,11 +233,23 @@ class LaneRecord:
         return sum(bool(f.evidence and not f.evidence["checks"]) for f in self.features.values())
 
 
-def _read(path: Path) -> dict[str, Any]:
+def all_attempts(lanes: dict[str, LaneRecord]) -> Iterator[AttemptRecord]:
+    for lane in lanes.values():
+        yield from lane.attempts
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
     fields = files.read_state(path)
-    if "version" not in fields:
+    try:
+        refuse_newer(fields["version"], VERSION, str(path))
+        yield fields
+    except (KeyError, TypeError, AttributeError):
         raise Damaged(
             f"{path} is missing or damaged, so this run cannot be read. Its branches are still in git."
-        )
-    refuse_newer(fields.pop("version"), VERSION, str(path))
-    return fields
+        ) from None
+
+
+def _built(kind: type[T], fields: dict[str, Any]) -> T:
+    """A key that this version does not know is passed over."""
+    return kind(**{key: value for key, value in fields.items() if key in kind.__annotations__})

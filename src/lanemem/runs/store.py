@@ -41,6 +41,15 @@ class Run:
         return self.folder / "run.json"
 
     @property
+    def events(self) -> Path:
+        return self.folder / "events.jsonl"
+
+    @property
+    def supervisor_log(self) -> Path:
+        """Of a run that the library has started. `mega` logs to its standard error."""
+        return self.folder / "supervisor.log"
+
+    @property
     def branch(self) -> str:
         return f"{RUN_BRANCHES}/{self.id}"
 
@@ -84,6 +93,9 @@ class Run:
     def attempt_folder(self, lane: str, number: int) -> Path:
         return self.lane_folder(lane) / "attempts" / f"{number:03d}"
 
+    def lane_names(self) -> list[str]:
+        return files.names_in(self.folder / "lanes")
+
     def lane_folder(self, lane: str) -> Path:
         return self.folder / "lanes" / lane
 
@@ -100,11 +112,11 @@ class Run:
 
 def all_runs(settings: Settings) -> list[Run]:
     """Newest first, without those of another user or app."""
-    me = settings.identity
-    walls = {key: value for key, value in (("user", me.user), ("app", me.app)) if value}
-    places = {}
+    me, places = settings.identity, {}
     for run, record in _recorded(settings.home):
-        if all(record.get(key) in (None, value) for key, value in walls.items()):
+        is_other_users = me.user and record.get("user") not in (None, me.user)
+        is_other_apps = me.app and record.get("app") not in (None, me.app)
+        if not (is_other_users or is_other_apps):
             places[run] = (record.get("number", 0), run.id)
     return sorted(places, key=places.__getitem__, reverse=True)
 
@@ -128,19 +140,21 @@ def find_run(settings: Settings, run_id: str | None) -> Run:
     if run_id is None:
         return runs[0]
     found = [run for run in runs if run_id and (run.id.startswith(run_id) or run.id.endswith(run_id))]
-    if len(found) != 1:
-        raise NotFound(
-            f"{'several runs match' if found else 'there is no run'} {run_id!r}. `lanemem runs` lists them."
-        )
+    if not found:
+        raise NotFound(f"there is no run {run_id!r}. `lanemem runs` lists them.")
+    if len(found) > 1:
+        raise NotFound(f"several runs match {run_id!r}. `lanemem runs` lists them.")
     return found[0]
 
 
 def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
     """The newest run that has the lane."""
     runs = all_runs(settings) if run_id is None else [find_run(settings, run_id)]
-    lanes = {name: run for run in reversed(runs) for name in files.names_in(run.folder / "lanes")}
-    if lane in lanes:
-        return lanes[lane]
+    lanes = set[str]()
+    for run in runs:
+        lanes.update(run.lane_names())
+        if lane in lanes:
+            return run
     if not lanes:
         raise NotFound(
             f"there is no lane or file {lane!r}, and no run has been started. `lanemem mega` starts one."
@@ -153,11 +167,12 @@ def worktrees_folder(run: Run, checkout: Path, chosen: str | None, environment: 
     state = Path(environment.get("XDG_STATE_HOME", ""))
     if not state.is_absolute():
         state = Path(environment.get("HOME") or Path.home()) / ".local" / "state"
-    parent = checkout / Path(chosen).expanduser() if chosen else state / "lanemem" / "worktrees"
+    parent, setting = state / "lanemem" / "worktrees", "XDG_STATE_HOME or lanes.worktrees"
+    if chosen:
+        parent, setting = checkout / Path(chosen).expanduser(), "lanes.worktrees"
     project = f"{checkout.name}-{hashlib.sha256(os.fsencode(run.home.path)).hexdigest()[:8]}"
     folder = (parent / project / run.id).resolve()
     for other in (checkout, Path(run.home.path)):
         if folder.is_relative_to(other.resolve()):
-            setting = "lanes.worktrees" if chosen else "XDG_STATE_HOME or lanes.worktrees"
             raise LanememError(f"worktrees would lie inside {other}. Set {setting} to a folder outside it.")
     return folder

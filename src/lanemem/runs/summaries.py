@@ -1,34 +1,105 @@
-"""A lane's record in words and as JSON, for the inbox, the end of a run and `report`."""
+"""A run's records as people and programs read them: for the inbox, the end of a run and `report`."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable
-from typing import Any
+from typing import NotRequired, TypedDict
 
+from lanemem import times
 from lanemem.runs import model
-from lanemem.runs.model import AttemptRecord, LaneRecord
+from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
 from lanemem.text import one_line
 
-NO_CHANGES = "no changes"
+QUESTION, NO_CHANGES = "question", "no changes"
 
 
-def spending(attempts: Iterable[AttemptRecord]) -> dict[str, Any]:
-    """Cost and tokens are None where nothing is known of them, never 0."""
+class Spending(TypedDict):
+    # None where nothing is known of them, never 0.
+    cost: float | None
+    tokens: int | None
+    unknown_cost_attempts: int
+
+
+class LaneSummary(Spending):
+    name: str
+    status: str
+    total: int
+    passing: int
+    unverified: int
+    left_out: int
+    no_changes: bool
+    attempts: int
+    agent: str
+    client: str | None
+    goal: str
+    after: list[str]
+    worktree: str | None
+    notes: list[str]
+
+
+class RunSummary(Spending):
+    # A dry run has no id and no branch.
+    run: str | None
+    status: str
+    reason: str | None
+    branch: str | None
+    base: str
+    started: str
+    ended: str | None
+    unverified: int
+    warnings: list[str]
+    lanes: list[LaneSummary]
+    max_parallel: NotRequired[int]
+
+
+class Need(TypedDict):
+    """Something that a person should look at. A line that begins with `$ ` is a command."""
+
+    lane: str | None
+    feature: str | None
+    kind: str
+    lines: list[str]
+
+
+def spending(attempts: Iterable[AttemptRecord]) -> Spending:
     attempts = list(attempts)
     costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
     tokens = [attempt.tokens for attempt in attempts if attempt.tokens is not None]
+    spent: Spending = {"cost": None, "tokens": None, "unknown_cost_attempts": len(attempts) - len(costs)}
+    if costs or not attempts:
+        spent["cost"] = round(sum(costs), 6)
+    if tokens or not attempts:
+        spent["tokens"] = sum(tokens)
+    return spent
+
+
+def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSummary:
+    ended = None
+    if record.ended:
+        ended = times.iso_of_seconds(record.ended)
     return {
-        "cost": round(sum(costs), 6) if costs or not attempts else None,
-        "tokens": sum(tokens) if tokens or not attempts else None,
-        "unknown_cost_attempts": len(attempts) - len(costs),
+        "run": run.id,
+        "status": record.status,
+        "reason": record.reason,
+        "branch": run.branch,
+        "base": record.base,
+        "started": times.iso_of_seconds(record.started),
+        "ended": ended,
+        "unverified": sum(lane.unverified for lane in lanes.values()),
+        **spending(model.all_attempts(lanes)),
+        "warnings": record.warnings,
+        "lanes": [of_lane(run, plan, lanes[plan.name]) for plan in record.lanes],
     }
 
 
-def summary(run: Run, plan: LanePlan, record: LaneRecord) -> dict[str, Any]:
+def of_lane(run: Run, plan: LanePlan, record: LaneRecord) -> LaneSummary:
+    lines = notes(record)
+    for need in needs(run, plan.name, record):
+        lines += need["lines"]
     return {
         "name": plan.name,
         "status": record.status,
@@ -37,82 +108,81 @@ def summary(run: Run, plan: LanePlan, record: LaneRecord) -> dict[str, Any]:
         "unverified": record.unverified,
         "left_out": len(record.checklist.left_out),
         "no_changes": record.changed_nothing,
-        "attempts": sum(attempt.counts for attempt in record.attempts),
+        "attempts": record.counted_attempts,
         **spending(record.attempts),
         "agent": plan.agent,
         "client": plan.launch.client,
         "goal": plan.goal,
         "after": plan.after,
         "worktree": record.worktree,
-        "notes": [*notes(record), *(line for need in needs(run, plan, record) for line in need["lines"])],
+        "notes": lines,
     }
 
 
+def remarks(lane: LaneSummary) -> str:
+    """What follows the count of a lane's passes, each after a comma."""
+    said = ""
+    if lane["unverified"]:
+        said += f", {lane['unverified']} unverified"
+    if lane["left_out"]:
+        said += f", {lane['left_out']} left out"
+    if lane["no_changes"]:
+        said += f", {NO_CHANGES}"
+    return said
+
+
 def notes(record: LaneRecord) -> list[str]:
-    not_built = [
-        f"Feature {feature.id} ({one_line(feature.description, 100)}) was not built: {feature.left_out}."
-        for feature in record.checklist.left_out
-    ]
-    return [*record.notes, *not_built]
+    lines = list(record.notes)
+    for feature in record.checklist.left_out:
+        lines.append(f"{_named(feature)} was not built: {feature.left_out}.")
+    return lines
 
 
-def needs(run: Run, plan: LanePlan, record: LaneRecord) -> list[dict[str, Any]]:
-    """What a person should look at, each with its kind and the way on."""
-    features = record.checklist.features
-    found = [
-        {
-            "kind": "question" if record.of(feature.id).question else "blocked",
-            "feature": feature.id,
-            "lines": blockage(run, plan.name, record, feature),
-        }
-        for feature in features
-        if feature.blocker
-    ]
-    waiting = [
-        feature.id for feature in features if not (feature.passes or feature.blocker or feature.left_out)
-    ]
+def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
+    found: list[Need] = []
+
+    def add(kind: str, lines: list[str], feature: str | None = None) -> None:
+        found.append({"lane": lane, "feature": feature, "kind": kind, "lines": lines})
+
+    waiting = []
+    for feature in record.checklist.features:
+        if feature.blocker and record.of(feature.id).question:
+            add(QUESTION, blockage(run, lane, record, feature), feature.id)
+        elif feature.blocker:
+            add(model.BLOCKED, blockage(run, lane, record, feature), feature.id)
+        elif not (feature.passes or feature.left_out):
+            waiting.append(feature.id)
     if waiting and record.status == model.BLOCKED:
-        found.append(
-            {"kind": "waiting", "lines": [f"Not tried, for want of another feature: {', '.join(waiting)}."]}
-        )
-    if record.problem:
-        lines = [record.problem.strip()]
-        if record.status == model.CONFLICT:
-            lines += [
-                f"Its passed work is on {run.lane_branch(plan.name)}. Merge that "
-                "yourself, or have the agent try again:",
-                _command(run, "unblock", plan.name),
-            ]
-        found.append({"kind": record.status, "lines": lines})
+        add("waiting", [f"Not tried, for want of another feature: {', '.join(waiting)}."])
+    if record.problem and record.status == model.CONFLICT:
+        way_on = f"Its passed work is on {run.lane_branch(lane)}. Merge that yourself, or have the agent try again:"
+        add(record.status, [record.problem.strip(), way_on, _command(run, "lane", "unblock", lane)])
+    elif record.problem:
+        add(record.status, [record.problem.strip()])
     if record.changed_nothing:
-        lines = ["It made no changes: its goal was met already, or its checks cannot tell that it is not."]
-        found.append(
-            {
-                "kind": NO_CHANGES,
-                "lines": [*lines, "$ " + shlex.join(["lanemem", "logs", plan.name, "--run", run.id])],
-            }
-        )
-    return [{"lane": plan.name, "feature": None} | need for need in found]
+        cause = "It made no changes: its goal was met already, or its checks cannot tell that it is not."
+        add(NO_CHANGES, [cause, _command(run, "logs", lane)])
+    return found
 
 
 def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> list[str]:
     state = record.of(feature.id)
-    name = f"Feature {feature.id} ({one_line(feature.description, 100)})"
-    kept = [f"Its work is kept on the branch {state.kept_on}."] if state.kept_on else []
     if state.question:
-        return [
-            f"{name} waits for an answer: {state.question}",
-            *kept,
-            _command(run, "answer", lane, "...", "--feature", feature.id),
-        ]
-    reason = f"Feature {feature.id} is blocked ({one_line(feature.description, 100)}). {feature.blocker}"
-    return [
-        reason,
-        *filter(None, [state.failure]),
-        *kept,
-        _command(run, "unblock", lane, "--feature", feature.id),
-    ]
+        lines = [f"{_named(feature)} waits for an answer: {state.question}"]
+        way_on = _command(run, "lane", "answer", lane, "...", "--feature", feature.id)
+    else:
+        lines = [f"Feature {feature.id} is blocked ({one_line(feature.description, 100)}). {feature.blocker}"]
+        way_on = _command(run, "lane", "unblock", lane, "--feature", feature.id)
+        if state.failure:
+            lines.append(state.failure)
+    if state.kept_on:
+        lines.append(f"Its work is kept on the branch {state.kept_on}.")
+    return [*lines, way_on]
+
+
+def _named(feature: Feature) -> str:
+    return f"Feature {feature.id} ({one_line(feature.description, 100)})"
 
 
 def _command(run: Run, *words: str) -> str:
-    return "$ " + shlex.join(["lanemem", "lane", *words, "--run", run.id])
+    return "$ " + shlex.join(["lanemem", *words, "--run", run.id])

@@ -37,6 +37,13 @@ def marked(prefix: str, among: Iterable[psutil.Process] | None = None) -> set[ps
     return found
 
 
+def await_end(prefix: str, seconds: float) -> None:
+    """For processes that a watchdog is ending."""
+    deadline = time.monotonic() + seconds
+    while marked(prefix) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def orphans(waited_for: set[int]) -> list[psutil.Process] | None:
     """The children that we did not start, once the dead ones are buried. None where that cannot be told."""
     if not _is_adopting:

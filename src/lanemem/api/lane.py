@@ -1,0 +1,113 @@
+"""A lane's checklist, and what its agent may say of the current feature."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, TypedDict
+
+from lanemem.api.part import Part
+from lanemem.errors import LanememError, UsageError
+from lanemem.runs import current_feature
+from lanemem.runs.plans.checklist import Checklist
+
+if TYPE_CHECKING:
+    from lanemem.runs.model import Evidence
+
+
+class FeatureView(TypedDict):
+    id: str
+    description: str
+    check: str | None
+    passes: bool
+    blocker: str | None
+    depends_on: list[str]
+    left_out: str | None
+    evidence: Evidence | None
+
+
+class NextFeature(TypedDict):
+    id: str
+    description: str
+
+
+class ChecklistView(TypedDict):
+    total: int
+    passing: int
+    left_out: int
+    next: NextFeature | None
+    features: list[FeatureView]
+
+
+class Lane(Part):
+    """All but `show` are for the agent of a running lane, and return the feature's id."""
+
+    def show(self, lane_or_file: str | None = None, run_id: str | None = None) -> ChecklistView:
+        """A lane wins over a file of the same name. Inside a lane, the default is its own."""
+        if lane_or_file is None:
+            if not os.environ.get("LANEMEM_FEATURES"):
+                raise UsageError("name a lane or a file.")
+            return _view(Checklist.read(current_feature.own_checklist()), {})
+        from lanemem.runs import store
+        from lanemem.runs.model import LaneRecord
+
+        try:
+            run = store.find_lane(self._settings, lane_or_file, run_id)
+        except LanememError:
+            if os.path.exists(lane_or_file):
+                return _view(Checklist.read(lane_or_file), {})
+            raise
+        record = LaneRecord.read(run, lane_or_file)
+        return _view(record.checklist, {name: state.evidence for name, state in record.features.items()})
+
+    def current(self) -> tuple[str, str] | None:
+        """The next feature's id, and all that its agent should know of it. None if no feature is left."""
+        path = current_feature.checklist_path(self._settings)
+        if path is None:
+            raise LanememError("this session is not a lane, so it has no feature.")
+        return current_feature.describe(path)
+
+    def report_done(self) -> str:
+        """The supervisor's checks still decide."""
+        return current_feature.report_done()
+
+    def block(self, reason: str) -> str:
+        return current_feature.block(reason)
+
+    def ask(self, question: str) -> str:
+        """Park the feature until a person answers."""
+        return current_feature.ask(question)
+
+    def plan(self, features: object) -> int:
+        """In a planning attempt, give the lane its features, each with a description and a check.
+
+        Return how many.
+        """
+        if isinstance(features, dict):
+            features = features.get("features")
+        return current_feature.propose(features)
+
+
+def _view(checklist: Checklist, evidence: dict[str, Evidence | None]) -> ChecklistView:
+    view: ChecklistView = {
+        "total": len(checklist.features),
+        "passing": checklist.passing,
+        "left_out": len(checklist.left_out),
+        "next": None,
+        "features": [],
+    }
+    if upcoming := checklist.next:
+        view["next"] = {"id": upcoming.id, "description": upcoming.description}
+    for feature in checklist.features:
+        view["features"].append(
+            {
+                "id": feature.id,
+                "description": feature.description,
+                "check": feature.check,
+                "passes": feature.passes,
+                "blocker": feature.blocker,
+                "depends_on": list(feature.depends_on),
+                "left_out": feature.left_out,
+                "evidence": evidence.get(feature.id),
+            }
+        )
+    return view

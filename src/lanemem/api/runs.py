@@ -1,0 +1,307 @@
+"""Runs: starting them, watching them, and answering them."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, TypedDict, TypeVar
+
+from lanemem.access.session import Session
+from lanemem.api.part import Opened, Part
+from lanemem.errors import LanememError, NotFound, unknown
+from lanemem.orchestrator import reports
+from lanemem.orchestrator.reports import Records, Report
+from lanemem.redaction import redact
+from lanemem.runs import commands, events, logs, model, store, summaries
+from lanemem.runs.events import Event
+from lanemem.runs.model import RUNNING, AttemptRecord, LaneRecord, RunRecord
+from lanemem.runs.request import Pace, RunRequest
+from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks
+from lanemem.text import one_line
+
+if TYPE_CHECKING:
+    from lanemem.orchestrator.cleaning import Cleaned
+    from lanemem.orchestrator.spending import Credit
+    from lanemem.orchestrator.start import Display, Observer
+
+__all__ = [
+    "RUNNING",
+    "AttemptRecord",
+    "Event",
+    "LaneRecord",
+    "LaneSummary",
+    "Pace",
+    "Records",
+    "Report",
+    "Run",
+    "RunRecord",
+    "RunRequest",
+    "RunSummary",
+    "Runs",
+    "Spending",
+    "remarks",
+]
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+_LOOK_SECONDS = 0.05
+_SECONDS_TO_STOP = 60
+_SECONDS_FOR_LEFTOVERS = 10
+
+
+class Unblocked(TypedDict):
+    run: str
+    lane: str
+    # The features' ids. With none, it was a merge.
+    unblocked: list[str]
+    # Whether a supervisor takes it up. Otherwise it waits for a resume.
+    live: bool
+
+
+class Sent(TypedDict):
+    id: str
+    state: str
+
+
+class Run(Part):
+    """One run, whoever started it."""
+
+    def __init__(
+        self, opened: Opened, run_id: str, supervisor: subprocess.Popen[bytes] | None = None
+    ) -> None:
+        super().__init__(opened)
+        self.id = run_id
+        self._run = store.Run(self._settings.home, run_id)
+        self._supervisor = supervisor
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    def events(self) -> Iterator[Event]:
+        """From the run's beginning, and as they happen until it ends. The last has the type `run_ended`."""
+        last = None
+        for last in events.follow(self._run):
+            yield last
+        _, record, lanes = self.records()
+        if last is None:
+            yield from events.from_records(record, lanes)
+        if last is None or last["type"] != events.RUN_ENDED:  # A supervisor that is killed says nothing.
+            yield events.make(events.RUN_ENDED, record.ended or time.time(), {"status": record.status})
+
+    def wait(self) -> RunSummary:
+        """Until the run has ended and none of its processes is left. Return what `mega --json` prints."""
+        if self._supervisor:
+            self._supervisor.wait()
+        while self._run.is_live:
+            time.sleep(_LOOK_SECONDS)
+        summary = self.summary()
+        if summary["status"] == model.CRASHED:
+            from lanemem.system import cleanup
+
+            cleanup.await_end(self._run.mark, _SECONDS_FOR_LEFTOVERS)
+        return summary
+
+    def summary(self) -> RunSummary:
+        """As the run stands now."""
+        return summaries.of_run(*self.records())
+
+    def report(self) -> Report:
+        """What needs you, what merged, what failed and why, what it cost and what was learned."""
+        return reports.report(self._session, self._run)
+
+    def records(self) -> Records:
+        """All that the supervisor has written down. Unlike the report, its shape may change."""
+        return reports.read_run(self._run)
+
+    def logs(
+        self, lane: str, *, follow: bool = False, raw: bool = False, most_bytes: int | None = None
+    ) -> Iterator[str]:
+        """The output of a lane's agent and checks. `most_bytes` keeps only the end of each log."""
+        return logs.lines(self._run, self._known(lane), follow, raw, most_bytes)
+
+    def stop(self) -> RunSummary:
+        """End the run and its processes. Work in progress is kept."""
+        from lanemem.orchestrator import start
+
+        summary = _finished(start.stop, self._settings, self._run)
+        if summary["status"] != model.STOPPED:
+            self._notice("it had ended already.")
+        return summary
+
+    def answer(self, lane: str, text: str | None = None, *, feature: str | None = None) -> Unblocked:
+        """Give blocked features, or a merge that failed, new attempts. A text goes into the next prompt."""
+        from lanemem.inbox import messages
+
+        features = LaneRecord.read(self._run, self._known(lane)).checklist.features
+        blocked = {one.id for one in features if one.blocker}
+        unblocked = commands.give(self._run, lane, feature, text)
+        is_live = self._run.is_live
+        if blocked <= set(unblocked):
+            with suppress(LanememError):  # The answer is given, whatever the inbox does.
+                messages.settle_lane(self._session, self.id, lane)
+        return {"run": self.id, "lane": lane, "unblocked": unblocked, "live": is_live}
+
+    def tell(self, lane: str, text: str) -> Sent:
+        """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
+        agent = RunRecord.read(self._run).lane(self._known(lane)).agent
+        title, body = one_line(redact(text), 200), None
+        if title != text:
+            body = text
+        with Session(self._settings.replaced(run=self.id, lane=lane)) as session:
+            message_id, state = session.send_message(title, body, to=agent)
+        return {"id": message_id, "state": state}
+
+    def _known(self, lane: str) -> str:
+        if lane not in self._run.lane_names():
+            raise NotFound(unknown("lane", lane, self._run.lane_names()))
+        return lane
+
+
+class DryRun(Run):
+    """What `start` gives for `dry_run`. Nothing was made, so it has a summary and no more."""
+
+    def __init__(self, opened: Opened, summary: RunSummary) -> None:
+        super().__init__(opened, "")
+        self._summary = summary
+
+    def events(self) -> Iterator[Event]:
+        return iter(())
+
+    def wait(self) -> RunSummary:
+        return self._summary
+
+    def summary(self) -> RunSummary:
+        return self._summary
+
+
+class Runs(Part):
+    def __init__(self, opened: Opened) -> None:
+        super().__init__(opened)
+        self._supervisors: list[subprocess.Popen[bytes]] = []
+
+    def find(self, run_id: str | None = None) -> Run:
+        """By its id, or the start or the end of that. By default the newest."""
+        return Run(self._opened, store.find_run(self._settings, run_id).id)
+
+    def of_lane(self, lane: str, run_id: str | None = None) -> Run:
+        """The newest run that has the lane."""
+        return Run(self._opened, store.find_lane(self._settings, lane, run_id).id)
+
+    def current(self) -> Run:
+        """The newest run that is live, or else the newest."""
+        for run in store.all_runs(self._settings):
+            if run.is_live:
+                return Run(self._opened, run.id)
+        return self.find()
+
+    def list(self, limit: int = 20) -> Sequence[RunSummary]:
+        """The newest first. One that cannot be read gets a notice."""
+        found = islice(reports.readable_runs(self._settings, self._notice), limit)
+        return [summaries.of_run(*records) for records in found]
+
+    def credit(self) -> Credit:
+        """What runs have cost, by month, run and lane."""
+        from lanemem.orchestrator import spending
+
+        spent = spending.credit(self._settings)
+        for problem in spent["problems"]:
+            self._notice(problem)
+        return spent
+
+    def clean(self) -> Cleaned:
+        """Remove the worktrees and branches of lanes that hold no unmerged work."""
+        from lanemem.orchestrator import start
+
+        return _finished(start.clean, self._settings)
+
+    def start(self, asked: RunRequest, pace: Pace) -> Run:
+        """With a supervisor in a process of its own, which `close` stops."""
+        return self._launch(asked, None, pace)
+
+    def resume(self, run_id: str | None, pace: Pace) -> Run:
+        return self._launch(None, run_id, pace)
+
+    def start_here(self, asked: RunRequest, pace: Pace, display: Display | None = None) -> RunSummary:
+        """For a program with nothing else to do: the run takes over its signals, children and standard error."""
+        import anyio
+
+        from lanemem.orchestrator import start
+
+        return anyio.run(start.start, self._settings, asked, pace, _observer(display))
+
+    def resume_here(self, run_id: str | None, pace: Pace, display: Display | None = None) -> RunSummary:
+        import anyio
+
+        from lanemem.orchestrator import start
+
+        return anyio.run(start.resume, self._settings, run_id, pace, _observer(display))
+
+    def close(self) -> None:
+        """Interrupt the runs that were started here, and wait for them. A plain `resume` goes on with one."""
+        supervisors, self._supervisors = self._supervisors, []
+        for process in supervisors:
+            process.terminate()
+        for process in supervisors:
+            try:
+                process.wait(_SECONDS_TO_STOP)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _launch(self, asked: RunRequest | None, run_id: str | None, pace: Pace) -> Run:
+        from lanemem.orchestrator import supervisor_process
+
+        launched = supervisor_process.launch(self._settings, asked, run_id, pace, self._notice)
+        self._supervisors.append(launched.process)
+        if launched.run_id is None:
+            assert launched.summary is not None
+            return DryRun(self._opened, launched.summary)
+        return Run(self._opened, launched.run_id, launched.process)
+
+
+def as_list(given: str | Sequence[str] | None) -> list[str]:
+    """One text needs no brackets, and is never taken for a list of letters."""
+    if isinstance(given, str):
+        return [given]
+    return list(given or ())
+
+
+def as_arguments(given: str | Sequence[str] | None) -> str | None:
+    if given is None or isinstance(given, str):
+        return given
+    return shlex.join(given)
+
+
+def as_file(path: StrPath | None, project_folder: str | None) -> str | None:
+    """A relative path counts from the project's folder, unless only the current folder has such a file."""
+    if path is None:
+        return None
+    if os.path.exists(path) and not os.path.exists(os.path.join(project_folder or "", path)):
+        return os.path.abspath(path)
+    return os.fspath(path)
+
+
+def _observer(display: Display | None) -> Observer:
+    """A display tells how the run goes, so the log then has only the warnings."""
+    import logging
+
+    from lanemem.log import make_logger
+    from lanemem.orchestrator.start import Observer
+
+    if display is None:
+        return Observer(make_logger())
+    return Observer(make_logger(level=logging.WARNING), display)
+
+
+def _finished(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """In a thread of its own, since the caller's may be running an event loop."""
+    from anyio.from_thread import start_blocking_portal
+
+    with start_blocking_portal() as portal:
+        return portal.call(function, *arguments)
