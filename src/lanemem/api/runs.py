@@ -228,7 +228,7 @@ class Runs(Part):
         return self._launch(None, run_id, pace)
 
     def start_here(self, asked: RunRequest, pace: Pace, display: Display | None = None) -> RunSummary:
-        """For a program with nothing else to do: the run takes over its signals, children and standard error."""
+        """For a program with nothing else to do: the run takes over its signals and its children."""
         import anyio
 
         from lanemem.orchestrator import start

@@ -36,7 +36,7 @@ def make(kind: str, at: float, details: Details) -> Event:
 
 
 def append(run: Run, *events: Event) -> None:
-    """For the supervisor. The records are what a run needs to go on, so a full disk only leaves a gap here."""
+    """For the supervisor. A run does not need its events to go on, so a full disk only leaves a gap."""
     # The line break fences off whatever a crash left half written.
     lines = "".join(f"\n{json.dumps(event)}\n" for event in events)
     with suppress(OSError), open(run.events, "a", encoding="utf-8", opener=files.open_private) as file:

@@ -78,7 +78,7 @@ def spending(attempts: Iterable[AttemptRecord]) -> Spending:
 
 
 def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSummary:
-    ended = None
+    ended, spent = None, spending(model.all_attempts(lanes))
     if record.ended:
         ended = times.iso_of_seconds(record.ended)
     return {
@@ -90,7 +90,9 @@ def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSumm
         "started": times.iso_of_seconds(record.started),
         "ended": ended,
         "unverified": sum(lane.unverified for lane in lanes.values()),
-        **spending(model.all_attempts(lanes)),
+        "cost": spent["cost"],
+        "tokens": spent["tokens"],
+        "unknown_cost_attempts": spent["unknown_cost_attempts"],
         "warnings": record.warnings,
         "lanes": [of_lane(run, plan, lanes[plan.name]) for plan in record.lanes],
     }
@@ -155,7 +157,8 @@ def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
     if waiting and record.status == model.BLOCKED:
         add("waiting", [f"Not tried, for want of another feature: {', '.join(waiting)}."])
     if record.problem and record.status == model.CONFLICT:
-        way_on = f"Its passed work is on {run.lane_branch(lane)}. Merge that yourself, or have the agent try again:"
+        way_on = f"Its passed work is on {run.lane_branch(lane)}. "
+        way_on += "Merge that yourself, or have the agent try again:"
         add(record.status, [record.problem.strip(), way_on, _command(run, "lane", "unblock", lane)])
     elif record.problem:
         add(record.status, [record.problem.strip()])

@@ -14,7 +14,7 @@ from lanemem.learning import catalog
 from lanemem.memory.hits import Record
 from lanemem.memory.kinds import KINDS
 from lanemem.orchestrator import reports
-from lanemem.runs import logs, model
+from lanemem.runs import logs, model, summaries
 from lanemem.runs import store as all_runs
 from lanemem.runs.model import LaneRecord, RunRecord
 from lanemem.runs.store import Run
@@ -36,13 +36,13 @@ def duration(seconds: float) -> str:
 
 def _read_run(session: Session, given: Given) -> tuple[Run, RunRecord, dict[str, LaneRecord]]:
     found = all_runs.find_run(session.settings, given["run"])
-    return found, *reports.read_run(found)
+    return reports.read_run(found)
 
 
 def runs(session: Session, given: Given) -> Record:
-    readable = (one for one in reports.all_readable(session.settings) if not isinstance(one, str))
+    readable = reports.readable_runs(session.settings, lambda complaint: None)
     found = list(islice(readable, _MOST_RUNS))
-    listed = [reports.summary(*one) for one in found]
+    listed = [summaries.of_run(*one) for one in found]
     return {
         "runs": listed,
         "timeline": drawings.timeline(found[0][1], found[0][2], time.time()) if found else None,
@@ -66,7 +66,7 @@ def lane(session: Session, given: Given) -> Record:
     if given["lane"] not in lanes:
         raise NotFound(unknown("lane", given["lane"], lanes))
     summary = next(
-        one for one in reports.summary(found, record, lanes)["lanes"] if one["name"] == given["lane"]
+        one for one in summaries.of_run(found, record, lanes)["lanes"] if one["name"] == given["lane"]
     )
     log = deque(
         (
