@@ -12,6 +12,7 @@ from lanemem import files
 from lanemem.access import remote
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.session import Session
+from lanemem.access.status import status as status
 from lanemem.config import Settings
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.entries import lessons, loops
@@ -22,39 +23,7 @@ if TYPE_CHECKING:
     from lanemem.access.redis_link import RedisLink
 
 
-def status(pipeline: Pipeline) -> dict[str, Any]:
-    """Count what is stored and queued, without draining."""
-    home, drain = pipeline.home, pipeline.drain
-    last_drain = files.read_state(home.last_drain)
-    depth = {"file": drain.file.pending(), "waiting": sum(map(drain.waiting.count, drain.waiting.agents()))}
-    lag = max(drain.file.lag(), drain.waiting.lag())
-    known = last_drain.get("problems", {})
-    problems = {agent: known.get(agent, "its writes wait.") for agent in drain.waiting.agents()}
-    stores = {}
-    for agent in home.agents():
-        try:
-            stores[agent] = contents.counts(home, agent)
-        except LanememError as error:
-            problems[agent] = str(error)
-    redis = _redis_status(pipeline.redis) if pipeline.redis else None
-    if redis and not redis["outage"]:
-        depth["stream"], lag = redis["depth"], max(lag, redis["lag_seconds"])
-    dead_letters = drain.dead_letters.count()
-    return {
-        "home": home.path,
-        "memories": sum(counts["memories"] for counts in stores.values()),
-        "messages": sum(counts["messages"] for counts in stores.values()),
-        "pending": sum(depth.values()),
-        "depth": depth,
-        "lag_seconds": round(lag, 3),
-        "dead_letters": dead_letters,
-        "scrubs_pending": len(files.names_in(home.scrubs)),
-        "last_drain": last_drain.get("at"),
-        "stores": stores,
-        "redis": redis,
-        "problems": problems,
-        "healthy": not (problems or dead_letters or (redis and redis["outage"])),
-    }
+
 
 
 def statistics(session: Session) -> dict[str, Any]:
@@ -88,19 +57,7 @@ def statistics(session: Session) -> dict[str, Any]:
     }
 
 
-def _redis_status(link: RedisLink) -> dict[str, Any]:
-    standing = link.ownership.look()
-    state = {
-        "server": link.namespace.server,
-        "namespace": link.namespace.name,
-        "owner": standing.owner,
-        "is_owner": standing.is_owner,
-    }
-    try:
-        queue = {"depth": link.stream.pending(), "lag_seconds": round(link.stream.lag(), 3)}
-        return state | queue | {"workers": remote.listening_workers(link.namespace), "outage": None}
-    except RedisDown as outage:
-        return state | {"outage": str(standing.outage or outage)}
+
 
 
 class Export:

@@ -27,6 +27,12 @@ class Pipeline:
         self.settings = settings
         self.home = settings.home
 
+    def __enter__(self) -> Pipeline:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     @cached_property
     def redis(self) -> RedisLink | None:
         if not self.settings.uses_redis:

@@ -8,11 +8,9 @@ from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
 from lanemem.queue.envelope import Envelope
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-SPOOLED, QUEUED = "spooled", "queued"
+# The states of a write: on disk and waiting to be forwarded to Redis, or in the queue that is drained.
+SPOOLED = "spooled"
+QUEUED = "queued"
 
 
 class Writer:
@@ -30,14 +28,17 @@ class Writer:
     def memory(self, text: str, kind: str, **fields: object) -> Envelope:
         return self.memory_of({"text": text, "kind": kind, **fields})
 
-    def memory_of(self, fields: dict[str, Any]) -> Envelope:
+    def memory_of(self, fields: dict[str, object]) -> Envelope:
         """The same for a caller who has the fields together, and gives them up."""
-        text, title = fields["text"], fields.get("title")
+        text = fields["text"]
+        title = fields.get("title")
         check_kind(fields["kind"], self._settings["memory.kinds"])
         if fields["kind"] == "diary" and fields.get("visibility") is None:
             fields["visibility"] = "private"
-        if isinstance(text, str):
-            fields["code_marks"] = self.code_marks(f"{title}\n{text}" if title else text)
+        if isinstance(text, str):  # Anything else is refused as the envelope is made.
+            if title:
+                text = f"{title}\n{text}"
+            fields["code_marks"] = self.code_marks(text)
         return self._envelope("add", fields)
 
     def code_marks(self, text: str) -> dict[str, str] | None:

@@ -49,6 +49,13 @@ class AsyncMemory:
         self._memory = Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience)
         self._session = self._memory._session
 
+    @classmethod
+    def _of(cls, memory: Memory) -> Self:
+        twin = cls.__new__(cls)
+        twin._memory = memory
+        twin._session = memory._session
+        return twin
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -3,7 +3,7 @@
 import sys
 
 from lanemem import limits, text
-from lanemem.access.writer import Writer, ref_of
+from lanemem.access import adding
 from lanemem.cli import output
 from lanemem.config import Settings
 from lanemem.errors import LanememError, UsageError
@@ -26,39 +26,30 @@ def add(
     if len(words) > 2 or (len(words) == 2 and title is not None):
         raise UsageError('too many arguments. Put the text in quotes: lanemem add KIND "the text"')
     settings = Settings(None, **who)
-    writer = Writer(settings)
-    title = words[0] if len(words) == 2 else title
-    fields: dict[str, object] = {"title": title, "tags": tags, "visibility": visibility, "origin": origin}
-    fields["place"] = {part: value for part, value in place.items() if value is not None} or None
+    if len(words) == 2:
+        title = words[0]
+    given_place = {part: value for part, value in place.items() if value is not None}
+    fields: dict[str, object] = {
+        "text": text_or_input(words[-1]),
+        "kind": kind,
+        "title": title,
+        "tags": tags,
+        "visibility": visibility,
+        "origin": origin,
+        "place": given_place or None,
+    }
+    refs = None
     if replaces is not None:
-        fields = _replacing(settings, replaces, fields)
-    envelope = writer.memory(text_or_input(words[-1]), kind, **fields)
-    if wait:
-        state = _send_and_wait(settings, envelope)
-    else:
-        writer.append(envelope)
-        state = writer.leave_to_forwarder()
-    output.report(as_json, {"ref": ref_of(envelope), "state": state}, ref_of(envelope))
+        refs = replaces.split(",")
+    # Once the write is on disk it is not lost, so a wait that fails is no failure of the command.
+    ref, state = adding.add(settings, fields, refs, wait=wait, on_failed_wait=output.notice)
+    output.report(as_json, {"ref": ref, "state": state}, ref)
 
 
-def _replacing(settings: Settings, refs: str, fields: dict[str, object]) -> dict[str, object]:
-    from lanemem.access.session import Session
-
-    with Session(settings) as session:
-        return session.replacing(refs.split(","), fields)
 
 
-def _send_and_wait(settings: Settings, envelope: Envelope) -> str:
-    """Once the write is on disk it is not lost, so a wait that fails is no failure of `add`."""
-    from lanemem.access.session import Session
 
-    with Session(settings) as session:
-        state = session.send(envelope)
-        try:
-            [state] = session.outcomes([envelope])
-        except LanememError as error:
-            output.notice(f"it is saved, but not known to be applied: {error}")
-    return state
+
 
 
 def text_or_input(argument: str) -> str:

@@ -6,7 +6,7 @@ import typer
 
 from lanemem import times, zones
 from lanemem.access.pipeline import Pipeline
-from lanemem.cli import output
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.config import Settings
 from lanemem.errors import NotFound, unknown
@@ -18,18 +18,16 @@ from lanemem.text import count
 
 def doctor(who: Who, as_json: AsJson = False) -> None:
     """Check the stores, index, audit chains, lock, disk and Redis, and say how to fix what is wrong."""
-    from lanemem.access.doctor import FAILED, examine
-
-    findings = examine(Pipeline(Settings(None, **who)))
-    is_ok = all(finding.status != FAILED for finding in findings)
-    lines = [
-        f"{f.status:8} {f.check:12} {f.detail}" + (f"\n{'':22}Fix: {f.fix}" if f.fix else "")
-        for f in findings
-    ]
-    output.report(
-        as_json, {"ok": is_ok, "checks": [finding._asdict() for finding in findings]}, "\n".join(lines)
-    )
-    raise typer.Exit(0 if is_ok else 1)
+    with options.project(who) as project:
+        diagnosis = project.maintenance.doctor()
+    lines = []
+    for check in diagnosis["checks"]:
+        lines.append(f"{check['status']:8} {check['check']:12} {check['detail']}")
+        if check["fix"]:
+            lines.append(f"{'':22}Fix: {check['fix']}")
+    output.report(as_json, diagnosis, "\n".join(lines))
+    if not diagnosis["ok"]:
+        raise typer.Exit(1)
 
 
 def list_events(
@@ -41,39 +39,35 @@ def list_events(
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the newest events.")] = 50,
     as_json: AsJson = False,
 ) -> None:
-    home = _home_with_stores(who)
-    agents = home.agents() if author is None else [_known(author, home.agents())]
-    first = None if since is None else zones.typed_moment("since", since, Settings(None, **who))
-    found = [event for agent in agents for event in audit.newest_events(home, agent, limit, first)]
-    events = sorted(found, key=lambda event: (times.parse(event["at"]), event["agent"], event["seq"]))[
-        -limit:
-    ]
-    lines = [
-        f"{e['at'][:19]}Z  {e['seq']:>6}  {e['op']:7}  {e['outcome']}  {e['agent']}#{e['id']}" for e in events
-    ]
+    with options.project(who) as project:
+        events = project.maintenance.audit_events(author=author, since=since, limit=limit)
+    lines = []
+    for event in events:
+        ref = f"{event['agent']}#{event['id']}"
+        lines.append(f"{event['at'][:19]}Z  {event['seq']:>6}  {event['op']:7}  {event['outcome']}  {ref}")
     output.report(as_json, {"events": events}, "\n".join(lines) or "No events.")
 
 
 def verify(who: Who, as_json: AsJson = False) -> None:
     """Check that no row of any store was edited, removed or added, and that no chain was cut short."""
-    home = _home_with_stores(who)
-    results = {agent: audit.verify(home, agent) for agent in audit.agents(home)}
-    faults = [{"agent": agent, "fault": fault} for agent, (_, found) in results.items() for fault in found]
-    events = sum(events for events, _ in results.values())
-    readable = "\n".join(f"{fault['agent']}: {fault['fault']}" for fault in faults)
-    summary = f"Verified {count(events, 'event')} in {count(len(results), 'store')}."
-    output.report(as_json, {"ok": not faults, "events": events, "faults": faults}, readable or summary)
-    raise typer.Exit(1 if faults else 0)
+    with options.project(who) as project:
+        result = project.maintenance.audit_verify()
+        stores = project.maintenance.audited_stores()
+    if not result["ok"]:
+        lines = [f"{fault['agent']}: {fault['fault']}" for fault in result["faults"]]
+        output.report(as_json, result, "\n".join(lines))
+        raise typer.Exit(1)
+    summary = f"Verified {count(result['events'], 'event')} in {count(len(stores), 'store')}."
+    output.report(as_json, result, summary)
 
 
 def accept(
     who: Who, store: Annotated[str, typer.Argument(help="The store's agent.")], as_json: AsJson = False
 ) -> None:
     """Accept that a store is shorter than it was, after restoring or removing it on purpose."""
-    pipeline = Pipeline(Settings(None, **who))
-    with pipeline.locked():
-        anchors.forget(pipeline.home, _known(store, audit.agents(pipeline.home)))
-    output.report(as_json, {"accepted": store}, f"Accepted the store of {store} as it is now.")
+    with options.project(who) as project:
+        accepted = project.maintenance.audit_accept(store)
+    output.report(as_json, accepted, f"Accepted the store of {store} as it is now.")
 
 
 def stress(
@@ -86,32 +80,28 @@ def stress(
     as_json: AsJson = False,
 ) -> None:
     """Kill workers under load in a scratch home, and count what was lost or doubled."""
-    from lanemem.stress.trial import run_trial
+    from lanemem.stress.trial import configured_redis, run_trial
 
-    report = run_trial(writers, kills, redis or Settings(None, **who)["redis.url"], output.progress)
-    counts = [
-        f"{name.replace('_', ' '):13} {report[name]:,}"
-        for name in ("written", "stored", "lost", "doubled", "out_of_order")
+    report = run_trial(writers, kills, redis or configured_redis(who), output.progress)
+    lines = [
+        f"written       {report['written']:,}",
+        f"stored        {report['stored']:,}",
+        f"lost          {report['lost']:,}",
+        f"doubled       {report['doubled']:,}",
+        f"out of order  {report['out_of_order']:,}",
+        f"chains        {'ok' if report['chains_ok'] else 'broken'}",
+        *report["faults"],
+        "Passed." if report["ok"] else "FAILED.",
     ]
-    verdict = [*report["faults"], "Passed." if report["ok"] else "FAILED."]
-    output.report(
-        as_json,
-        report,
-        "\n".join([*counts, f"{'chains':13} {'ok' if report['chains_ok'] else 'broken'}", *verdict]),
-    )
-    raise typer.Exit(0 if report["ok"] else 1)
+    output.report(as_json, report, "\n".join(lines))
+    if not report["ok"]:
+        raise typer.Exit(1)
 
 
-def _home_with_stores(who: Who) -> Home:
-    pipeline = Pipeline(Settings(None, **who))
-    pipeline.require_stores()
-    return pipeline.home
 
 
-def _known(agent: str, agents: list[str]) -> str:
-    if agent not in agents:
-        raise NotFound(unknown("store", agent, agents))
-    return agent
+
+
 
 
 def demo(
@@ -122,6 +112,7 @@ def demo(
     """Run three lanes with a scripted agent, in a scratch repository."""
     from lanemem.demo.tour import run_demo
 
-    report = run_demo(keep, say=output.progress if as_json else output.say_now)
     if as_json:
-        output.emit(report)
+        output.emit(run_demo(keep, say=output.progress))
+    else:
+        run_demo(keep, say=output.say_now)

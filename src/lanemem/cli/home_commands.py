@@ -1,81 +1,46 @@
 """Commands that look after a home."""
 
-import time
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 import typer
 
-from lanemem.access import overview
-from lanemem.access.pipeline import Pipeline
-from lanemem.access.reader import Reader
-from lanemem.access.semantics import Semantics
-from lanemem.cli import output
+from lanemem.api.maintenance import DrainCounts, Incomplete, RedisStatus, Reindexed, Status, make_home
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
-from lanemem.config import Settings
-from lanemem.errors import LanememError
-from lanemem.home import Home
 from lanemem.text import count
+
+Counts = TypeVar("Counts")
 
 
 def home(who: Who, as_json: AsJson = False) -> None:
     """Make the home, and print its path."""
-    found = Home()
-    found.make()
-    output.report(as_json, {"home": found.path}, found.path)
+    made = make_home()
+    output.report(as_json, made, made["home"])
 
 
 def status(who: Who, as_json: AsJson = False) -> None:
     """Count what is stored and what is queued. It does not drain."""
-    state = overview.status(Pipeline(Settings(None, **who)))
-    places = ", ".join(f"{lines:,} {place}" for place, lines in state["depth"].items() if lines)
-    lines = [
-        f"Home          {state['home']}",
-        f"Memories      {state['memories']:,} in {count(len(state['stores']), 'store')} here",
-        f"Messages      {state['messages']:,} unread",
-        f"Pending       {state['pending']:,}" + (f" ({places})" if places else ""),
-        f"Lag           {state['lag_seconds']:.1f} s",
-        f"Dead letters  {state['dead_letters']:,}",
-        f"Last drain    {state['last_drain'] or 'never'}",
-        *(
-            ["Erasure       waits for a reader to finish, and then for a drain"]
-            if state["scrubs_pending"]
-            else []
-        ),
-        *(f"Problem       {agent}: {problem}" for agent, problem in state["problems"].items()),
-    ]
-    if redis := state["redis"]:
-        reach = redis["outage"] or f"{redis['server']}, {count(redis['workers'], 'worker')} answering"
-        lines.append(f"Redis         {reach}")
-        owner = "this home" if redis["is_owner"] else redis["owner"] or "no home yet"
-        lines.append(f"Owner         {owner} keeps the stores of {redis['namespace']!r}")
-    output.report(as_json, state, "\n".join(lines))
+    with options.project(who) as project:
+        state = project.maintenance.status()
+    output.report(as_json, state, "\n".join(_status_lines(state)))
 
 
 def drain(who: Who, as_json: AsJson = False) -> None:
     """Apply all queued writes to the stores."""
-    pipeline = Pipeline(Settings(None, **who))
-    tally = pipeline.drain_all()
-    readable = (
-        f"Applied {tally.applied:,}, {count(tally.duplicates, 'duplicate')}, {tally.rejected:,} rejected."
-    )
-    output.report(as_json, tally.counts(), readable)
-    if tally.rejected and any(pipeline.drain.dead_letters):
-        output.notice("lines that could not be applied are kept. `lanemem dead list` gives the reasons.")
-    _fail_on(tally.problems, "Writes to it wait in order; other agents carry on.")
-    if tally.outage:
-        raise tally.outage
+    with options.project(who) as project:
+        report_counts(project.maintenance.drain, _drained, as_json)
 
 
 def flush(who: Who, as_json: AsJson = False) -> None:
     """Forward to Redis all that is spooled."""
-    pipeline = Pipeline(Settings(None, **who))
-    forwarded = pipeline.flush() if pipeline.redis else 0
-    readable = (
-        f"Forwarded {count(forwarded, 'line')}."
-        if pipeline.redis
-        else "Redis is not set, so nothing is spooled."
-    )
-    output.report(as_json, {"forwarded": forwarded}, readable)
+    with options.project(who) as project:
+        flushed = project.maintenance.flush()
+        if project.maintenance.redis_namespace is None:
+            readable = "Redis is not set, so nothing is spooled."
+        else:
+            readable = f"Forwarded {count(flushed['forwarded'], 'line')}."
+    output.report(as_json, flushed, readable)
 
 
 def claim(
@@ -84,56 +49,80 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Make this home the owner of the Redis namespace, which keeps its stores."""
-    pipeline = Pipeline(Settings(None, **who))
-    link = pipeline.require_redis()
-    standing = link.ownership.take() if force else link.ownership.look(claim=True)
-    if standing.outage or not standing.is_owner:
-        raise standing.outage or link.refusal(standing)
-    if force and not pipeline.home.agents():
-        output.notice("this home has no stores. Copy the last owner's stores/ folder here before you drain.")
-    output.report(
-        as_json, {"owner": standing.owner}, f"This home owns the namespace {link.namespace.name!r}."
-    )
+    with options.project(who) as project:
+        owner = project.maintenance.take_ownership(force=force)
+        namespace = project.maintenance.redis_namespace
+    output.report(as_json, owner, f"This home owns the namespace {namespace!r}.")
 
 
 def worker(
     who: Who, as_json: Annotated[bool, typer.Option("--json", help="Log as JSON Lines.")] = False
 ) -> None:
     """Drain as writes arrive, run cron jobs and dream, until SIGINT or SIGTERM."""
-    import anyio
-
-    from lanemem.log import make_logger
-    from lanemem.orchestrator.worker import serve
-
-    anyio.run(serve, Settings(None, **who), make_logger(as_json=as_json))
+    with options.project(who) as project:
+        project.maintenance.work(as_json)
 
 
 def reindex(who: Who, as_json: AsJson = False) -> None:
     """Rebuild the search index from the stores and, with `recall.semantic`, embed what is not yet."""
-    pipeline = Pipeline(Settings(None, **who))
-    pipeline.require_stores()
-    problems = pipeline.rebuild_index()
-    output.warn_if_behind(None if problems else Reader(pipeline).catch_up())
-    memories = overview.status(pipeline)["memories"]
-    output.report(as_json, {"memories": memories}, f"Indexed {count(memories, 'memory', 'memories')}.")
-    if pipeline.settings["recall.semantic"]:
-        _embed_all(Semantics(pipeline.settings), memories)
-    _fail_on(problems, "Its memories are not in the index.")
+    with options.project(who) as project:
+        report_counts(lambda: project.maintenance.reindex(output.progress), _indexed, as_json)
 
 
-def _embed_all(semantics: Semantics, memories: int) -> None:
-    done, reported = 0, time.monotonic()
-    while (embedded := semantics.embed_some()) != 0:
-        if embedded is None:  # A worker is at it, and may finish the job.
-            time.sleep(0.05)
-        done += embedded or 0
-        if time.monotonic() - reported > 5:
-            output.progress(f"Embedded {done:,} of {memories:,}.")
-            reported = time.monotonic()
-
-
-def _fail_on(problems: dict[str, LanememError], consequence: str) -> None:
-    for problem in problems.values():
-        output.notice(f"{problem} {consequence}")
-    if problems:
+def report_counts(
+    operation: Callable[[], Counts], describe: Callable[[Counts], str], as_json: bool
+) -> None:
+    """Print what an operation did. If that is not all it was asked to do, say why and exit 1."""
+    reasons = []
+    try:
+        counts = operation()
+    except Incomplete as incomplete:
+        counts = incomplete.result
+        reasons = incomplete.reasons
+    output.report(as_json, counts, describe(counts))
+    for reason in reasons:
+        output.notice(reason)
+    if reasons:
         raise typer.Exit(1)
+
+
+def _drained(counts: DrainCounts) -> str:
+    duplicates = count(counts["duplicates"], "duplicate")
+    return f"Applied {counts['applied']:,}, {duplicates}, {counts['rejected']:,} rejected."
+
+
+def _indexed(counts: Reindexed) -> str:
+    return f"Indexed {count(counts['memories'], 'memory', 'memories')}."
+
+
+def _status_lines(state: Status) -> list[str]:
+    pending = f"{state['pending']:,}"
+    places = [f"{lines:,} {place}" for place, lines in state["depth"].items() if lines]
+    if places:
+        pending += f" ({', '.join(places)})"
+    lines = [
+        f"Home          {state['home']}",
+        f"Memories      {state['memories']:,} in {count(len(state['stores']), 'store')} here",
+        f"Messages      {state['messages']:,} unread",
+        f"Pending       {pending}",
+        f"Lag           {state['lag_seconds']:.1f} s",
+        f"Dead letters  {state['dead_letters']:,}",
+        f"Last drain    {state['last_drain'] or 'never'}",
+    ]
+    if state["scrubs_pending"]:
+        lines.append("Erasure       waits for a reader to finish, and then for a drain")
+    for agent, problem in state["problems"].items():
+        lines.append(f"Problem       {agent}: {problem}")
+    if state["redis"]:
+        lines += _redis_lines(state["redis"])
+    return lines
+
+
+def _redis_lines(redis: RedisStatus) -> list[str]:
+    reach = redis["outage"]
+    if not reach:
+        reach = f"{redis['server']}, {count(redis['workers'], 'worker')} answering"
+    owner = redis["owner"] or "no home yet"
+    if redis["is_owner"]:
+        owner = "this home"
+    return [f"Redis         {reach}", f"Owner         {owner} keeps the stores of {redis['namespace']!r}"]

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from typing import Protocol, TypedDict
 
 from lanemem import files, times
 from lanemem.errors import (
@@ -51,6 +51,12 @@ class Sink(Protocol):
         """Clear the files of what was forgotten."""
 
 
+class DrainCounts(TypedDict):
+    applied: int
+    duplicates: int
+    rejected: int
+
+
 class Tally:
     """What a drain did, and why some stores could not be written."""
 
@@ -62,7 +68,7 @@ class Tally:
         self.outage: RedisDown | None = None
         self.finished = False
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> DrainCounts:
         return {"applied": self.applied, "duplicates": self.duplicates, "rejected": self.rejected}
 
 

@@ -72,6 +72,11 @@ class Place:
         return [worker for worker in self.workers if str(worker.pid) == lock.holder()]
 
 
+def configured_redis(who: dict[str, str | None]) -> str | None:
+    url: str | None = Settings(None, **who)["redis.url"]
+    return url
+
+
 def run_trial(writer_count: int, kills: int, url: str | None, say: Callable[[str], None]) -> dict[str, Any]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended then too.
     with ExitStack() as stack:
