@@ -9,21 +9,16 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lanemem import files
-from lanemem.access import remote
-from lanemem.access.pipeline import Pipeline
 from lanemem.access.session import Session
 from lanemem.access.status import status as status
 from lanemem.config import Settings
-from lanemem.errors import LanememError, RedisDown
+from lanemem.errors import LanememError
 from lanemem.memory.entries import lessons, loops
 from lanemem.memory.hits import Record
 from lanemem.memory.upkeep import contents
 
 if TYPE_CHECKING:
-    from lanemem.access.redis_link import RedisLink
-
-
-
+    pass
 
 
 def statistics(session: Session) -> dict[str, Any]:
@@ -55,9 +50,6 @@ def statistics(session: Session) -> dict[str, Any]:
         "loops_by_status": dict(Counter(one["status"] for one in all_loops)),
         "bytes": sum(int(stamp.split()[1]) for stamp in map(files.stamp, paths) if stamp),
     }
-
-
-
 
 
 class Export:

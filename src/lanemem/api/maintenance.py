@@ -143,7 +143,9 @@ class Maintenance(Part):
         with Pipeline(self._settings) as pipeline:
             tally = pipeline.drain_all()
             if tally.rejected and any(pipeline.drain.dead_letters):
-                self._notice("lines that could not be applied are kept. `lanemem dead list` gives the reasons.")
+                self._notice(
+                    "lines that could not be applied are kept. `lanemem dead list` gives the reasons."
+                )
         counts = tally.counts()
         if tally.problems:
             reasons = _reasons(tally.problems, "Writes to it wait in order; other agents carry on.")
@@ -171,7 +173,9 @@ class Maintenance(Part):
         if not owner_status.is_owner:
             raise link.refusal(owner_status)
         if force and not self._settings.home.agents():
-            self._notice("this home has no stores. Copy the last owner's stores/ folder here before you drain.")
+            self._notice(
+                "this home has no stores. Copy the last owner's stores/ folder here before you drain."
+            )
         return {"owner": owner_status.owner}
 
     def work(self, as_json: bool = False) -> None:

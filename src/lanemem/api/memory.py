@@ -1,4 +1,4 @@
-"""The library's blocking face."""
+"""Writing and reading memories: `Memory`, and `memory.detailed`, on which it is built."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from lanemem import children
+from lanemem.access import adding
 from lanemem.access.reader import Answer
-from lanemem.access.writer import ref_of
-from lanemem.api.part import Opened
+from lanemem.api.part import Opened, Part
 from lanemem.config import Settings
 from lanemem.learning import catalog, changing, format
 from lanemem.learning.dreams import dreaming
 from lanemem.learning.wraps import Wraps
 from lanemem.memory.entries.lessons import public
 from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.kinds import KINDS
+
+__all__ = ["KINDS", "Added", "Answer", "DetailedMemory", "Filters", "Hit", "Hits", "Memory", "ScopedFilters"]
 
 
 class Filters(TypedDict, total=False):
@@ -31,6 +34,92 @@ class Filters(TypedDict, total=False):
     chat: str | None
     thread: str | None
     stale: bool
+
+
+class ScopedFilters(Filters, total=False):
+    lane: str | None
+    run: str | None
+
+
+class Added(TypedDict):
+    ref: str
+    # queued, or spooled until Redis is reached. After a wait, what its store did with it.
+    state: str
+
+
+class DetailedMemory(Part):
+    """`Memory`'s operations for a program that shows their results.
+
+    A write gives its state. A read gives the hits as their JSON fields, and the reason if it is behind.
+    """
+
+    def add(
+        self,
+        text: str,
+        kind: str = "episode",
+        *,
+        title: str | None = None,
+        tags: str | Sequence[str] | None = None,
+        visibility: str | None = None,
+        origin: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        place: Mapping[str, str] | None = None,
+        wait: bool = False,
+    ) -> Added:
+        """What `add --json` prints."""
+        if isinstance(place, Mapping):
+            place = dict(place)
+        fields: dict[str, object] = {
+            "text": text,
+            "kind": kind,
+            "title": title,
+            "tags": tags,
+            "visibility": visibility,
+            "origin": origin,
+            "run": run,
+            "lane": lane,
+            "user": user,
+            "app": app,
+            "place": place,
+        }
+        ref, state = adding.add(self._settings, fields, replaces, wait=wait, session=self._session)
+        return {"ref": ref, "state": state}
+
+    def recall(
+        self,
+        query: str,
+        *,
+        depth: str = "medium",
+        limit: int | None = None,
+        explain: bool = False,
+        **filters: Unpack[ScopedFilters],
+    ) -> Answer:
+        """The best matches for a query."""
+        return self._session.ask(self._session.recall_request(query, depth, limit, explain, False, **filters))
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        regex: bool = False,
+        full: bool = False,
+        **filters: Unpack[ScopedFilters],
+    ) -> Answer:
+        """The memories that hold a phrase, its words or a regular expression."""
+        return self._session.ask(self._session.search_request(query, limit, regex, full, **filters))
+
+    def timeline(self, *, limit: int = 20, **filters: Unpack[ScopedFilters]) -> Answer:
+        """The newest memories first."""
+        return self._session.ask(self._session.request("timeline", limit, filters))
+
+    def show(self, ref: str, *, is_use: bool = True) -> Answer:
+        """One memory with its history. A use raises its rank, so a person who only looks passes False."""
+        return self._session.ask(self._session.show_request(ref, is_use=is_use))
 
 
 class Memory:
@@ -49,14 +138,18 @@ class Memory:
     ) -> None:
         children.restore_variables()
         settings = Settings(home, agent=agent, run=run, lane=lane, user=user, app=app, audience=audience)
-        self._opened = Opened(settings)
-        self._session = self._opened.session
+        self._open(Opened(settings))
 
     @classmethod
     def _of(cls, opened: Opened) -> Self:
         memory = cls.__new__(cls)
-        memory._opened, memory._session = opened, opened.session
+        memory._open(opened)
         return memory
+
+    def _open(self, opened: Opened) -> None:
+        self._opened = opened
+        self._session = opened.session
+        self.detailed = DetailedMemory(opened)
 
     def __enter__(self) -> Self:
         return self
@@ -88,23 +181,22 @@ class Memory:
 
         `run`, `lane`, `user` and `app` tag this write in place of the client's own.
         """
-        fields = {
-            "text": text,
-            "kind": kind,
-            "title": title,
-            "tags": tags,
-            "visibility": visibility,
-            "origin": origin,
-            "run": run,
-            "lane": lane,
-            "user": user,
-            "app": app,
-            "place": dict(place) if place and isinstance(place, Mapping) else place,
-        }
-        envelope, _ = self._session.add(fields, replaces)
-        if wait:
-            self._session.outcomes([envelope])
-        return ref_of(envelope)
+        added = self.detailed.add(
+            text,
+            kind,
+            title=title,
+            tags=tags,
+            visibility=visibility,
+            origin=origin,
+            run=run,
+            lane=lane,
+            user=user,
+            app=app,
+            replaces=replaces,
+            place=place,
+            wait=wait,
+        )
+        return added["ref"]
 
     def recall(
         self,
@@ -118,10 +210,10 @@ class Memory:
         **filters: Unpack[Filters],
     ) -> Hits:
         """Find the best matches among what this client may see, earlier writes included."""
-        request = self._session.recall_request(
-            query, depth, limit, explain, False, lane=lane, run=run, **filters
+        answer = self.detailed.recall(
+            query, depth=depth, limit=limit, explain=explain, lane=lane, run=run, **filters
         )
-        return as_hits(self._session.ask(request))
+        return as_hits(answer)
 
     def search(
         self,
@@ -135,20 +227,20 @@ class Memory:
         **filters: Unpack[Filters],
     ) -> Hits:
         """Find a phrase, or else its words, or a regular expression. Texts are excerpts unless `full`."""
-        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
-        return as_hits(self._session.ask(request))
+        answer = self.detailed.search(
+            query, limit=limit, regex=regex, full=full, lane=lane, run=run, **filters
+        )
+        return as_hits(answer)
 
     def timeline(
         self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
     ) -> Hits:
         """The newest memories first."""
-        return as_hits(
-            self._session.ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
-        )
+        return as_hits(self.detailed.timeline(limit=limit, lane=lane, run=run, **filters))
 
     def show(self, ref: str) -> Hit:
         """Get one memory by its ref, or by its id if no other agent has the same."""
-        return Hit(self._session.ask(self._session.show_request(ref, is_use=True)).value)
+        return Hit(self.detailed.show(ref).value)
 
     def verify(self, ref: str, *, by: str | None = None) -> Hit:
         """Record that a memory still holds, which makes it fresh again."""
@@ -222,4 +314,4 @@ class Memory:
 
 
 def as_hits(answer: Answer) -> Hits:
-    return Hits(map(Hit, answer.value), behind=answer.behind is not None)
+    return Hits([Hit(fields) for fields in answer.value], behind=answer.behind is not None)

@@ -6,8 +6,7 @@ from lanemem import limits, text
 from lanemem.access import adding
 from lanemem.cli import output
 from lanemem.config import Settings
-from lanemem.errors import LanememError, UsageError
-from lanemem.queue.envelope import Envelope
+from lanemem.errors import UsageError
 
 
 def add(
@@ -44,12 +43,6 @@ def add(
     # Once the write is on disk it is not lost, so a wait that fails is no failure of the command.
     ref, state = adding.add(settings, fields, refs, wait=wait, on_failed_wait=output.notice)
     output.report(as_json, {"ref": ref, "state": state}, ref)
-
-
-
-
-
-
 
 
 def text_or_input(argument: str) -> str:

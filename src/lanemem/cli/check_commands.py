@@ -4,15 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lanemem import times, zones
-from lanemem.access.pipeline import Pipeline
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
-from lanemem.config import Settings
-from lanemem.errors import NotFound, unknown
-from lanemem.home import Home
-from lanemem.memory.stores import anchors
-from lanemem.memory.upkeep import audit
 from lanemem.text import count
 
 
@@ -96,12 +89,6 @@ def stress(
     output.report(as_json, report, "\n".join(lines))
     if not report["ok"]:
         raise typer.Exit(1)
-
-
-
-
-
-
 
 
 def demo(

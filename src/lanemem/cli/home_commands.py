@@ -69,9 +69,7 @@ def reindex(who: Who, as_json: AsJson = False) -> None:
         report_counts(lambda: project.maintenance.reindex(output.progress), _indexed, as_json)
 
 
-def report_counts(
-    operation: Callable[[], Counts], describe: Callable[[Counts], str], as_json: bool
-) -> None:
+def report_counts(operation: Callable[[], Counts], describe: Callable[[Counts], str], as_json: bool) -> None:
     """Print what an operation did. If that is not all it was asked to do, say why and exit 1."""
     reasons = []
     try:

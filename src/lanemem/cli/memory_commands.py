@@ -4,12 +4,9 @@ from typing import Annotated
 
 import typer
 
-from lanemem.access.session import Session
-from lanemem.cli import adding, output, recalling
-from lanemem.cli.options import AsJson, Filters, Place, Who, opened
-from lanemem.config import Settings
-from lanemem.identity import SCOPE_KEYS, check_label
-from lanemem.memory.kinds import KINDS
+from lanemem.api.memory import KINDS
+from lanemem.cli import adding, options, output, recalling
+from lanemem.cli.options import AsJson, Filters, Place, Who
 from lanemem.text import one_line
 
 Ref = Annotated[str, typer.Argument(help="`agent#id`, or a bare id.")]
@@ -67,11 +64,11 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find literal text, whatever its case."""
-    with opened(who) as session:
-        request = session.search_request(
-            " ".join(query), limit, regex, full, **recalling.narrowing(who, filters)
+    with options.project(who) as project:
+        answer = project.memory.detailed.search(
+            " ".join(query), limit=limit, regex=regex, full=full, **recalling.read_filters(who, filters)
         )
-        recalling.print_hits(session.ask(request), as_json)
+    recalling.print_hits(answer, as_json)
 
 
 def timeline(
@@ -81,10 +78,9 @@ def timeline(
     as_json: AsJson = False,
 ) -> None:
     """List memories, the newest first."""
-    with opened(who) as session:
-        recalling.print_hits(
-            session.ask(session.request("timeline", limit, recalling.narrowing(who, filters))), as_json
-        )
+    with options.project(who) as project:
+        answer = project.memory.detailed.timeline(limit=limit, **recalling.read_filters(who, filters))
+    recalling.print_hits(answer, as_json)
 
 
 def context(
@@ -99,36 +95,33 @@ def context(
     as_json: AsJson = False,
 ) -> None:
     """Print the block for an agent's prompt: its feature, messages, news and related memories."""
-    from lanemem.context.builder import ContextBuilder
-
-    settings = Settings(
-        None, **who, session=session_id if session_id is None else check_label("session", session_id)
-    )
-    with Session(settings) as session:
-        briefing = ContextBuilder(session, budget)
-        block = briefing.context(" ".join(query) if query else None)
-    output.warn_if_behind(briefing.behind)
+    with options.project(who, session=session_id) as project:
+        block = project.agent_context.block(" ".join(query) if query else None, budget)
     if as_json:
-        counts = {"shown": len(block.shown), "left_out": block.left_out, "withheld": block.withheld}
-        output.emit({"context": block.text, **counts, "behind": briefing.behind is not None})
-    elif block.text:
-        output.say(block.text.removesuffix("\n"))
+        output.emit(block)
+    elif block["context"]:
+        output.say(block["context"].removesuffix("\n"))
 
 
 def show(who: Who, ref: Ref, as_json: AsJson = False) -> None:
     """Print one memory, with its history."""
-    with opened(who) as session:
-        hit, behind = session.ask(session.show_request(ref, is_use=True))
+    with options.project(who) as project:
+        hit, behind = project.memory.detailed.show(ref)
     output.warn_if_behind(behind)
-    details = [f"written {hit['at']}", *(f"{key} {hit[key]}" for key in SCOPE_KEYS if hit[key])]
+    details = [f"written {hit['at']}"]
+    scope = {"run": hit["run"], "lane": hit["lane"], "user": hit["user"], "app": hit["app"]}
+    for key, value in scope.items():
+        if value:
+            details.append(f"{key} {value}")
     if hit["verified_at"]:
         details.append(f"verified {hit['verified_at']} by {hit['verified_by']}")
-    lines = [recalling.describe(hit), " | ".join(details), *(["History:"] if hit["history"] else [])]
+    lines = [recalling.describe(hit), " | ".join(details)]
+    if hit["history"]:
+        lines.append("History:")
     for version in hit["history"]:
         state = "current" if version["current"] else "replaced"
-        lines.append(
-            f"  {version['at'][:19]}Z  {state:8}  {version['ref']}: {one_line(version['text'], 200)}"
-        )
+        text = one_line(version["text"], 200)
+        lines.append(f"  {version['at'][:19]}Z  {state:8}  {version['ref']}: {text}")
     output.report(as_json, hit, "\n".join(lines))
 
 
@@ -139,6 +132,6 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Record that a memory still holds, which makes it fresh again."""
-    with opened(who) as session:
-        hit = session.verify(ref, by)
+    with options.project(who) as project:
+        hit = project.memory.verify(ref, by=by)
     output.report(as_json, hit.to_dict(), f"Verified {hit.ref}.")

@@ -21,36 +21,47 @@ def recall(
     **filters: Any,
 ) -> None:
     with Session(Settings(None, **who)) as session:
-        request = session.recall_request(" ".join(words), depth, limit, explain, **narrowing(who, filters))
+        request = session.recall_request(" ".join(words), depth, limit, explain, **read_filters(who, filters))
         print_hits(session.ask(request), as_json)
 
 
-def narrowing(who: dict[str, str | None], filters: dict[str, Any]) -> dict[str, Any]:
+def read_filters(who: dict[str, str | None], filters: dict[str, Any]) -> dict[str, Any]:
     """Only as flags do run and lane narrow a read."""
-    others = {name: value for name, value in filters.items() if name != "no_stale"}
-    return {"lane": who["lane"], "run": who["run"], "stale": not filters.get("no_stale"), **others}
+    chosen = dict(filters)
+    chosen["stale"] = not chosen.pop("no_stale", False)
+    chosen["lane"] = who["lane"]
+    chosen["run"] = who["run"]
+    return chosen
 
 
 def print_hits(answer: Answer, as_json: bool) -> None:
     output.warn_if_behind(answer.behind)
     if as_json:
         output.emit({"hits": answer.value, "behind": answer.behind is not None})
+    elif answer.value:
+        output.say("\n\n".join(describe(hit) for hit in answer.value))
     else:
-        output.say("\n\n".join(map(describe, answer.value)) or "Nothing found.")
+        output.say("Nothing found.")
 
 
 def describe(hit: Record) -> str:
-    body = f"error: {hit['signature']}\nfix: {hit['fix']}" if hit["fix"] else wording.content(hit)
-    if hit["fix"] and hit["title"] not in body:
-        body = f"{hit['title']}\n{body}"
-    tags = f" | tags {', '.join(hit['tags'])}" if hit["tags"] else ""
-    lines = [wording.heading(hit) + tags, output.indented(body)]
-    lines += [
-        f"  conflicts with {rival['ref']}: {one_line(rival['text'], 200)}" for rival in hit["conflicts"]
-    ]
+    heading = wording.heading(hit)
+    if hit["tags"]:
+        heading += f" | tags {', '.join(hit['tags'])}"
+    lines = [heading, output.indented(_body(hit))]
+    for rival in hit["conflicts"]:
+        lines.append(f"  conflicts with {rival['ref']}: {one_line(rival['text'], 200)}")
     if "explain" in hit:
-        shares = sorted(hit["explain"].items(), key=lambda pair: -abs(pair[1]))
-        lines.append(
-            f"  score {hit['score']:.3f}: " + ", ".join(f"{name} {share:+.3f}" for name, share in shares)
-        )
+        largest_first = sorted(hit["explain"].items(), key=lambda pair: -abs(pair[1]))
+        shares = ", ".join(f"{name} {share:+.3f}" for name, share in largest_first)
+        lines.append(f"  score {hit['score']:.3f}: {shares}")
     return "\n".join(lines)
+
+
+def _body(hit: Record) -> str:
+    if not hit["fix"]:
+        return wording.content(hit)
+    body = f"error: {hit['signature']}\nfix: {hit['fix']}"
+    if hit["title"] in body:
+        return body
+    return f"{hit['title']}\n{body}"
