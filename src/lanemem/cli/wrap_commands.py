@@ -6,15 +6,12 @@ from typing import Annotated
 
 import typer
 
-from lanemem import files, limits, text, times
-from lanemem.cli import output
-from lanemem.cli.options import AsJson, Who, opened
-from lanemem.config import Settings
+from lanemem import files, limits, times
+from lanemem.api.learning import PAGE, RESULTS
+from lanemem.cli import options, output
+from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError, UsageError
-from lanemem.learning import catalog, changing, continuity, format, proposals
-from lanemem.learning.dreams import dreaming
-from lanemem.learning.wraps import PAGE, Wraps
-from lanemem.memory.entries import tasks
+from lanemem.learning import format
 from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
@@ -26,9 +23,12 @@ def prepare(
     as_json: AsJson = False,
 ) -> None:
     """Open a wrap: print its token, the unwrapped memories, the lessons and the instructions."""
-    with opened(who) as session:
-        prepared = Wraps(session).prepare(everyone, limit)
-    output.report(as_json, prepared, "" if as_json else format.package(prepared, 4 * limits.MIB))
+    with options.project(who) as project:
+        prepared = project.learning.prepare_wrap(everyone=everyone, limit=limit)
+    if as_json:
+        output.emit(prepared)
+    else:
+        output.say(format.package(prepared, 4 * limits.MIB))
 
 
 def save(
@@ -44,44 +44,38 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     """Judge the edits by their evidence, and commit them."""
-    name = "standard input" if file == "-" else file
-    data = sys.stdin.buffer.read(limits.LINE + 1) if file == "-" else files.read_bytes(file, limits.LINE)
-    if len(data) > limits.LINE:
-        raise limits.too_long(name, limits.LINE)
-    try:
-        proposal = continuity.read(text.decode(data, name), name)
-    except UsageError as error:  # The file is at fault, and not the command line.
-        raise LanememError(f"{error} The wrap stays open.") from None
-    proposal.token = token or proposal.token
-    if flags := {
-        key: value for key, value in (("tag", affect), ("intensity", intensity)) if value is not None
-    }:
-        proposal.affect = proposals.affect((proposal.affect or {}) | flags)
-    with opened(who) as session:
-        saved = changing.save_wrap(session, proposal)
+    if file == "-":
+        name = "standard input"
+        content = sys.stdin.buffer.read(limits.LINE + 1)
+    else:
+        name = file
+        content = files.read_bytes(file, limits.LINE)
+    with options.project(who) as project:
+        saved = project.learning.save_wrap_file(
+            content, name, token=token, affect=affect, intensity=intensity
+        )
     output.report(as_json, saved, "\n".join(["Saved.", *format.results(saved["lessons"])]))
 
 
 def status(who: Who, as_json: AsJson = False) -> None:
     """Say whether a wrap is open, and how many memories wait."""
-    with opened(who) as session:
-        state = Wraps(session).status()
-    lines = [
-        f"Open since {one['at']}, with {count(one['memories'], 'memory', 'memories')}: {one['token']}"
-        for one in state["open"]
-    ]
-    waiting = f"Unwrapped: {state['unwrapped']:,} of your own, {state['unwrapped_of_all']:,} in all."
-    output.report(
-        as_json,
-        state,
-        "\n".join([*(lines or ["No wrap is open."]), waiting, f"Last saved: {state['last'] or 'never'}"]),
-    )
+    with options.project(who) as project:
+        state = project.learning.wrap_status()
+    lines = []
+    for wrap in state["open"]:
+        memories = count(wrap["memories"], "memory", "memories")
+        lines.append(f"Open since {wrap['at']}, with {memories}: {wrap['token']}")
+    if not lines:
+        lines.append("No wrap is open.")
+    lines.append(f"Unwrapped: {state['unwrapped']:,} of your own, {state['unwrapped_of_all']:,} in all.")
+    lines.append(f"Last saved: {state['last'] or 'never'}")
+    output.report(as_json, state, "\n".join(lines))
 
 
 def cancel(who: Who, as_json: AsJson = False) -> None:
     """Drop the open wrap. Its memories wait for the next."""
-    with opened(who) as session:
-        cancelled = Wraps(session).cancel()
+    with options.project(who) as project:
+        cancelled = project.learning.cancel_wrap()
     output.report(as_json, {"cancelled": cancelled}, "Cancelled." if cancelled else "No wrap was open.")
 
 
@@ -89,9 +83,10 @@ def history(
     who: Who, limit: Annotated[int, typer.Option(min=1, help="The most wraps.")] = 20, as_json: AsJson = False
 ) -> None:
     """List the saved wraps, and the dreams that changed something."""
-    with opened(who) as session:
-        wraps = catalog.history(session, limit)
-    output.report(as_json, {"wraps": wraps}, "\n".join(map(_summary, wraps)) or "No wraps yet.")
+    with options.project(who) as project:
+        wraps = project.learning.wrap_history(limit)
+    lines = [_summary(wrap) for wrap in wraps]
+    output.report(as_json, {"wraps": wraps}, "\n".join(lines) or "No wraps yet.")
 
 
 def diff(
@@ -100,49 +95,44 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show how the latest wraps changed each lesson."""
-    with opened(who) as session:
-        found = catalog.history(session, wraps)
+    with options.project(who) as project:
+        found = project.learning.wrap_history(wraps)
     lines = []
     for wrap in found:
         lines.append(_summary(wrap))
         for change in wrap["changes"]:
-            states = (("-", change["before"]), ("+", change["after"]))
-            lines += [
-                (
-                    f"{sign} {change['name']} | {s['level']}x | {s['placement']} | "
-                    f"{s['cites']} cited | {one_line(s['text'], 300)}"
-                )
-                for sign, s in states
-                if s
-            ]
+            if change["before"]:
+                lines.append(f"- {change['name']} | {_state(change['before'])}")
+            lines.append(f"+ {change['name']} | {_state(change['after'])}")
     output.report(as_json, {"wraps": found}, "\n".join(lines) or "No wraps yet.")
 
 
 def _summary(wrap: Record) -> str:
-    parts = [
-        f"{wrap['at'][:19]}Z",
-        wrap["series"],
-        wrap["agent"],
-        f"{count(len(wrap['changes']), 'lesson')} changed",
-    ]
-    return " | ".join(parts + ([", ".join(dict.fromkeys(wrap["problems"]))] if wrap["problems"] else []))
+    changed = count(len(wrap["changes"]), "lesson")
+    parts = [f"{wrap['at'][:19]}Z", wrap["series"], wrap["agent"], f"{changed} changed"]
+    if wrap["problems"]:
+        parts.append(", ".join(dict.fromkeys(wrap["problems"])))
+    return " | ".join(parts)
+
+
+def _state(lesson: Record) -> str:
+    text = one_line(lesson["text"], 300)
+    return f"{lesson['level']}x | {lesson['placement']} | {lesson['cites']} cited | {text}"
 
 
 def show_continuity(who: Who, as_json: AsJson = False) -> None:
     """Print the state, patterns, decisions and context. Exits 1 if there is none yet."""
-    with opened(who) as session:
-        found = format.current(session)
-    output.report(as_json, found, found["document"].rstrip())
+    with options.project(who) as project:
+        continuity = project.learning.continuity()
+    output.report(as_json, continuity, continuity["document"].rstrip())
 
 
 def dream(who: Who, as_json: AsJson = False) -> None:
-    result = dreaming.dream(Settings(None, **who))
+    with options.project(who) as project:
+        result = project.learning.dream()
     lines = format.results(result["lessons"]) or ["No lesson changed."]
-    lines += (
-        [f"Made {count(made, 'memory', 'memories')} of transcripts."]
-        if (made := result["transcript_memories"])
-        else []
-    )
+    if result["transcript_memories"]:
+        lines.append(f"Made {count(result['transcript_memories'], 'memory', 'memories')} of transcripts.")
     output.report(as_json, result, "\n".join(lines))
     if result["error"]:
         raise LanememError(f"{result['error']} Its memories wait for the next dream.")
@@ -150,29 +140,38 @@ def dream(who: Who, as_json: AsJson = False) -> None:
 
 def dream_status(who: Who, as_json: AsJson = False) -> None:
     """Show the last dream's result, and when the next is due."""
-    state = dreaming.status(Settings(None, **who))
-    last = state["last"]
-    outcome = last and (
-        f"failed: {last['error']}" if last["error"] else f"{count(last['lessons_changed'], 'lesson')} changed"
-    )
-    upcoming = (
-        f"{state['next']}, if a worker runs"
-        if state["next"]
-        else "once a worker has run for a while"
-        if state["every"]
-        else "never by itself"
-    )
+    with options.project(who) as project:
+        state = project.learning.dream_status()
+    news = "something" if state["something_new"] else "nothing"
     lines = [
-        f"Last: {times.age(times.parse(last['at']))}, {outcome}" if last else "Last: never",
-        f"Next: {upcoming}. There is {'something' if state['something_new'] else 'nothing'} new.",
+        f"Last: {_last_dream(state)}",
+        f"Next: {_next_dream(state)}. There is {news} new.",
         f"Proposer: {state['proposer'] or 'none, so only the rules'}",
     ]
     output.report(as_json, state, "\n".join(lines))
 
 
+def _last_dream(state: Record) -> str:
+    last = state["last"]
+    if not last:
+        return "never"
+    age = times.age(times.parse(last["at"]))
+    if last["error"]:
+        return f"{age}, failed: {last['error']}"
+    return f"{age}, {count(last['lessons_changed'], 'lesson')} changed"
+
+
+def _next_dream(state: Record) -> str:
+    if state["next"]:
+        return f"{state['next']}, if a worker runs"
+    if state["every"]:
+        return "once a worker has run for a while"
+    return "never by itself"
+
+
 def outcome(
     who: Who,
-    result: Annotated[str, typer.Argument(help=", ".join(tasks.RESULTS))],
+    result: Annotated[str, typer.Argument(help=", ".join(RESULTS))],
     task: Annotated[str, typer.Argument(help="What was done.")],
     domain: Annotated[
         str | None, typer.Option(help="Such as backend. Default: guessed from the task.")
@@ -188,9 +187,16 @@ def outcome(
     as_json: AsJson = False,
 ) -> None:
     """Record how a task outside the lanes turned out, for dreams to learn from."""
-    traits = {"domain": domain, "complexity": complexity, "type": task_type, "skills": skills}
-    with opened(who) as session:
-        ref = catalog.record_outcome(session, task, result, traits, attempts)
+    with options.project(who) as project:
+        ref = project.learning.record_outcome(
+            task,
+            result,
+            domain=domain,
+            complexity=complexity,
+            task_type=task_type,
+            skills=skills or (),
+            attempts=attempts,
+        )
     output.report(as_json, {"ref": ref}, ref)
 
 
@@ -203,20 +209,19 @@ def graph(
     """Print the associations between memories that were cited together."""
     if form not in ("dot", "json"):
         raise UsageError("--format must be dot or json.")
-    with opened(who) as session:
-        found = catalog.graph(session, min_strength)
-    lines = [
-        f"  {_quoted(node['ref'])} [label={_quoted(one_line(node['text'], 60))}];" for node in found["nodes"]
-    ]
-    lines += [
-        f'  {_quoted(link["a"])} -- {_quoted(link["b"])} [label="{link["strength"]:.1f}"];'
-        for link in found["links"]
-    ]
-    output.report(
-        as_json or form == "json",
-        found,
-        "\n".join(["graph associations {", "  node [shape=box];", *lines, "}"]),
-    )
+    with options.project(who) as project:
+        found = project.learning.graph(min_strength)
+    output.report(as_json or form == "json", found, _dot(found))
+
+
+def _dot(graph: Record) -> str:
+    lines = ["graph associations {", "  node [shape=box];"]
+    for node in graph["nodes"]:
+        lines.append(f"  {_quoted(node['ref'])} [label={_quoted(one_line(node['text'], 60))}];")
+    for link in graph["links"]:
+        lines.append(f'  {_quoted(link["a"])} -- {_quoted(link["b"])} [label="{link["strength"]:.1f}"];')
+    lines.append("}")
+    return "\n".join(lines)
 
 
 def _quoted(name: str) -> str:
