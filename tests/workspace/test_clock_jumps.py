@@ -27,7 +27,7 @@ def clock_ahead(seconds):
 
 def test_a_check_is_due_and_can_be_done(home, tmp_path):
     with clock_ahead(YEAR):
-        checks.stamp(Settings(), "mail")
+        checks.note_done(Settings(), "mail")
     assert "mail" in ask("heartbeat")["due"]
     (tmp_path / "memory").mkdir()  # The wrong time now stays behind in the home.
     ask("heartbeat", "done", "mail")
@@ -47,9 +47,9 @@ def test_the_worker_dreams(start_worker):
 @pytest.mark.parametrize(("seconds", "is_free"), [(YEAR, True), (60, False)])
 def test_a_claim_stands_only_if_the_clocks_differ_a_little(seconds, is_free):
     with clock_ahead(seconds), session() as early:
-        assert posts.claim(early, "mastodon", "The spring fair opens on Saturday")["claimed"]
+        assert posts.reserve(early, "mastodon", "The spring fair opens on Saturday")["claimed"]
     with session() as later:
-        assert posts.claim(later, "mastodon", "The spring fair opens on Saturday")["claimed"] == is_free
+        assert posts.reserve(later, "mastodon", "The spring fair opens on Saturday")["claimed"] == is_free
 
 
 def test_an_untouched_loop_surfaces():

@@ -1,16 +1,15 @@
 """Commands for cron jobs."""
 
-import time
+import signal
+import threading
 from typing import Annotated
 
 import typer
 
-from lanemem.cli import output
+from lanemem.api.cron import JobStatus
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
-from lanemem.config import Settings
-from lanemem.errors import LanememError, UsageError
-from lanemem.memory.hits import Record
-from lanemem.orchestrator import cron, jobs
+from lanemem.errors import LanememError
 
 Name = Annotated[str, typer.Argument(help="The job's name.")]
 
@@ -34,72 +33,58 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a job to the config. It acts as --agent (by default `cron`), with --user and --app."""
-    settings = Settings(None, **who)
-    given = {
-        "schedule": schedule,
-        "command": command,
-        "timezone": timezone,
-        "timeout": timeout,
-        "missed": missed,
-    }
-    given |= {
-        "folder": folder,
-        "to": to,
-        "agent": who["agent"],
-        "user": settings["user"],
-        "app": settings["app"],
-    }
-    job = jobs.add(settings, name, {key: value for key, value in given.items() if value is not None})
-    cron.Schedule(settings, job).begin(time.time())
-    state = cron.describe_job(settings, job)
-    output.report(as_json, state, f"Added {name}. A worker or a heartbeat runs it next at {state['next']}.")
+    with options.project(who) as project:
+        job = project.cron.add(
+            name,
+            schedule,
+            command,
+            timezone=timezone,
+            timeout=timeout,
+            missed=missed,
+            folder=folder,
+            to=to,
+            agent=who["agent"],
+        )
+    output.report(as_json, job, f"Added {name}. A worker or a heartbeat runs it next at {job['next']}.")
 
 
 def list_jobs(who: Who, as_json: AsJson = False) -> None:
     """List the jobs, with their next and last runs."""
-    settings, found, problems = Settings(None, **who), [], []
-    for name in settings["cron"]:
-        try:
-            found.append(cron.describe_job(settings, jobs.find(settings, name)))
-        except UsageError as error:
-            problems.append(str(error))
-    output.report(
-        as_json, {"jobs": found, "problems": problems}, "\n".join(map(_describe, found)) or "No jobs."
-    )
-    if problems:
-        raise LanememError(" ".join(problems))
+    with options.project(who) as project:
+        found = project.cron.list()
+    readable = "\n".join(_describe(job) for job in found["jobs"])
+    output.report(as_json, found, readable or "No jobs.")
+    if found["problems"]:
+        raise LanememError(" ".join(found["problems"]))
 
 
 def remove(who: Who, name: Name, as_json: AsJson = False) -> None:
     """Take a job out of the config. A run that is going on finishes."""
-    jobs.remove(Settings(None, **who), name)
+    with options.project(who) as project:
+        project.cron.remove(name)
     output.report(as_json, {"removed": name}, f"Removed {name}.")
 
 
 def run(who: Who, name: Name, as_json: AsJson = False) -> None:
     """Run a job now, and wait for it. Its result goes to the inbox as usual."""
-    settings = Settings(None, **who)
-    ran = cron.run_now(settings, jobs.find(settings, name))
-    value = {
-        "name": name,
-        "exit_code": ran.code,
-        "ending": ran.ending,
-        "output": ran.output,
-        "errors": ran.errors,
-    }
-    output.report(as_json, value, "\n".join(filter(None, (ran.output, ran.errors, f"{name} {ran.ending}."))))
-    raise typer.Exit(0 if ran.code == 0 else 1)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *details: stop.set())
+    with options.project(who) as project:
+        result = project.cron.run(name, stop=stop)
+    lines = [printed for printed in (result["output"], result["errors"]) if printed]
+    lines.append(f"{name} {result['ending']}.")
+    output.report(as_json, result, "\n".join(lines))
+    if result["exit_code"] != 0:
+        raise typer.Exit(1)
 
 
-def _describe(job: Record) -> str:
-    last = (
-        "running"
-        if job["running"]
-        else f"last {job['last']}, {job['last_ending']}"
-        if job["last"]
-        else "never run"
-    )
-    return (
-        f"{job['name']} | {job['schedule']} {job['timezone']} | "
-        f"next {job['next']} | {last}\n{output.indented(job['command'])}"
-    )
+def _describe(job: JobStatus) -> str:
+    if job["running"]:
+        last = "running"
+    elif job["last"]:
+        last = f"last {job['last']}, {job['last_ending']}"
+    else:
+        last = "never run"
+    heading = f"{job['name']} | {job['schedule']} {job['timezone']} | next {job['next']} | {last}"
+    return f"{heading}\n{output.indented(job['command'])}"

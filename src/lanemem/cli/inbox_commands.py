@@ -5,12 +5,11 @@ from typing import Annotated
 import typer
 
 from lanemem import times
-from lanemem.cli import output
+from lanemem.api.inbox import Message, needs_person
+from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
-from lanemem.cli.options import AsJson, Who, opened
+from lanemem.cli.options import AsJson, Who
 from lanemem.identity import MAIN
-from lanemem.inbox import messages as inbox
-from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 
@@ -27,44 +26,38 @@ def post(
     as_json: AsJson = False,
 ) -> None:
     """Send a message, and print its id."""
-    with opened(who) as session:
-        fields = {"source": source, "significant": significant, "needs_person": needs_person}
-        inbox.collect(session, output.notice)
-        message_id, state = inbox.post(session, title, body and text_or_input(body), to, **fields)
-        inbox.notify(session, output.notice)
-    output.report(as_json, {"id": message_id, "state": state}, message_id)
+    with options.project(who) as project:
+        if body:
+            body = text_or_input(body)
+        sent = project.inbox.send(
+            title, body, to=to, source=source, significant=significant, needs_person=needs_person
+        )
+    output.report(as_json, sent, sent["id"])
 
 
 def list_unread(who: Who, as_json: AsJson = False) -> None:
     """List the agent's messages that are not yet acknowledged."""
-    with opened(who) as session:
-        inbox.collect(session, output.notice)
-        messages, behind = inbox.unread(session)
+    with options.project(who) as project:
+        messages, behind = project.inbox.unread()
     output.warn_if_behind(behind)
-    readable = "\n\n".join(map(describe, messages)) or "No messages."
-    output.report(as_json, {"messages": messages, "behind": behind is not None}, readable)
+    value = {"messages": messages, "behind": behind is not None}
+    output.report(as_json, value, _listing(messages, "No messages."))
 
 
 def acknowledge(
     who: Who, ids: Annotated[list[str], typer.Argument(help="The messages' ids.")], as_json: AsJson = False
 ) -> None:
     """Acknowledge messages, so that they are listed no more."""
-    with opened(who) as session:
-        inbox.collect(session, output.notice)
-        done = inbox.acknowledge(session, ids)
+    with options.project(who) as project:
+        done = project.inbox.acknowledge(ids)
     output.report(as_json, {"acknowledged": done}, f"Acknowledged {count(done, 'message')}.")
 
 
 def process(who: Who, as_json: AsJson = False) -> None:
     """Turn each message into a memory, and acknowledge it."""
-    with opened(who) as session:
-        inbox.collect(session, output.notice)
-        messages, behind = inbox.unread(session)
-        done = inbox.process(session, messages, output.notice)
-    output.warn_if_behind(behind)
-    output.report(
-        as_json, {"processed": done, "behind": behind is not None}, f"Processed {count(done, 'message')}."
-    )
+    with options.project(who) as project:
+        done = project.inbox.process()
+    output.report(as_json, done, f"Processed {count(done['processed'], 'message')}.")
 
 
 def wait(
@@ -76,15 +69,26 @@ def wait(
     as_json: AsJson = False,
 ) -> None:
     """Wait until there is an unread message, and list it. Nothing is acknowledged."""
-    seconds = None if timeout is None else times.duration("--timeout", timeout)
-    with opened(who) as session:
-        messages = inbox.wait(session, seconds, only_new, output.notice)
-    output.report(as_json, {"messages": messages}, "\n\n".join(map(describe, messages)) or "Nothing arrived.")
-    raise typer.Exit(0 if messages else 1)
+    seconds = None
+    if timeout is not None:
+        seconds = times.duration("--timeout", timeout)
+    with options.project(who) as project:
+        messages = project.inbox.wait(seconds, only_new=only_new)
+    output.report(as_json, {"messages": messages}, _listing(messages, "Nothing arrived."))
+    if not messages:
+        raise typer.Exit(1)
 
 
-def describe(message: Record) -> str:
+def describe(message: Message) -> str:
     parts = [message["id"], f"from {one_line(message['source'], 300)}", times.age(times.parse(message["at"]))]
-    parts += ["significant"] if message["significant"] else []
-    parts += ["needs a person"] if inbox.needs_person(message) else []
+    if message["significant"]:
+        parts.append("significant")
+    if needs_person(message):
+        parts.append("needs a person")
     return " | ".join(parts) + "\n" + output.indented(f"{message['title']}\n{message['body']}".strip())
+
+
+def _listing(messages: list[Message], otherwise: str) -> str:
+    if not messages:
+        return otherwise
+    return "\n\n".join(describe(message) for message in messages)

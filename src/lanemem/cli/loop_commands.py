@@ -4,14 +4,12 @@ from typing import Annotated
 
 import typer
 
-from lanemem.cli import output
+from lanemem.api.loops import Loop
+from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
-from lanemem.cli.options import AsJson, Who, opened
+from lanemem.cli.options import AsJson, Who
 from lanemem.errors import UsageError
-from lanemem.inbox import loops
-from lanemem.memory.entries.loops import KINDS
 from lanemem.memory.format import wording
-from lanemem.memory.hits import Record
 
 LoopId = Annotated[str, typer.Argument(metavar="ID", help="The loop's id.")]
 Due = Annotated[str | None, typer.Option(help="A day or a local time, tomorrow, or a wait such as 3d.")]
@@ -33,9 +31,10 @@ def open_loop(
     """Open a task, question or thought that must be closed, and print its id."""
     if len(words) > 2:
         raise UsageError('too many arguments. Put the text in quotes: lanemem loop open task "the text"')
-    with opened(who) as session:
-        kind = words[0] if len(words) == 2 else KINDS[0]
-        loop = loops.open_loop(session, text_or_input(words[-1]), kind, priority, due, visibility)
+    kind = words[0] if len(words) == 2 else "task"
+    with options.project(who) as project:
+        text = text_or_input(words[-1])
+        loop = project.loops.open(text, kind, priority=priority, due=due, visibility=visibility)
     output.report(as_json, loop, loop["id"])
 
 
@@ -45,14 +44,14 @@ def list_loops(
     as_json: AsJson = False,
 ) -> None:
     """List the open loops: the due ones first, then by priority."""
-    with opened(who) as session:
-        _print(loops.listed(session, everything), as_json, "No open loops.")
+    with options.project(who) as project:
+        _report(project.loops.list(include_closed=everything), as_json, "No open loops.")
 
 
 def surface(who: Who, as_json: AsJson = False) -> None:
     """List the loops that are due, or that have no date and were not touched for a week."""
-    with opened(who) as session:
-        _print(loops.surface(session), as_json, "Nothing is due or going cold.")
+    with options.project(who) as project:
+        _report(project.loops.surface(), as_json, "Nothing is due or going cold.")
 
 
 def touch(
@@ -64,8 +63,8 @@ def touch(
     as_json: AsJson = False,
 ) -> None:
     """Keep a loop warm, or change it. `--due none` takes its date away."""
-    with opened(who) as session:
-        loop = loops.touch(session, loop_id, priority, due, note)
+    with options.project(who) as project:
+        loop = project.loops.touch(loop_id, priority=priority, due=due, note=note)
     output.report(as_json, loop, describe(loop))
 
 
@@ -77,8 +76,8 @@ def close(
     as_json: AsJson = False,
 ) -> None:
     """Close a loop as done or dropped."""
-    with opened(who) as session:
-        loop = loops.close(session, loop_id, dropped, note)
+    with options.project(who) as project:
+        loop = project.loops.close(loop_id, dropped=dropped, note=note)
     output.report(as_json, loop, f"Closed as {loop['status']}.")
 
 
@@ -94,25 +93,20 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Close a loop by making a memory of it, or a feature."""
-    if (check and not feature_of) or (text and feature_of):
-        raise UsageError("--check goes with --feature-of, and --text with a memory.")
-    with opened(who) as session:
-        loop = (
-            loops.to_feature(session, loop_id, feature_of, check)
-            if feature_of
-            else loops.to_memory(session, loop_id, kind, text)
-        )
+    with options.project(who) as project:
+        loop = project.loops.promote(loop_id, kind=kind, text=text, feature_of=feature_of, check=check)
     output.report(as_json, loop, f"It became {loop['became']}.")
 
 
-def describe(loop: Record) -> str:
-    lines = [
-        loop["text"],
-        *(f"note: {note}" for note in loop["notes"]),
-        *([f"became {loop['became']}"] if loop["became"] else []),
-    ]
+def describe(loop: Loop) -> str:
+    lines = [loop["text"]]
+    for note in loop["notes"]:
+        lines.append(f"note: {note}")
+    if loop["became"]:
+        lines.append(f"became {loop['became']}")
     return wording.loop_heading(loop) + "\n" + output.indented("\n".join(lines))
 
 
-def _print(found: list[Record], as_json: bool, otherwise: str) -> None:
-    output.report(as_json, {"loops": found}, "\n".join(map(describe, found)) or otherwise)
+def _report(loops: list[Loop], as_json: bool, otherwise: str) -> None:
+    readable = "\n".join(describe(loop) for loop in loops)
+    output.report(as_json, {"loops": loops}, readable or otherwise)

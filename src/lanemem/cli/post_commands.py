@@ -5,15 +5,13 @@ from typing import Annotated
 import typer
 
 from lanemem import times
-from lanemem.cli import output
+from lanemem.api.posts import Post
+from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
-from lanemem.cli.options import AsJson, Who, opened
-from lanemem.inbox import posts
-from lanemem.memory.hits import Record
+from lanemem.cli.options import AsJson, Who
 from lanemem.text import one_line
-from lanemem.workspace import rendering
 
-ClaimId = Annotated[str, typer.Argument(metavar="ID", help="As `post claim` printed it.")]
+ReservationId = Annotated[str, typer.Argument(metavar="ID", help="As `post claim` printed it.")]
 
 
 def claim(
@@ -23,31 +21,31 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Claim a post, and print the claim's id. Exits 1 if nearly the same was posted or claimed there."""
-    with opened(who) as session:
-        answer = posts.claim(session, platform, text_or_input(text))
-    output.report(
-        as_json, answer, answer["id"] or f"Do not post it. There is this:\n{_describe(answer['earlier'])}"
-    )
-    raise typer.Exit(0 if answer["claimed"] else 1)
+    with options.project(who) as project:
+        reservation = project.posts.reserve(platform, text_or_input(text))
+    if reservation["earlier"]:
+        readable = f"Do not post it. There is this:\n{_describe(reservation['earlier'])}"
+        output.report(as_json, reservation, readable)
+        raise typer.Exit(1)
+    output.report(as_json, reservation, str(reservation["id"]))
 
 
 def posted(
     who: Who,
-    claim_id: ClaimId,
+    claim_id: ReservationId,
     url: Annotated[str | None, typer.Argument(help="The post's link.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Record that a claimed post was made."""
-    with opened(who) as session:
-        post = posts.settle(session, claim_id, "posted", url)
-        rendering.refresh(session)
+    with options.project(who) as project:
+        post = project.posts.record(claim_id, url)
     output.report(as_json, post, f"Recorded the post on {post['platform']}.")
 
 
-def release(who: Who, claim_id: ClaimId, as_json: AsJson = False) -> None:
+def release(who: Who, claim_id: ReservationId, as_json: AsJson = False) -> None:
     """Give up a claim before it expires."""
-    with opened(who) as session:
-        output.report(as_json, posts.settle(session, claim_id, "released"), "Released.")
+    with options.project(who) as project:
+        output.report(as_json, project.posts.release(claim_id), "Released.")
 
 
 def list_posts(
@@ -56,17 +54,15 @@ def list_posts(
     as_json: AsJson = False,
 ) -> None:
     """List what is posted or claimed."""
-    with opened(who) as session:
-        found = [post for post in posts.listed(session, platform) if post["status"] != "released"]
-    output.report(as_json, {"posts": found}, "\n".join(map(_describe, found)) or "No posts.")
+    with options.project(who) as project:
+        posts = project.posts.list(platform)
+    readable = "\n".join(_describe(post) for post in posts)
+    output.report(as_json, {"posts": posts}, readable or "No posts.")
 
 
-def _describe(post: Record) -> str:
-    parts = (
-        post["id"],
-        post["platform"],
-        f"{post['status']} by {post['agent']}",
-        times.age(times.parse(post["at"])),
-        post["url"],
-    )
-    return " | ".join(filter(None, parts)) + "\n" + output.indented(one_line(post["text"], 300))
+def _describe(post: Post) -> str:
+    age = times.age(times.parse(post["at"]))
+    parts = [post["id"], post["platform"], f"{post['status']} by {post['agent']}", age]
+    if post["url"]:
+        parts.append(post["url"])
+    return " | ".join(parts) + "\n" + output.indented(one_line(post["text"], 300))

@@ -1,19 +1,15 @@
 """Commands for the main session's workspace: its files and the heartbeat."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lanemem.access.session import Session
-from lanemem.cli import inbox_commands, loop_commands, output
-from lanemem.cli.options import AsJson, Who, opened
-from lanemem.config import Settings
+from lanemem.api.workspace import Tick
+from lanemem.cli import inbox_commands, loop_commands, options, output
+from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
-from lanemem.orchestrator import heartbeat
 from lanemem.text import count
-from lanemem.workspace import checks, layout, rendering
 
 
 def init(
@@ -24,13 +20,14 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Make the home and, with --workspace, the files that agents read and write."""
-    home = Settings(None, **who).home
-    home.make()
-    made = layout.create(home) if workspace else []
-    lines = [f"The home is {home.path}", *(f"Wrote {name}" for name in made)]
-    lines += ["The inbox and `lanemem heartbeat` now keep these files current."] if workspace else []
-    value = {"home": home.path, "workspace": home.workspace() if workspace else None, "written": made}
-    output.report(as_json, value, "\n".join(lines))
+    with options.project(who) as project:
+        made = project.workspace.init(files=workspace)
+    lines = [f"The home is {made['home']}"]
+    for name in made["written"]:
+        lines.append(f"Wrote {name}")
+    if workspace:
+        lines.append("The inbox and `lanemem heartbeat` now keep these files current.")
+    output.report(as_json, made, "\n".join(lines))
 
 
 def render(
@@ -51,42 +48,43 @@ def render(
 
     What people wrote there stays.
     """
-    with Session(Settings(None, **who, audience=audience)) as session:
-        done = rendering.render(
-            session,
-            (folder or Path(session.settings.home.workspace())).resolve(),
-            allow_tracked=allow_tracked,
-        )
-    output.report(as_json, asdict(done), f"Wrote {count(len(done.written), 'file')}.")
-    for omission in done.omissions():
-        output.notice(omission)
-    if done.problems:
-        raise LanememError(" ".join(done.problems))
+    with options.project(who, audience=audience) as project:
+        rendered = project.workspace.render(folder, allow_tracked=allow_tracked)
+    output.report(as_json, rendered, f"Wrote {count(len(rendered['written']), 'file')}.")
+    if rendered["problems"]:
+        raise LanememError(" ".join(rendered["problems"]))
 
 
 def beat(who: Who, as_json: AsJson = False) -> None:
-    with opened(who) as session:
-        tick = heartbeat.tick(session, output.notice)
-    lines = [f"Processed {count(tick['processed'], 'message')}."]
-    lines += [f"Started the jobs: {', '.join(tick['jobs'])}"] if tick["jobs"] else []
-    lines += (
-        [f"Took in {count(tick['imported'], 'memory', 'memories')} from the workspace."]
-        if tick["imported"]
-        else []
-    )
-    lines += [
-        f"Due: {', '.join(tick['due'])}. After each, run `lanemem heartbeat done NAME`."
-        if tick["due"]
-        else "No check is due."
-    ]
-    lines += ["", "Needs you:", *map(inbox_commands.describe, tick["needs_you"])] if tick["needs_you"] else []
-    lines += ["", "Open loops:", *map(loop_commands.describe, tick["loops"])] if tick["loops"] else []
-    output.report(as_json, tick, "\n".join(lines))
+    with options.project(who) as project:
+        tick = project.workspace.heartbeat()
+    output.report(as_json, tick, _describe(tick))
     if tick["problems"]:
         raise LanememError(" ".join(tick["problems"]))
 
 
 def done(who: Who, name: Annotated[str, typer.Argument(help="The check.")], as_json: AsJson = False) -> None:
     """Note that a check has just been done."""
-    at = checks.stamp(Settings(None, **who), name)
-    output.report(as_json, {"checks": {name: at}}, f"Noted {name}.")
+    with options.project(who) as project:
+        output.report(as_json, project.workspace.note_check(name), f"Noted {name}.")
+
+
+def _describe(tick: Tick) -> str:
+    lines = [f"Processed {count(tick['processed'], 'message')}."]
+    if tick["jobs"]:
+        lines.append(f"Started the jobs: {', '.join(tick['jobs'])}")
+    if tick["imported"]:
+        lines.append(f"Took in {count(tick['imported'], 'memory', 'memories')} from the workspace.")
+    if tick["due"]:
+        lines.append(f"Due: {', '.join(tick['due'])}. After each, run `lanemem heartbeat done NAME`.")
+    else:
+        lines.append("No check is due.")
+    if tick["needs_you"]:
+        lines += ["", "Needs you:"]
+        for message in tick["needs_you"]:
+            lines.append(inbox_commands.describe(message))
+    if tick["loops"]:
+        lines += ["", "Open loops:"]
+        for loop in tick["loops"]:
+            lines.append(loop_commands.describe(loop))
+    return "\n".join(lines)

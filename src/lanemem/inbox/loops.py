@@ -14,6 +14,8 @@ from lanemem.memory.hits import Record
 from lanemem.memory.index import entries
 from lanemem.workspace import dates
 
+Loop = Record
+
 
 def listed(session: Session, everything: bool = False) -> list[Record]:
     return [

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from lanemem import files, times
 from lanemem.access.reader import Answer
 from lanemem.access.session import Session
+from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, describe
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.hits import Record
@@ -22,8 +23,10 @@ from lanemem.system.shell import run_command
 from lanemem.workspace import intake
 
 Notice = Callable[[str], None]
+Message = Record
 
 _LOOK_SECONDS = 0.1
+_LOOK_SECONDS_WITH_REDIS = 0.5
 _SECONDS_TO_NOTIFY = 30
 # For messages that do not say so themselves, as those from a file cannot.
 _ASKS_FOR_A_PERSON = re.compile(
@@ -32,15 +35,23 @@ _ASKS_FOR_A_PERSON = re.compile(
 )
 
 
-def post(session: Session, title: str, body: str | None, to: str, **fields: object) -> tuple[str, str]:
-    """`to` is an agent, or a lane whose agent has another name."""
-    from lanemem.runs.model import RunRecord
+def recipient(settings: Settings, name: str) -> str:
+    """The agent that a name stands for. It may be that of a lane whose agent has another."""
+    if name == MAIN:
+        return name
+    from lanemem.runs.model import RunRecord  # Most messages are for main.
 
-    with suppress(LanememError):
-        if to != MAIN:
-            record = RunRecord.read(store.find_lane(session.settings, to, None))
-            to = to if any(plan.agent == to for plan in record.lanes) else record.lane(to).agent
-    return session.send_message(title, body, to, **fields)
+    try:
+        record = RunRecord.read(store.find_lane(settings, name, None))
+        if any(plan.agent == name for plan in record.lanes):
+            return name
+        return record.lane(name).agent
+    except LanememError:
+        return name
+
+
+def post(session: Session, title: str, body: str | None, to: str, **fields: object) -> tuple[str, str]:
+    return session.send_message(title, body, recipient(session.settings, to), **fields)
 
 
 def collect(session: Session, notice: Notice) -> None:
@@ -56,24 +67,30 @@ def unread(session: Session) -> Answer:
     return session.ask(Request("inbox", {}))
 
 
-def wait(session: Session, seconds: float | None, only_new: bool, notice: Notice) -> list[Record]:
+def wait(session: Session, seconds: float | None, only_new: bool, notice: Notice) -> list[Message]:
     """Return the unread messages once there are any, or none when the time is up."""
-    deadline, known = time.monotonic() + (1e9 if seconds is None else seconds), None
+    deadline = math.inf
+    if seconds is not None:
+        deadline = time.monotonic() + seconds
+    pause = _LOOK_SECONDS_WITH_REDIS if session.settings.uses_redis else _LOOK_SECONDS
+    passed_over: set[str] = set()
+    if only_new:
+        collect(session, notice)
+        passed_over = _ids(unread(session).value)
     while True:
         collect(session, notice)
-        messages = unread(session).value
-        known = {message["id"] for message in messages if only_new} if known is None else known
-        new = [message for message in messages if message["id"] not in known]
+        new = [message for message in unread(session).value if message["id"] not in passed_over]
         if new or time.monotonic() >= deadline:
             return new
-        time.sleep(_LOOK_SECONDS * (5 if session.settings.uses_redis else 1))
+        time.sleep(pause)
 
 
 def acknowledge(session: Session, ids: list[str]) -> int:
     """Acknowledge all of these messages or, if one is unknown, none. Return how many were unread."""
     messages = session.ask(Request("messages", {"ids": ids})).value
-    known = {message["id"] for message in messages}
-    if missing := [repr(message_id) for message_id in ids if message_id not in known]:
+    known = _ids(messages)
+    missing = [repr(message_id) for message_id in ids if message_id not in known]
+    if missing:
         raise NotFound(
             f"{session.settings.identity.agent} has no message {', '.join(missing)}, "
             "so none was acknowledged. `lanemem inbox list` shows the ids."
@@ -83,35 +100,42 @@ def acknowledge(session: Session, ids: list[str]) -> int:
 
 def settle_lane(session: Session, run: str, lane: str) -> None:
     """Once all that a lane waited for has been dealt with, its calls for a person are out of date."""
-    calls = [m for m in unread(session).value if m["needs_person"] and (m["run"], m["lane"]) == (run, lane)]
+    calls = []
+    for message in unread(session).value:
+        if message["needs_person"] and message["run"] == run and message["lane"] == lane:
+            calls.append(message)
     _settle(session, "ack", calls)
 
 
-def needs_person(message: Record) -> bool:
+def needs_person(message: Message) -> bool:
+    if message["needs_person"]:
+        return True
     # A lane or a job says so itself, and a word in its name is no sign.
-    is_ours = message["title"].startswith((f"Lane {message['lane']} merged:", f"Job {message['source']} "))
-    return bool(
-        message["needs_person"]
-        or (not is_ours and _ASKS_FOR_A_PERSON.search(f"{message['source']} {message['title']}"))
-    )
+    if message["title"].startswith((f"Lane {message['lane']} merged:", f"Job {message['source']} ")):
+        return False
+    return _ASKS_FOR_A_PERSON.search(f"{message['source']} {message['title']}") is not None
 
 
-def process(session: Session, messages: list[Record], notice: Notice) -> int:
+def process(session: Session, messages: list[Message], notice: Notice) -> int:
     """Turn messages into memories, and bring the daily logs up to date. Return how many."""
-    from lanemem.workspace import layout, rendering
+    from lanemem.workspace import layout, rendering  # Only this operation renders.
 
     home = session.settings.home
+    # Says from when the daily logs are out of date, so that if we are killed, the next one renders them.
     owed = home.join("inbox.owed")
-    since = min(
-        [times.parse(message["at"]) for message in messages]
-        + [files.read_state(owed).get("since", times.now())]
-    )
-    if messages and layout.is_initialised(home):  # If we are killed, the next one renders these days.
+    since = files.read_state(owed).get("since", times.now())
+    for message in messages:
+        since = min(since, times.parse(message["at"]))
+    if messages and layout.is_initialised(home):
         files.write_state(owed, {"since": since}, durable=True)
+
     done = _settle(session, "process", messages)
     rendered = rendering.refresh(session, since)
-    for problem in rendered.problems + (rendered.omissions() if done else []):
+    for problem in rendered["problems"]:
         notice(problem)
+    if done:
+        for omission in rendering.omissions(rendered):
+            notice(omission)
     if session.settings.identity.agent == MAIN:
         files.remove(owed)
     return done
@@ -119,30 +143,43 @@ def process(session: Session, messages: list[Record], notice: Notice) -> int:
 
 def notify(session: Session, notice: Notice) -> None:
     """Hand each new message of main's to the notification command, and again later if that fails."""
-    home, command = session.settings.home, session.settings["inbox.notify"]
-    lock, path = files.Lock(home.join("inbox.lock")), home.join("inbox.notified")
-    if not (command and os.path.isdir(home.path) and lock.acquire()):
+    home = session.settings.home
+    if not session.settings["inbox.notify"] or not os.path.isdir(home.path):
+        return
+    lock = files.Lock(home.join("inbox.lock"))
+    if not lock.acquire():
         return
     try:
-        messages = session.reader.ask(Request("inbox", {}), Identity()).value
-        told = {message["id"] for message in messages}.intersection(files.read_state(path).get("ids", ()))
-        for message in messages:
-            if message["id"] not in told:
-                given = json.dumps(message, ensure_ascii=False) + "\n"
-                ran = run_command(
-                    ["/bin/sh", "-c", command], home.workspace(), os.environ, _SECONDS_TO_NOTIFY, given
-                )
-                if ran.code != 0:
-                    raise LanememError(f"it {ran.ending}. {ran.errors}")
-                told.add(message["id"])
-                files.write_state(path, {"ids": sorted(told)})
+        _notify_of_new(session)
     except (LanememError, OSError) as error:
         notice(f"the notification command will be tried again: {error}")
     finally:
         lock.release()
 
 
-def _settle(session: Session, op: str, messages: list[Record]) -> int:
+def _notify_of_new(session: Session) -> None:
+    home = session.settings.home
+    path = home.join("inbox.notified")
+    command = ["/bin/sh", "-c", session.settings["inbox.notify"]]
+    environment = os.environ | {"LANEMEM_HOME": home.path}
+    messages = session.reader.ask(Request("inbox", {}), Identity()).value
+    notified = _ids(messages).intersection(files.read_state(path).get("ids", ()))
+    for message in messages:
+        if message["id"] in notified:
+            continue
+        line = json.dumps(message, ensure_ascii=False) + "\n"
+        ran = run_command(command, home.workspace(), environment, _SECONDS_TO_NOTIFY, line)
+        if ran.code != 0:
+            raise LanememError(f"it {ran.ending}. {ran.errors}")
+        notified.add(message["id"])
+        files.write_state(path, {"ids": sorted(notified)})
+
+
+def _ids(messages: list[Message]) -> set[str]:
+    return {message["id"] for message in messages}
+
+
+def _settle(session: Session, op: str, messages: list[Message]) -> int:
     """The store refuses a second acknowledgement, so of two racing sessions only one counts a message."""
     if not messages:
         return 0

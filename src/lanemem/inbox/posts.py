@@ -11,6 +11,8 @@ from lanemem.memory.index import entries
 from lanemem.redaction import redact
 from lanemem.workspace import importing
 
+Post = Reservation = Record
+
 
 def listed(session: Session, platform: str | None = None) -> list[Record]:
     importing.take_in_changed(session, lambda name: name.lower().endswith("-posts.md"))
@@ -18,7 +20,7 @@ def listed(session: Session, platform: str | None = None) -> list[Record]:
     return [post for post in found if platform is None or post["platform"] == posts.platform_name(platform)]
 
 
-def claim(session: Session, platform: str, text: str) -> Record:
+def reserve(session: Session, platform: str, text: str) -> Record:
     """Of those who race, all record a claim, and the store's order says whose came first."""
     if not text.strip():
         raise UsageError("the text is empty. Give what you mean to post.")
@@ -35,6 +37,9 @@ def claim(session: Session, platform: str, text: str) -> Record:
             return {"claimed": True, "id": key, "expires": expires, "earlier": None, "url": None}
         _enter(session, key, platform=platform, status="released")
     return {"claimed": False, "id": None, "expires": None, "earlier": earlier, "url": earlier["url"]}
+
+
+claim = reserve
 
 
 def settle(session: Session, key: str, status: str, url: str | None = None) -> Record:

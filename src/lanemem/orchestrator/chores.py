@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import threading
 import time
@@ -27,10 +28,13 @@ _LONGEST_PAUSE = 30
 
 class Chores:
     def __init__(self, settings: Settings, log: FilteringBoundLogger) -> None:
-        self._settings, self._log = settings, log
-        self._config_stamp, self._inbox_stamp = files.stamp(settings.home.config), ""
-        self._next_look = self._dreamed_at = 0.0
-        self._children: list[cron.Runner] = []
+        self._settings = settings
+        self._log = log
+        self._config_stamp = files.stamp(settings.home.config)
+        self._inbox_stamp = ""
+        self._next_look = 0.0
+        self._dreamed_at = 0.0
+        self._children: list[cron.JobProcess] = []
         self._reported: set[str] = set()
 
     def run(self, stopping: threading.Event) -> None:
@@ -47,11 +51,14 @@ class Chores:
                 child.wait(_SECONDS_TO_WIND_UP)
 
     def _round(self) -> None:
-        home, now = self._settings.home, time.time()
+        home = self._settings.home
+        now = time.time()
         self._children = [child for child in self._children if child.poll() is None]
         if (stamp := files.stamp(home.config)) != self._config_stamp:
-            self._config_stamp, self._next_look = stamp, 0
+            self._config_stamp = stamp
+            self._next_look = 0
             self._settings = Settings(home)
+        # A look that lies further ahead was planned before the clock went back.
         is_time = not now < self._next_look <= now + _LONGEST_PAUSE
         if is_time:
             self._next_look = now + _LONGEST_PAUSE
@@ -64,16 +71,15 @@ class Chores:
 
     def _fire(self, now: float) -> None:
         started, problems = cron.fire_due(self._settings, now)
-        for name, runner in started.items():
+        for name, process in started.items():
             self._log.info("job started", job=name)
-            self._children.append(runner)
+            self._children.append(process)
         for problem in problems:
             self._report(problem)
         for name in self._settings["cron"]:
             with suppress(LanememError):
-                self._next_look = min(
-                    self._next_look, next(jobs.find(self._settings, name).slots_after(now), self._next_look)
-                )
+                if slot := jobs.find(self._settings, name).first_slot_after(now):
+                    self._next_look = min(self._next_look, slot)
 
     def _dream(self, now: float) -> None:
         """In a process of its own, so that it takes no time from the drain."""
@@ -88,8 +94,15 @@ class Chores:
             return
         self._dreamed_at = now
         if dreaming.has_something_new(self._settings):
-            command, quiet = children.python("lanemem", "dream"), subprocess.DEVNULL
-            self._children.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+            process = subprocess.Popen(
+                children.python("lanemem", "dream"),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=self._settings.home.workspace(),
+                env=os.environ | {"LANEMEM_HOME": self._settings.home.path},
+            )
+            self._children.append(process)
             self._log.info("dream started")
 
     def _report(self, problem: str) -> None:

@@ -12,9 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from itertools import islice, takewhile
-from typing import Any
+from typing import TypedDict, cast
 
 from lanemem import children, files, times
 from lanemem.access.session import Session
@@ -33,37 +31,89 @@ _MOST_COUNTED = 1000
 # A clock that goes back further than this was wrong before, so what fired by it does not count.
 _LONGEST_STEP_BACK = 3 * 3600
 
-Runner = subprocess.Popen[bytes]
+JobProcess = subprocess.Popen[bytes]
+
+
+class JobStatus(TypedDict):
+    name: str
+    schedule: str
+    command: str
+    agent: str
+    # In seconds. 0 is no limit.
+    timeout: float
+    missed: str
+    folder: str
+    to: str
+    user: str | None
+    app: str | None
+    timezone: str
+    next: str | None
+    last: str | None
+    running: bool
+    last_ending: str | None
+
+
+class _State(TypedDict, total=False):
+    # Slots up to this time are taken, by this schedule.
+    slot: float
+    schedule: str
+    # Of the last run.
+    started: float
+    is_running: bool
+    ending: str
 
 
 class Schedule:
     """The state of one job."""
 
     def __init__(self, settings: Settings, job: Job) -> None:
-        self.job = job
+        self._job = job
         self._settings = settings
         self._path = settings.home.join("cron", f"{job.name}.json")
         self._deciding = files.Lock(settings.home.join("cron", f"{job.name}.slot"))
-        self.running = files.Lock(settings.home.join("cron", f"{job.name}.lock"))
+        self._running = files.Lock(settings.home.join("cron", f"{job.name}.lock"))
         settings.home.make()
         files.make_folder(settings.home.join("cron"))
 
-    def state(self) -> dict[str, Any]:
-        return files.read_state(self._path)
+    def _state(self) -> _State:
+        return cast(_State, files.read_state(self._path))
 
-    def _note(self, **fields: object) -> None:
-        files.write_state(self._path, self.state() | fields, durable=True)
+    def _note(self, changes: _State) -> None:
+        files.write_state(self._path, {**self._state(), **changes}, durable=True)
 
     def begin(self, now: float) -> None:
         """Slots count from now."""
         with self._deciding:
-            self._note(slot=now, schedule=self.job.schedule)
+            self._note({"slot": now, "schedule": self._job.schedule})
 
-    def next_slot(self) -> float | None:
-        state, start = self.state(), time.time()
-        if state.get("schedule") == self.job.schedule and not self._is_too_far_ahead(state["slot"], start):
-            start = state["slot"]
-        return next(self.job.slots_after(start), None)
+    def status(self) -> JobStatus:
+        job = self._job
+        state = self._state()
+        is_free = self._running.acquire()
+        self._running.release()
+        return {
+            "name": job.name,
+            "schedule": job.schedule,
+            "command": job.command,
+            "agent": job.agent,
+            "timeout": job.timeout,
+            "missed": job.missed,
+            "folder": job.folder,
+            "to": job.to,
+            "user": job.user,
+            "app": job.app,
+            "timezone": str(job.zone),
+            "next": _as_iso(self._next_slot(state)),
+            "last": _as_iso(state.get("started")),
+            "running": not is_free,
+            "last_ending": state.get("ending"),
+        }
+
+    def _next_slot(self, state: _State) -> float | None:
+        now = time.time()
+        if state.get("schedule") == self._job.schedule and not self._is_too_far_ahead(state["slot"], now):
+            return self._job.first_slot_after(state["slot"])
+        return self._job.first_slot_after(now)
 
     def _is_too_far_ahead(self, taken: float, now: float) -> bool:
         """Whether the clock has gone back so far that to wait for `taken` would stop the job.
@@ -72,156 +122,169 @@ class Schedule:
         """
         if taken - now <= LATE_SECONDS:
             return False
-        return taken - now > _LONGEST_STEP_BACK or len(self._slots_between(now, taken)) > 1
+        return taken - now > _LONGEST_STEP_BACK or self._count_slots(now, taken) > 1
 
-    def _slots_between(self, start: float, end: float) -> list[float]:
-        slots = takewhile(lambda slot: slot <= end, self.job.slots_after(start))
-        return list(islice(slots, _MOST_COUNTED))
+    def _count_slots(self, start: float, end: float) -> int:
+        slots = 0
+        for slot in self._job.slots_after(start):
+            if slot > end or slots == _MOST_COUNTED:
+                break
+            slots += 1
+        return slots
 
     def _taken_until(self, now: float) -> float:
         """Slots after this may fire. When the count starts afresh, one of this very minute still may."""
-        state = self.state()
-        taken: float = state.get("slot", 0)
+        state = self._state()
+        taken = state.get("slot", 0)
         this_minute = max(now // 60 * 60 - 1, now - 60)
         if self._is_too_far_ahead(taken, now):
             taken = this_minute
-        elif state.get("schedule") != self.job.schedule:
+        elif state.get("schedule") != self._job.schedule:
             taken = max(taken, this_minute)
         else:
             return taken
-        self._note(slot=taken, schedule=self.job.schedule)
+        self._note({"slot": taken, "schedule": self._job.schedule})
         return taken
 
-    def fire_if_due(self, now: float) -> Runner | None:
+    def fire_if_due(self, now: float) -> JobProcess | None:
         with self._deciding:
             taken = self._taken_until(now)
-            due = self._slots_between(taken, now)
+            due = self._count_slots(taken, now)
             if not due:
                 return None
-            self._note(slot=now)
-            is_on_time = next(self.job.slots_after(max(now - LATE_SECONDS, taken)), now + 1) <= now
-            will_run = is_on_time or self.job.missed == "once"
-            if missed := len(due) - is_on_time:
-                remedy = "It runs once now." if will_run else "They are skipped."
-                more = " or more" * (len(due) == _MOST_COUNTED)
-                self.tell(
-                    f"missed {count(missed, 'run')}{more}",
-                    f"No worker or heartbeat was there in time. {remedy}",
-                    "missed",
-                )
-            if will_run and not self.running.acquire(timeout=0.05):
-                self.tell("skipped a run", "The one before it was still going.", "overlap")
+            self._note({"slot": now})
+            is_on_time = self._count_slots(max(now - LATE_SECONDS, taken), now) > 0
+            will_run = is_on_time or self._job.missed == "once"
+            self._report_missed(due, is_on_time, will_run)
+            if not will_run:
                 return None
-            return self._start() if will_run else None
+            if not self._running.acquire(timeout=0.05):
+                self._report("skipped a run", "The one before it was still going.", "overlap")
+                return None
+            return self._start()
 
-    def _start(self) -> Runner:
-        fd, quiet = self.running.hand_over(), subprocess.DEVNULL
+    def _report_missed(self, due: int, is_on_time: bool, will_run: bool) -> None:
+        missed = due
+        if is_on_time:
+            missed -= 1
+        if not missed:
+            return
+        what = f"missed {count(missed, 'run')}"
+        if due == _MOST_COUNTED:
+            what += " or more"
+        remedy = "It runs once now." if will_run else "They are skipped."
+        self._report(what, f"No worker or heartbeat was there in time. {remedy}", "missed")
+
+    def _start(self) -> JobProcess:
+        home = self._settings.home
+        lock_fd = self._running.hand_over()
         try:
-            command = children.python(__name__, self.job.name, str(fd))
-            env = os.environ | {"LANEMEM_HOME": self._settings.home.path}
             return subprocess.Popen(
-                command,
-                stdin=quiet,
-                stdout=quiet,
-                stderr=quiet,
-                env=env,
-                pass_fds=[fd],
+                children.python(__name__, self._job.name, str(lock_fd)),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=home.workspace(),
+                env=os.environ | {"LANEMEM_HOME": home.path},
+                pass_fds=[lock_fd],
                 start_new_session=True,
             )
         finally:
-            os.close(fd)
+            os.close(lock_fd)
 
-    def run(self, must_stop: Callable[[], bool]) -> CommandResult:
-        """For the holder of `running`."""
-        if self.state().get("is_running"):
-            self.tell("was cut off", "Its last run was killed, or the machine went down.", "cut off")
-        with self._deciding:
-            self._note(is_running=True, started=time.time())
-        try:
-            command = ["/bin/sh", "-c", self.job.command]
-            ran = run_command(
-                command, self.job.folder, self._environment(), self.job.timeout, must_stop=must_stop
+    def run_now(self, stop: threading.Event, lock_fd: int | None = None) -> CommandResult:
+        """In this process, until the job ends or `stop` is set. `lock_fd` is the job's lock, if inherited."""
+        if lock_fd is not None:
+            self._running.take_over(lock_fd)
+        elif not self._running.acquire(timeout=0.1):
+            raise LanememError(
+                f"the job {self._job.name} is running already, in process {self._running.holder()}."
             )
+        try:
+            return self._run(stop)
+        finally:
+            self._running.release()
+
+    def _run(self, stop: threading.Event) -> CommandResult:
+        job = self._job
+        if self._state().get("is_running"):
+            self._report("was cut off", "Its last run was killed, or the machine went down.", "cut off")
+        with self._deciding:
+            self._note({"is_running": True, "started": time.time()})
+        try:
+            command = ["/bin/sh", "-c", job.command]
+            ran = run_command(command, job.folder, self._environment(), job.timeout, must_stop=stop.is_set)
         except OSError as error:
             ran = CommandResult(None, "could not start", "", describe(error))
         if ran.code != 0:
-            said = "\n".join(filter(None, (ran.output[-2000:], ran.errors)))
-            self.tell(f"failed: it {ran.ending}", said, "failure", needs_person=True)
+            printed = _joined(ran.output[-2000:], ran.errors)
+            self._report(f"failed: it {ran.ending}", printed, "failure", needs_person=True)
         elif ran.output or ran.errors:
-            self.tell("finished", "\n".join(filter(None, (ran.output, ran.errors))), None)
+            self._report("finished", _joined(ran.output, ran.errors), None)
         with self._deciding:
-            self._note(is_running=False, ending=ran.ending)
+            self._note({"is_running": False, "ending": ran.ending})
         return ran
 
     def _environment(self) -> dict[str, str]:
-        job, theirs = self.job, {variable(key) for key in (*SCOPE_KEYS, "session", "audience")}
-        identity = {
-            variable(key): value
-            for key, value in vars(job).items()
-            if key in ("agent", "user", "app") and value
-        }
-        env = {name: value for name, value in os.environ.items() if name not in theirs}
+        """The job has its own identity, and nothing of that of whoever started it."""
+        job = self._job
+        environment = dict(os.environ)
+        for key in (*SCOPE_KEYS, "session", "audience"):
+            environment.pop(variable(key), None)
+        for key, value in (("agent", job.agent), ("user", job.user), ("app", job.app)):
+            if value:
+                environment[variable(key)] = value
+        environment["LANEMEM_HOME"] = self._settings.home.path
+        environment[children.JOB] = job.name
         # A service's PATH seldom has this lanemem.
-        path = os.pathsep.join((env.get("PATH", os.defpath), os.path.dirname(sys.executable)))
-        return (
-            env | identity | {"LANEMEM_HOME": self._settings.home.path, children.JOB: job.name, "PATH": path}
-        )
+        search_path = environment.get("PATH", os.defpath)
+        environment["PATH"] = search_path + os.pathsep + os.path.dirname(sys.executable)
+        return environment
 
-    def tell(self, what: str, body: str, fold: str | None, needs_person: bool = False) -> None:
-        job = self.job
-        with Session(
-            self._settings.replaced(agent=job.agent, run=None, lane=None, user=job.user, app=job.app)
-        ) as session:
-            fields = {
-                "source": job.name,
-                "fold": fold and f"job {job.name} {fold}",
-                "needs_person": needs_person,
-            }
-            session.send_message(f"Job {job.name} {what}", body, job.to, **fields)
+    def _report(self, what: str, body: str, series: str | None, needs_person: bool = False) -> None:
+        """The unread messages of one `series` become one message, with a count."""
+        job = self._job
+        if series:
+            series = f"job {job.name} {series}"
+        settings = self._settings.replaced(agent=job.agent, run=None, lane=None, user=job.user, app=job.app)
+        with Session(settings) as session:
+            title = f"Job {job.name} {what}"
+            session.send_message(title, body, job.to, source=job.name, fold=series, needs_person=needs_person)
             messages.notify(session, lambda problem: None)
 
 
-def fire_due(settings: Settings, now: float) -> tuple[dict[str, Runner], list[str]]:
+def fire_due(settings: Settings, now: float) -> tuple[dict[str, JobProcess], list[str]]:
     """Start the jobs that are due. Also return what is wrong with others."""
-    started, problems = {}, []
+    started = {}
+    problems = []
     for name in settings["cron"]:
         try:
-            if runner := Schedule(settings, jobs.find(settings, name)).fire_if_due(now):
-                started[name] = runner
+            if process := Schedule(settings, jobs.find(settings, name)).fire_if_due(now):
+                started[name] = process
         except (LanememError, OSError) as error:
             problems.append(str(error))
     return started, problems
 
 
-def describe_job(settings: Settings, job: Job) -> dict[str, Any]:
-    schedule = Schedule(settings, job)
-    state, upcoming = schedule.state(), schedule.next_slot()
-    is_free = schedule.running.acquire()
-    schedule.running.release()
-    fields = {key: value for key, value in vars(job).items() if key != "zone"} | {"timezone": str(job.zone)}
-    moments = {"next": upcoming, "last": state.get("started")}
-    written = {key: at and times.to_iso(int(at) * times.SECOND) for key, at in moments.items()}
-    return fields | written | {"running": not is_free, "last_ending": state.get("ending")}
+def _as_iso(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return times.to_iso(int(seconds) * times.SECOND)
 
 
-def run_now(settings: Settings, job: Job, lock_fd: int | None = None) -> CommandResult:
-    """In this process, until the job ends or a signal comes."""
-    schedule, stopping = Schedule(settings, job), threading.Event()
-    if lock_fd is not None:
-        schedule.running.take_over(lock_fd)
-    elif not schedule.running.acquire(timeout=0.1):
-        raise LanememError(f"the job {job.name} is running already, in process {schedule.running.holder()}.")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *details: stopping.set())
-    try:
-        return schedule.run(stopping.is_set)
-    finally:
-        schedule.running.release()
+def _joined(output: str, errors: str) -> str:
+    if output and errors:
+        return f"{output}\n{errors}"
+    return output or errors
 
 
 def _main(name: str, lock_fd: str) -> None:
+    """The process of one run."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *details: stop.set())
     settings = Settings()
-    run_now(settings, jobs.find(settings, name), int(lock_fd))
+    Schedule(settings, jobs.find(settings, name)).run_now(stop, int(lock_fd))
 
 
 if __name__ == "__main__":

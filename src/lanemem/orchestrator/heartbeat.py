@@ -4,50 +4,78 @@ from __future__ import annotations
 
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TypedDict
 
 from lanemem.access.session import Session
+from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
-from lanemem.inbox import loops
-from lanemem.inbox import messages as inbox
-from lanemem.orchestrator import cron
+from lanemem.inbox import loops, messages
+from lanemem.inbox.loops import Loop
+from lanemem.inbox.messages import Message, Notice
 from lanemem.workspace import checks, importing
 
 
-def tick(session: Session, notice: Callable[[str], None]) -> dict[str, Any]:
+class Tick(TypedDict):
+    # When each check was last done, in Unix seconds, and those that are due.
+    checks: dict[str, int | None]
+    due: list[str]
+    # The jobs that were started.
+    jobs: list[str]
+    processed: int
+    imported: int
+    needs_you: list[Message]
+    loops: list[Loop]
+    problems: list[str]
+
+
+def tick(session: Session, notice: Notice) -> Tick:
     settings = session.settings
-    beat: dict[str, Any] = {"checks": {}, "due": [], "jobs": [], "processed": 0, "imported": 0}
-    beat |= {"needs_you": [], "loops": [], "problems": []}
-
-    @contextmanager
-    def step() -> Iterator[None]:
-        try:
-            yield
-        except (LanememError, OSError) as error:
-            beat["problems"].append(describe(error))
-
-    with step():
+    beat = Tick(checks={}, due=[], jobs=[], processed=0, imported=0, needs_you=[], loops=[], problems=[])
+    with _step(beat):
         session.pipeline.pass_on()
-    with step():
-        started, problems = cron.fire_due(settings, time.time())
-        beat["jobs"], beat["problems"] = list(started), beat["problems"] + problems
-        deadline = time.monotonic() + settings["heartbeat.wait"]
-        for runner in started.values():
-            with suppress(subprocess.TimeoutExpired):  # It goes on, and a later tick finds its result.
-                runner.wait(max(deadline - time.monotonic(), 0))
-    with step():
+    with _step(beat):
+        _run_jobs(settings, beat)
+    with _step(beat):
         taken = importing.take_in_changed(session)
         beat["imported"] = taken.memories
-        beat["problems"] += taken.skipped.values()
-    with step():
-        inbox.collect(session, notice)
-        messages = inbox.unread(session).value
-        beat["needs_you"] = list(filter(inbox.needs_person, messages))
-        beat["processed"] = inbox.process(session, [m for m in messages if not inbox.needs_person(m)], notice)
+        beat["problems"].extend(taken.skipped.values())
+    with _step(beat):
+        _process_inbox(session, notice, beat)
         beat["loops"] = loops.surface(session)
-    with step():
+    with _step(beat):
         beat["checks"] = checks.last_done(settings)
         beat["due"] = checks.due(settings, beat["checks"])
     return beat
+
+
+@contextmanager
+def _step(beat: Tick) -> Iterator[None]:
+    try:
+        yield
+    except (LanememError, OSError) as error:
+        beat["problems"].append(describe(error))
+
+
+def _run_jobs(settings: Settings, beat: Tick) -> None:
+    from lanemem.orchestrator import cron, jobs  # The other operations on a workspace do without them.
+
+    started, problems = cron.fire_due(jobs.with_current_jobs(settings), time.time())
+    beat["jobs"] = list(started)
+    beat["problems"].extend(problems)
+    deadline = time.monotonic() + settings["heartbeat.wait"]
+    for process in started.values():
+        with suppress(subprocess.TimeoutExpired):  # It goes on, and a later tick finds its result.
+            process.wait(max(deadline - time.monotonic(), 0))
+
+
+def _process_inbox(session: Session, notice: Notice, beat: Tick) -> None:
+    messages.collect(session, notice)
+    routine = []
+    for message in messages.unread(session).value:
+        if messages.needs_person(message):
+            beat["needs_you"].append(message)
+        else:
+            routine.append(message)
+    beat["processed"] = messages.process(session, routine, notice)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cronsim import CronSim, CronSimError
 
-from lanemem import files, limits, times, zones
+from lanemem import files, limits, text, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, UsageError, unknown
-from lanemem.identity import MAIN, check_name, check_scope
+from lanemem.home import Home
+from lanemem.identity import MAIN, SCOPE_KEYS, check_name, check_scope
 
-MISSED = ("once", "skip")
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
 
-_KEYS = ("schedule", "command", "timezone", "agent", "timeout", "missed", "folder", "to", "user", "app")
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -46,9 +48,7 @@ class Job:
     app: str | None
 
     def slots_after(self, moment: float) -> Iterator[float]:
-        """A fixed time that a change of the clocks repeats comes once, and one that it skips comes
-        right after.
-        """
+        """When the clocks change, a fixed time that is repeated comes once, and a skipped one right after."""
         start = datetime.fromtimestamp(moment, self.zone)
         expression = _NICKNAMES.get(self.schedule, self.schedule)
         *seconds, minute, hour, day, month, weekday = expression.split()
@@ -59,49 +59,120 @@ class Job:
             if slot.timestamp() > moment and not (is_fixed and slot.fold):
                 yield slot.timestamp()
 
+    def first_slot_after(self, moment: float) -> float | None:
+        return next(self.slots_after(moment), None)
 
-def checked(name: str, table: object, settings: Settings) -> Job:
+
+def with_current_jobs(settings: Settings) -> Settings:
+    """Settings are fixed when they are made, and jobs may have been added or removed since."""
+    identity = {key: settings[key] for key in ("agent", "audience", *SCOPE_KEYS)}
+    return settings.replaced(cron=Settings(settings.home, **identity)["cron"])
+
+
+def find(settings: Settings, name: str) -> Job:
+    tables = settings["cron"]
+    if not tables:
+        raise NotFound("there is no job yet.")
+    if name not in tables:
+        raise NotFound(unknown("job", name, tables))
+    return _parse(settings, name, tables[name])
+
+
+def add(settings: Settings, name: str, table: Mapping[str, object]) -> Job:
+    import tomlkit
+
+    job = _parse(settings, name, table)
+    with _editing_config(settings.home) as document:
+        tables = document.setdefault("cron", tomlkit.table(is_super_table=True))
+        for other in tables:
+            if other.lower() == name.lower():
+                raise LanememError(
+                    f"there is a job {name!r} already. Remove it first, or choose another name."
+                )
+        tables[name] = table
+    return job
+
+
+def remove(settings: Settings, name: str) -> None:
+    with _editing_config(settings.home) as document:
+        tables = document.get("cron", {})
+        if name not in tables:
+            raise NotFound(unknown("job", name, tables))
+        del tables[name]
+
+
+@contextmanager
+def _editing_config(home: Home) -> Iterator[TOMLDocument]:
+    """Comments and layout stay."""
+    import tomlkit
+
+    home.make()
+    with files.Lock(home.join("config.lock")):
+        if os.path.exists(home.config):
+            document = tomlkit.parse(files.read_text(home.config, limits.SETTINGS_FILE))
+            yield document
+            files.overwrite(home.config, tomlkit.dumps(document).encode())
+        else:
+            document = tomlkit.document()
+            yield document
+            files.publish(home.config, tomlkit.dumps(document).encode())
+
+
+def _parse(settings: Settings, name: str, table: object) -> Job:
     try:
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
             raise UsageError("a job's name may hold letters, digits, - and _.")
         if not isinstance(table, dict):
             raise UsageError("a job is a table, like [cron.nightly].")
-        return _job(name, table, settings)
+        _validate_once(settings.home, name, table)
+        return _job(settings, name, table)
     except UsageError as error:
         raise UsageError(f"the job {name[:80]!r}: {error}") from None
 
 
-def _job(name: str, table: dict[str, Any], settings: Settings) -> Job:
-    for key, value in table.items():
-        if key not in _KEYS:
-            raise UsageError(unknown("key", key, _KEYS))
-        if key != "timeout" and not (isinstance(value, str) and value.strip() and "\0" not in value):
-            raise UsageError(f"{key} must be a string that is not empty.")
-    for key in {"schedule", "command"} - table.keys():
-        raise UsageError(f"it has no {key}.")
-    if table.get("missed", MISSED[0]) not in MISSED:
-        raise UsageError(unknown("policy for missed runs", table["missed"], MISSED))
+def _validate_once(home: Home, name: str, table: object) -> None:
+    """A table that passed is noted by its fingerprint, so that a heartbeat need not import pydantic."""
+    path = home.join("cron.checked")
+    passed = files.read_state(path)
+    fingerprint = text.fingerprint(ascii(table))
+    if passed.get(name) == fingerprint:
+        return
+    from lanemem import validation
+    from lanemem.orchestrator.job_table import JobTable
+
+    validation.parse(JobTable, table)
+    if os.path.isdir(home.path):
+        with suppress(OSError):  # A home that cannot be written only loses the speed-up.
+            files.write_state(path, passed | {name: fingerprint})
+
+
+def _job(settings: Settings, name: str, table: Mapping[str, Any]) -> Job:
+    schedule = _usable_schedule(table["schedule"].strip().lower())
+    zone = zones.named_zone(table["timezone"]) if "timezone" in table else zones.local_zone(settings)
+    _, _, user, app = check_scope(None, None, table.get("user"), table.get("app"))
     return Job(
-        name,
-        _schedule(table["schedule"].strip().lower()),
-        table["command"],
-        zones.named_zone(table["timezone"]) if "timezone" in table else zones.local_zone(settings),
-        check_name("agent", table.get("agent", "cron")),
-        times.duration("timeout", table.get("timeout", "1h")),
-        table.get("missed", MISSED[0]),
-        os.path.join(_own_checkout(settings), os.path.expanduser(table.get("folder", ""))),
-        check_name("to", table.get("to", MAIN)),
-        *check_scope(None, None, table.get("user"), table.get("app"))[2:],
+        name=name,
+        schedule=schedule,
+        command=table["command"],
+        zone=zone,
+        agent=check_name("agent", table.get("agent", "cron")),
+        timeout=times.duration("timeout", table.get("timeout", "1h")),
+        missed=table.get("missed", "once"),
+        folder=os.path.join(_own_checkout(settings.home), os.path.expanduser(table.get("folder", ""))),
+        to=check_name("to", table.get("to", MAIN)),
+        user=user,
+        app=app,
     )
 
 
-def _own_checkout(settings: Settings) -> str:
+def _own_checkout(home: Home) -> str:
     """A worker may have been started anywhere."""
-    path = settings.home.path
-    return path.removesuffix("/.git/lanemem") if path.endswith("/.git/lanemem") else settings.home.workspace()
+    if home.path.endswith("/.git/lanemem"):
+        return home.path.removesuffix("/.git/lanemem")
+    return home.workspace()
 
 
-def _schedule(expression: str) -> str:
+def _usable_schedule(expression: str) -> str:
     if expression.startswith("@") and expression not in _NICKNAMES:
         raise UsageError(unknown("schedule", expression, _NICKNAMES))
     try:
@@ -113,44 +184,3 @@ def _schedule(expression: str) -> str:
             "Give five fields, like '30 2 * * mon-fri'."
         ) from None
     return expression
-
-
-def find(settings: Settings, name: str) -> Job:
-    if name not in settings["cron"]:
-        raise NotFound(unknown("job", name, settings["cron"]) if settings["cron"] else "there is no job yet.")
-    return checked(name, settings["cron"][name], settings)
-
-
-def add(settings: Settings, name: str, table: dict[str, Any]) -> Job:
-    import tomlkit
-
-    def put(document: Any) -> None:
-        if name.lower() in map(str.lower, document.get("cron", ())):
-            raise LanememError(f"there is a job {name!r} already. Remove it first, or choose another name.")
-        document.setdefault("cron", tomlkit.table(is_super_table=True))[name] = table
-
-    job = checked(name, table, settings)
-    _edit_config(settings, put)
-    return job
-
-
-def remove(settings: Settings, name: str) -> None:
-    def take(document: Any) -> None:
-        if name not in document.get("cron", ()):
-            raise NotFound(unknown("job", name, document.get("cron", ())))
-        del document["cron"][name]
-
-    _edit_config(settings, take)
-
-
-def _edit_config(settings: Settings, edit: Callable[[Any], None]) -> None:
-    """Comments and layout stay."""
-    import tomlkit
-
-    home = settings.home
-    home.make()
-    with files.Lock(home.join("config.lock")):
-        is_there = os.path.exists(home.config)
-        document = tomlkit.parse(files.read_text(home.config, limits.SETTINGS_FILE) if is_there else "")
-        edit(document)
-        (files.overwrite if is_there else files.publish)(home.config, tomlkit.dumps(document).encode())

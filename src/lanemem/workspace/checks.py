@@ -56,7 +56,7 @@ def due(settings: Settings, checks: dict[str, int | None]) -> list[str]:
     ]
 
 
-def stamp(settings: Settings, name: str) -> int:
+def note_done(settings: Settings, name: str) -> int:
     """Change that one value, in the form that it has, and no other byte."""
     name, now = check_label("the check's name", name), int(time.time())
     in_home, in_workspace = _paths(settings)
@@ -77,6 +77,9 @@ def stamp(settings: Settings, name: str) -> int:
         write = files.overwrite if path == in_workspace else files.publish
         write(path, text.encode_with_mark(data, source))
     return now
+
+
+stamp = note_done
 
 
 def _paths(settings: Settings) -> tuple[str, str]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 from lanemem import files, text, times, zones
 from lanemem.access.session import Session
@@ -19,34 +19,38 @@ from lanemem.workspace.importing import files_of, identity_of
 from lanemem.workspace.sections import Section
 
 
-@dataclass
-class Rendered:
-    written: list[str] = field(default_factory=list)
-    # Sections that are personal or private, by the file that git would have committed them in.
-    withheld: dict[str, int] = field(default_factory=dict)
+class Rendered(TypedDict):
+    written: list[str]
+    # How many sections are personal or private, by the file that git would have committed them in.
+    withheld: dict[str, int]
     # Text from strangers, or that reads like orders. Agents load these files unasked.
-    untrusted: int = 0
-    problems: list[str] = field(default_factory=list)
+    untrusted: int
+    problems: list[str]
 
-    def omissions(self) -> list[str]:
-        said = [
-            (
-                f"left {text.count(number, 'personal entry', 'personal entries')} "
-                f"out of {name}, which git does not ignore."
-            )
-            for name, number in self.withheld.items()
-        ]
-        doubtful = text.count(self.untrusted, "entry", "entries")
-        return said + [
+
+def _nothing_rendered() -> Rendered:
+    return {"written": [], "withheld": {}, "untrusted": 0, "problems": []}
+
+
+def omissions(rendered: Rendered) -> list[str]:
+    """Say what was left out, and why."""
+    said = []
+    for name, number in rendered["withheld"].items():
+        personal = text.count(number, "personal entry", "personal entries")
+        said.append(f"left {personal} out of {name}, which git does not ignore.")
+    if rendered["untrusted"]:
+        doubtful = text.count(rendered["untrusted"], "entry", "entries")
+        said.append(
             f"left {doubtful} out of the files: from strangers, or reading like orders. `recall` finds them."
-        ] * bool(self.untrusted)
+        )
+    return said
 
 
 def refresh(session: Session, since: int | None = None) -> Rendered:
     """If the workspace has asked for it, render the undated files, and the days from `since` or yesterday."""
     settings, me = session.settings, session.settings.identity
     if me.agent != MAIN or me.shared or not layout.is_initialised(settings.home):
-        return Rendered()
+        return _nothing_rendered()
     zone = zones.local_zone(settings)
     first = min(zones.start_of_day(times.now(), zone, 1), zones.start_of_day(since or times.now(), zone))
     return render(session, Path(settings.home.workspace()), first)
@@ -59,7 +63,7 @@ def render(
     *,
     allow_tracked: bool = False,
 ) -> Rendered:
-    home, result = session.settings.home, Rendered()
+    home, result = session.settings.home, _nothing_rendered()
     me = session.settings.identity
     # What this caller cannot see is not gone, so only one who sees all may take sections away.
     may_remove = me.agent == MAIN and not (me.user or me.app)
@@ -84,9 +88,9 @@ def render(
                     may_remove=may_remove,
                 )
                 try:
-                    result.written += [name] if sections.change(str(root / name), edit) else []
+                    result["written"] += [name] if sections.change(str(root / name), edit) else []
                 except LanememError as error:
-                    result.problems.append(str(error))
+                    result["problems"].append(str(error))
     return result
 
 
@@ -114,7 +118,7 @@ def _placed(
 ) -> Iterator[pages.Placed]:
     def is_trusted(origin: str, content: str) -> bool:
         is_doubtful = origin == "external" or reads_like_orders(content)
-        result.untrusted += is_doubtful
+        result["untrusted"] += is_doubtful
         return not is_doubtful
 
     for memory in session.read("journal", since=since):
@@ -141,4 +145,4 @@ def _withhold(root: Path, wanted: dict[str, list[Section]], result: Rendered) ->
     ]
     for name in layout.exposed(root, delicate):
         public = [section for section in wanted[name] if section.visibility == "team"]
-        result.withheld[name], wanted[name] = len(wanted[name]) - len(public), public
+        result["withheld"][name], wanted[name] = len(wanted[name]) - len(public), public
