@@ -11,7 +11,7 @@ __all__ = ["Loop", "Loops"]
 
 
 class Loops(Part):
-    """A priority is high, normal, low or parked. `due` is a day or local time, tomorrow, or a wait like 3d."""
+    """A priority is high, normal, low or parked. `due` is a day, a local time, tomorrow or a wait (3d)."""
 
     def open(
         self,
