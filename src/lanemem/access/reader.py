@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from lanemem import sqlite, times
 from lanemem.access.pipeline import Pipeline
@@ -15,6 +15,7 @@ from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
 from lanemem.identity import Identity
 from lanemem.memory.index import index
 from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Answer as Answer
 from lanemem.memory.reading.reads import Request
 from lanemem.queue.append import append_lazily
 from lanemem.queue.drain import Tally
@@ -23,12 +24,6 @@ from lanemem.sqlite import Steps, T
 
 if TYPE_CHECKING:
     from lanemem.access.semantics import Semantics
-
-
-class Answer(NamedTuple):
-    value: Any
-    # Why earlier writes may be missing from it, or None.
-    behind: str | None
 
 
 def inode(path: str) -> int | None:
@@ -76,10 +71,10 @@ class Reader:
 
             self._semantics = semantics.Semantics(pipeline.settings)
 
-    def ask(self, request: Request, viewer: Identity) -> Answer:
+    def ask(self, request: Request[T], viewer: Identity) -> Answer[T]:
         return self.ask_owner(request, viewer) or self.ask_here(request, viewer)
 
-    def ask_owner(self, request: Request, viewer: Identity) -> Answer | None:
+    def ask_owner(self, request: Request[T], viewer: Identity) -> Answer[T] | None:
         """Ask the home that keeps the stores, unless that is this one."""
         link = self._pipeline.redis
         if link is None:
@@ -95,7 +90,7 @@ class Reader:
             link.forwarder.flush(self._pipeline.settings["recall.wait"])
         return remote.ask(link.namespace, standing.owner, request, viewer)
 
-    def ask_here(self, request: Request, viewer: Identity) -> Answer:
+    def ask_here(self, request: Request[T], viewer: Identity) -> Answer[T]:
         path = reads.file_for(request, self._home, viewer)
         request = self.prepare(request)
         failures = 0
@@ -111,13 +106,13 @@ class Reader:
                 failures += 1
                 self.recover(error, path, failures)
 
-    def prepare(self, request: Request) -> Request:
+    def prepare(self, request: Request[T]) -> Request[T]:
         if request.name != "recall" or self._semantics is None:
             return request
         meaning = self._semantics.meaning_of(request.arguments["query"])
         return Request(request.name, request.arguments | {"meaning": meaning})
 
-    def _finish(self, request: Request, value: Any, behind: str | None) -> Answer:
+    def _finish(self, request: Request[T], value: Any, behind: str | None) -> Answer[T]:
         if request.is_use and "capture" not in value and "lesson" not in value:
             use = Envelope(
                 {"op": "use", "agent": value["agent"], "target": value["id"]}, times.new_id(), times.now()

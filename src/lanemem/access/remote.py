@@ -9,12 +9,13 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from lanemem import errors
-from lanemem.access.reader import Answer, Reader
 from lanemem.errors import LanememError, TryLater
 from lanemem.identity import Identity
-from lanemem.memory.reading.reads import Request
+from lanemem.memory.reading.reads import Answer, Request
+from lanemem.sqlite import T
 
 if TYPE_CHECKING:
+    from lanemem.access.reader import Reader
     from lanemem.queue.namespace import Namespace
 
 # A worker says this at once, which tells one that is busy from one that is gone.
@@ -24,7 +25,7 @@ _SECONDS_TO_ANSWER = 60
 _ERRORS = {error.__name__: error for error in (errors.NotFound, errors.UsageError, errors.TryLater)}
 
 
-def ask(namespace: Namespace, owner: str, request: Request, viewer: Identity) -> Answer:
+def ask(namespace: Namespace, owner: str, request: Request[T], viewer: Identity) -> Answer[T]:
     """Put a read to the owner's workers. Each of them answers, and the first answer counts."""
     channel = namespace.channel(f"reply:{os.urandom(12).hex()}")
     question = {

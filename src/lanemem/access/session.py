@@ -4,37 +4,281 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from lanemem import code_marks, times
 from lanemem.access.pipeline import Pipeline
-from lanemem.access.reader import Answer, Reader
+from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity
-from lanemem.memory.hits import Hit, Record
-from lanemem.memory.index.filters import TIMES, Filter
+from lanemem.memory.hits import Hit, HitFields, type_of
+from lanemem.memory.index.filters import TIMES, Filter, GivenFilters
 from lanemem.memory.reading import recall
-from lanemem.memory.reading.reads import Request
+from lanemem.memory.reading.reads import Answer, Request
 from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
+from lanemem.sqlite import T
 from lanemem.text import cut
+
+if TYPE_CHECKING:
+    from lanemem.memory.entries.lessons import Lesson
+    from lanemem.memory.index.entries import (
+        ContinuityEntry,
+        Cursor,
+        IntakeEntry,
+        LessonEntry,
+        LinkEntry,
+        LoopEntry,
+        NewEntry,
+        PostEntry,
+        WrapEntry,
+    )
+    from lanemem.memory.reading.browsing import JournalMemory, News
+    from lanemem.memory.reading.statistics import MemoryGroup
+    from lanemem.memory.reading.wrapping import CitedSource, PagedSource, UnwrappedHit
+    from lanemem.memory.stores.messages import Message
 
 # On the owner, a drain may have the lock, and a write does not wait for a database.
 _SECONDS_FOR_LOCK = 0.25
 # Asked for on top of the limit, to stand in for hits that turn out stale by their code.
 _SPARE_HITS = 35
+_READS_OF_HITS = ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped")
 
 
-class Session:
-    def __init__(self, settings: Settings) -> None:
+class Reads:
+    """Every read, as one identity.
+
+    One whose answer is only shown returns an `Answer`, which says whether earlier writes may be missing.
+    One that something is decided by returns its value, and raises `TryLater` if they may.
+    """
+
+    def __init__(self, settings: Settings, reader: Reader) -> None:
         self.settings = settings
+        self.reader = reader
+
+    def recall(
+        self,
+        query: str,
+        depth: str = "medium",
+        limit: int | None = None,
+        explain: bool = False,
+        strict: bool = False,
+        **filters: Unpack[GivenFilters],
+    ) -> Answer[list[HitFields]]:
+        """The memories that fit a query, the best first. `strict` leaves out weak matches."""
+        return self.ask(self.recall_request(query, depth, limit, explain, strict, **filters))
+
+    def search(
+        self, query: str, limit: int, regex: bool = False, full: bool = False, **filters: Unpack[GivenFilters]
+    ) -> Answer[list[HitFields]]:
+        """The memories that hold a text, or match a regular expression."""
+        return self.ask(self.search_request(query, limit, regex, full, **filters))
+
+    def timeline(self, limit: int, **filters: Unpack[GivenFilters]) -> Answer[list[HitFields]]:
+        """The newest memories first, with replaced ones and captures among them."""
+        return self.ask(self.timeline_request(limit, **filters))
+
+    def show(self, ref: str, is_use: bool = False) -> Answer[HitFields]:
+        """The memory, lesson or capture that a ref names. `hits.type_of` tells which it is."""
+        return self.ask(self.show_request(ref, is_use))
+
+    def fixes(self, lines: list[str], limit: int) -> Answer[list[HitFields]]:
+        """The error-solutions whose signature is in these lines of output."""
+        return self.ask(self.request("fixes", limit, {}, lines=lines))
+
+    def news(
+        self, limit: int, cursors: dict[str, int], laneless: bool, **filters: Unpack[GivenFilters]
+    ) -> Answer[News]:
+        """What other lanes have stored since the cursors, and with `laneless` other agents too."""
+        return self.ask(self.request("news", limit, filters, cursors=cursors, laneless=laneless))
+
+    def kept(self, limit: int, with_personal: bool) -> Answer[list[HitFields]]:
+        """Long-term memory, the newest first."""
+        return self.ask(self.request("kept", limit, {}, with_personal=with_personal))
+
+    def days(self, limit: int, since: str, everything: bool) -> Answer[list[HitFields]]:
+        """The latest of the daily logs. With `everything`, any memory counts as part of them."""
+        return self.ask(self.request("days", limit, {"since": since}, everything=everything))
+
+    def cued(self, query: str) -> Answer[list[Lesson]]:
+        """The lessons that a text calls to mind, the best first."""
+        return self.ask(Request("cued", {"query": query}))
+
+    def statistics(self) -> Answer[list[MemoryGroup]]:
+        return self.ask(self.request("statistics", 2**31, {}))
+
+    def messages(self, viewer: Identity | None = None) -> Answer[list[Message]]:
+        """The unacknowledged messages in one's own inbox, or in the viewer's."""
+        return self.ask(Request("inbox", {}), viewer)
+
+    def messages_by_id(self, ids: list[str], viewer: Identity | None = None) -> Answer[list[Message]]:
+        return self.ask(Request("messages", {"ids": ids}), viewer)
+
+    def receipts(self, agent: str, ids: list[str]) -> Answer[dict[str, str]]:
+        """The outcome of each of these envelopes that an agent's store has seen."""
+        return self.ask(Request("receipts", {"ids": ids}), Identity(agent))
+
+    @overload
+    def entries(self, kind: Literal["lesson"], keys: list[str] | None = None) -> list[LessonEntry]: ...
+    @overload
+    def entries(self, kind: Literal["link"], keys: list[str] | None = None) -> list[LinkEntry]: ...
+    @overload
+    def entries(self, kind: Literal["wrap"], keys: list[str] | None = None) -> list[WrapEntry]: ...
+    @overload
+    def entries(
+        self, kind: Literal["continuity"], keys: list[str] | None = None
+    ) -> list[ContinuityEntry]: ...
+    @overload
+    def entries(self, kind: Literal["loop"], keys: list[str] | None = None) -> list[LoopEntry]: ...
+    @overload
+    def entries(self, kind: Literal["post"], keys: list[str] | None = None) -> list[PostEntry]: ...
+    @overload
+    def entries(self, kind: Literal["intake"], keys: list[str] | None = None) -> list[IntakeEntry]: ...
+    def entries(self, kind: str, keys: list[str] | None = None) -> Sequence[object]:
+        """The entries of one type, or those of them with these keys, in the order of their storing."""
+        return self._value(Request("entries", {"kind": kind, "keys": keys}))
+
+    def journal(self, since: int | None) -> list[JournalMemory]:
+        """Long-term memory and all since a moment, the oldest first."""
+        return self._value(Request("journal", {"since": since}))
+
+    def known(self, refs: list[str]) -> list[str]:
+        """Those of these refs that exist, visible or not."""
+        return self._value(Request("known", {"refs": refs}))
+
+    def within(self, refs: list[str], **filters: Unpack[GivenFilters]) -> list[str]:
+        """Those of these refs whose memories pass the filters."""
+        return self._value(Request("within", {"narrowing": self._checked(filters)._asdict(), "refs": refs}))
+
+    def unwrapped(self, limit: int, cursors: list[Cursor], author: str | None = None) -> list[UnwrappedHit]:
+        """The next page of the memories beyond the cursors."""
+        return self._value(self.request("unwrapped", limit, {"author": author}, cursors=cursors))
+
+    def sources(self, refs: list[str], cursors: list[Cursor]) -> list[CitedSource]:
+        """The memories and outcomes that refs name."""
+        return self._value(Request("sources", {"refs": refs, "cursors": cursors}))
+
+    def recurring(
+        self, kinds: Sequence[str], cursors: list[Cursor], after: int, limit: int
+    ) -> list[PagedSource]:
+        """A page of the memories that rules learn from. `after` is the `place` of the last one."""
+        arguments = {"kinds": kinds, "cursors": cursors, "after": after, "limit": limit}
+        return self._value(Request("recurring", arguments))
+
+    def heads(self) -> list[Cursor]:
+        """Cursors that stand at the newest memory, outcome or failure of each store."""
+        return self._value(Request("heads", {}))
+
+    # `AsyncMemory` runs these requests itself, on aiosqlite.
+
+    def recall_request(
+        self,
+        query: str,
+        depth: str = "medium",
+        limit: int | None = None,
+        explain: bool = False,
+        strict: bool = False,
+        **filters: Unpack[GivenFilters],
+    ) -> Request[list[HitFields]]:
+        size = recall.hit_limit(depth, limit)
+        query = recall.checked_query(query)
+        return self.request("recall", size, filters, query=query, explain=explain, strict=strict)
+
+    def search_request(
+        self, query: str, limit: int, regex: bool, full: bool, **filters: Unpack[GivenFilters]
+    ) -> Request[list[HitFields]]:
+        checked = recall.checked_query(query)
+        if regex:
+            checked = query  # The spaces at a pattern's ends are part of it.
+        return self.request("search", limit, filters, query=checked, regex=regex, full=full)
+
+    def timeline_request(self, limit: int, **filters: Unpack[GivenFilters]) -> Request[list[HitFields]]:
+        return self.request("timeline", limit, filters)
+
+    def show_request(self, ref: str, is_use: bool = False) -> Request[HitFields]:
+        return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
+
+    def request(
+        self, name: str, limit: int, filters: Mapping[str, object], **arguments: object
+    ) -> Request[Any]:
+        """A read with filters and a limit. Other homes know the filters by the name `narrowing`."""
+        checked = self._checked(filters)
+        limit = recall.hit_limit("medium", limit)
+        if not checked.stale:
+            limit += _SPARE_HITS
+        return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
+
+    def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
+        return self.against_code(request, self.reader.ask(request, viewer or self.settings.identity))
+
+    def against_code(self, request: Request[T], answer: Answer[Any]) -> Answer[T]:
+        """Flag the memories whose code has changed. Only the caller stands in the checkout."""
+        value, behind = answer
+        if request.name == "show":
+            _flag_changed_code([value], self.settings.home)
+        elif request.name == "news":
+            _flag_changed_code(value["hits"], self.settings.home)
+        elif request.name in _READS_OF_HITS:
+            _flag_changed_code(value, self.settings.home)
+            if not request.arguments["narrowing"]["stale"]:
+                fresh = [hit for hit in value if not hit["stale"]]
+                value = fresh[: request.arguments["limit"] - _SPARE_HITS]
+        return Answer(value, behind)
+
+    def read(self, name: str, **arguments: Any) -> Any:
+        return self._value(Request(name, arguments))
+
+    def _value(self, request: Request[T]) -> T:
+        value, behind = self.ask(request)
+        if behind:
+            raise TryLater(f"earlier writes cannot be read yet: {behind}")
+        return value
+
+    def _checked(self, filters: Mapping[str, object]) -> Filter:
+        given = dict(filters)
+        for name in TIMES:
+            if given.get(name) is not None:
+                given[name] = self._moment(name, str(given[name]))
+        return Filter.checked(**given, stale_days=self.settings["recall.stale_days"])
+
+    def _moment(self, name: str, typed: str) -> int:
+        if typed.endswith("Z"):
+            return times.parse(typed, name)
+        from lanemem.zones import typed_moment  # Hooks, which give UTC, do without it.
+
+        return typed_moment(name, typed, self.settings)
+
+
+class ReadSeries(Reads):
+    """The reads for one prompt. They catch up with the queue once, and make do with what can be read."""
+
+    def __init__(self, settings: Settings, reader: Reader) -> None:
+        super().__init__(settings, reader)
+        # Why earlier writes may be missing from any of the answers, or None.
+        self.behind: str | None = None
+        self._has_caught_up = False
+
+    def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
+        answer = super().ask(request._replace(is_follow_up=self._has_caught_up), viewer)
+        self._has_caught_up = answer.behind is None
+        self.behind = self.behind or answer.behind
+        return answer
+
+    def _value(self, request: Request[T]) -> T:
+        return self.ask(request).value
+
+
+class Session(Reads):
+    """The reads, and the writes."""
+
+    def __init__(self, settings: Settings) -> None:
         self.writer = Writer(settings)
         self.pipeline = Pipeline(settings)
-        self.reader = Reader(self.pipeline)
         self._forwarding = threading.Lock()
+        super().__init__(settings, Reader(self.pipeline))
 
     def __enter__(self) -> Session:
         return self
@@ -45,6 +289,9 @@ class Session:
     def close(self) -> None:
         self.reader.close()
         self.pipeline.close()
+
+    def series(self) -> ReadSeries:
+        return ReadSeries(self.settings, self.reader)
 
     def send(self, *envelopes: Envelope) -> str:
         """Put envelopes on disk and, if Redis is set, forward them. Return their state."""
@@ -59,105 +306,68 @@ class Session:
             return self.writer.leave_to_forwarder()
         return QUEUED
 
-    def ask(self, request: Request) -> Answer:
-        return self.against_code(request, self.reader.ask(request, self.settings.identity))
+    def outcomes(self, envelopes: list[Envelope]) -> list[str]:
+        """Wait for the receipts of envelopes that were sent to one store."""
+        ids = [envelope.id for envelope in envelopes]
+        receipts, behind = self.receipts(envelopes[0].agent, ids)
+        if receipts.keys() >= set(ids):
+            return [receipts[envelope_id] for envelope_id in ids]
+        if behind:
+            raise TryLater(f"the write is queued, but not yet applied: {behind}")
+        raise LanememError("the write became a dead letter. `lanemem dead list` gives the reason.")
 
-    def against_code(self, request: Request, answer: Answer) -> Answer:
-        """Flag the memories whose code has changed. Only the caller stands in the checkout."""
-        value = answer.value
-        if request.name in ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped"):
-            flag_changed_code(value, self.settings.home)
-            if not request.arguments["narrowing"]["stale"]:
-                wanted = request.arguments["limit"] - _SPARE_HITS
-                return Answer([hit for hit in value if not hit["stale"]][:wanted], answer.behind)
-        elif request.name in ("show", "news"):
-            flag_changed_code(value.get("hits", [value]), self.settings.home)
-        return answer
-
-    def request(self, name: str, limit: int, narrowing: Mapping[str, Any], **arguments: Any) -> Request:
-        """A read that gives memories. `narrowing` has the fields of a `Filter`, with times as text."""
-        moments = {
-            key: self._moment(key, str(narrowing[key])) for key in TIMES if narrowing.get(key) is not None
-        }
-        checked = Filter.checked(**{**narrowing, **moments}, stale_days=self.settings["recall.stale_days"])
-        limit = recall.hit_limit("medium", limit) + (0 if checked.stale else _SPARE_HITS)
-        return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
-
-    def _moment(self, name: str, typed: str) -> int:
-        if typed.endswith("Z"):
-            return times.parse(typed, name)
-        from lanemem.zones import typed_moment  # Hooks, which give UTC, do without it.
-
-        return typed_moment(name, typed, self.settings)
-
-    def recall_request(
-        self,
-        query: str,
-        depth: str = "medium",
-        limit: int | None = None,
-        explain: bool = False,
-        strict: bool = False,
-        **narrowing: Any,
-    ) -> Request:
-        size = recall.hit_limit(depth, limit)
-        return self.request(
-            "recall", size, narrowing, query=recall.checked_query(query), explain=explain, strict=strict
-        )
-
-    def search_request(self, query: str, limit: int, regex: bool, full: bool, **narrowing: Any) -> Request:
-        checked = recall.checked_query(query)
-        return self.request(
-            "search", limit, narrowing, query=query if regex else checked, regex=regex, full=full
-        )
-
-    def show_request(self, ref: str, is_use: bool = False) -> Request:
-        return Request("show", {"ref": ref, "stale_days": self.settings["recall.stale_days"]}, is_use)
-
-    def add(self, fields: dict[str, Any], replaces: str | Sequence[str] | None) -> tuple[Envelope, str]:
+    def add(self, fields: Mapping[str, object], replaces: str | Sequence[str] | None) -> tuple[Envelope, str]:
         """Queue a memory, and return its envelope and state."""
-        envelope = self.writer.memory_of(self.replacing(replaces, fields) if replaces else fields)
+        if replaces:
+            fields = self.replacing(replaces, fields)
+        envelope = self.writer.memory_of(dict(fields))
         return envelope, self.send(envelope)
 
     def replacing(self, refs: str | Sequence[str], given: Mapping[str, object]) -> dict[str, object]:
-        """The fields of a memory that replaces others: their refs, and their walls unless it has its own."""
-        own = {*self.settings.identity.tags(), *(key for key, value in given.items() if value is not None)}
-        named: list[str] = []
-        copies: list[str] = []
-        inherited: dict[str, object] = {}
-        for ref in [refs] if isinstance(refs, str) else refs:
-            old = self.ask(self.show_request(ref)).value
-            if "lesson" in old or "capture" in old:
+        """The fields of a memory that replaces others: their refs, and by default their owner scope."""
+        if isinstance(refs, str):
+            refs = [refs]
+        replaced = []
+        named = []
+        copies = []
+        for ref in refs:
+            old = self.show(ref).value
+            if type_of(old) != "memory":
                 raise LanememError(f"{ref} is a {old['kind']}, and only a memory can be replaced.")
+            replaced.append(old)
             named.append(old["ref"])
             copies += self._copies_of(old)
-            inherited |= {key: old[key] for key in ("user", "app") if old[key]}
-            if old["visibility"] != "team" and inherited.get("visibility") != "private":
-                inherited["visibility"] = old["visibility"]
-        walls = {key: value for key, value in inherited.items() if key not in own}
+        fields = dict(given)
+        for key, value in _owner_scope(replaced).items():
+            if given.get(key) is None and key not in self.settings.identity.tags():
+                fields[key] = value
         # Copies fill what room is left. A named ref is never dropped: too many of those are refused.
         room = max(details.MOST_REPLACED, len(set(named)))
-        return {**given, **walls, "replaces": list(dict.fromkeys([*named, *copies]))[:room]}
+        fields["replaces"] = list(dict.fromkeys(named + copies))[:room]
+        return fields
 
-    def _copies_of(self, memory: Record) -> list[str]:
+    def _copies_of(self, memory: HitFields) -> list[str]:
         """Recall shows identical texts as one hit, so replacing that hit means all of them."""
-        hits = self.ask(self.recall_request(cut(memory["text"], 1000), limit=5)).value
-        groups = ([hit["ref"], *hit["copies"]] for hit in hits)
-        return next((group for group in groups if memory["ref"] in group), [])
+        for hit in self.recall(cut(memory["text"], 1000), limit=5).value:
+            group = [hit["ref"], *hit["copies"]]
+            if memory["ref"] in group:
+                return group
+        return []
 
     def verify(self, ref: str, by: str | None = None) -> Hit:
-        memory = self.ask(self.show_request(ref)).value
-        if "lesson" in memory:
+        memory = self.show(ref).value
+        if type_of(memory) == "lesson":
             raise LanememError(f"{ref} is a lesson. Say whether it helped with `lanemem lesson feedback`.")
-        if "capture" in memory:
+        if type_of(memory) == "capture":
             raise LanememError(f"{ref} is a capture, which states nothing that could be verified.")
-        by = self.settings.identity.agent if by is None else by
+        if by is None:
+            by = self.settings.identity.agent
         marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}")
-        self.send(
-            self.writer.envelope(
-                "verify", agent=memory["agent"], target=memory["id"], by=by, code_marks=marks
-            )
+        envelope = self.writer.envelope(
+            "verify", agent=memory["agent"], target=memory["id"], by=by, code_marks=marks
         )
-        return Hit(self.ask(self.show_request(memory["ref"])).value)
+        self.send(envelope)
+        return Hit(self.show(memory["ref"]).value)
 
     def message_envelope(
         self, title: str, body: str | None = None, to: str = MAIN, **fields: object
@@ -172,38 +382,39 @@ class Session:
         envelope = self.message_envelope(title, body, to, **fields)
         return envelope.id, self.send(envelope)
 
-    def entry_envelope(self, *entries: Record, **fields: object) -> Envelope:
+    def entry_envelope(self, *entries: NewEntry, **fields: object) -> Envelope:
         """All entries go to one store, so that they have one order and can commit together."""
         return self.writer.envelope("enter", agent=MAIN, entries=list(entries), **fields)
 
-    def enter(self, *entries: Record, **fields: object) -> None:
+    def enter(self, *entries: NewEntry, **fields: object) -> None:
         self.send(self.entry_envelope(*entries, **fields))
 
-    def read(self, name: str, **arguments: Any) -> Any:
-        """For a read that something is decided by, and that must not miss an earlier write."""
-        value, behind = self.ask(Request(name, arguments))
-        if behind:
-            raise TryLater(f"earlier writes cannot be read yet: {behind}")
-        return value
 
-    def outcomes(self, envelopes: list[Envelope]) -> list[str]:
-        """Wait for the receipts of envelopes that were sent to one store."""
-        request = Request("receipts", {"ids": [envelope.id for envelope in envelopes]})
-        receipts, behind = self.reader.ask(request, Identity(envelopes[0].agent))
-        if all(envelope.id in receipts for envelope in envelopes):
-            return [receipts[envelope.id] for envelope in envelopes]
-        if behind:
-            raise TryLater(f"the write is queued, but not yet applied: {behind}")
-        raise LanememError("the write became a dead letter. `lanemem dead list` gives the reason.")
+def _owner_scope(memories: list[HitFields]) -> dict[str, str]:
+    """The user and the app of these memories, and their strictest visibility unless that is team."""
+    scope = {}
+    for memory in memories:
+        if memory["user"]:
+            scope["user"] = memory["user"]
+        if memory["app"]:
+            scope["app"] = memory["app"]
+        if memory["visibility"] != "team" and scope.get("visibility") != "private":
+            scope["visibility"] = memory["visibility"]
+    return scope
 
 
-def flag_changed_code(records: list[Record], home: Home) -> None:
-    root = home.checkout() if records else None
-    for record in records:
-        marks, changes = record.pop("code_marks"), []
-        if root and marks is None:
-            changes = code_marks.changes_by_time(record["text"], record["verified_at"] or record["at"], root)
-        elif root:
+def _flag_changed_code(hits: list[HitFields], home: Home) -> None:
+    if not hits:
+        return
+    root = home.checkout()
+    for hit in hits:
+        marks = hit.pop("code_marks")
+        if not root:
+            changes = []
+        elif marks is None:
+            changes = code_marks.changes_by_time(hit["text"], hit["verified_at"] or hit["at"], root)
+        else:
             changes = code_marks.changes(marks, root)
-        record["code_changes"] = changes
-        record["stale"] |= bool(changes)
+        hit["code_changes"] = changes
+        if changes:
+            hit["stale"] = True

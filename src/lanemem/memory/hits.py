@@ -1,10 +1,8 @@
 """A memory as callers get it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from lanemem import times
 from lanemem.memory.kinds import signature_and_fix
@@ -13,11 +11,96 @@ from lanemem.sqlite import Row
 
 Record = dict[str, Any]
 
-# What `record` needs, from `docs AS d` joined with its thread or from a source of the same shape.
+# What a capture or an outcome says of itself: its `event`, when it `expires`, and what its writer added.
+Facts = dict[str, str | int | float | bool | None]
+
+# What `from_row` needs, from `docs AS d` joined with its partition or from a source of the same shape.
 COLUMNS = (
     "agent, d.id, kind, title, text, tags, at, run, lane, user, app, visibility, origin, "
     "verified_at, verified_count, verified_by, verified_marks, uses, details"
 )
+
+
+class Version(TypedDict):
+    """One of the memories that replace one another."""
+
+    ref: str
+    agent: str
+    lane: str | None
+    at: str
+    text: str
+    origin: str
+    replaces: list[str]
+    current: bool
+
+
+class LessonMeasures(TypedDict):
+    """What a hit that is a lesson says of it."""
+
+    name: str
+    level: int
+    confidence: float
+    placement: str
+    topic: str
+
+
+class HitFields(TypedDict):
+    """A `Hit` as JSON. The keys that are not required are given by some reads only."""
+
+    ref: str
+    id: str
+    agent: str
+    kind: str
+    title: str
+    text: str
+    tags: list[str]
+    at: str
+    run: str | None
+    lane: str | None
+    user: str | None
+    app: str | None
+    visibility: str
+    origin: str
+    stale: bool
+    verified_at: str | None
+    verified_count: int
+    verified_by: str | None
+    signature: str | None
+    fix: str | None
+    uses: int
+    place: dict[str, str] | None
+    replaces: list[str]
+    made_of: str | None
+    conflicts: list[Version]
+    suspicious: bool
+    # A session, which stands in the checkout, turns the marks into the changes.
+    code_marks: NotRequired[dict[str, str] | None]
+    code_changes: NotRequired[list[dict[str, str]]]
+    lane_state: NotRequired[str | None]
+    # From a recall.
+    score: NotRequired[float | None]
+    count: NotRequired[int]
+    copies: NotRequired[list[str]]
+    explain: NotRequired[dict[str, float]]
+    via: NotRequired[str]
+    # From `show`.
+    history: NotRequired[list[Version]]
+    replaced_by: NotRequired[list[str]]
+    # From a timeline, and from a search.
+    current: NotRequired[bool]
+    match: NotRequired[str]
+    # Of a hit that is no memory. See `type_of`.
+    capture: NotRequired[Facts]
+    lesson: NotRequired[LessonMeasures]
+
+
+def type_of(hit: HitFields) -> Literal["memory", "lesson", "capture"]:
+    """What a hit stands for. Its kind cannot tell, since a project may name kinds of its own."""
+    if hit.get("lesson") is not None:
+        return "lesson"
+    if hit.get("capture") is not None:
+        return "capture"
+    return "memory"
 
 
 def stale_before(stale_days: float) -> int:
@@ -27,26 +110,31 @@ def stale_before(stale_days: float) -> int:
 
 def with_title(title: str, text: str) -> str:
     """A memory's whole content, without repeating a title that its text begins with."""
-    return text if text.startswith(title) else f"{title}\n{text}"
+    if text.startswith(title):
+        return text
+    return f"{title}\n{text}"
 
 
 def tags_json(tags: list[str]) -> str:
-    return json.dumps(tags, ensure_ascii=False) if tags else "[]"
+    if not tags:
+        return "[]"
+    return json.dumps(tags, ensure_ascii=False)
 
 
-def record(row: Row, stale_cutoff: int) -> Record:
+def from_row(row: Row, stale_cutoff: int) -> HitFields:
+    """Read a row that begins with `COLUMNS`."""
     agent, memory_id, kind, title, text, tags, at, run, lane, user, app, visibility, origin = row[:13]
     verified_at, verified_count, verified_by, verified_marks, uses, details_json = row[13:19]
     details = json.loads(details_json) if details_json else {}
     signature, fix = signature_and_fix(kind, title, text)
-    return {
+    hit: HitFields = {
         "ref": f"{agent}#{memory_id}",
         "id": memory_id,
         "agent": agent,
         "kind": kind,
         "title": title,
         "text": text,
-        "tags": [] if tags == "[]" else json.loads(tags),
+        "tags": [],
         "at": times.to_iso(at),
         "run": run,
         "lane": lane,
@@ -54,8 +142,8 @@ def record(row: Row, stale_cutoff: int) -> Record:
         "app": app,
         "visibility": visibility,
         "origin": origin,
-        "stale": (at if verified_at is None else verified_at) < stale_cutoff,
-        "verified_at": None if verified_at is None else times.to_iso(verified_at),
+        "stale": at < stale_cutoff,
+        "verified_at": None,
         "verified_count": verified_count,
         "verified_by": verified_by,
         "signature": signature,
@@ -65,9 +153,17 @@ def record(row: Row, stale_cutoff: int) -> Record:
         "replaces": details.get("replaces", []),
         "made_of": details.get("made_of"),
         "conflicts": [],
-        "code_marks": json.loads(verified_marks) if verified_marks else details.get("code_marks"),
+        "code_marks": details.get("code_marks"),
         "suspicious": reads_like_orders(f"{title} {text}"),
     }
+    if tags != "[]":
+        hit["tags"] = json.loads(tags)
+    if verified_at is not None:
+        hit["verified_at"] = times.to_iso(verified_at)
+        hit["stale"] = verified_at < stale_cutoff
+    if verified_marks:
+        hit["code_marks"] = json.loads(verified_marks)
+    return hit
 
 
 class Hit:
@@ -98,31 +194,31 @@ class Hit:
     replaces: list[str]
     # The message or the file that it was made of.
     made_of: str | None
-    conflicts: list[Record]
+    conflicts: list[Version]
     code_changes: list[dict[str, str]]
     suspicious: bool
     score: float | None = None
     count: int = 1
     copies: Sequence[str] = ()
     explain: dict[str, float] | None = None
-    history: Sequence[Record] = ()
+    history: Sequence[Version] = ()
     replaced_by: Sequence[str] = ()
     # In a timeline, whether nothing has replaced it. In a search, how it matched: phrase, words or regex.
     current: bool | None = None
     match: str | None = None
-    capture: Record | None = None
+    capture: Facts | None = None
     # Of a crystal: its name, level, confidence, placement and topic.
-    lesson: Record | None = None
+    lesson: LessonMeasures | None = None
     # The hit that it is associated with, if that is why it was found.
     via: str | None = None
     # working, merged or abandoned, if it was written in a run's lane.
     lane_state: str | None = None
 
-    def __init__(self, fields: Record) -> None:
+    def __init__(self, fields: HitFields) -> None:
         self.__dict__.update(fields)
 
-    def to_dict(self) -> Record:
-        return dict(self.__dict__)
+    def to_dict(self) -> HitFields:
+        return cast(HitFields, dict(self.__dict__))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hit) and self.__dict__ == other.__dict__

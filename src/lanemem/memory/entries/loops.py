@@ -1,43 +1,94 @@
-"""Open loops, as the fold of their entries."""
+"""Open loops, as their entries leave them."""
 
-from __future__ import annotations
+from collections.abc import Iterable
+from typing import TypedDict
 
 from lanemem import times
-from lanemem.memory.hits import Record
+from lanemem.memory.index.entries import LoopEntry
 
 KINDS = ("task", "question", "thought")
 PRIORITIES = ("high", "normal", "low", "parked")
 COLD_DAYS = 7
 
 
-def fold(rows: list[Record]) -> list[Record]:
+class Loop(TypedDict):
+    """A task, question or thought to come back to. Its status is open, done, dropped or promoted."""
+
+    id: str
+    text: str
+    kind: str
+    priority: str
+    due: str | None
+    status: str
+    # The ref of the memory that it was promoted to.
+    became: str | None
+    notes: list[str]
+    at: str
+    agent: str
+    run: str | None
+    lane: str | None
+    user: str | None
+    app: str | None
+    visibility: str
+    touched: str
+    is_due: bool
+    is_cold: bool
+
+
+def fold(rows: Iterable[LoopEntry]) -> list[Loop]:
     """The due ones first, then by priority, then the oldest."""
-    loops: dict[str, Record] = {}
+    loops: dict[str, Loop] = {}
     for row in rows:
-        fields = dict(row["fields"])
-        first = {
-            "id": row["key"],
-            "text": "",
-            "kind": "task",
-            "priority": "normal",
-            "due": None,
-            "status": "open",
-        }
-        loop = loops.setdefault(row["key"], first | {"became": None, "notes": [], "at": row["at"]})
-        for key in ("agent", "run", "lane", "user", "app", "visibility"):
-            loop.setdefault(key, row[key])
-        loop["notes"] += filter(None, [fields.pop("note", None)])
-        loop |= {"due": None} if fields.pop("is_undated", False) else {}
-        loop |= fields | {"touched": row["at"]}
-    found = [loop | _urgency(loop) for loop in loops.values() if loop["text"]]
+        if row["key"] not in loops:
+            loops[row["key"]] = _begun(row)
+        _apply(loops[row["key"]], row)
+    found = [loop for loop in loops.values() if loop["text"]]
+    for loop in found:
+        if loop["status"] == "open":
+            _mark_urgency(loop)
     return sorted(found, key=lambda loop: (not loop["is_due"], PRIORITIES.index(loop["priority"])))
 
 
-def _urgency(loop: Record) -> Record:
-    is_open, now = loop["status"] == "open", times.now()
-    # Either way, since a loop may have been touched while the clock was ahead.
-    is_idle = abs(now - times.parse(loop["touched"])) > COLD_DAYS * times.DAY
+def _begun(row: LoopEntry) -> Loop:
     return {
-        "is_due": bool(is_open and loop["due"] and times.parse(loop["due"]) <= now),
-        "is_cold": is_open and is_idle and loop["priority"] != "parked" and loop["due"] is None,
+        "id": row["key"],
+        "text": "",
+        "kind": "task",
+        "priority": "normal",
+        "due": None,
+        "status": "open",
+        "became": None,
+        "notes": [],
+        "at": row["at"],
+        "agent": row["agent"],
+        "run": row["run"],
+        "lane": row["lane"],
+        "user": row["user"],
+        "app": row["app"],
+        "visibility": row["visibility"],
+        "touched": row["at"],
+        "is_due": False,
+        "is_cold": False,
     }
+
+
+def _apply(loop: Loop, row: LoopEntry) -> None:
+    fields = row["fields"]
+    if note := fields.get("note"):
+        loop["notes"].append(note)
+    if fields.get("is_undated"):
+        loop["due"] = None
+    for key in ("text", "kind", "priority", "due", "status", "became"):
+        value = fields.get(key)
+        if value is not None:
+            loop[key] = value
+    loop["touched"] = row["at"]
+
+
+def _mark_urgency(loop: Loop) -> None:
+    now = times.now()
+    if loop["due"]:
+        loop["is_due"] = times.parse(loop["due"]) <= now
+    elif loop["priority"] != "parked":
+        # Either way, since a loop may have been touched while the clock was ahead.
+        loop["is_cold"] = abs(now - times.parse(loop["touched"])) > COLD_DAYS * times.DAY

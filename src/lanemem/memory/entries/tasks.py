@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
+from lanemem.memory.hits import Facts
 from lanemem.memory.language import words
 from lanemem.redaction import redact
 from lanemem.text import count, one_line
 
 RESULTS = ("success", "rework", "partial", "blocked")
 
+_SIGNS_OF_ERROR = r"(?i)error\b|exception|fatal|not found|no such|cannot|missing"
 # For a task that does not name its domain. The one with the most words in it wins.
 _DOMAINS = {
     "frontend": "ui page button css html react vue layout component form screen frontend browser style",
@@ -22,23 +24,33 @@ _DOMAINS = {
 }
 
 
-def outcome(
-    task: str, result: str, traits: Mapping[str, Any], **measures: float | str | None
-) -> dict[str, Any]:
-    """The fields of an outcome's envelope. `traits` may name a domain, complexity, type and skills."""
-    stated = {key: _trait(traits.get(key)) for key in ("domain", "complexity", "type", "skills")}
-    domain = stated["domain"] or domain_of(task)
-    facts = stated | {
-        "result": result,
+class Outcome(TypedDict):
+    """The fields of an outcome's envelope."""
+
+    event: str
+    text: str
+    tags: list[str]
+    facts: Facts
+
+
+def outcome(task: str, result: str, traits: Mapping[str, object], **measures: float | str | None) -> Outcome:
+    """`traits` may name a domain, complexity, type and skills."""
+    domain = _trait(traits.get("domain")) or domain_of(task)
+    facts: Facts = {
         "domain": domain,
-        "complexity": stated["complexity"] or "unknown",
+        "complexity": _trait(traits.get("complexity")) or "unknown",
+        "type": _trait(traits.get("type")),
+        "skills": _trait(traits.get("skills")),
+        "result": result,
         **measures,
     }
+    summary = domain
     attempts = measures.get("attempts")
-    effort = f", {count(attempts, 'attempt')}" if isinstance(attempts, int) else ""
+    if isinstance(attempts, int):
+        summary += f", {count(attempts, 'attempt')}"
     return {
         "event": "outcome",
-        "text": f"{result} ({domain}{effort}): {one_line(redact(task), 300)}",
+        "text": f"{result} ({summary}): {one_line(redact(task), 300)}",
         "tags": ["outcome", result, domain],
         "facts": {key: value for key, value in facts.items() if value is not None},
     }
@@ -47,35 +59,44 @@ def outcome(
 def error_in(output: str) -> str | None:
     """The last line that reads like an error, or else the only line. Others are a tool's summary."""
     lines = [line for line in output.splitlines() if line.strip()]
-    telling = [
-        line
-        for line in lines
-        if re.search(r"(?i)error\b|exception|fatal|not found|no such|cannot|missing", line)
-    ]
-    chosen = telling[-1] if telling else lines[0] if len(lines) == 1 else ""
-    return "".join(filter(str.isprintable, one_line(chosen, 200))).strip() or None
+    for line in reversed(lines):
+        if len(lines) == 1 or re.search(_SIGNS_OF_ERROR, line):
+            return _printable_part(one_line(line, 200)).strip() or None
+    return None
 
 
-def traits_of(task: str, stated: Mapping[str, Any]) -> dict[str, str | None]:
+def traits_of(task: str, stated: Mapping[str, object]) -> dict[str, str | None]:
     """What lessons are suggested by."""
-    traits = {key: _trait(stated.get(key)) for key in ("domain", "complexity", "type")}
     return {
-        "domain": traits["domain"] or domain_of(task),
-        "complexity": traits["complexity"],
-        "task_type": traits["type"],
+        "domain": _trait(stated.get("domain")) or domain_of(task),
+        "complexity": _trait(stated.get("complexity")),
+        "task_type": _trait(stated.get("type")),
     }
 
 
 def domain_of(task: str) -> str:
-    found = {word.removesuffix("s") for word in words.split(task[:2000])}
-    scores = {
-        domain: len(found & {name.removesuffix("s") for name in names.split()})
-        for domain, names in _DOMAINS.items()
-    }
-    best = max(scores, key=lambda domain: scores[domain])
-    return best if scores[best] else "general"
+    found = _singulars(words.split(task[:2000]))
+    best = "general"
+    most = 0
+    for domain, names in _DOMAINS.items():
+        shared = len(found & _singulars(names.split()))
+        if shared > most:
+            best = domain
+            most = shared
+    return best
+
+
+def _singulars(nouns: list[str]) -> set[str]:
+    return {noun.removesuffix("s") for noun in nouns}
 
 
 def _trait(value: object) -> str | None:
-    text = " ".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    return "".join(filter(str.isprintable, one_line(text.lower(), 100))) or None
+    if isinstance(value, list):
+        value = " ".join(str(item) for item in value)
+    if not value:
+        return None
+    return _printable_part(one_line(str(value).lower(), 100)) or None
+
+
+def _printable_part(text: str) -> str:
+    return "".join(character for character in text if character.isprintable())

@@ -1,8 +1,15 @@
 """How a memory is introduced to a reader, in a terminal and in a prompt alike."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from lanemem import times
 from lanemem.identity import PLACES
-from lanemem.memory.hits import Record, with_title
+from lanemem.memory.hits import HitFields, with_title
+
+if TYPE_CHECKING:
+    from lanemem.memory.entries.loops import Loop
 
 _FATES: dict[str | None, str] = {
     "working": " (still working)",
@@ -11,34 +18,63 @@ _FATES: dict[str | None, str] = {
 }
 
 
-def heading(hit: Record) -> str:
+def heading(hit: HitFields) -> str:
     parts = [hit["ref"], hit["kind"], times.age(times.parse(hit["at"]))]
-    parts += [f"lane {hit['lane']}{_FATES.get(hit.get('lane_state'), '')}"] if hit["lane"] else []
-    place = hit["place"] or {}
-    if names := [name for part in PLACES if (name := place.get(f"{part}_name") or place.get(part))]:
+    if hit["lane"]:
+        parts.append(f"lane {hit['lane']}{_FATES.get(hit.get('lane_state'), '')}")
+    if hit["place"] and (names := _place_names(hit["place"])):
         parts.append(f"in {' / '.join(names)}")
-    parts += [hit["visibility"]] if hit["visibility"] != "team" else []
-    parts += [f"{hit['lesson']['level']}x"] if "lesson" in hit else []
-    parts += [f"cited with {hit['via']}"] if "via" in hit else []
-    parts += ["external"] if hit["origin"] == "external" else []
-    parts += [f"recorded {hit['count']} times"] if hit.get("count", 1) > 1 else []
-    parts += [f"{change['name']} {change['state']}" for change in hit.get("code_changes", ())]
-    flags = {
-        "STALE": hit["stale"],
-        "CONFLICT": hit["conflicts"],
-        "REPLACED": hit.get("replaced_by") or hit.get("current") is False,
-        "SUSPICIOUS": hit["suspicious"],
-    }
-    return "".join(f"[{flag}] " for flag, is_set in flags.items() if is_set) + " | ".join(parts)
+    if hit["visibility"] != "team":
+        parts.append(hit["visibility"])
+    if lesson := hit.get("lesson"):
+        parts.append(f"{lesson['level']}x")
+    if via := hit.get("via"):
+        parts.append(f"cited with {via}")
+    if hit["origin"] == "external":
+        parts.append("external")
+    if hit.get("count", 1) > 1:
+        parts.append(f"recorded {hit['count']} times")
+    for change in hit.get("code_changes", []):
+        parts.append(f"{change['name']} {change['state']}")
+    return _flags(hit) + " | ".join(parts)
 
 
-def content(hit: Record) -> str:
+def _place_names(place: dict[str, str]) -> list[str]:
+    names = []
+    for part in PLACES:
+        if name := place.get(f"{part}_name") or place.get(part):
+            names.append(name)
+    return names
+
+
+def _flags(hit: HitFields) -> str:
+    flags = ""
+    if hit["stale"]:
+        flags += "[STALE] "
+    if hit["conflicts"]:
+        flags += "[CONFLICT] "
+    if hit.get("replaced_by") or hit.get("current") is False:
+        flags += "[REPLACED] "
+    if hit["suspicious"]:
+        flags += "[SUSPICIOUS] "
+    return flags
+
+
+def content(hit: HitFields) -> str:
     return with_title(hit["title"], hit["text"])
 
 
-def loop_heading(loop: Record) -> str:
-    parts = [loop["id"], loop["kind"], *([loop["priority"]] if loop["priority"] != "normal" else [])]
-    parts += [f"due {loop['due'][:16]}Z"] if loop["due"] else []
-    parts += [loop["status"]] if loop["status"] != "open" else []
-    flags = {"DUE": loop["is_due"], "COLD": loop["is_cold"]}
-    return "".join(f"[{flag}] " for flag, is_set in flags.items() if is_set) + " | ".join(parts)
+def loop_heading(loop: Loop) -> str:
+    parts = [loop["id"], loop["kind"]]
+    if loop["priority"] != "normal":
+        parts.append(loop["priority"])
+    if loop["due"]:
+        parts.append(f"due {loop['due'][:16]}Z")
+    if loop["status"] != "open":
+        parts.append(loop["status"])
+    flags = ""
+    if loop["is_due"]:
+        flags += "[DUE] "
+    if loop["is_cold"]:
+        flags += "[COLD] "
+    return flags + " | ".join(parts)

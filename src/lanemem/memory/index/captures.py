@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from typing import Any
+from collections.abc import Mapping
 
 from lanemem import times
 from lanemem.memory import hits
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields
 from lanemem.sqlite import Row, Steps
 
 KIND = "capture"
@@ -26,20 +26,23 @@ def source(agent: str = "") -> str:
     ) AS d"""
 
 
-def record(row: Row) -> Record:
+def from_row(row: Row) -> HitFields:
     event, facts, expires = row[-3:]
-    capture = {"event": event, **json.loads(facts), "expires": expires and times.to_iso(expires)}
-    return hits.record(row, stale_cutoff=0) | {"capture": capture}
+    hit = hits.from_row(row, stale_cutoff=0)
+    hit["capture"] = {"event": event, **json.loads(facts), "expires": expires and times.to_iso(expires)}
+    return hit
 
 
-def newest(condition: str, parameters: dict[str, Any], limit: int) -> Steps[list[Record]]:
+def newest(condition: str, parameters: Mapping[str, object], limit: int) -> Steps[list[HitFields]]:
     sql = f"SELECT {COLUMNS} FROM {source()} WHERE {condition} ORDER BY at DESC, seq DESC LIMIT :limit"
-    return [record(row) for row in (yield sql, parameters | {"limit": limit})]
+    rows = yield sql, {**parameters, "limit": limit}
+    return [from_row(row) for row in rows]
 
 
-def records_of(rowids: list[int]) -> Steps[list[Record]]:
+def by_rowid(rowids: list[int]) -> Steps[list[HitFields]]:
     sql = f"SELECT {COLUMNS} FROM json_each(?) AS given CROSS JOIN {source()} ON d.rowid = given.value"
-    return [record(row) for row in (yield sql, (json.dumps(rowids),))]
+    rows = yield sql, (json.dumps(rowids),)
+    return [from_row(row) for row in rows]
 
 
 def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:

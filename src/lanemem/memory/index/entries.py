@@ -1,38 +1,230 @@
-"""Entries in the index: copying them in, taking them out, and reading them."""
+"""Entries, the steps in the life of a lesson, a wrap, a loop or a post: their types, and their index.
 
-from __future__ import annotations
+`queue/entries.py` checks these same shapes. It drops a field that is None, so no read gives one.
+"""
 
 import json
 import sqlite3
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Generic, Literal, Required, TypedDict, TypeVar, Unpack, overload
 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import Record
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row, Steps
 
-_NAMES = ("id", "at", "run", "lane", "user", "app", "visibility", "agent", "type", "key")
-COLUMNS = f"{', '.join(_NAMES)}, fields"
+Fields = TypeVar("Fields")
+
+COLUMNS = "id, at, run, lane, user, app, visibility, agent, type, key, fields"
 
 
-def entry(kind: str, key: str, author: Identity, seen_by: str = "team", /, **fields: Any) -> Record:
-    """One row for an envelope, behind its author's walls."""
-    walls = {"user": author.user, "app": author.app, "visibility": seen_by}
-    return {"type": kind, "key": key, "agent": author.agent, **walls, "fields": fields}
+class CitationFields(TypedDict):
+    ref: str
+    why: str
+    at: str
+    # The same for memories that say the same in other words.
+    print: str
 
 
-def record(row: Row) -> Record:
-    return {**dict(zip(_NAMES, row, strict=False)), "at": times.to_iso(row[1]), "fields": json.loads(row[-1])}
+class LessonFields(TypedDict, total=False):
+    text: str
+    topic: str | None
+    domain: str | None
+    complexity: str | None
+    task_type: str | None
+    wrap: str | None
+    session: str | None
+    line: str | None
+    counts: bool
+    timeless: bool | None
+    procedure: bool | None
+    external: bool | None
+    withdrawn: bool | None
+    helpful: bool
+    evidence: list[CitationFields]
+    supersedes: list[str]
+    placement: str
+    source: str
+    level: int
+    prior: float
+    approved: str | None
 
 
-def read(viewer: Identity, kind: str, keys: list[str] | None = None) -> Steps[list[Record]]:
+class LinkFields(TypedDict, total=False):
+    refs: Required[list[str]]
+    gain: Required[float]
+    affect: str | None
+
+
+class Cursor(TypedDict):
+    """Up to which event an agent's store has been wrapped."""
+
+    agent: str
+    seq: int
+    id: str
+
+
+class Affect(TypedDict):
+    tag: str
+    intensity: float
+
+
+class WrapFields(TypedDict, total=False):
+    state: Required[str]
+    token: Required[str]
+    cursors: list[Cursor]
+    refs: list[str]
+    shared: bool
+    nonce: str
+    problems: list[str]
+    affect: Affect | None
+
+
+class ContinuityFields(TypedDict, total=False):
+    wrap: str
+    state: str
+    decisions: str
+    context: str
+    external: bool
+
+
+class LoopFields(TypedDict, total=False):
+    text: str | None
+    kind: str | None
+    priority: str | None
+    due: str | None
+    is_undated: bool | None
+    status: str | None
+    note: str | None
+    became: str | None
+
+
+class PostFields(TypedDict, total=False):
+    platform: Required[str]
+    status: Required[str]
+    text: str | None
+    url: str | None
+    expires: str | None
+    file: str | None
+
+
+class IntakeFields(TypedDict):
+    """What has been taken in of a file, as fingerprints of its parts."""
+
+    parts: list[str]
+
+
+class NewEntry(TypedDict):
+    """An entry as an envelope carries it."""
+
+    type: str
+    key: str
+    agent: str
+    user: str | None
+    app: str | None
+    visibility: str
+    fields: Mapping[str, object]
+
+
+class StoredEntry(TypedDict, Generic[Fields]):
+    """An entry as a read gives it. Its id and time are those of the event that stored it."""
+
+    id: str
+    at: str
+    run: str | None
+    lane: str | None
+    user: str | None
+    app: str | None
+    visibility: str
+    agent: str
+    type: str
+    key: str
+    fields: Fields
+
+
+LessonEntry = StoredEntry[LessonFields]
+LinkEntry = StoredEntry[LinkFields]
+WrapEntry = StoredEntry[WrapFields]
+ContinuityEntry = StoredEntry[ContinuityFields]
+LoopEntry = StoredEntry[LoopFields]
+PostEntry = StoredEntry[PostFields]
+IntakeEntry = StoredEntry[IntakeFields]
+# Of any type, as its JSON was parsed.
+AnyEntry = StoredEntry[Any]
+
+
+@overload
+def entry(
+    kind: Literal["lesson"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[LessonFields]
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["link"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[LinkFields]
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["wrap"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[WrapFields]
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["continuity"],
+    key: str,
+    author: Identity,
+    seen_by: str = ...,
+    /,
+    **fields: Unpack[ContinuityFields],
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["loop"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[LoopFields]
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["post"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[PostFields]
+) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["intake"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[IntakeFields]
+) -> NewEntry: ...
+def entry(kind: str, key: str, author: Identity, seen_by: str = "team", /, **fields: object) -> NewEntry:
+    """One entry for an envelope, in its author's owner scope."""
+    return {
+        "type": kind,
+        "key": key,
+        "agent": author.agent,
+        "user": author.user,
+        "app": author.app,
+        "visibility": seen_by,
+        "fields": fields,
+    }
+
+
+def from_row(row: Row) -> AnyEntry:
+    event_id, at, run, lane, user, app, seen_by, agent, kind, key, fields = row
+    return {
+        "id": event_id,
+        "at": times.to_iso(at),
+        "run": run,
+        "lane": lane,
+        "user": user,
+        "app": app,
+        "visibility": seen_by,
+        "agent": agent,
+        "type": kind,
+        "key": key,
+        "fields": json.loads(fields),
+    }
+
+
+def read(viewer: Identity, kind: str, keys: list[str] | None = None) -> Steps[list[AnyEntry]]:
     """Those of one type that the viewer may see, in the order in which they were stored."""
-    named = "" if keys is None else "AND key IN (SELECT value FROM json_each(:keys))"
-    sql = f"SELECT {COLUMNS} FROM entries WHERE type = :type {named} AND {visibility.VISIBLE} ORDER BY rowid"
+    condition = f"type = :type AND {visibility.VISIBLE}"
+    if keys is not None:
+        condition += " AND key IN (SELECT value FROM json_each(:keys))"
+    sql = f"SELECT {COLUMNS} FROM entries WHERE {condition} ORDER BY rowid"
     rows = yield sql, {**visibility.parameters(viewer), "type": kind, "keys": json.dumps(keys)}
-    return [record(row) for row in rows]
+    return [from_row(row) for row in rows]
 
 
 def add(connection: sqlite3.Connection, store: str, rows: list[Row]) -> None:

@@ -1,8 +1,6 @@
 """What a read is narrowed to, as SQL. It is applied together with the visibility rule, before any limit."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypedDict
 
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACES, Identity, check_label
@@ -47,7 +45,26 @@ def place_key(part: str, value: str) -> str:
     return f"\n{part}:{value.removeprefix('#').casefold()}\n"
 
 
+class GivenFilters(TypedDict, total=False):
+    """The filters of a read as a caller gives them. Times are ISO 8601, or ages such as `7d`."""
+
+    lane: str | None
+    run: str | None
+    author: str | None
+    kind: str | None
+    tag: str | None
+    domain: str | None
+    since: str | None
+    until: str | None
+    workspace: str | None
+    chat: str | None
+    thread: str | None
+    stale: bool
+
+
 class Filter(NamedTuple):
+    """The filters of a read, once they are checked."""
+
     lane: str | None = None
     run: str | None = None
     author: str | None = None
@@ -63,7 +80,7 @@ class Filter(NamedTuple):
     stale_days: float = 30
 
     @classmethod
-    def checked(cls, **given: Any) -> Filter:
+    def checked(cls, **given: Any) -> Self:
         for name, value in given.items():
             if name not in cls._fields:
                 raise UsageError(unknown("filter", name, cls._fields[:-1]))

@@ -1,11 +1,12 @@
 """The reads that go by time: the timeline, other lanes' news, and the daily logs."""
 
 import json
+from typing import TypedDict
 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields, Record
 from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.index.index import IN_THREAD, IS_KEPT, IS_LOGGED, THREAD_BITS
@@ -15,6 +16,27 @@ from lanemem.sqlite import Steps
 _BY_THREAD = "threads AS t CROSS JOIN docs AS d"
 # Of a long thread, only the end is looked at for the latest days.
 _LAST_OF_THREAD = f"(t.id << {THREAD_BITS}) + size - 2000"
+
+
+class News(TypedDict):
+    hits: list[HitFields]
+    total: int
+    # For each store, the event up to which it has now been seen.
+    cursors: dict[str, int]
+
+
+class JournalMemory(TypedDict):
+    """What a workspace's files show of a memory. `at` is in microseconds."""
+
+    ref: str
+    at: int
+    kind: str
+    title: str
+    text: str
+    tags: list[str]
+    visibility: str
+    origin: str
+    made_of: str | None
 
 
 def timeline(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:

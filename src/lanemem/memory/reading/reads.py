@@ -1,7 +1,7 @@
 """The reads that a client can ask for, by name. Arguments and answers are plain JSON values."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from lanemem.errors import refuse_newer
 from lanemem.home import Home
@@ -11,16 +11,24 @@ from lanemem.memory.index import captures, entries, index
 from lanemem.memory.index.filters import Filter
 from lanemem.memory.reading import browsing, fixes, recall, statistics, wrapping
 from lanemem.memory.stores import messages, migrations
-from lanemem.sqlite import Steps
+from lanemem.sqlite import Steps, T
 
 
-class Request(NamedTuple):
+class Request(NamedTuple, Generic[T]):
+    """A read whose answer is a `T`. It can be sent to another home as JSON."""
+
     name: str
     arguments: dict[str, Any]
     # Whether the memory that it gives counts as used.
     is_use: bool = False
     # Whether an earlier read of the same task has caught up with the queue, so that this one need not.
     is_follow_up: bool = False
+
+
+class Answer(NamedTuple, Generic[T]):
+    value: T
+    # Why earlier writes may be missing from it, or None.
+    behind: str | None
 
 
 def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:
@@ -63,16 +71,16 @@ _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
 }
 
 
-def file_for(request: Request, home: Home, viewer: Identity) -> str:
+def file_for(request: Request[T], home: Home, viewer: Identity) -> str:
     return home.index if request.name in _OF_INDEX else home.store(viewer.agent)
 
 
-def sees_captures(request: Request) -> bool:
+def sees_captures(request: Request[T]) -> bool:
     kind = request.arguments.get("narrowing", {}).get("kind")
     return request.name in ("timeline", "show", "heads") or kind == captures.KIND
 
 
-def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:
+def steps(request: Request[T], viewer: Identity, path: str) -> Steps[Any]:
     [(version,)] = yield "PRAGMA user_version", ()
     if request.name in _OF_INDEX:
         if version != index.VERSION:
@@ -87,7 +95,7 @@ def steps(request: Request, viewer: Identity, path: str) -> Steps[Any]:
     return (yield from _OF_STORE[request.name][0](viewer, **request.arguments))
 
 
-def without_file(request: Request) -> Any:
+def without_file(request: Request[T]) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
         raise recall.no_such_memory(request.arguments["ref"])

@@ -112,7 +112,7 @@ def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[
         WHERE d.rowid IN (SELECT value FROM json_each(?))"""
     cutoff = hits.stale_before(stale_days)
     records = {
-        row[-1]: hits.record(row, cutoff) | {"lane_state": row[-2]}
+        row[-1]: hits.from_row(row, cutoff) | {"lane_state": row[-2]}
         for row in (yield sql, (json.dumps(rowids),))
     }
     for rowid, record in records.items():

@@ -57,7 +57,7 @@ def search(
         parameters["after"] = rows[-1][0]
     rowids = [entry[2] for entry in best]
     records = yield from (
-        captures.records_of(rowids) if of_captures else records_of(viewer, rowids, narrowing.stale_days)
+        captures.by_rowid(rowids) if of_captures else records_of(viewer, rowids, narrowing.stale_days)
     )
     found = [*zip(best, records, strict=False), *(yield from _lessons(viewer, narrowing, match))]
     found.sort(key=lambda one: one[0], reverse=True)

@@ -1,10 +1,26 @@
 """Counts of what a viewer may see."""
 
+from typing import TypedDict
+
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory.hits import Record
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.sqlite import Steps
+
+
+class MemoryGroup(TypedDict):
+    """The memories of one agent, lane, kind and visibility."""
+
+    agent: str
+    lane: str | None
+    kind: str
+    visibility: str
+    count: int
+    stale: int
+    replaced: int
+    oldest: str
+    newest: str
 
 
 def of_memories(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:

@@ -1,13 +1,12 @@
 """The reads that wraps and dreams need. A cursor says up to which event a store has been wrapped."""
 
-from __future__ import annotations
-
 import json
+from typing import NotRequired, TypedDict
 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields, Record
 from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.index import IN_THREAD
@@ -36,6 +35,43 @@ _SOURCE = (
     "origin",
 )
 _SOURCE_COLUMNS = f"agent || '#' || d.id, {', '.join(_SOURCE[1:])}, seq > {_UP_TO}"
+
+
+class UnwrappedHit(HitFields):
+    # Its event in its store, and how many memories wait in all. A wrap shows the hit without them.
+    seq: NotRequired[int]
+    total: NotRequired[int]
+
+
+class Source(TypedDict):
+    """A memory or an outcome that a lesson can rest on."""
+
+    ref: str
+    at: str
+    kind: str
+    title: str
+    text: str
+    run: str | None
+    lane: str | None
+    agent: str
+    user: str | None
+    app: str | None
+    visibility: str
+    origin: str
+    # Whether it lies beyond the cursors.
+    fresh: bool
+
+
+class CitedSource(Source):
+    abandoned: bool
+    # The ref or the bare id by which it was asked for.
+    named: str
+    current: bool
+
+
+class PagedSource(Source):
+    # Where the next page begins.
+    place: int
 
 
 def unwrapped(viewer: Identity, narrowing: Filter, cursors: list[Record], limit: int) -> Steps[list[Record]]:

@@ -1,39 +1,74 @@
 """The reads of one agent's store that the inbox needs."""
 
 import json
+from typing import TypedDict
 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import Record
 from lanemem.sqlite import Row, Steps
 
-_FIELDS = ("id", "at", "source", "title", "body", "sender", "run", "lane", "user", "app")
-COLUMNS = f"{', '.join(_FIELDS)}, count, needs_person, significant, id IN (SELECT message FROM acks)"
+COLUMNS = """id, at, source, title, body, sender, run, lane, user, app,
+    count, needs_person, significant, id IN (SELECT message FROM acks)"""
 # A message is as visible as a team memory of its recipient.
 SOURCE = "(SELECT *, :owner AS agent, 'team' AS visibility FROM messages)"
 
 
-def record(row: Row) -> Record:
-    fields = dict(zip(_FIELDS, row, strict=False))
-    flags = dict(zip(("needs_person", "significant", "acknowledged"), map(bool, row[-3:]), strict=True))
-    return {**fields, "at": times.to_iso(row[1]), "count": row[-4], **flags}
+class Message(TypedDict):
+    """A message in an agent's inbox."""
+
+    id: str
+    at: str
+    source: str
+    title: str
+    body: str
+    sender: str
+    run: str | None
+    lane: str | None
+    user: str | None
+    app: str | None
+    # How many messages of the same matter it stands for.
+    count: int
+    needs_person: bool
+    significant: bool
+    acknowledged: bool
 
 
-def unacknowledged(viewer: Identity) -> Steps[list[Record]]:
-    return (yield from _select(viewer, "id NOT IN (SELECT message FROM acks)", []))
+def from_row(row: Row) -> Message:
+    message_id, at, source, title, body, sender, run, lane, user, app = row[:10]
+    count, needs_person, significant, acknowledged = row[10:]
+    return {
+        "id": message_id,
+        "at": times.to_iso(at),
+        "source": source,
+        "title": title,
+        "body": body,
+        "sender": sender,
+        "run": run,
+        "lane": lane,
+        "user": user,
+        "app": app,
+        "count": count,
+        "needs_person": bool(needs_person),
+        "significant": bool(significant),
+        "acknowledged": bool(acknowledged),
+    }
 
 
-def by_id(viewer: Identity, ids: list[str]) -> Steps[list[Record]]:
-    return (yield from _select(viewer, "id IN (SELECT value FROM json_each(:ids))", ids))
+def unacknowledged(viewer: Identity) -> Steps[list[Message]]:
+    return _select(viewer, "id NOT IN (SELECT message FROM acks)", [])
 
 
-def _select(viewer: Identity, condition: str, ids: list[str]) -> Steps[list[Record]]:
+def by_id(viewer: Identity, ids: list[str]) -> Steps[list[Message]]:
+    return _select(viewer, "id IN (SELECT value FROM json_each(:ids))", ids)
+
+
+def _select(viewer: Identity, condition: str, ids: list[str]) -> Steps[list[Message]]:
     rows = yield (
         f"SELECT {COLUMNS} FROM {SOURCE} WHERE {condition} AND {visibility.VISIBLE} ORDER BY seq",
         {**visibility.parameters(viewer), "owner": viewer.agent, "ids": json.dumps(ids)},
     )
-    return [record(row) for row in rows]
+    return [from_row(row) for row in rows]
 
 
 def receipts(viewer: Identity, ids: list[str]) -> Steps[dict[str, str]]:

@@ -8,11 +8,11 @@ import sqlite3
 from collections.abc import Iterator
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import TypedDict
 
 from lanemem import times
 from lanemem.errors import LanememError
 from lanemem.home import Home
-from lanemem.memory.hits import Record
 from lanemem.memory.stores import anchors, chain, store
 from lanemem.memory.upkeep.contents import snapshot
 from lanemem.sqlite import Row
@@ -20,19 +20,33 @@ from lanemem.sqlite import Row
 _MOST_FAULTS = 20
 
 
+class AuditEvent(TypedDict):
+    """An envelope's receipt, and its link in the chain of its store."""
+
+    agent: str
+    seq: int
+    id: str
+    op: str
+    outcome: str
+    at: str
+    link: str
+
+
 def agents(home: Home) -> list[str]:
     """Those with a store, and those that should have one."""
     return sorted({*home.agents(), *anchors.agents(home)})
 
 
-def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list[Record]:
+def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list[AuditEvent]:
     sql = """SELECT seq, id, op, outcome, at, lower(hex(link)) FROM events
         WHERE at >= coalesce(?, at) ORDER BY seq DESC LIMIT ?"""
     with snapshot(home.store(agent)) as connection:
-        rows = connection.execute(sql, (since, limit)).fetchall() if connection else []
-    fields = ("seq", "id", "op", "outcome", "at", "link")
+        if connection is None:
+            return []
+        rows = connection.execute(sql, (since, limit)).fetchall()
     return [
-        {"agent": agent, **dict(zip(fields, row, strict=True)), "at": times.to_iso(row[4])} for row in rows
+        AuditEvent(agent=agent, seq=seq, id=event_id, op=op, outcome=outcome, at=times.to_iso(at), link=link)
+        for seq, event_id, op, outcome, at, link in rows
     ]
 
 

@@ -1,19 +1,20 @@
 """Reading whole stores, for `export` and `status`."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Literal, NotRequired, TypedDict
 
 from lanemem import sqlite, times
 from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory import hits, visibility
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures, entries
+from lanemem.memory.index.entries import AnyEntry, Cursor
 from lanemem.memory.stores import messages, migrations
+from lanemem.memory.stores.messages import Message
 
 _MEMORIES = """(
     SELECT memories.*, :owner AS agent, verified_at, coalesce(checks, 0) AS verified_count, verified_by,
@@ -27,23 +28,61 @@ _MEMORIES = """(
 ) AS d"""
 
 
+class ExportedMemory(HitFields):
+    type: Literal["memory", "capture", "outcome"]
+    # The fields of its envelope that lanemem does not know.
+    extra: NotRequired[dict[str, object]]
+
+
+class ExportedMessage(Message):
+    type: Literal["message"]
+    agent: str
+
+
+class ExportedFate(TypedDict):
+    """What became of a lane's work. `abandoned` lists the spans of time whose work was given up."""
+
+    type: Literal["fate"]
+    id: str
+    agent: str
+    run: str | None
+    lane: str | None
+    state: str
+    abandoned: list[list[str]]
+
+
+# One line of an export.
+ExportedRow = ExportedMemory | ExportedMessage | ExportedFate | AnyEntry
+
+
+class Counts(TypedDict):
+    memories: int
+    # Those that are not acknowledged.
+    messages: int
+
+
 @contextmanager
 def snapshot(path: str) -> Iterator[sqlite3.Connection | None]:
     """Read a store as it is at one moment. None stands for one that has no tables yet."""
     with sqlite.errors_of(path), closing(sqlite.open_reader(path)) as connection:
         connection.execute("BEGIN")
-        yield connection if migrations.check_version(connection, path) else None
+        if migrations.check_version(connection, path):
+            yield connection
+        else:
+            yield None
 
 
-def counts(home: Home, agent: str) -> dict[str, int]:
+def counts(home: Home, agent: str) -> Counts:
     sql = """SELECT (SELECT count(*) FROM memories),
         (SELECT count(*) FROM messages WHERE id NOT IN (SELECT message FROM acks))"""
     with snapshot(home.store(agent)) as connection:
-        memories, unread = connection.execute(sql).fetchone() if connection else (0, 0)
+        if connection is None:
+            return {"memories": 0, "messages": 0}
+        memories, unread = connection.execute(sql).fetchone()
     return {"memories": memories, "messages": unread}
 
 
-def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, Record]]:
+def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, ExportedRow]]:
     """Every row of one store, each with whether the viewer may see it."""
     parameters = {**visibility.parameters(viewer), "owner": agent}
     cutoff = hits.stale_before(stale_days)
@@ -52,42 +91,45 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
             return
         sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            extra = {"extra": json.loads(row[1])} if row[1] else {}
-            yield row[0], {"type": "memory", **hits.record(row[2:], cutoff), **extra}
+            memory: ExportedMemory = {"type": "memory", **hits.from_row(row[2:], cutoff)}
+            if row[1]:
+                memory["extra"] = json.loads(row[1])
+            yield row[0], memory
         source = captures.source(agent=":owner AS agent,")
-        sql = f"SELECT {visibility.VISIBLE}, {captures.COLUMNS} FROM {source} ORDER BY seq"
+        sql = f"SELECT {visibility.VISIBLE}, kind, {captures.COLUMNS} FROM {source} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            record = captures.record(row[1:])
-            yield row[0], {"type": record["kind"], **record}
+            capture: ExportedMemory = {"type": row[1], **captures.from_row(row[2:])}
+            yield row[0], capture
         sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            yield row[0], {"type": "message", "agent": agent, **messages.record(row[1:])}
+            message: ExportedMessage = {"type": "message", "agent": agent, **messages.from_row(row[1:])}
+            yield row[0], message
         sql = f"SELECT {visibility.VISIBLE}, {entries.COLUMNS} FROM entries ORDER BY seq, place"
         for row in connection.execute(sql, parameters):
-            yield row[0], entries.record(row[1:])
-        sql = "SELECT id, run, lane, state, abandoned FROM fates JOIN events USING (seq) ORDER BY seq"
-        for event_id, run, lane, state, abandoned in connection.execute(sql):
-            spans = [list(map(times.to_iso, span)) for span in json.loads(abandoned)]
-            fate = {
-                "id": event_id,
-                "agent": agent,
-                "run": run,
-                "lane": lane,
-                "state": state,
-                "abandoned": spans,
-            }
-            yield True, {"type": "fate", **fate}
+            yield row[0], entries.from_row(row[1:])
+        for fate in _fates(connection, agent):
+            yield True, fate
 
 
-def lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Record:
+def _fates(connection: sqlite3.Connection, agent: str) -> Iterator[ExportedFate]:
+    sql = "SELECT id, run, lane, state, abandoned FROM fates JOIN events USING (seq) ORDER BY seq"
+    for event_id, run, lane, state, abandoned in connection.execute(sql):
+        spans = [[times.to_iso(start), times.to_iso(end)] for start, end in json.loads(abandoned)]
+        yield ExportedFate(
+            type="fate", id=event_id, agent=agent, run=run, lane=lane, state=state, abandoned=spans
+        )
+
+
+def lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Cursor:
     """A wrap's cursor, moved to the last memory at or before it, since only ids survive an import."""
     sql = """SELECT id FROM memories WHERE seq <= coalesce((SELECT seq FROM events WHERE id = ?), ?)
         ORDER BY seq DESC LIMIT 1"""
-    found = None
+    cursor = Cursor(agent=agent, seq=0, id="")
     if agent in home.agents():
         with snapshot(home.store(agent)) as connection:
-            found = connection and connection.execute(sql, (event_id, seq)).fetchone()
-    return {"agent": agent, "seq": 0, "id": found[0] if found else ""}
+            if connection and (found := connection.execute(sql, (event_id, seq)).fetchone()):
+                cursor["id"] = found[0]
+    return cursor
 
 
 def copy(path: str, destination: str) -> None:

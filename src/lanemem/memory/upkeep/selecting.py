@@ -1,13 +1,10 @@
 """Finding the rows of a store that are to be forgotten."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lanemem.memory.hits import Record
 from lanemem.memory.index import entries
 from lanemem.memory.index.index import IS_KEPT
 
@@ -41,6 +38,13 @@ class Found(NamedTuple):
     @property
     def ref(self) -> str:
         return f"{self.agent}#{self.id}"
+
+
+class PlacedEntry(entries.StoredEntry[Any]):
+    """An entry, with the store that holds it and its place among those of its event."""
+
+    store: str
+    place: int
 
 
 def matching(
@@ -78,6 +82,6 @@ def verifications(store: sqlite3.Connection, agent: str, memory_ids: list[str]) 
     return (Found(NOTE, agent, row[0]) for row in store.execute(sql, {"ids": json.dumps(memory_ids)}))
 
 
-def all_entries(store: sqlite3.Connection, agent: str) -> list[Record]:
+def all_entries(store: sqlite3.Connection, agent: str) -> list[PlacedEntry]:
     rows = store.execute(f"SELECT place, {entries.COLUMNS} FROM entries ORDER BY seq, place")
-    return [entries.record(row[1:]) | {"store": agent, "place": row[0]} for row in rows]
+    return [{**entries.from_row(row[1:]), "store": agent, "place": row[0]} for row in rows]
