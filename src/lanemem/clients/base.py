@@ -12,10 +12,13 @@ from typing import IO, Any
 from lanemem import limits
 from lanemem.config import Settings
 
+# One line of a client's output. Its shape is the client's, and changes with its version.
 Event = dict[str, Any]
 
 # Troubles that are not the agent's fault, and so cost no attempt.
 BUSY, ACCOUNT, CAPPED = "busy", "account", "capped"
+
+_LONGEST_LINE = 4 * limits.MIB
 
 
 @dataclass
@@ -45,6 +48,8 @@ class ClientOutput:
 
 
 class Client:
+    """How one agent program is started, and how its output is read. `registry` lists the subclasses."""
+
     knows_cost = False
     knows_tokens = True
     stop_signal = signal.SIGTERM
@@ -65,10 +70,10 @@ class Client:
         """What to start the client with, so that its children get lanemem's variables from `env`."""
         return dict(env)
 
-    def read(self, event: Event, reading: ClientOutput) -> None:
+    def read(self, event: Event, output: ClientOutput) -> None:
         """Take in one line of output."""
 
-    def finish(self, code: int | None, tail: str, reading: ClientOutput) -> None:
+    def finish(self, code: int | None, tail: str, output: ClientOutput) -> None:
         """Take in what only the exit tells."""
 
     def readable(self, event: Event) -> str:
@@ -89,31 +94,43 @@ def trouble_of(status: object) -> str | None:
     """What an HTTP status of the model's server means for a run."""
     if status in (401, 402, 403):
         return ACCOUNT
-    return BUSY if isinstance(status, int) and (status == 429 or status >= 500) else None
+    if isinstance(status, int) and (status == 429 or status >= 500):
+        return BUSY
+    return None
+
+
+def readable_tool_call(name: str, arguments: Event) -> str:
+    subject = arguments.get("command") or arguments.get("file_path") or json.dumps(arguments)[:200]
+    return f"> {name} {subject}"
 
 
 def whole_lines(log: IO[bytes], is_finished: bool) -> Iterator[bytes]:
     """Go on from where the file was left. A longer line than the limit comes in pieces."""
-    while line := log.readline(4 * limits.MIB):
-        if not (line.endswith(b"\n") or is_finished or len(line) == 4 * limits.MIB):
+    while line := log.readline(_LONGEST_LINE):
+        if not (line.endswith(b"\n") or is_finished or len(line) == _LONGEST_LINE):
             log.seek(-len(line), 1)
             return
         yield line
 
 
 def event_in(line: bytes) -> Event | None:
+    if not line.startswith(b"{"):
+        return None
     try:
-        event = json.loads(line) if line.startswith(b"{") else None
+        event: Event = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) else None
+    return event
 
 
-def read_log(client: Client, log: IO[bytes], reading: ClientOutput, is_finished: bool) -> None:
+def read_log(client: Client, log: IO[bytes], output: ClientOutput, is_finished: bool) -> None:
     if not client.knows_tokens:
         return
-    for event in filter(None, map(event_in, whole_lines(log, is_finished))):
+    for line in whole_lines(log, is_finished):
+        event = event_in(line)
+        if not event:
+            continue
         try:
-            client.read(event, reading)
+            client.read(event, output)
         except (AttributeError, LookupError, TypeError, ValueError):  # A later version's shape.
             continue

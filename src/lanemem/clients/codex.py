@@ -26,6 +26,11 @@ _UNTRUSTED = (
     "Run `lanemem connect codex` and review the hooks in Codex, or set trust_hooks = true under [lanes]."
 )
 _SECONDS_TO_LIST = 10
+_MOST_WAITS_FOR_NETWORK = 8
+_ACCOUNT_WORDS = (
+    r"(?i)quota exceeded|insufficient.quota|out of credits|not logged in|(?:log|sign) in again|missing env"
+)
+_BUSY_WORDS = r"(?i)usage limit|rate limit|waiting for network|high demand|at capacity|stream disconnected"
 
 
 class Codex(Client):
@@ -37,73 +42,87 @@ class Codex(Client):
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
         """Codex skips untrusted hooks in silence, so it has to be asked."""
-        groups = wiring.hooks("codex", [*wiring.program(), "hook"])
-        options = _option("hooks", {event: [group] for event, group in groups.items()})
+        options = _option("hooks", wiring.lane_hooks("codex"))
         may_trust = settings["lanes.trust_hooks"]
-        listed = await _list_hooks(options, checkout, env) if may_trust or _has_reviewed_any(env) else []
-        ours = [hook for hook in listed if re.search(wiring.HOOK_COMMAND, str(hook.get("command")))]
-        if any(hook.get("trustStatus") in ("trusted", "managed") and hook.get("enabled") for hook in ours):
-            return []
-        passed = [hook for hook in ours if hook.get("source") == "sessionFlags"]
-        if not (may_trust and passed):
+        listed = []
+        if may_trust or _has_reviewed_any(env):
+            listed = await _list_hooks(options, checkout, env)
+        trust = {}
+        for hook in listed:
+            if not re.search(wiring.HOOK_COMMAND, str(hook.get("command"))):
+                continue
+            if hook.get("trustStatus") in ("trusted", "managed") and hook.get("enabled"):
+                return []
+            if may_trust and hook.get("source") == "sessionFlags":
+                trust[hook["key"]] = {"trusted_hash": hook["currentHash"]}
+        if not trust:
             self._hook_options = options  # They run if the user's own arguments waive the review.
             return [_UNTRUSTED]
-        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in passed}
         self._hook_options = options + _option("hooks.state", trust)
         return []
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         server = wiring.server("codex", [*wiring.program(), "mcp"])
-        return [
-            *("codex", "exec", "--json", "-s", "workspace-write", *_option("approval_policy", "never")),
-            *_option(f"mcp_servers.{wiring.SERVER}", server),
-            *self._hook_options,
-            *(("-m", launch.model) if launch.model else ()),
-            *launch.args,
-            "-",
-        ]
+        command = ["codex", "exec", "--json", "-s", "workspace-write"]
+        command += _option("approval_policy", "never")
+        command += _option(f"mcp_servers.{wiring.SERVER}", server)
+        command += self._hook_options
+        if launch.model:
+            command += ["-m", launch.model]
+        return [*command, *launch.args, "-"]
 
-    def read(self, event: Event, reading: ClientOutput) -> None:
+    def read(self, event: Event, output: ClientOutput) -> None:
         if event["type"] == "turn.completed":
-            usage, reading.trouble, reading.complaint = event["usage"], None, ""
-            reading.tokens = (
-                usage["input_tokens"] - usage.get("cached_input_tokens", 0) + usage["output_tokens"]
-            )
+            usage = event["usage"]
+            output.trouble = None
+            output.complaint = ""
+            uncached = usage["input_tokens"] - usage.get("cached_input_tokens", 0)
+            output.tokens = uncached + usage["output_tokens"]
         elif event["type"] in ("turn.failed", "error"):
-            said = reading.complaint = str(event.get("error", event)["message"])
-            reading.trouble, reading.reset = _trouble(said), reset_in(said, datetime.now())
-            # It waits for the network for ever, and is not silent while it does.
-            reading.counts["waits"] = reading.counts.get("waits", 0) + ("waiting for network" in said)
-            reading.is_stuck = reading.counts["waits"] >= 8
+            self._read_error(str(event.get("error", event)["message"]), output)
         elif event["type"].startswith("item.") and event["item"]["type"] != "error":
-            reading.trouble, reading.counts["waits"] = None, 0
+            output.trouble = None
+            output.counts["waits"] = 0
+
+    def _read_error(self, said: str, output: ClientOutput) -> None:
+        output.complaint = said
+        output.trouble = _trouble(said)
+        output.reset = reset_in(said, datetime.now())
+        # It waits for the network for ever, and is not silent while it does.
+        output.counts.setdefault("waits", 0)
+        if "waiting for network" in said:
+            output.counts["waits"] += 1
+        output.is_stuck = output.counts["waits"] >= _MOST_WAITS_FOR_NETWORK
 
     def readable(self, event: Event) -> str:
         if event["type"] in ("turn.failed", "error"):
             return f"[{event.get('error', event)['message']}]"
-        item = event["item"] if event["type"] == "item.completed" else {}
-        if item.get("type") == "command_execution":
-            return f"> {item['command']}" + (
-                f"\n{item['aggregated_output'][-2000:]}" if item["exit_code"] else ""
-            )
-        if item.get("type") == "file_change":
-            return f"> edit {' '.join(change['path'] for change in item['changes'])}"
-        return f"> {item['tool']}" if "tool" in item else str(item.get("text", ""))
+        if event["type"] == "item.completed":
+            return _readable_item(event["item"])
+        return ""
+
+
+def _readable_item(item: Event) -> str:
+    if item.get("type") == "command_execution":
+        if item["exit_code"]:
+            return f"> {item['command']}\n{item['aggregated_output'][-2000:]}"
+        return f"> {item['command']}"
+    if item.get("type") == "file_change":
+        paths = [change["path"] for change in item["changes"]]
+        return f"> edit {' '.join(paths)}"
+    if "tool" in item:
+        return f"> {item['tool']}"
+    return str(item.get("text", ""))
 
 
 def _trouble(said: str) -> str | None:
-    if re.search(
-        r"(?i)quota exceeded|insufficient.quota|out of credits|not logged "
-        r"in|(?:log|sign) in again|missing env",
-        said,
-    ):
+    if re.search(_ACCOUNT_WORDS, said):
         return ACCOUNT
-    if re.search(
-        r"(?i)usage limit|rate limit|waiting for network|high demand|at capacity|stream disconnected", said
-    ):
+    if re.search(_BUSY_WORDS, said):
         return BUSY
-    status = re.search(r"status:? (\d{3})\b", said)
-    return trouble_of(int(status[1])) if status else None
+    if status := re.search(r"status:? (\d{3})\b", said):
+        return trouble_of(int(status[1]))
+    return None
 
 
 def reset_in(said: str, now: datetime) -> float | None:
@@ -111,12 +130,18 @@ def reset_in(said: str, now: datetime) -> float | None:
     found = re.search(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+):(\d\d) ([AP])M", said)
     if found is None:
         return None
-    hour = int(found[3]) % 12 + 12 * (found[5] == "P")
-    day = datetime(*time.strptime(f"{found[1]} {found[2]}", "%b %d %Y")[:3]) if found[1] else now
+    date, year, clock_hour, minute, half = found.groups()
+    hour = int(clock_hour) % 12
+    if half == "P":
+        hour += 12
+    day = now
+    if date:
+        day = datetime(*time.strptime(f"{date} {year}", "%b %d %Y")[:3])
     # The seconds are cut off, so the minute's end is the safe side.
-    reset = day.replace(hour=hour, minute=int(found[4]), second=59)
-    is_tomorrow = not found[1] and reset < now - timedelta(minutes=5)
-    return (reset + timedelta(days=is_tomorrow)).timestamp()
+    reset = day.replace(hour=hour, minute=int(minute), second=59)
+    if not date and reset < now - timedelta(minutes=5):
+        reset += timedelta(days=1)
+    return reset.timestamp()
 
 
 def _option(key: str, value: object) -> list[str]:
@@ -124,11 +149,13 @@ def _option(key: str, value: object) -> list[str]:
 
 
 def _inline(value: object) -> str:
+    """A value as TOML on one line."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_inline(key)}={_inline(inner)}" for key, inner in value.items()) + "}"
-    return (
-        f"[{','.join(map(_inline, value))}]" if isinstance(value, list) else tomlkit.item(value).as_string()
-    )
+        members = [f"{_inline(key)}={_inline(inner)}" for key, inner in value.items()]
+        return "{" + ",".join(members) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(_inline(item) for item in value) + "]"
+    return tomlkit.item(value).as_string()
 
 
 def _has_reviewed_any(env: Mapping[str, str]) -> bool:
@@ -155,7 +182,8 @@ async def _list_hooks(options: list[str], checkout: Path, env: Mapping[str, str]
         command = ["codex", "app-server", *options]
         async with await anyio.open_process(command, cwd="/", env=env, stderr=subprocess.DEVNULL) as server:
             assert server.stdin and server.stdout
-            await server.stdin.send("".join(json.dumps(message) + "\n" for message in messages).encode())
+            for message in messages:
+                await server.stdin.send(f"{json.dumps(message)}\n".encode())
             lines = BufferedByteReceiveStream(server.stdout)
             answer: Event = {}
             while answer.get("id") != 2:

@@ -1,15 +1,15 @@
 """Gemini CLI, which takes hooks and MCP servers only from its settings file."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from lanemem import children
-from lanemem.clients.base import ACCOUNT, BUSY, Client, ClientOutput, Event, Launch
+from lanemem.clients.base import ACCOUNT, BUSY, Client, ClientOutput, Event, Launch, readable_tool_call
 from lanemem.config import Settings
 
 _SETTINGS = ".gemini/settings.json"
+_POLICY = Path(__file__).with_name("gemini-policy.toml")
 _EXIT_FOR_AUTHENTICATION = 41
 
 
@@ -22,53 +22,46 @@ class Gemini(Client):
     _their_policies = ""
 
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
-        self._their_policies = str(
-            Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", ""), ".gemini/policies")
-        )
+        user_folder = env.get("GEMINI_CLI_HOME") or env.get("HOME", "")
+        self._their_policies = str(Path(user_folder, ".gemini/policies"))
         path = checkout / _SETTINGS
         if path.is_file() and b"lanemem" in path.read_bytes():
             return []
         return ["Gemini lanes have neither hooks nor MCP until you run `lanemem connect gemini`."]
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
-        return [
-            *("gemini", "-o", "stream-json", "--approval-mode", "auto_edit"),
-            # Naming a policy would otherwise leave the user's out.
-            *(
-                "--policy",
-                str(Path(__file__).with_name("gemini-policy.toml")),
-                "--policy",
-                self._their_policies,
-            ),
-            *(("-m", launch.model) if launch.model else ()),
-            *launch.args,
-        ]
+        command = ["gemini", "-o", "stream-json", "--approval-mode", "auto_edit"]
+        # Naming a policy would otherwise leave the user's out.
+        command += ["--policy", str(_POLICY), "--policy", self._their_policies]
+        if launch.model:
+            command += ["-m", launch.model]
+        return [*command, *launch.args]
 
     def starting_environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return children.with_spare_copies(env)
 
-    def read(self, event: Event, reading: ClientOutput) -> None:
+    def read(self, event: Event, output: ClientOutput) -> None:
         if event["type"] != "result":
             return
         if event["status"] != "success":
-            said = reading.complaint = str(event["error"]["message"])
+            said = str(event["error"]["message"])
+            output.complaint = said
             if re.search(r"(?i)api key|unauthenticated|permission_denied|billing account", said):
-                reading.trouble = ACCOUNT
+                output.trouble = ACCOUNT
             elif re.search(r"(?i)\b(?:429|503)\b|exhausted|quota|overloaded|fetch failed", said):
-                reading.trouble = BUSY
-        reading.tokens = event["stats"]["total_tokens"] - event["stats"].get("cached", 0)
+                output.trouble = BUSY
+        output.tokens = event["stats"]["total_tokens"] - event["stats"].get("cached", 0)
 
-    def finish(self, code: int | None, tail: str, reading: ClientOutput) -> None:
+    def finish(self, code: int | None, tail: str, output: ClientOutput) -> None:
         if code == _EXIT_FOR_AUTHENTICATION:
-            reading.trouble, reading.complaint = ACCOUNT, tail[-500:]
+            output.trouble = ACCOUNT
+            output.complaint = tail[-500:]
 
     def readable(self, event: Event) -> str:
         if event["type"] == "tool_use":
-            given = event["parameters"]
-            return (
-                f"> {event['tool_name']} "
-                f"{given.get('command') or given.get('file_path') or json.dumps(given)[:200]}"
-            )
+            return readable_tool_call(event["tool_name"], event["parameters"])
         if event["type"] == "message":
             return str(event["content"]) if event["role"] == "assistant" else ""
-        return f"[{said}]" if (said := event.get("error", event).get("message")) else ""
+        if said := event.get("error", event).get("message"):
+            return f"[{said}]"
+        return ""

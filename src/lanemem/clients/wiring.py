@@ -6,61 +6,94 @@ import os
 import shlex
 import shutil
 import sys
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from lanemem import children
 from lanemem.config import KEYS, variable
 
 SERVER = "lanemem"
-CLIENTS = ("claude", "codex", "gemini")
-SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".gemini/skills"}
 # Tells lanemem's hooks from the user's own.
 HOOK_COMMAND = r"""(?:^|[\s/])lanemem['"]? hook(?:\s|$)"""
 
+
+class HookHandler(TypedDict):
+    type: str
+    command: str
+    timeout: int
+
+
+class HookGroup(TypedDict):
+    hooks: list[HookHandler]
+
+
+class _Wiring(NamedTuple):
+    skill_folder: str
+    # The events that get a hook, each with its time limit in the client's own unit.
+    hook_timeouts: dict[str, int]
+    # What the MCP server's entry needs beside its command.
+    server_options: dict[str, object]
+
+
 _SHARED_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
-_EVENTS = {
-    "claude": (*_SHARED_EVENTS, "PostToolUseFailure", "SessionEnd"),
-    "codex": (*_SHARED_EVENTS, "SessionEnd"),
-    "gemini": ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"),
-}
+_GEMINI_EVENTS = ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd")
 _HOOK_SECONDS = 10
+_LANE_VARIABLES = ("LANEMEM_HOME", children.SUPERVISED, "LANEMEM_FEATURE", "LANEMEM_FEATURES", "LANEMEM_TASK")
+
+_WIRINGS = {
+    "claude": _Wiring(
+        skill_folder=".claude/skills",
+        hook_timeouts=dict.fromkeys((*_SHARED_EVENTS, "PostToolUseFailure", "SessionEnd"), _HOOK_SECONDS),
+        # Otherwise the model has to search for the tools first.
+        server_options={"alwaysLoad": True},
+    ),
+    "codex": _Wiring(
+        skill_folder=".agents/skills",
+        # Codex allows no more at the end of a session.
+        hook_timeouts=dict.fromkeys(_SHARED_EVENTS, _HOOK_SECONDS) | {"SessionEnd": 3},
+        # It passes on only the variables that are named, and begins without a server that is not required.
+        server_options={
+            "env_vars": [*_LANE_VARIABLES, *(variable(key) for key in KEYS)],
+            "required": True,
+            "startup_timeout_sec": 30,
+        },
+    ),
+    "gemini": _Wiring(
+        skill_folder=".gemini/skills",
+        hook_timeouts=dict.fromkeys(_GEMINI_EVENTS, _HOOK_SECONDS * 1000),
+        server_options={},
+    ),
+}
+# Those that `connect` knows. Lanes can run those in `registry.NAMES`.
+CLIENTS = tuple(_WIRINGS)
+SKILL_FOLDERS = {client: wiring.skill_folder for client, wiring in _WIRINGS.items()}
 
 
 def program() -> list[str]:
     """This lanemem: by its bare name if every shell is likely to find it so, or else by its path."""
     script = os.path.join(os.path.dirname(sys.executable), "lanemem")
-    found = shutil.which("lanemem")
     if not os.path.isfile(script):
         return children.python("lanemem")
+    found = shutil.which("lanemem")
+    if found is None or not os.path.samefile(found, script):
+        return [script]
     # Found in its own environment's folder, it is on the PATH only while that environment is active.
-    is_lasting = found and (
-        sys.prefix == sys.base_prefix or os.path.dirname(found) != os.path.dirname(script)
-    )
-    return ["lanemem"] if found and is_lasting and os.path.samefile(found, script) else [script]
+    if sys.prefix != sys.base_prefix and os.path.dirname(found) == os.path.dirname(script):
+        return [script]
+    return ["lanemem"]
 
 
-def hooks(client: str, command: list[str]) -> dict[str, dict[str, Any]]:
+def hooks(client: str, command: list[str]) -> dict[str, HookGroup]:
     """For each event, the group that runs `command`."""
-    timeout = _HOOK_SECONDS * (1000 if client == "gemini" else 1)
-    handler = {"type": "command", "command": shlex.join(command), "timeout": timeout}
-    groups = {event: {"hooks": [handler]} for event in _EVENTS[client]}
-    # Codex allows no more at the end of a session.
-    return groups | {"SessionEnd": {"hooks": [handler | {"timeout": 3}]}} if client == "codex" else groups
+    groups: dict[str, HookGroup] = {}
+    for event, timeout in _WIRINGS[client].hook_timeouts.items():
+        groups[event] = {"hooks": [{"type": "command", "command": shlex.join(command), "timeout": timeout}]}
+    return groups
 
 
-def server(client: str, command: list[str]) -> dict[str, Any]:
-    entry: dict[str, Any] = {"command": command[0], "args": command[1:]}
-    if client == "claude":  # Otherwise the model has to search for the tools first.
-        return entry | {"alwaysLoad": True}
-    if client == "codex":
-        # Codex passes on only the variables that are named, and begins without a server that is not required.
-        names = [
-            "LANEMEM_HOME",
-            children.SUPERVISED,
-            "LANEMEM_FEATURE",
-            "LANEMEM_FEATURES",
-            "LANEMEM_TASK",
-            *map(variable, KEYS),
-        ]
-        return entry | {"env_vars": names, "required": True, "startup_timeout_sec": 30}
-    return entry
+def lane_hooks(client: str) -> dict[str, list[HookGroup]]:
+    """The whole `hooks` setting of one invocation."""
+    return {event: [group] for event, group in hooks(client, [*program(), "hook"]).items()}
+
+
+def server(client: str, command: list[str]) -> dict[str, object]:
+    return {"command": command[0], "args": command[1:], **_WIRINGS[client].server_options}

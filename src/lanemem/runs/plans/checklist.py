@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from lanemem import files, json_text, limits, text
 from lanemem.errors import LanememError, NotFound
@@ -13,6 +14,29 @@ from lanemem.runs.plans.shapes import Feature
 
 if TYPE_CHECKING:
     from lanemem.files import StrPath
+
+
+class FeatureSummary(TypedDict):
+    id: str
+    description: str
+    check: str | None
+    passes: bool
+    blocker: str | None
+    depends_on: list[str]
+    left_out: str | None
+
+
+class NextFeature(TypedDict):
+    id: str
+    description: str
+
+
+class ChecklistSummary(TypedDict):
+    total: int
+    passing: int
+    left_out: int
+    next: NextFeature | None
+    features: list[FeatureSummary]
 
 
 class Checklist:
@@ -30,8 +54,9 @@ class Checklist:
         return cls(files.read_bytes(path, limits.CHECKLIST), str(path))
 
     @classmethod
-    def of(cls, features: list[dict[str, Any]], name: str) -> Checklist:
-        return cls((json.dumps({"features": features}, indent=2, ensure_ascii=False) + "\n").encode(), name)
+    def of(cls, features: Sequence[object], name: str) -> Checklist:
+        source = json.dumps({"features": features}, indent=2, ensure_ascii=False)
+        return cls(f"{source}\n".encode(), name)
 
     def write(self, path: StrPath) -> None:
         with suppress(OSError), open(path, "rb") as file:
@@ -41,7 +66,7 @@ class Checklist:
 
     def check_tags(self) -> None:
         """Refuse a task-master file of which one tag was taken for the whole, as one called `backlog` is."""
-        filled = {tag for tag in shapes.tags_in(self._document) if self._document[tag]["tasks"]}
+        filled = shapes.filled_tags(self._document)
         read = {feature.path[0] for feature in self.features}
         if filled & read and filled - read:
             raise shapes.several_tags(self._document, self._name)
@@ -68,10 +93,13 @@ class Checklist:
     @property
     def next(self) -> Feature | None:
         """The first feature that is not passing, left out, blocked, or waiting on another in this file."""
-        unfinished = {f.id: f for f in self.features if not f.passes and not f.left_out}
+        unfinished = {}
+        for feature in self.features:
+            if not feature.passes and not feature.left_out:
+                unfinished[feature.id] = feature
         fallback = None
         for feature in unfinished.values():
-            if feature.blocker or any(needed in unfinished for needed in feature.depends_on):
+            if feature.blocker or not unfinished.keys().isdisjoint(feature.depends_on):
                 continue
             owners = self._owners_of_awaited_subtasks(feature, unfinished)
             if not owners:
@@ -96,43 +124,56 @@ class Checklist:
     def passed(self, feature_id: str) -> Checklist:
         item = self._item(feature_id)
         key = shapes.state_key(item) or "passes"
-        changes: dict[str, object] = {} if key in shapes.STATUS_KEYS else {key: True}
-        changes |= {name: self._passing_word(name) for name in shapes.STATUS_KEYS if name in item}
-        changes |= {"blocker": None} if item.get("blocker") else {}
+        changes: dict[str, object] = {}
+        if key not in shapes.STATUS_KEYS:
+            changes[key] = True
+        for name in shapes.STATUS_KEYS:
+            if name in item:
+                changes[name] = self._passing_word(name)
+        if item.get("blocker"):
+            changes["blocker"] = None
         return self._with(feature_id, changes)
 
     def reopened(self, feature_id: str) -> Checklist:
+        if not self.get(feature_id).passes:
+            return self
         item = self._item(feature_id)
         key = shapes.state_key(item) or "passes"
-        changes: dict[str, object] = {
-            key: False,
-            **{name: "pending" for name in shapes.STATUS_KEYS if name in item},
-        }
+        changes: dict[str, object] = {key: False}
+        for name in shapes.STATUS_KEYS:
+            if name in item:
+                changes[name] = "pending"
         # A pass that was archived must come back as work, not as something left out.
-        changes |= {
-            name: False for name in item if name not in changes and left_out.in_flag(name, item[name])
-        }
-        return self._with(feature_id, changes) if self.get(feature_id).passes else self
+        for name, value in item.items():
+            if name not in changes and left_out.in_flag(name, value):
+                changes[name] = False
+        return self._with(feature_id, changes)
 
     def blocked(self, feature_id: str, reason: str) -> Checklist:
-        reason = f"The reason is: {reason}" if shapes.word(reason) in shapes.NO_BLOCKER else reason
+        if shapes.word(reason) in shapes.NO_BLOCKER:  # Alone, it would be read as saying that there is none.
+            reason = f"The reason is: {reason}"
         return self.reopened(feature_id)._with(feature_id, {"blocker": text.well_formed(reason)})
 
     def unblocked(self, feature_id: str) -> Checklist:
         item = self._item(feature_id)
-        changes: dict[str, object] = {key: None for key in shapes.BLOCKER_KEYS if item.get(key)}
-        changes |= {key: "pending" for key in shapes.STATUS_KEYS if shapes.word(item.get(key)) == "blocked"}
+        changes: dict[str, object] = {}
+        for key in shapes.BLOCKER_KEYS:
+            if item.get(key):
+                changes[key] = None
+        for key in shapes.STATUS_KEYS:
+            if shapes.word(item.get(key)) == "blocked":
+                changes[key] = "pending"
         return self._with(feature_id, changes)
 
-    def added(self, feature: dict[str, Any]) -> Checklist:
+    def added(self, feature: Mapping[str, object]) -> Checklist:
         """With one more at the end, unless it has that id already."""
-        if any(known.id == feature["id"] for known in self.features):
-            return self
-        wanted = [known for known in self.features if not known.left_out] or self.features
-        path = wanted[-1].path[:-1] if wanted else shapes.empty_list(self._document)
-        if path is None:
-            raise LanememError(f'{self._name} has no list to add to. Give it an empty "features".')
-        key = feature["id"] if isinstance(json_text.at(self._document, path), dict) else None
+        for known in self.features:
+            if known.id == feature["id"]:
+                return self
+        path = self._list_to_add_to()
+        key = None
+        if isinstance(json_text.at(self._document, path), dict):
+            key = str(feature["id"])
         longer = self._of_source(json_text.append(self._source, path, key, feature))
         if len(longer.left_out) > len(self.left_out):
             raise LanememError(
@@ -140,29 +181,42 @@ class Checklist:
             )
         return longer
 
+    def _list_to_add_to(self) -> json_text.Path:
+        for feature in reversed(self.features):
+            if not feature.left_out:
+                return feature.path[:-1]
+        if self.features:
+            return self.features[-1].path[:-1]
+        path = shapes.empty_list(self._document)
+        if path is None:
+            raise LanememError(f'{self._name} has no list to add to. Give it an empty "features".')
+        return path
+
     def same_apart_from(self, other: Checklist, feature_id: str) -> bool:
         """Whether two checklists differ at most in one feature's pass or block. Leaving it out is neither."""
+        return self._comparable(feature_id) == other._comparable(feature_id)
 
-        def essence(checklist: Checklist) -> list[Feature]:
-            return [
-                f._replace(path=(), passes=False, blocker=None) if f.id == feature_id else f._replace(path=())
-                for f in checklist.features
-            ]
+    def _comparable(self, unmarked_id: str) -> list[Feature]:
+        features = []
+        for feature in self.features:
+            if feature.id == unmarked_id:
+                feature = feature._replace(passes=False, blocker=None)
+            features.append(feature._replace(path=()))
+        return features
 
-        return essence(self) == essence(other)
-
-    def summary(self) -> dict[str, Any]:
-        upcoming = self.next
-        fields = ("id", "description", "check", "passes", "blocker", "depends_on", "left_out")
-        return {
+    def summary(self) -> ChecklistSummary:
+        summary: ChecklistSummary = {
             "total": len(self.features),
             "passing": self.passing,
             "left_out": len(self.left_out),
-            "next": upcoming and {"id": upcoming.id, "description": upcoming.description},
-            "features": [{name: getattr(feature, name) for name in fields} for feature in self.features],
+            "next": None,
+            "features": [_summary_of(feature) for feature in self.features],
         }
+        if upcoming := self.next:
+            summary["next"] = {"id": upcoming.id, "description": upcoming.description}
+        return summary
 
-    def details(self, feature_id: str) -> dict[str, Any]:
+    def details(self, feature_id: str) -> shapes.Item:
         """What else a feature's entry says, such as a title or acceptance criteria."""
         known = {"id", "check", "blocker", *shapes.FLAG_KEYS, *shapes.STATUS_KEYS}
         description = self.get(feature_id).description
@@ -179,8 +233,11 @@ class Checklist:
 
     def _passing_word(self, key: str) -> str:
         """The word that this file already uses for a finished feature."""
-        words = (json_text.at(self._document, feature.path).get(key) for feature in self.features)
-        return next((w for w in words if isinstance(w, str) and w.lower() in shapes.PASSING_WORDS), "done")
+        for feature in self.features:
+            word = json_text.at(self._document, feature.path).get(key)
+            if isinstance(word, str) and word.lower() in shapes.PASSING_WORDS:
+                return word
+        return "done"
 
     def _with(self, feature_id: str, changes: dict[str, object]) -> Checklist:
         if self.get(feature_id).left_out:  # Only a person takes that back, by editing the file.
@@ -192,6 +249,18 @@ class Checklist:
 
     def _of_source(self, source: str) -> Checklist:
         return Checklist(text.encode_with_mark(self.data, source), self._name)
+
+
+def _summary_of(feature: Feature) -> FeatureSummary:
+    return {
+        "id": feature.id,
+        "description": feature.description,
+        "check": feature.check,
+        "passes": feature.passes,
+        "blocker": feature.blocker,
+        "depends_on": list(feature.depends_on),
+        "left_out": feature.left_out,
+    }
 
 
 def _has_open_subtask(item: shapes.Item, ids: tuple[str, ...]) -> bool:
@@ -208,4 +277,8 @@ def _without_left_out(detail: object) -> object:
     """An agent that is shown a cancelled subtask may well build it."""
     if not isinstance(detail, list):
         return detail
-    return [step for step in detail if not (isinstance(step, dict) and shapes.why_not_built(step))]
+    steps = []
+    for step in detail:
+        if not (isinstance(step, dict) and shapes.why_not_built(step)):
+            steps.append(step)
+    return steps

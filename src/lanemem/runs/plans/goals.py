@@ -20,6 +20,7 @@ _JSON_OPENING = re.compile(
     r"""|\{\s*(?:"[^"\n]*"|'[^'\n]*')\s*:"""
     r"""|\[\s*\{|\[\s*(["']).*?\1\s*,"""
 )
+_JSON_STRING_OR_BLANK = re.compile(r'\s*(?:"(?:[^"\\]|\\.)*",?\s*)?')
 _LANE_TABLE = re.compile(r"^\s*\[\[\s*lanes?\s*\]\]", re.M)
 _TOML_OPENING = re.compile(r"\[\[|[\w-]+\s*=")
 _INSTEAD_OF_JSON = (
@@ -51,7 +52,7 @@ def _is_json(text: str) -> bool:
         return _JSON_OPENING.match(text) is not None
     if isinstance(value, str):
         lines = text.strip().splitlines()
-        return len(lines) > 1 and all(re.fullmatch(r'\s*(?:"(?:[^"\\]|\\.)*",?\s*)?', line) for line in lines)
+        return len(lines) > 1 and all(_JSON_STRING_OR_BLANK.fullmatch(line) for line in lines)
     # A goal may begin with JSON, as `[1] Fix the login` does.
     rest_of_line = re.split(r"[\r\n]", text[end:], maxsplit=1)[0].strip(" \t,;")
     return isinstance(value, dict | list) and (not rest_of_line or rest_of_line.startswith(("{", "//")))
@@ -64,8 +65,10 @@ def _is_toml(text: str) -> bool:
         document = tomllib.loads(text)
     except (ValueError, RecursionError):
         return False
+    if len(document) > 1:
+        return True
     # One line such as `timeout = 30` may be a goal.
-    return len(document) > 1 or any(value and isinstance(value, dict | list) for value in document.values())
+    return any(value and isinstance(value, dict | list) for value in document.values())
 
 
 def _goals(source: str, is_markdown: bool) -> list[str]:

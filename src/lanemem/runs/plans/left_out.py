@@ -1,8 +1,8 @@
 """How people say that a task is not to be done: cancelled, deferred and the like."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 # These say that a task was put away, which happens to finished ones too.
 PUT_AWAY = ("archived", "closed")
@@ -86,17 +86,18 @@ def _in_field(key: str, value: object) -> str | None:
     return in_flag(key, value)
 
 
-def in_group(group: dict[str, Any]) -> str | None:
+def in_group(group: Mapping[str, object]) -> str | None:
     """As for a task, but a number in a group counts its tasks, as in `"skipped": 1`."""
     return in_item({key: value for key, value in group.items() if type(value) is not int})
 
 
-def in_item(item: dict[str, Any]) -> str | None:
+def in_item(item: Mapping[str, object]) -> str | None:
     """The word that any field of a task gives. `closed` yields to one that says why."""
     found = None
     for key, value in item.items():
         phrase = _in_field(key, value)
         if phrase and phrase not in PUT_AWAY:
             return phrase
-        found = found or phrase
+        if found is None:
+            found = phrase
     return found

@@ -91,7 +91,9 @@ def _without_comment(found: re.Match[str], keep_inline: bool) -> str:
 
 def _line(number: int, typed: str) -> Line:
     quote = _QUOTE.match(typed)
-    unquoted = typed[quote.end() :] if quote else typed
+    unquoted = typed
+    if quote:
+        unquoted = typed[quote.end() :]
     content = unquoted.lstrip()
     indent = len(unquoted[: len(unquoted) - len(content)].expandtabs(_TAB_WIDTH))
     line = Line(number, typed, content, indent, marks.read(content), Kind.TEXT, quote is not None)
@@ -100,7 +102,8 @@ def _line(number: int, typed: str) -> Line:
     elif _RULE.match(content):
         line.kind = Kind.RULE
     elif heading := _HEADING.match(content):
-        line.kind, line.heading_level = Kind.HEADING, len(heading[0])
+        line.kind = Kind.HEADING
+        line.heading_level = len(heading[0])
     return line
 
 
@@ -109,7 +112,9 @@ def _mark_blocks(lines: list[Line]) -> None:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
     source = textwrap.dedent("\n".join(map(_as_commonmark, lines)))
     for token in parser.parse(source + "\n"):
-        block = lines[token.map[0] : token.map[1]] if token.map else []
+        if not token.map:
+            continue
+        block = lines[token.map[0] : token.map[1]]
         if token.type == "fence":
             _check_closed(block, token.markup)
             _set_kind(block, Kind.FENCE)
@@ -119,7 +124,8 @@ def _mark_blocks(lines: list[Line]) -> None:
             for line in block:
                 line.is_indented_code = True
         elif token.type == "heading_open" and _is_underlined_title(block):
-            block[0].kind, block[0].heading_level = Kind.UNDERLINED_HEADING, int(token.tag[1])
+            block[0].kind = Kind.UNDERLINED_HEADING
+            block[0].heading_level = int(token.tag[1])
             block[1].kind = Kind.RULE
 
 
@@ -128,9 +134,13 @@ def _is_underlined_title(block: list[Line]) -> bool:
 
 
 def _as_commonmark(line: Line) -> str:
-    quote = "> " if line.is_quoted else ""
-    content = f"- {line.marks.text or '.'}" if line.is_item else line.content
-    return quote + " " * line.indent + content
+    content = line.content
+    if line.is_item:
+        content = f"- {line.marks.text or '.'}"
+    indented = " " * line.indent + content
+    if line.is_quoted:
+        return f"> {indented}"
+    return indented
 
 
 def _set_kind(block: list[Line], kind: Kind) -> None:

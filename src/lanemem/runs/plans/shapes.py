@@ -1,7 +1,7 @@
 """Finding the features in a checklist, whatever its shape."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from lanemem import limits
@@ -10,7 +10,9 @@ from lanemem.json_text import Path
 from lanemem.runs.plans import left_out
 from lanemem.text import well_formed
 
+# An object of the file as its writer shaped it.
 Item = dict[str, Any]
+_Found = list[tuple[Path, Item]]
 
 FLAG_KEYS = ("passes", "passing", "passed", "pass", "complete", "completed", "done", "implemented")
 STATUS_KEYS = ("status", "state")
@@ -20,10 +22,12 @@ _TEXT_KEYS = ("description", "title", "name", "feature", "summary", "task", "sto
 _DEPENDENCY_KEYS = ("depends_on", "dependsOn", "dependencies", "after", "blocked_by", "blockedBy")
 BLOCKER_KEYS = ("blocker", "blocked_reason", "blockedReason", "blocked")
 NO_BLOCKER = ("none", "no", "false", "null", "n/a", "")
+_NO_REASON = "marked as blocked"
 # In order of preference. An item that holds one of the first group is a heading, not a feature.
 _FEATURE_LISTS = ("features", "userstories", "stories", "featurelist")
 _OTHER_LISTS = ("items", "tasks", "checklist", "requirements", "todos", "tests", "backlog")
 _GROUP_LISTS = ("phases", "milestones", "epics", "sprints", "categories", "groups", "sections")
+_ALL_LISTS = _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS
 _TICKET_CODE = re.compile(r"[A-Za-z]+[-_#][A-Za-z]*\d\w*")
 
 
@@ -41,7 +45,7 @@ class Feature(NamedTuple):
 
 def features_in(document: object, name: str) -> list[Feature]:
     items = _items(document, (), is_group=False)
-    if items is None and _has_only_empty_tags(document):
+    if items is None and tags_in(document) and not filled_tags(document):
         return []
     if items is None:
         raise LanememError(
@@ -66,9 +70,15 @@ def tags_in(document: object) -> list[str]:
     """The names under which task-master keeps separate lists of tasks in one file."""
     if not isinstance(document, dict):
         return []
-    return [
-        key for key, tag in document.items() if isinstance(tag, dict) and isinstance(tag.get("tasks"), list)
-    ]
+    tags = []
+    for key, tag in document.items():
+        if isinstance(tag, dict) and isinstance(tag.get("tasks"), list):
+            tags.append(key)
+    return tags
+
+
+def filled_tags(document: Any) -> set[str]:
+    return {tag for tag in tags_in(document) if document[tag]["tasks"]}
 
 
 def several_tags(document: object, name: str) -> LanememError:
@@ -77,11 +87,6 @@ def several_tags(document: object, name: str) -> LanememError:
         f"{name} holds separate lists of tasks, under the tags {tags}. "
         "A lane takes one list: copy its tag into a file of its own."
     )
-
-
-def _has_only_empty_tags(document: Any) -> bool:
-    tags = tags_in(document)
-    return bool(tags) and not any(document[tag]["tasks"] for tag in tags)
 
 
 def _left_out_with_group(feature: Feature, document: object, known: dict[Path, str | None]) -> Feature:
@@ -110,30 +115,44 @@ def empty_list(node: object, path: Path = ()) -> Path | None:
         return path
     if not path and (tags := tags_in(node)):
         return (tags[0], "tasks")
-    lists = _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS
-    inner = (
-        enumerate(node) if isinstance(node, list) else _named(node, lists) if isinstance(node, dict) else ()
-    )
-    return next((found for key, value in inner if (found := empty_list(value, (*path, key)))), None)
+    members: Iterable[tuple[str | int, object]] = ()
+    if isinstance(node, list):
+        members = enumerate(node)
+    elif isinstance(node, dict):
+        members = _named(node, _ALL_LISTS).items()
+    for key, value in members:
+        if found := empty_list(value, (*path, key)):
+            return found
+    return None
 
 
 def _why_not(document: object) -> str:
-    lists = (
-        [value for _, value in _named(document, _FEATURE_LISTS)] if isinstance(document, dict) else [document]
-    )
-    if any(isinstance(value, list) and all(isinstance(item, str) for item in value) for value in lists):
-        return "the items are plain strings"
-    if isinstance(document, dict) and document and all(isinstance(v, bool) for v in document.values()):
+    candidates = [document]
+    if isinstance(document, dict):
+        candidates = list(_named(document, _FEATURE_LISTS).values())
+    for candidate in candidates:
+        if isinstance(candidate, list) and _are_all(str, candidate):
+            return "the items are plain strings"
+    if isinstance(document, dict) and document and _are_all(bool, document.values()):
         return "it has no list of features, only on/off switches"
     return "it has no list of features"
 
 
-def _named(node: Item, names: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    plain = {re.sub(r"[_ -]", "", key).lower(): key for key in node}
-    return ((plain[name], node[plain[name]]) for name in names if name in plain)
+def _are_all(kind: type, values: Iterable[object]) -> bool:
+    return all(isinstance(value, kind) for value in values)
 
 
-def _items(node: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+def _named(node: Item, names: tuple[str, ...]) -> Item:
+    """The members with these names, however they are spelt, in the order of the names."""
+    spellings = {re.sub(r"[_ -]", "", key).lower(): key for key in node}
+    members = {}
+    for name in names:
+        if name in spellings:
+            members[spellings[name]] = node[spellings[name]]
+    return members
+
+
+def _items(node: object, path: Path, is_group: bool) -> _Found | None:
     """The features under a node that is not itself one, or None if it holds no list of them."""
     if len(path) > limits.NESTING:
         return None
@@ -141,53 +160,71 @@ def _items(node: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] 
         return _list_items(list(enumerate(node)), path, is_group)
     if not isinstance(node, dict):
         return None
-    found = None
-    for key, value in _named(node, _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS):
+    has_empty_list = False
+    for key, value in _named(node, _ALL_LISTS).items():
         inner = _container_items(value, (*path, key), is_group=key.lower() in _GROUP_LISTS)
         if inner:
             return inner
-        found = found if inner is None else inner
-    if found is not None:
-        return found
-    # Containers with names of their own count only where their items carry a state.
-    others = (_items(value, (*path, key), False) for key, value in node.items() if not key.startswith("_"))
-    items = [pair for inner in others if inner and any(_has_state(i) for _, i in inner) for pair in inner]
+        if inner is not None:
+            has_empty_list = True
+    if has_empty_list:
+        return []
+    items = _items_under_other_names(node, path)
     if items or _holds_empty_map(node, is_root=not path):
         return items
     return None
 
 
+def _items_under_other_names(node: Item, path: Path) -> _Found:
+    """Containers with names of their own count only where their items carry a state."""
+    items: _Found = []
+    for key, value in node.items():
+        if key.startswith("_"):
+            continue
+        inner = _items(value, (*path, key), is_group=False)
+        if inner and any(_has_state(item) for _, item in inner):
+            items += inner
+    return items
+
+
 def _holds_empty_map(node: Item, is_root: bool) -> bool:
     """As in `"features": {}`. Below the root, an empty `tests` or the like is a detail of a feature."""
     if is_root:
-        lists = [value for _, value in _named(node, _FEATURE_LISTS + _GROUP_LISTS + _OTHER_LISTS)]
-    elif any(key in node for key in FLAG_KEYS):
-        return False
+        lists = _named(node, _ALL_LISTS)
+    elif node.keys().isdisjoint(FLAG_KEYS):
+        lists = _named(node, _FEATURE_LISTS)
     else:
-        lists = [value for _, value in _named(node, _FEATURE_LISTS)]
-    return bool(lists) and all(value == {} for value in lists)
+        return False
+    return bool(lists) and all(value == {} for value in lists.values())
 
 
-def _container_items(value: object, path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+def _container_items(value: object, path: Path, is_group: bool) -> _Found | None:
     if isinstance(value, dict) and value and all(_is_item(item) for item in value.values()):
         return _list_items(list(value.items()), path, is_group)
     return _items(value, path, is_group)
 
 
-def _list_items(members: list[tuple[Any, Any]], path: Path, is_group: bool) -> list[tuple[Path, Item]] | None:
+def _list_items(members: list[tuple[Any, Any]], path: Path, is_group: bool) -> _Found | None:
     if members and not any(isinstance(member, dict) for _, member in members):
         return None
-    items: list[tuple[Path, Item]] = []
+    items: _Found = []
     for key, member in members:
-        inner = _items(member, (*path, key), False) if _is_heading(member, is_group) else None
-        items += [((*path, key), member)] if inner is None else inner
-    return items if not items or any(_is_item(item) for _, item in items) else None
+        inner = None
+        if _is_heading(member, is_group):
+            inner = _items(member, (*path, key), is_group=False)
+        if inner is None:
+            items.append(((*path, key), member))
+        else:
+            items += inner
+    if items and not any(_is_item(item) for _, item in items):
+        return None
+    return items
 
 
 def _is_heading(member: object, is_group: bool) -> bool:
     if not isinstance(member, dict):
         return False
-    return is_group or not _has_state(member) or any(True for _ in _named(member, _FEATURE_LISTS))
+    return is_group or not _has_state(member) or bool(_named(member, _FEATURE_LISTS))
 
 
 def _is_item(item: object) -> bool:
@@ -195,40 +232,75 @@ def _is_item(item: object) -> bool:
 
 
 def _has_state(item: object) -> bool:
-    return isinstance(item, dict) and any(key in item for key in FLAG_KEYS + STATUS_KEYS)
+    return isinstance(item, dict) and state_key(item) is not None
 
 
 def _feature(item: Item, path: Path, number: int, name: str) -> Feature:
-    texts = [
-        item[key].strip() for key in _TEXT_KEYS if isinstance(item, dict) and isinstance(item.get(key), str)
-    ]
-    texts = sorted(filter(None, texts), key=lambda text: bool(_TICKET_CODE.fullmatch(text)))
-    if not texts:
+    description = _description(item)
+    if description is None:
         raise LanememError(f"{name}: feature {number} has no description, title or name. Give it one.")
     check = item.get("check")
     if check is not None and not isinstance(check, str):
         raise LanememError(f"{name}: the check of feature {number} must be a command in a string.")
-    own_id = item.get("id")
-    needs: object = next((item[key] for key in _DEPENDENCY_KEYS if item.get(key)), [])
     why_left_out = why_not_built(item)
     passes = not why_left_out and is_passing(item)
+    blocker = None
+    if not passes and not why_left_out:
+        blocker = _blocker(item)
     return Feature(
-        id=well_formed(
-            str(own_id if own_id not in (None, "") else path[-1] if isinstance(path[-1], str) else number)
-        ),
-        description=well_formed(texts[0]),
+        id=well_formed(_id(item, path, number)),
+        description=well_formed(description),
         check=well_formed(check or "").strip() or None,
         passes=passes,
-        blocker=None if passes or why_left_out else _blocker(item),
-        depends_on=tuple(map(str, needs if isinstance(needs, list) else [needs])),
+        blocker=blocker,
+        depends_on=_dependencies(item),
         path=path,
         left_out=why_left_out,
     )
 
 
+def _description(item: object) -> str | None:
+    """The first text that it has. A bare ticket code serves only if there is no other."""
+    if not isinstance(item, dict):
+        return None
+    ticket_code = None
+    for key in _TEXT_KEYS:
+        value = item.get(key)
+        if not isinstance(value, str) or not value.strip():
+            continue
+        text = value.strip()
+        if not _TICKET_CODE.fullmatch(text):
+            return text
+        if ticket_code is None:
+            ticket_code = text
+    return ticket_code
+
+
+def _id(item: Item, path: Path, number: int) -> str:
+    if item.get("id") not in (None, ""):
+        return str(item["id"])
+    if isinstance(path[-1], str):
+        return path[-1]
+    return str(number)
+
+
+def _dependencies(item: Item) -> tuple[str, ...]:
+    for key in _DEPENDENCY_KEYS:
+        needs = item.get(key)
+        if not needs:
+            continue
+        if isinstance(needs, list):
+            return tuple(str(needed) for needed in needs)
+        return (str(needs),)
+    return ()
+
+
 def state_key(item: Item) -> str | None:
     """The field that says whether a feature passes. A flag outranks a status word."""
-    return next((key for key in FLAG_KEYS + STATUS_KEYS if key in item), None)
+    for key in FLAG_KEYS + STATUS_KEYS:
+        if key in item:
+            return key
+    return None
 
 
 def word(value: object) -> str:
@@ -254,7 +326,13 @@ def is_passing(item: Item) -> bool:
 
 def _blocker(item: Item) -> str | None:
     for key in BLOCKER_KEYS:
-        if item.get(key) and word(item[key]) not in NO_BLOCKER:
-            return well_formed(item[key]) if isinstance(item[key], str) else "marked as blocked"
-    is_blocked = any(word(item.get(key)) == "blocked" for key in STATUS_KEYS)
-    return "marked as blocked" if is_blocked else None
+        reason = item.get(key)
+        if not reason or word(reason) in NO_BLOCKER:
+            continue
+        if isinstance(reason, str):
+            return well_formed(reason)
+        return _NO_REASON
+    for key in STATUS_KEYS:
+        if word(item.get(key)) == "blocked":
+            return _NO_REASON
+    return None

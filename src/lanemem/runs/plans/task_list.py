@@ -32,12 +32,20 @@ class Item:
 
     @property
     def own_text(self) -> str:
-        wrapped = [part.content for part in self.parts if isinstance(part, Line)]
-        return "\n".join([self.line.marks.text, *wrapped]).strip()
+        lines = [self.line.marks.text]
+        for part in self.parts:
+            if isinstance(part, Line):
+                lines.append(part.content)
+        return "\n".join(lines).strip()
 
     @property
     def has_box(self) -> bool:
         return self.line.marks.box is not Box.NONE
+
+    @property
+    def holds_box(self) -> bool:
+        """Whether it has a box, or an item under it has."""
+        return any(item.has_box for item in self.with_descendants())
 
     def with_descendants(self) -> "Iterator[Item]":
         yield self
@@ -117,7 +125,8 @@ class Outline:
             if self._label:
                 titles.append(self._label)
             self.lists.append(TaskList(titles))
-            self._is_in_list, self._label = True, None
+            self._is_in_list = True
+            self._label = None
         return self.lists[-1]
 
     def _leave_items_beside(self, line: Line) -> None:
@@ -144,7 +153,8 @@ class Outline:
             return
         self._end_list()
         if line.heading_level:
-            self._headings = [above for above in self._headings if above.heading_level < line.heading_level]
+            while self._headings and self._headings[-1].heading_level >= line.heading_level:
+                self._headings.pop()
             self._headings.append(line)
             self._label = None
         elif is_label:
@@ -170,14 +180,17 @@ def open_items(lines: list[Line], is_markdown: bool) -> list[str]:
     _check_boxes(lines)
     outline = Outline(lines, is_markdown)
     lists = _without_finished(_without_asides(outline.lists))
-    if any(item.has_box for item in _all_items(lists)):
+    if _has_box(lists):
         chosen = _chosen_beside_boxes(lists)
     else:
         chosen = _chosen_without_boxes(lists)
-    goals = {item.line.number: _goal(item) for item in chosen}
+    goals_by_line = {}
+    for item in chosen:
+        if goal := _goal(item):
+            goals_by_line[item.line.number] = goal
     if not is_markdown:
-        goals |= _goals_outside_lists(outline)
-    return [goal for _, goal in sorted(goals.items()) if goal]
+        goals_by_line |= _goals_outside_lists(outline)
+    return [goals_by_line[number] for number in sorted(goals_by_line)]
 
 
 def _all_items(lists: list[TaskList]) -> Iterator[Item]:
@@ -207,6 +220,10 @@ def _without_finished(lists: list[TaskList]) -> list[TaskList]:
         if not is_done or _has_open_box([task_list]):
             kept.append(task_list)
     return kept
+
+
+def _has_box(lists: list[TaskList]) -> bool:
+    return any(item.has_box for item in _all_items(lists))
 
 
 def _has_open_box(lists: list[TaskList]) -> bool:
@@ -239,7 +256,7 @@ def _chosen_beside_boxes(lists: list[TaskList]) -> list[Item]:
         plain = _plain_items(task_list)
         if any(item.has_box for item in task_list.items):
             beside_boxes += plain
-        elif plain and any(item.has_box for item in _all_items([task_list])):
+        elif plain and _has_box([task_list]):
             raise plain[0].line.refusal(_UNCLEAR_ITEM)
         elif not task_list.is_notes:
             apart += plain
@@ -255,7 +272,7 @@ def _plain_items(task_list: TaskList) -> list[Item]:
     plain = []
     for item in task_list.items:
         text = item.line.marks.text
-        if any(one.has_box for one in item.with_descendants()) or _LINK_TO_SECTION.match(text):
+        if item.holds_box or _LINK_TO_SECTION.match(text):
             continue
         is_label = bool(item.children) and (_names_notes(text) or _names_done(text))
         if not is_label and not _is_ticked(item) and not _is_cancelled(item):
@@ -311,8 +328,14 @@ def _detail(line: Line, item: Item) -> str:
     if line.kind is not Kind.FENCE:
         return line.content
     # Indentation is part of code.
-    margin = next(part.indent for part in item.parts if isinstance(part, Line) and part.kind is Kind.FENCE)
-    return " " * (line.indent - margin) + line.content
+    return " " * (line.indent - _margin_of_code(item)) + line.content
+
+
+def _margin_of_code(item: Item) -> int:
+    for part in item.parts:
+        if isinstance(part, Line) and part.kind is Kind.FENCE:
+            return part.indent
+    return 0
 
 
 def _goals_outside_lists(outline: Outline) -> dict[int, str]:
