@@ -55,6 +55,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.stagger": (float, 3),
     "lanes.backoff": (float, 30),
     "lanes.longest_wait": (float, 21_600),
+    "lanes.repeat_setup": (bool, True),
     "lanes.trust_hooks": (bool, False),
     "lanes.monthly_cap": (float, None),
     "lanes.silence_timeout": (float, 1800),

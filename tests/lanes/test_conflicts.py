@@ -104,3 +104,36 @@ def test_a_conflict_in_a_file_that_the_set_up_changes_can_be_resolved(mega):
         "name: shop 1 2 3 4 b a".split(),
         "shared",
     )
+
+
+def test_the_prompt_names_a_conflict_that_shows_no_markers(mega):
+    commit({".gitattributes": "deps binary\n", "deps": "base\n"})
+    on_merge = "grep -A1 'show no markers' | grep -q deps && git cat-file --filters MERGE_HEAD:deps >> deps"
+    assert (
+        merged(mega(TWO, agent(APPEND, on_merge), *ONE_AT_A_TIME), "deps").split() == "base b base a".split()
+    )
+
+
+def test_a_document_that_shows_markers_may_be_moved(mega):
+    commit({"guide.md": "<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> other\n"})
+    report = mega(lane("a", "true"), "mkdir docs; mv guide.md docs; echo more >> docs/guide.md")
+    assert merged_files(report) == {"docs/guide.md"}
+
+
+def test_the_other_lanes_new_file_may_follow_a_folder_that_moved(mega):
+    commit({"old/one": "1\n", "old/two": "2\n"})
+    work = "[ $LANEMEM_LANE = a ] && echo 'import old' > old/new || git mv old pkg"
+    report = mega(TWO, agent(work, "rm -rf old; echo 'import pkg' > pkg/new"), *ONE_AT_A_TIME)
+    assert merged_files(report) == {"pkg/one", "pkg/two", "pkg/new"}
+
+
+def test_a_lane_whose_resolution_adds_nothing_has_no_changes(mega):
+    report = mega(TWO, agent(APPEND, "echo a > deps"), *ONE_AT_A_TIME)
+    assert [one["no_changes"] for one in report["lanes"]] == [False, True]
+
+
+def test_a_resolution_gets_the_dependencies_that_the_other_lane_added(mega):
+    commit({".gitignore": "installed\n", "needs": ""})
+    work = f"{APPEND}; [ $LANEMEM_LANE = b ] || echo ms | tee needs > installed"
+    options = ("--setup", "cp needs installed", "--check", "cmp needs installed", *ONE_AT_A_TIME)
+    assert mega(TWO, agent(work, "echo ab > deps"), *options)["lanes"][1]["attempts"] == 2

@@ -136,3 +136,29 @@ def test_compiled_code_that_worktrees_would_lack_is_refused(install):
     assert "src/shop/_fast.so" in run("mega", "a", "--check", CHECK, "--command", "true", code=1).stderr
     write(".worktreeinclude", "*.so")
     run("mega", "a", "--check", CHECK, "--command", "true", "--dry-run")
+
+
+BREAK = "echo 'RATE = 22' > src/shop/rates.py; lanemem lane pass"
+
+
+def test_an_environment_that_only_a_script_names_is_redirected(install, tmp_path, monkeypatch):
+    install()
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    commit({"check.sh": CHECK.replace("python", "~/env/bin/python")})
+    options = ("--check", "sh check.sh", "--command", BREAK, *ONCE)
+    assert "AssertionError" in run("mega", "a", *options, env={"HOME": str(tmp_path)}, code=1).stdout
+
+
+def test_a_package_that_is_installed_as_a_link_is_redirected(install, repository):
+    _, packages = install()
+    [path_file] = packages.glob("*.pth")
+    path_file.unlink()
+    (packages / "shop").symlink_to(repository / "src/shop")
+    assert "AssertionError" in run("mega", "a", "--check", CHECK, "--command", BREAK, *ONCE, code=1).stdout
+
+
+def test_a_makefile_that_replaces_the_path_is_refused(install):
+    install()
+    commit({"Makefile": "docs:\n\tPYTHONPATH=docs sphinx\ntest:\n\tPYTHONPATH=. pytest\n"})
+    refusal = run("mega", "a", "--check", "make test", "--command", "true", code=1).stderr
+    assert "`PYTHONPATH=. pytest` does not keep" in refusal

@@ -226,3 +226,77 @@ def test_a_lane_that_changed_nothing_says_so(mega):
         ("undoes", "no changes"),
     ]
     assert "retry" not in told["commands"] and "idle: no changes" in run("report").stdout
+
+
+def test_a_merge_is_checked_with_what_the_set_up_makes_of_it(mega):
+    commit({".gitignore": "generated\n", "schema": "good\n"})
+    options = ("--setup", "cp schema generated", "--check", "grep -q good generated", *ONCE)
+    report = mega(lane("a", "true"), "echo bad > schema", *options, code=1)
+    assert (statuses(report), merged(report, "schema")) == ({"a": "conflict"}, "good")
+    assert mega(lane("a", "true"), "echo bad > schema", *options, env={"LANEMEM_LANES_REPEAT_SETUP": "no"})
+
+
+def test_so_is_a_features_own_check_and_good_work_is_not_blocked_by_old_results(mega):
+    commit({".gitignore": "generated\n", "schema": "old\n"})
+    options = ("--setup", "cp schema generated", *ONCE)
+    assert statuses(mega(lane("a", "grep -q new generated"), "echo new > schema", *options)) == {
+        "a": "merged"
+    }
+    report = mega(lane("a", "grep -q old generated"), "echo new > schema", *options, code=1)
+    assert statuses(report) == {"a": "blocked"}
+
+
+def test_work_that_breaks_the_set_up_is_not_merged(mega):
+    report = mega(lane("a", "true"), "rm README", "--setup", "cat README", code=1)
+    assert statuses(report) == {"a": "conflict"} and "the set-up fails" in said(report)
+
+
+def test_a_set_up_that_cannot_run_twice_keeps_its_first_results(mega):
+    setup = 'mkdir "$OUT/${PWD##*/}" && touch made'
+    report = mega(lane("a", "true") + lane("b", "true"), WRITE, "--setup", setup, "--check", "test -f made")
+    assert merged_files(report) == {"a-1", "b-1"} and "cannot run twice" in report["warnings"][0]
+
+
+def test_what_an_earlier_merges_check_built_hides_no_break(mega):
+    commit({".gitignore": "build\n", "util": ""})
+    check = "mkdir -p build; [ -e util ] && cp util build; [ ! -e user ] || [ -e build/util ]"
+    agent = "[ $LANEMEM_LANE = a ] && touch user || rm -f util"
+    report = mega(lane("a", "true") + lane("b", "true"), agent, "--check", check, *ONE_AT_A_TIME, code=1)
+    assert statuses(report) == {"a": "merged", "b": "conflict"}
+
+
+def test_a_cache_keeps_no_removed_package_alive(mega):
+    commit({".gitignore": "__pycache__/\n", "package/a.py": ""})
+    agent = "mkdir package/__pycache__; touch package/__pycache__/a.pyc; rm package/a.py"
+    assert statuses(mega(lane("a", "test -d package"), agent, *ONCE, code=1)) == {"a": "blocked"}
+
+
+@pytest.mark.parametrize("staging", ["true", "git add -A; git commit -qm own"])
+def test_the_set_ups_results_stay_out_when_the_agent_stops_ignoring_them(mega, staging):
+    commit({".gitignore": ".env\nnode_modules/\ndist/\n"})
+    setup = "mkdir -p node_modules dist; echo secret > .env; touch node_modules/a dist/old"
+    agent = f"sleep 0.1; echo '*.log' > .gitignore; touch node_modules/b dist/new; {staging}"
+    report = mega(lane("a", "cat .env node_modules/a"), agent, "--setup", setup)
+    assert history(report) == {"", "README", ".gitignore", "dist", "dist/new"}
+
+
+def test_a_pass_that_needs_an_edit_to_an_included_file_is_named_and_kept(mega):
+    commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+    write(".env", "A=1\n")
+    report = mega(lane("a", "grep -q B .env"), f"echo B=2 >> .env; {WRITE}")
+    assert "only with files that git ignores" in said(report) and len(ask("clean")["kept"]) == 1
+
+
+def test_a_link_that_the_project_had_already_may_be_moved(mega):
+    Path("tools").mkdir()
+    Path("tools/sh").symlink_to("/bin/sh")
+    commit({})
+    assert merged_files(mega(lane("a", "true"), "git mv tools bin")) == {"bin/sh"}
+
+
+def test_a_submodule_may_be_added_or_become_plain_files(mega, tmp_path):
+    setup = add_submodule(tmp_path)
+    vendor = "git rm -q --cached vendor/lib; rm vendor/lib/.git; git rm -qf .gitmodules; git add vendor"
+    assert merged_files(mega(lane("a", "true"), vendor, "--setup", setup)) == {"vendor/lib/lib.txt"}
+    add = 'git -c protocol.file.allow=always submodule add -q "$OUT/library" second'
+    assert "second" in merged_files(mega(lane("a", "true"), add, "--check", "test -f second/lib.txt"))

@@ -252,3 +252,29 @@ def test_only_processes_that_the_run_started_are_ended(repository, tmp_path):
     assert subprocess.run(["bash", "-c", script]).returncode == 0
     eventually(lambda: (tmp_path / "survived").exists() and (tmp_path / "orphan").exists())
     assert "passed" in (tmp_path / "log").read_text() and not is_alive(int((tmp_path / "stray").read_text()))
+
+
+def test_an_agent_may_amend_the_last_pass_or_take_its_own_commit_back(mega):
+    second = (
+        f"echo two > a-1; git commit -qa --amend -m both; {COMMIT}; git reset -q --soft HEAD~1; echo x > own"
+    )
+    report = mega(lane("a", "true", "true"), first_time(WRITE, second), *ONCE)
+    assert (merged(report, "a-1"), merged(report, "own"), said(report)) == ("two", "x", "")
+
+
+def test_what_a_set_up_wrote_before_a_crash_is_not_taken_for_work(repository, tmp_path):
+    setup = 'echo $$ > README; echo $$ > made; [ -z "$LANEMEM_LANE" ] || ! rm "$OUT/kill" || kill -9 $PPID'
+    agent = first_time('touch draft "$OUT/kill"; kill -9 $PPID', "lanemem lane pass")
+    env = {"OUT": str(tmp_path)}
+    run("mega", "a", "--setup", setup, "--teardown", "true", "--command", agent, env=env, code=-9)
+    run("resume", env=env, code=-9)
+    report = ask("resume", env=env)
+    assert (merged_files(report), merged(report, "README")) == ({"draft"}, "start")
+
+
+def test_a_run_that_is_stopped_before_its_last_check_has_not_passed(mega, tmp_path):
+    teardown = '[ "$LANEMEM_LANE" != b ] || { kill $PPID; sleep 0.5; }'
+    plan = lane("a", "test -f a-1") + lane("b", "true", after=["a"])
+    report = mega(plan, f"rm -f a-1; {WRITE}", "--teardown", teardown, code=1)
+    assert (report["status"], set(statuses(report).values())) == ("interrupted", {"merged"})
+    assert merged_files(ask("resume")) == {"a-1", "b-1"}

@@ -162,3 +162,19 @@ def test_with_one_lane_at_a_time_no_two_checks_overlap(mega, tmp_path):
 def test_a_check_that_fails_alone_runs_once(mega, tmp_path):
     mega(lane("a", 'echo x >> "$OUT/calls"; false'), WRITE, *ONCE, code=1)
     assert calls(tmp_path) == ["x"]
+
+
+def test_a_fault_in_the_agents_own_script_is_not_the_hooks(mega):
+    write(".git/hooks/pre-commit", "#!/bin/sh\nsh new.sh\n")
+    report = mega(lane("a", "true"), first_time("echo ehco > new.sh", "echo true > new.sh"))
+    assert report["lanes"][0]["attempts"] == 2
+
+
+def test_a_hook_may_quote_a_message_that_speaks_of_an_error(repository):
+    write(".git/hooks/commit-msg", '#!/bin/sh\necho "input: $(cat "$1")"; exit 1\n')
+    run("mega", "Fix the permission denied error", "--command", "touch work; lanemem lane pass")
+
+
+def test_hooks_that_share_the_stash_run_one_at_a_time(mega, tmp_path):
+    write(".git/hooks/pre-commit", f"#!/bin/sh\n{SHARING.format('collided')}\n")
+    assert merged_files(mega(lane("a", "true") + lane("b", "true"), WRITE, *ONCE)) == {"a-1", "b-1"}

@@ -82,3 +82,9 @@ def test_a_check_sees_a_protected_folder_unchanged(mega, agent):
     )
     report = mega("protect = 'app/tests'\n" + lane("a", check), agent, *ONCE)
     assert merged(report, GUARDED) == "strict" and ("env" in agent or "protected paths" in said(report))
+
+
+def test_what_a_check_writes_under_a_protected_path_is_not_blamed_on_the_agent(mega):
+    commit({".gitignore": "*.log\n"})
+    plan = "protect = 'app'\n" + lane("a", "touch app/run.log", "true")
+    assert "protected" not in said(mega(plan, "touch $LANEMEM_FEATURE"))

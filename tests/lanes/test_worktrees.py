@@ -59,7 +59,7 @@ def test_each_set_up_is_torn_down_once_and_is_run_again_for_a_resume(mega, tmp_p
     run("lane", "answer", "a", "This")
     env = {"OUT": str(tmp_path)}
     assert merged_files(ask("resume", env=env)) == {"a-1"} and len(ask("clean", env=env)["removed"]) == 1
-    assert steps(tmp_path, "a") == steps(tmp_path, "@merge") == ["up", "down"] * 2
+    assert (steps(tmp_path, "a"), steps(tmp_path, "@merge")) == (["up", "down"] * 2, ["up", "down"] * 3)
 
 
 @pytest.mark.parametrize(("command", "code", "times"), [("stop", 0, 1), ("clean", 0, 1), ("resume", 0, 2)])
@@ -67,7 +67,8 @@ def test_a_teardown_that_a_crash_left_undone_is_made_up_for(repository, tmp_path
     env, agent = {"OUT": str(tmp_path)}, first_time("touch draft; kill -9 $PPID", "lanemem lane pass")
     run("mega", "a", "--command", agent, *SERVICES, env=env, code=-9)
     report = ask(command, env=env, code=code)
-    assert steps(tmp_path, "a") == steps(tmp_path, "@merge") == ["up", "down"] * times
+    assert steps(tmp_path, "a") == ["up", "down"] * times
+    assert steps(tmp_path, "@merge") == ["up", "down"] * (2 * times - 1)
     assert command != "resume" or merged_files(report) == {"draft"}
 
 
@@ -140,3 +141,15 @@ def test_a_key_that_is_passed_on_to_a_client_is_named_once(repository, tmp_path)
     told = run("mega", "a", "b", "--client", "claude", "--dry-run", env=env).stderr
     assert told.count("ANTHROPIC_API_KEY") == 1 and "invented" not in told
     assert "API_KEY" not in run("mega", "a", "--command", "true", "--dry-run", env=env).stderr
+
+
+def test_a_name_that_looks_like_a_pathspec_is_included(mega):
+    commit({".gitignore": "*.env\n", ".worktreeinclude": "*.env\n"})
+    write(":(x.env", "")
+    assert statuses(mega(lane("a", 'test -f ":(x.env"'), WRITE)) == {"a": "merged"}
+
+
+def test_an_environment_that_lanes_would_lack_is_refused_before_any_attempt(repository):
+    write(".venv/bin/activate", "")
+    refusal = run("mega", "a", "--check", ". .venv/bin/activate && true", "--command", "true", code=1)
+    assert "does not track .venv/bin/activate" in refusal.stderr

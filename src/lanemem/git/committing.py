@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from lanemem.git import conflicts, hooks, index, paths
+from lanemem.git import conflicts, hooks, index, paths, reflog
 from lanemem.git.index import Change
 from lanemem.git.staging import Stager
 from lanemem.git.worktree import Worktree
@@ -32,6 +32,9 @@ async def commit_work(
         await _undo_staging_by_hooks(stager, staged)
     await tree.hold_at(await tree.head())
     if head == last_pass or await tree.git.contains(last_pass, await tree.head()):
+        return None
+    if reflog.was_amended(await reflog.read(tree.git), last_pass):  # Then it holds the pass's work already.
+        await tree.hold_at(await tree.git.make_commit("HEAD^{tree}", [last_pass], message))
         return None
     if unresolved := await conflicts.merge(tree, last_pass, "Merge the lane's passed work"):
         return f"The lane's passed work was no longer on its branch. {_unresolved(unresolved)}"

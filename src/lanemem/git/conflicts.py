@@ -44,6 +44,7 @@ async def _combine(tree: Worktree, command: tuple[str, ...], with_hooks: bool) -
     in_the_way = [path for path in tree.results.laid if paths.digest(tree.folder / path) != "folder"]
     for path in in_the_way:
         paths.remove(tree.folder / path)
+    await _empty_replaced_submodules(tree, command[-1])
     try:
         await (hooks.run_git(tree, *command) if with_hooks else tree.git(*command))
     except GitError:
@@ -59,6 +60,17 @@ async def _combine(tree: Worktree, command: tuple[str, ...], with_hooks: bool) -
     tree.state.conflicts = {path: paths.digest(tree.folder / path) for path in listing.unmerged}
     tree.release()
     return sorted(listing.unmerged)
+
+
+async def _empty_replaced_submodules(tree: Worktree, incoming: str) -> None:
+    """Git would take their files for untracked ones, where a commit puts plain files in their place."""
+    filled = [path for path in tree.results.laid if (tree.folder / path / ".git").exists()]
+    base = filled and await tree.git.ask("merge-base", "HEAD", incoming)
+    if not base:
+        return
+    for change in await index.between(tree.git, base, incoming):
+        if change.path in filled and not (change.new and change.new.mode == index.SUBMODULE):
+            paths.remove(tree.folder / change.path)
 
 
 async def unresolved(tree: Worktree, listing: Listing) -> list[str]:
@@ -79,6 +91,17 @@ async def unresolved(tree: Worktree, listing: Listing) -> list[str]:
     return found
 
 
+def without_markers(tree: Worktree) -> list[str]:
+    """The conflicts that are as git left them, and do not look like any."""
+    found = []
+    for path, left in tree.state.conflicts.items():
+        file = tree.folder / path
+        has_markers = paths.is_plain_file(file) and re.search(rb"(?m)^<+ HEAD", file.read_bytes())
+        if paths.digest(file) == left and not has_markers:
+            found.append(path)
+    return found
+
+
 async def _versions(git: Git, path: str, sides: dict[int, Entry]) -> list[bytes]:
     both = (sides[stage] for stage in (2, 3) if stage in sides)
     return [await index.as_checked_out(git, path, entry) for entry in both if entry.is_file]
@@ -86,20 +109,33 @@ async def _versions(git: Git, path: str, sides: dict[int, Entry]) -> list[bytes]
 
 async def new_markers(git: Git, since: str, commit: str) -> list[str]:
     """The files that have more conflict markers than they had."""
-    changes = {c.path: c for c in await index.between(git, since, commit) if c.new and c.new.is_file}
-    changed, suspects = list(changes), []
-    for start in range(0, len(changed), _PATHS_AT_ONCE):
-        search = ("grep", "--text", "--no-color", "-lzE", "^(<+|>+) ", commit)
-        hits = await git.ask("--literal-pathspecs", *search, "--", *changed[start : start + _PATHS_AT_ONCE])
-        suspects += [hit.removeprefix(f"{commit}:") for hit in (hits or "").split("\0")[:-1]]
-    sizes = await git.attribute("conflict-marker-size", suspects)
+    changes = await index.between(git, since, commit)
+    files, removed = {}, {}
+    for change in changes:
+        if change.new is None:
+            removed[os.path.basename(change.path)] = change.old
+        elif change.new.is_file:
+            files[change.path] = change
+    suspects = await _with_marker_characters(git, commit, list(files))
+    sizes, known = await git.attribute("conflict-marker-size", suspects), {change.old for change in changes}
     found = []
     for path in suspects:
-        marker, change = _marker(sizes.get(path), "<>"), changes[path]
-        if len(marker.findall(await _blob(git, change.new))) > len(
-            marker.findall(await _blob(git, change.old))
-        ):
+        # A file about conflicts may have been moved.
+        old, new = files[path].old or removed.get(os.path.basename(path)), files[path].new
+        marker = _marker(sizes.get(path), "<>")
+        count_before = len(marker.findall(await _blob(git, old)))
+        if new not in known and len(marker.findall(await _blob(git, new))) > count_before:
             found.append(path)
+    return found
+
+
+async def _with_marker_characters(git: Git, commit: str, files: list[str]) -> list[str]:
+    search = ("--literal-pathspecs", "grep", "--text", "--no-color", "-lzE", "^(<+|>+) ", commit, "--")
+    found = []
+    for start in range(0, len(files), _PATHS_AT_ONCE):
+        hits = await git.ask(*search, *files[start : start + _PATHS_AT_ONCE]) or ""
+        for hit in hits.split("\0")[:-1]:
+            found.append(hit.removeprefix(f"{commit}:"))
     return found
 
 
@@ -132,14 +168,18 @@ async def _dropped(git: Git, ours: str, theirs: str, merged: str, final: str) ->
     base = await git.ask("merge-base", ours, theirs)
     if base is None:
         return []
-    taken = [*await index.between(git, ours, merged), *await index.between(git, ours, final)]
-    taken_paths = {change.path for change in taken}
-    # The lane may have moved a folder, and the other side's new file with it.
-    new_names = {(os.path.basename(change.path), change.new) for change in taken if change.old is None}
+    taken, new_names = set(), set()
+    for change in (*await index.between(git, ours, merged), *await index.between(git, ours, final)):
+        taken.add(change.path)
+        if change.old is None:
+            new_names.add(os.path.basename(change.path))
     own = {change.path: change for change in await index.between(git, base, ours)}
+    left_folders = {os.path.dirname(path) for path, change in own.items() if change.new is None}
     dropped = []
     for change in await index.between(git, base, theirs):
-        if change.path in taken_paths or (os.path.basename(change.path), change.new) in new_names:
+        # The lane may have moved a folder, and the other side's new file with it.
+        was_moved = os.path.basename(change.path) in new_names and paths.is_under(change.path, left_folders)
+        if change.path in taken or was_moved:
             continue
         if change.path not in own or await _would_have_merged(git, own[change.path], change):
             dropped.append(change.path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 
 from lanemem import files
@@ -38,7 +38,9 @@ class HookRefusal(GitError):
         """The line that names a program which it could not start."""
         if found := _CANNOT_START.search(self.said):
             return found[0]
-        return self.said.rpartition("\n")[2] or "it is silent" if self.code in (-1, 126, 127) else None
+        if self.code in (-1, 126, 127):
+            return self.said.rpartition("\n")[2] or "it is silent"
+        return None
 
     @property
     def lacks(self) -> set[str]:
@@ -59,13 +61,21 @@ async def run_git(tree: Worktree, *arguments: str) -> None:
     trace = tree.private / "trace"
     files.remove(trace)
     try:
-        await tree.git_with_hooks.with_variables({"GIT_TRACE2_EVENT": str(trace)})(*arguments)
+        async with _turn(tree):
+            await tree.git_with_hooks.with_variables({"GIT_TRACE2_EVENT": str(trace)})(*arguments)
     except GitError as error:
         if failed := _failed_hook(read_if_there(trace)):
             raise HookRefusal(error, *failed) from None
         if faults.is_told_by(str(error)):
             raise faults.MachineFault(str(error)) from None
         raise
+
+
+def _turn(tree: Worktree) -> AbstractAsyncContextManager[object]:
+    """lint-staged keeps its backup in the stash, which all worktrees share. Two at once swap their work."""
+    if (tree.folder / tree.repository.hooks_folder / "pre-commit").exists():
+        return tree.repository.hook_turn
+    return nullcontext()
 
 
 async def commit(tree: Worktree, message: str) -> bool:
@@ -83,6 +93,8 @@ async def commit(tree: Worktree, message: str) -> bool:
         except HookRefusal as refusal:
             if refusal.hook not in MESSAGE_HOOKS:
                 raise
+            for line in wording.splitlines():  # It may quote the message, whatever errors that speaks of.
+                refusal.said = refusal.said.replace(line, "")
             if refusal.failure_to_start or _lacks_a_tool(refusal):
                 raise BrokenHook(refusal) from None
             hook = refusal.hook

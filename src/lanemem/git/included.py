@@ -21,8 +21,10 @@ async def find(repository: Repository) -> list[str]:
         patterns.write(files.read_text(repository.folder / _FILE, limits.SETTINGS_FILE))
         patterns.flush()
         matching = await repository.git.fields("ls-files", "-z", "-oi", f"--exclude-from={patterns.name}")
-    ignored = await repository.git.ask("check-ignore", "-z", "--stdin", given=joined(matching))
-    return [path.rstrip("/") for path in (ignored or "").split("\0")[:-1]]
+    # Without the dot, git would take a name that begins with a colon for a pathspec.
+    given = joined(f"./{path}" for path in matching)
+    ignored = await repository.git.ask("check-ignore", "-z", "--stdin", given=given)
+    return [os.path.normpath(path) for path in (ignored or "").split("\0")[:-1]]
 
 
 def copy(checkout: Path, worktree: Path, wanted: Iterable[tuple[str, str]]) -> list[str]:

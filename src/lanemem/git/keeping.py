@@ -40,6 +40,7 @@ class Keeper:
         """For a worktree that an earlier supervisor has left, in whatever state."""
         tree = self._tree
         await tree.mend()
+        await tree.results.take_in_unfinished()
         if held_at := tree.state.held_at:
             found = await self._snapshot("leftovers")
             if await self._git.changed_paths(held_at.work or held_at.commit, found):
@@ -62,7 +63,9 @@ class Keeper:
         failure = None
         if on != tree.ref or head is None:
             failure = await self._bring_work_along(head, reflog.commits_made(steps))
-        for commit in reflog.left_behind(steps[tree.state.steps_seen :]):
+        for commit, was_reset in reflog.left_behind(steps[tree.state.steps_seen :]):
+            if was_reset and await self._lives_on(commit):
+                continue
             if not await self._git("for-each-ref", "--count=1", "--contains", commit, "refs/heads/lanemem"):
                 kept = await self._keep(commit)
                 tree.note(
@@ -70,6 +73,13 @@ class Keeper:
                 )
         tree.state.steps_seen = len(steps)
         return failure
+
+    async def _lives_on(self, commit: str) -> bool:
+        """Whether all that it changed is changed still, as after a soft reset."""
+        listing = await self._tree.listing()
+        changed = {*listing.modified, *listing.untracked}
+        changed.update(change.path for change in await index.staged(self._git, self._last_pass))
+        return all(change.path in changed for change in await index.made_by(self._git, [commit]))
 
     async def _bring_work_along(self, head: str | None, made: set[str]) -> str | None:
         """Only what the agent made itself: the commit that it went to may be anyone's, and unchecked."""

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 _CACHE = re.compile(r"(?:^|/)(?:__pycache__|\.[\w.-]*cache|\.DS_Store)(?:/|$)|\.pyc$")
@@ -39,22 +40,42 @@ def is_reached_directly(root: Path, path: str) -> bool:
 
 
 def remove(path: Path) -> None:
+    try:
+        _remove(path)
+    except PermissionError:
+        _allow_writing(path.parent)
+        make_writable(path)
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        try:
-            shutil.rmtree(path)
-        except PermissionError:
-            make_writable(path)
-            shutil.rmtree(path)
+        shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
 
 
 def make_writable(folder: Path) -> None:
     """Some tools leave folders that cannot be written."""
-    folder.chmod(folder.stat().st_mode | 0o700)
-    for entry in os.scandir(folder):
-        if entry.is_dir(follow_symlinks=False):
-            make_writable(Path(entry.path))
+    if not folder.is_dir() or folder.is_symlink():
+        return
+    _allow_writing(folder)
+    with suppress(PermissionError):
+        for entry in os.scandir(folder):
+            if entry.is_dir(follow_symlinks=False):
+                make_writable(Path(entry.path))
+
+
+def _allow_writing(folder: Path) -> None:
+    with suppress(PermissionError):  # It is another user's, as a container leaves them.
+        folder.chmod(folder.stat().st_mode | 0o700)
+
+
+def changed_at(path: Path) -> int:
+    try:
+        return path.lstat().st_ctime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
 
 
 def copy(source: Path, target: Path) -> None:
@@ -70,12 +91,16 @@ def copy(source: Path, target: Path) -> None:
 
 
 def is_under(path: str, places: set[str]) -> bool:
-    """Whether it is one of the places, or lies in one."""
+    return place_of(path, places) is not None
+
+
+def place_of(path: str, places: set[str]) -> str | None:
+    """The one of the places that it is, or lies in."""
     while path:
         if path in places:
-            return True
+            return path
         path = os.path.dirname(path)
-    return False
+    return None
 
 
 def is_cache(path: str) -> bool:

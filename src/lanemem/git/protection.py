@@ -97,11 +97,17 @@ async def restore(tree: Worktree, patterns: list[str], last_pass: str, tip: str)
         await tree.hold_at(
             await git.make_commit(await git("write-tree"), [head], "chore: restore protected paths")
         )
-    # A check would see these, though no commit has them.
-    ignored = set(await _ignored(git, tree.folder, patterns)) - set(tree.state.protected_ignored)
+    return sorted(await move_ignored_away(tree, patterns) | {change.path for change in changes})
+
+
+async def move_ignored_away(tree: Worktree, patterns: list[str]) -> set[str]:
+    """A check would see new ignored files under a protected path, though no commit has them."""
+    if not patterns:
+        return set()
+    ignored = set(await _ignored(tree.git, tree.folder, patterns)) - set(tree.state.protected_ignored)
     if ignored:
         tree.keep(ignored)
-    return sorted(ignored | {change.path for change in changes})
+    return ignored
 
 
 async def note_ignored(tree: Worktree, patterns: list[str]) -> None:

@@ -7,8 +7,10 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import anyio
 
 from lanemem.errors import LanememError
 from lanemem.git import environment
@@ -79,6 +81,7 @@ class Repository:
     # What the user's own two ignore files held when the repository was opened.
     global_excludes: bytes
     local_excludes: bytes
+    hook_turn: anyio.Lock = field(default_factory=anyio.Lock)
 
     @property
     def folder(self) -> Path:

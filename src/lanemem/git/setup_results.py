@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from lanemem import files, limits
 from lanemem.git import index, paths
@@ -29,6 +29,15 @@ class Laid(NamedTuple):
     digest: str
 
 
+class _Watch(TypedDict):
+    """How a worktree was when a set-up or a teardown began."""
+
+    digests: dict[str, str]
+    work: list[str]
+    empty_folders: list[str]
+    ignored: list[str]
+
+
 class SetupResults:
     def __init__(self, tree: Worktree, folder: Path) -> None:
         self._tree = tree
@@ -42,6 +51,10 @@ class SetupResults:
         self._empty_folders: set[str] = set(saved.get("empty_folders", ()))
         # Never committed and never removed, whoever changes them.
         self.left_alone: set[str] = set(saved.get("left_alone", ()))
+        # What it made that git ignores, and when it ended by the file system's clock.
+        self.ignored: set[str] = set(saved.get("ignored", ()))
+        self._ended_at: int = saved.get("ended_at", 0)
+        self._watch: _Watch | None = saved.get("watch")
         # As of the last checkout.
         self.laid = {path: Laid(_entry(e), digest) for path, (e, digest) in saved.get("laid", {}).items()}
 
@@ -71,46 +84,88 @@ class SetupResults:
         is_gone = path in self.untracked and not os.path.lexists(self._tree.folder / path)
         return not (is_gone or self.is_as_laid(path) or paths.is_under(path, self.left_alone))
 
+    def owns(self, path: str) -> bool:
+        return paths.is_under(path, self.untracked | self.ignored | self._empty_folders)
+
     def commit_for(self, submodule: str, recorded: str) -> str:
         moved_from, moved_to = self._moves.get(submodule, (recorded, recorded))
         return moved_to if moved_from == recorded else recorded
+
+    def forget(self) -> dict[str, Entry | None]:
+        """So that the set-up can run again on the commit alone. Return what `bring_back` needs."""
+        forgotten = {path: base for path, base in self._files.items() if path not in self.left_alone}
+        for path in forgotten:
+            del self._files[path]
+        self._moves = {}
+        self.leave_alone(())
+        return forgotten
+
+    def bring_back(self, forgotten: dict[str, Entry | None]) -> None:
+        self._files = forgotten | self._files
+        self.leave_alone(())
+
+    def reclaim(self, new: Iterable[str]) -> bool:
+        """Leave alone what the set-up made, and git has stopped ignoring. Return whether there is any."""
+        reclaimed, dependencies = set(), self._ignored_dependencies()
+        for path in new:
+            if not paths.is_under(path, self.ignored) or paths.is_under(path, self.left_alone):
+                continue
+            if folder := paths.place_of(path, dependencies):
+                reclaimed.add(folder)
+            elif paths.changed_at(self._tree.folder / path) <= self._ended_at:
+                reclaimed.add(path)
+        if reclaimed:
+            self.leave_alone(reclaimed)
+        return bool(reclaimed)
+
+    def _ignored_dependencies(self) -> set[str]:
+        return {path for path in self.ignored if paths.holds_dependencies(self._tree.folder / path)}
 
     @asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
         """What changes meanwhile is the set-up's, unless an agent's uncommitted work is in the same file."""
         tree = self._tree
+        await self.take_in_unfinished()
         before = await tree.listing()
         digests = {path: paths.digest(tree.folder / path) for path in await self._differing(before)}
-        work = {path for path in digests if not self.is_as_laid(path)}
-        folders = await self._empty_folders_now()
+        self._watch = {
+            "digests": digests,
+            "work": [path for path in digests if not self.is_as_laid(path)],
+            "empty_folders": sorted(await self._empty_folders_now()),
+            "ignored": await tree.ignored(),
+        }
+        self._save()
         try:
             yield
         except Exception:
-            await self._take_in(before, digests, work, folders)
+            await self.take_in_unfinished(before)
             raise
-        await self._take_in(before, digests, work, folders)
+        await self.take_in_unfinished(before)
 
-    async def _take_in(
-        self, before: Listing, digests: dict[str, str], work: set[str], folders: set[str]
-    ) -> None:
-        tree = self._tree
+    async def take_in_unfinished(self, before: Listing | None = None) -> None:
+        """Also for a set-up that a stop or a crash has cut off."""
+        tree, watch = self._tree, self._watch
+        if watch is None:
+            return
         await tree.mend()
         after = await tree.listing()
-        if after.entries != before.entries:
+        if before and after.entries != before.entries:
             staged = dict(after.entries.items() ^ before.entries.items())
             await index.set_entries(tree.git, {path: before.entries.get(path) for path in staged})
             after = await tree.listing()
-        differing = await self._differing(after)
-        made = [path for path in differing - work if path not in after.entries]
-        self.left_alone |= too_much_to_copy(tree.folder, made, after)
-        for path in (differing | set(digests)) - work:
+        changed = await self._differing(after) | set(watch["digests"])
+        changed -= set(watch["work"])
+        self.left_alone |= too_much_to_copy(tree.folder, sorted(changed - after.entries.keys()), after)
+        for path in changed:
             is_left_alone = paths.is_under(path, self.left_alone) and path not in self._files
-            if not is_left_alone and digests.get(path) != paths.digest(tree.folder / path):
+            if not is_left_alone and watch["digests"].get(path) != paths.digest(tree.folder / path):
                 self._record(path, after.entries.get(path))
         for path, recorded in after.submodules.items():
             await self._note_submodule(path, recorded)
+        self.ignored |= set(await tree.ignored()) - set(watch["ignored"])
         self.leave_alone(())
-        self._empty_folders |= await self._empty_folders_now() - folders
+        self._empty_folders |= await self._empty_folders_now() - set(watch["empty_folders"])
+        self._watch, self._ended_at = None, paths.changed_at(self._path)
         self._save()
 
     async def _note_submodule(self, path: str, recorded: str) -> None:
@@ -212,6 +267,9 @@ class SetupResults:
             "empty_folders": sorted(self._empty_folders),
             "left_alone": sorted(self.left_alone),
             "laid": self.laid,
+            "ignored": sorted(self.ignored),
+            "ended_at": self._ended_at,
+            "watch": self._watch,
         }
         files.write_state(self._path, state)
 

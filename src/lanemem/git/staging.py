@@ -71,6 +71,8 @@ class Stager:
     async def stage(self, listing: Listing) -> list[Change]:
         """Return how the index then differs from the last pass."""
         await self._move_hidden_away(listing)
+        if self.tree.results.reclaim(listing.untracked):
+            listing.untracked = (await self.tree.listing()).untracked
         # Before git spends minutes and the disk on them.
         self._move_away(await self._too_large(listing.untracked), _TOO_LARGE)
         await self.tree.git("add", "--all")
@@ -165,18 +167,23 @@ class Stager:
         return entries
 
     async def _unwanted(self, changes: list[Change]) -> list[Change]:
-        unwanted = [change for change in changes if self._is_left_alone(change)]
-        others = [change for change in changes if not self._is_left_alone(change) and self._is_agents(change)]
-        large = await self._large_blobs(
-            [change for change in others if _is_large(self.tree.folder / change.path)]
-        )
+        root, results = self.tree.folder, self.tree.results
+        results.reclaim(change.path for change in changes if change.old is None)
+        # What the project had already, and the agent has only moved, is no new burden.
+        known = {change.old for change in changes}
+        left_alone, large, links = [], [], []
+        for change in changes:
+            if self._is_left_alone(change):
+                left_alone.append(change)
+            elif results.is_as_laid(change.path) or change.new in known:
+                continue
+            elif _is_large(root / change.path):
+                large += await self._large_blobs([change])
+            elif _leads_out(root, change):
+                links.append(change)
         self._move_away([change.path for change in large], _TOO_LARGE)
-        links = [change for change in others if _leads_out(self.tree.folder, change)]
         await self._take_out_links([change.path for change in links])
-        return unwanted + large + links
-
-    def _is_agents(self, change: Change) -> bool:
-        return not self.tree.results.is_as_laid(change.path)
+        return left_alone + large + links
 
     def _is_left_alone(self, change: Change) -> bool:
         return change.old is None and paths.is_under(change.path, self.tree.results.left_alone)
@@ -191,9 +198,11 @@ class Stager:
 
     async def _large_blobs(self, changes: list[Change]) -> list[Change]:
         """Apart from those that the project has already, or that replace one as large."""
-        blobs = {
-            side.blob for change in changes for side in (change.old, change.new) if side and side.is_file
-        }
+        blobs = set()
+        for change in changes:
+            for side in (change.old, change.new):
+                if side and side.is_file:
+                    blobs.add(side.blob)
         sizes = await index.sizes(self.tree.git, blobs)
         large = {blob for blob, size in sizes.items() if size > _LARGEST_FILE}
         found = []
@@ -210,7 +219,9 @@ class Stager:
         for path in links:
             link, target = tree.folder / path, os.readlink(tree.folder / path)
             link.unlink()
-            if await tree.git.ask("check-ignore", "--no-index", "-z", "--stdin", given=joined([f"{path}/"])):
+            if await tree.git.ask(
+                "check-ignore", "--no-index", "-z", "--stdin", given=joined([f"./{path}/"])
+            ):
                 link.symlink_to(target)
                 tree.results.leave_alone([path])
                 tree.note(f"{path} is a link out of the worktree, and was not committed.")

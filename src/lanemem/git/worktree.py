@@ -51,6 +51,8 @@ class _State:
     protected_ignored: list[str] = field(default_factory=list)
     needs_teardown: bool = False
     is_set_up: bool = False
+    # The commit that the set-up last ran on.
+    set_up_at: str | None = None
     port: int | None = None
 
 
@@ -217,6 +219,13 @@ class Worktree:
         self._tracked = listing.entries
         return listing
 
+    async def ignored(self) -> list[str]:
+        """What git ignores. A folder that a pattern names stands for all that is in it."""
+        listed = await self.git.fields("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        found = {path.rstrip("/") for path in listed}
+        # Any other folder is listed too, with its contents, if they are all ignored.
+        return sorted(found - set(map(os.path.dirname, found)))
+
     async def hold_at(self, commit: str, work: str | None = None, merge_head: str | None = None) -> None:
         """Whatever the worktree has that is worth keeping must be in a commit by now."""
         position = Position(commit, work, merge_head)
@@ -246,12 +255,12 @@ class Worktree:
             self._visit = None
         await self.refresh()
 
-    async def refresh(self) -> None:
-        """Undo all that has been done since it was held."""
+    async def refresh(self, is_thorough: bool = False) -> None:
+        """Undo all that has been done since it was held. Unless thorough, it first looks if anything has."""
         assert self.state.held_at is not None
         position = Position(self._visit) if self._visit else self.state.held_at
         await self.mend()
-        if self._fresh and self._fresh == await self._stamp(position) and await self._looks_untouched():
+        if not is_thorough and self._fresh == await self._stamp(position) and await self._looks_untouched():
             return
         is_after_agent, self._fresh = not self._fresh, ()
         self.set_merge_head(None)
@@ -259,6 +268,7 @@ class Worktree:
         listing, emptied = await self._check_out(position.work or position.commit)
         await self.move_head(position.commit)
         self._remove_once_tracked(stale, listing)
+        await self._remove_stale_output()
         await self.complete(listing)
         self.set_merge_head(position.merge_head)
         if is_after_agent:
@@ -317,6 +327,25 @@ class Worktree:
             paths.make_writable(self.folder)
             said = await self.git("clean", "-ffd", *spared)
         return [line.removeprefix("Removing ") for line in said.splitlines() if line.endswith("/")]
+
+    async def _remove_stale_output(self) -> None:
+        """Ignored files could keep alive what the commit has removed.
+
+        A `__pycache__` keeps its folder importable. And where no agent works, whatever is neither the
+        set-up's nor a cache was built from another commit.
+        """
+        for path in await self.ignored():
+            place = self.folder / path
+            if place.name == "__pycache__":
+                is_stale = not any(place.parent.glob("*.py"))
+            else:
+                is_stale = self.ref is None and not (
+                    self.results.owns(path) or paths.holds_dependencies(place)
+                )
+            if is_stale:
+                with suppress(OSError):  # It may be another user's, and its folder is seldom empty.
+                    paths.remove(place)
+                    os.removedirs(place.parent)
 
     def _remove_once_tracked(self, stale: Iterable[str], listing: Listing) -> None:
         """`git clean` spares a file that another commit had, if it matches an ignore pattern."""

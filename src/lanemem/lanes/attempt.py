@@ -34,6 +34,8 @@ class Verdict:
 
 async def attempt(lane: Lane, task: Task, is_last: bool) -> Verdict:
     """`is_last` says that no other attempt would follow a failure."""
+    if lane.worktree.is_held:  # What earlier checks wrote there is not this attempt's doing.
+        await protection.move_ignored_away(lane.worktree, lane.plan.protect)
     ran = _unjudged(lane, task) or await run_agent(lane, task)
     judge = _Judge(lane, task, ran, is_last)
     try:
@@ -86,9 +88,15 @@ class _Judge:
             return Verdict(failure=f"It was not claimed with `lanemem lane pass`. {self._ran.account}")
         commit = await self._tree.head()
         failure = await self._run_checks()
+        # The set-up ran on an older commit, and the other lanes' work or this may need more of it.
+        is_decisive = self._is_last or self._task.kind == model.MERGE
+        if failure and is_decisive and await lane.set_up_again():
+            failure = await self._run_checks()
         if failure and is_claimed:
             self.corrections.append(f"{feature.id} was claimed as passing, but did not pass")
-        return Verdict(failure=failure) if failure else Verdict(commit)
+        if failure:
+            return Verdict(failure=failure)
+        return Verdict(commit)
 
     def explained(self, failure: str) -> str:
         """With all that the next attempt should know of what became of this one's work."""
@@ -139,9 +147,9 @@ class _Judge:
         """Whether the hook would refuse any work, for want of something that the machine lacks."""
         tree, git = self._tree, self._tree.git
         if line := refusal.failure_to_start:
-            # Unless the agent has changed the hook, or a script that it runs.
+            # Unless the agent has written or changed the hook, or a script that it runs.
             changes = await index.staged(git, self._lane.last_pass)
-            changed = {os.path.basename(change.path) for change in changes if change.old}
+            changed = {os.path.basename(change.path) for change in changes}
             return changed.isdisjoint(re.split(r"[\s/:'\"`]+", line))
         if not refusal.lacks:
             return False

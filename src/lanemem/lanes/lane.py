@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from pathlib import Path
 from typing import Unpack
@@ -147,22 +146,36 @@ class Lane:
 
     async def ignored_files(self) -> list[str]:
         """Those that only this worktree has, apart from caches."""
-        tree = self.worktree
-        listed = await tree.git.fields("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        tree, found = self.worktree, []
+        for path in await tree.ignored():
+            if not (paths.is_cache(path) or self._is_given(path)):
+                found.append(path + "/" if (tree.folder / path).is_dir() else path)
+        return found
+
+    def _is_given(self, path: str) -> bool:
+        """Whether every worktree has it so, from the set-up or from the checkout."""
+        tree, original = self.worktree, self.context.repository.folder / path
+        if path in self.context.worktrees.included and paths.is_plain_file(original):
+            return paths.digest(original) == paths.digest(tree.folder / path)
         # A link that is left alone is the agent's, in the place of an ignored folder.
-        given = {path for path in tree.results.untracked if not (tree.folder / path).is_symlink()}
-        # A folder is listed too, before its contents, if all that is in it is ignored.
-        parents = {os.path.dirname(path.rstrip("/")) + "/" for path in listed}
-        return [
-            path
-            for path in listed
-            if not (path in parents or paths.is_cache(path) or paths.is_under(path.rstrip("/"), given))
-        ]
+        is_agents_link = path in tree.results.left_alone and (tree.folder / path).is_symlink()
+        return tree.results.owns(path) and not is_agents_link
+
+    async def has_only_dependencies(self) -> bool:
+        """Among its ignored files. They can be installed again, and anything else would be lost."""
+        return all(
+            paths.holds_dependencies(self.worktree.folder / path) for path in await self.ignored_files()
+        )
+
+    async def set_up_again(self) -> bool:
+        """For a held worktree, whose commit may need other dependencies. Return whether that went well."""
+        tree, worktrees = self.worktree, self.context.worktrees
+        if not await worktrees.is_stale(tree):
+            return False
+        return await worktrees.set_up_again(tree, self.environment(), self.plan.protect) is None
 
     async def note_need_of_ignored_files(self, check: str) -> None:
-        """Dependencies can be installed again. Anything else would be lost with the worktree."""
-        ignored = await self.ignored_files()
-        if not all(paths.holds_dependencies(self.worktree.folder / path) for path in ignored):
+        if not await self.has_only_dependencies():
             self.record.needs_ignored_files = True
         self.note(f"{check} passes only with files that git ignores, which are not merged.")
 

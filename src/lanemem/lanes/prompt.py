@@ -3,6 +3,7 @@
 import json
 
 from lanemem import children, limits
+from lanemem.git import conflicts
 from lanemem.lanes.lane import Lane
 from lanemem.runs import model
 from lanemem.runs.plans.shapes import Feature
@@ -80,7 +81,12 @@ def for_merge(lane: Lane, refusal: str, failure: str | None) -> str:
         "keep what both sides meant: their features are checked as well "
         "as yours. Leave no conflict markers, and "
         "do not abort the merge. A conflict counts as resolved once you have changed its file, "
-        "or staged it with `git add`: binary and deleted files show no markers.",
+        "or staged it with `git add`.",
+        _titled(
+            "These conflicts show no markers, so each file holds one side only. "
+            "`git cat-file --filters MERGE_HEAD:PATH` prints the other lanes' side.",
+            "\n".join(conflicts.without_markers(lane.worktree)),
+        ),
         _protection(lane),
         _titled("## Why the last attempt failed", failure),
     )

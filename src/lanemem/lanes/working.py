@@ -157,5 +157,6 @@ def _as_fresh(checklist: Checklist) -> Checklist:
 async def _note_ignored(lane: Lane) -> None:
     ignored = await lane.ignored_files()
     lane.record.has_ignored_files = bool(ignored)
-    if ignored and not lane.context.record.setup:  # After a set-up, such files are to be expected.
+    # After a set-up, such files are to be expected.
+    if not lane.context.record.setup and not await lane.has_only_dependencies():
         lane.note(f"Git ignores these, so they are only in the worktree: {', '.join(ignored[:10])}")

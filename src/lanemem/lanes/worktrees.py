@@ -32,6 +32,10 @@ MERGING = "@merge"
 Note = Callable[[str], None]
 
 
+class SetupFailed(LanememError):
+    pass
+
+
 class Worktrees:
     def __init__(
         self, run: Run, record: RunRecord, repository: Repository, turns: Turns | None = None
@@ -40,6 +44,8 @@ class Worktrees:
         self.ports = Ports(self.folder.parent.parent / "ports.lock")
         # What each worktree gets from the checkout.
         self.included: list[str] = []
+        # Until the set-up has failed on a commit on which it ran well before.
+        self.is_repeatable = True
         self.installs = EditableInstalls({})
         self._run, self._record, self._repository = run, record, repository
         self._turns = turns or Turns(one_at_a_time=False)
@@ -86,11 +92,18 @@ class Worktrees:
         folder = self.folder / name
         git_dir = links.find_git_dir(self._repository, folder)
         if not links.belongs_to_another(self._repository, folder):
-            await to_thread.run_sync(paths.remove, folder)
+            await to_thread.run_sync(self._remove_folder, folder)
             paths.remove(private_folder(folder))
         if git_dir:
             async with self._adding:
                 paths.remove(git_dir)
+
+    def _remove_folder(self, folder: Path) -> None:
+        try:
+            paths.remove(folder)
+        except PermissionError:  # A container may have left files of root's.
+            aside = folder.rename(folder.with_name(f"@unremovable-{os.urandom(4).hex()}"))
+            self._record.warn(f"{aside} holds another user's files, and could not be removed.")
 
     def remove_if_empty(self) -> None:
         for folder in (private_folder(self.folder / MERGING).parent, self.folder):
@@ -108,9 +121,33 @@ class Worktrees:
         await self.tear_down(tree, variables)
         self._give_variables(tree)
         await self._copy_in(tree, carried)
-        if tree.state.is_set_up:
-            return
+        if not tree.state.is_set_up:
+            await self._prepare(tree, variables, protect)
+
+    async def is_stale(self, tree: Worktree) -> bool:
+        """Whether there is a set-up that has not run on the worktree's commit, and can run again."""
+        return bool(self._record.setup) and self.is_repeatable and tree.state.set_up_at != await tree.head()
+
+    async def set_up_again(
+        self, tree: Worktree, variables: Mapping[str, str], protect: Sequence[str] = ()
+    ) -> str | None:
+        """For a held worktree. Return the failure, after which the earlier results stand."""
+        await tree.refresh()
+        await self.tear_down(tree, variables)
+        forgotten = tree.results.forget()
+        await tree.refresh(is_thorough=True)
+        try:
+            await self._prepare(tree, variables, protect)
+        except SetupFailed as failure:
+            tree.results.bring_back(forgotten)
+            tree.state.is_set_up = True
+            tree.save()
+            return str(failure)
+        return None
+
+    async def _prepare(self, tree: Worktree, variables: Mapping[str, str], protect: Sequence[str]) -> None:
         tree.state.needs_teardown = self._record.teardown is not None
+        tree.state.is_set_up, tree.state.set_up_at = False, await tree.head()
         tree.save()
         if self._record.setup or hooks.post_checkout_of(tree):
             async with tree.results.watching():
@@ -171,7 +208,7 @@ class Worktrees:
             partial(self._run_in, tree, command, variables, log), log, is_final=True
         )
         if finished.code != 0:
-            raise LanememError(f"The set-up `{redact(command)}` {finished.ending}.\n{finished.tail}")
+            raise SetupFailed(f"The set-up `{redact(command)}` {finished.ending}.\n{finished.tail}")
 
     async def _run_in(
         self, tree: Worktree, command: str, variables: Mapping[str, str], log: Path, seconds: float = 0

@@ -21,7 +21,6 @@ from lanemem.redaction import redact
 from lanemem.runs import model
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.shapes import Feature
-from lanemem.system import faults
 from lanemem.system.processes import Finished
 
 
@@ -76,16 +75,17 @@ class Merger:
                 raise NotMerged(f"It leaves conflict markers in: {paths.named(marked)}")
             await self._check(lane, merged)
             await run_branch.advance(self._context, merged)
-        record.has_changes = record.has_changes or await self._has_changes(lane)
+        record.has_changes = record.has_changes or await self._has_changes(lane, tip, merged)
         record.merged, record.problem, record.merge_tries = lane.last_pass, None, 0
         for feature in record.features.values():
             feature.is_merged = feature.evidence is not None
         lane.announce("lane_merged")
 
-    async def _has_changes(self, lane: Lane) -> bool:
-        """Since its last merge, or its start. Ticking off its own checklist is no work."""
-        assert lane.record.merged is not None
-        changed = await self._tree.git.changed_paths(lane.record.merged, lane.last_pass)
+    async def _has_changes(self, lane: Lane, before: str, after: str) -> bool:
+        """Ticking off its own checklist is no work."""
+        if lane.record.merged and await self._tree.git.contains(lane.last_pass, before):
+            before, after = lane.record.merged, lane.last_pass  # It was merged just before a crash.
+        changed = await self._tree.git.changed_paths(before, after)
         return bool(set(changed) - {self._tracked_checklist(lane)})
 
     async def reopen_broken(self) -> None:
@@ -99,7 +99,9 @@ class Merger:
         for lane in self._lanes:
             record = lane.record
             is_merged = record.status in (model.MERGED, model.BLOCKED)
-            is_in_doubt = record.merged not in (None, tip) or record.has_ignored_files
+            # Its own worktree was set up for an older commit, and has files that git ignores.
+            has_more = record.has_ignored_files or self._context.record.setup
+            is_in_doubt = record.merged != tip or has_more
             if is_merged and is_in_doubt and (broken := await self._broken_on_branch(lane)):
                 await self._give_back(lane, broken)
         self._checked = tip
@@ -107,14 +109,16 @@ class Merger:
     async def _broken_on_branch(self, lane: Lane) -> list[Feature]:
         """Those whose checks fail there twice."""
         await self._tree.hold_at(self._context.tip)
-        merged = lane.record.merged_features
+        merged = [feature for feature in lane.record.merged_features if feature.check]
+        if merged and self._context.settings["lanes.repeat_setup"]:
+            await self._set_up_again()
         first = await lane.recheck(self._tree, merged)
         if not first:
             return []
-        is_set_up_again = await self._set_up_again()
+        is_set_up_anew = await self._set_up_again()
         second = await lane.recheck(self._tree, [feature for feature in merged if feature.id in first])
-        if not is_set_up_again:
-            for feature_id in first.keys() - second.keys():
+        for feature_id in first:
+            if feature_id not in second and not is_set_up_anew:
                 lane.note(
                     f"The check of {feature_id} is flaky: on the run's branch it failed, and then passed."
                 )
@@ -128,6 +132,7 @@ class Merger:
             await lane.keeper.set_leftovers_aside()
             await lane.worktree.hold_at(tip)
             lane.record.last_pass = lane.record.merged = tip
+            await lane.set_up_again()
             failures = await lane.recheck(lane.worktree, features)
             for feature in features:
                 if feature.id in failures:
@@ -257,16 +262,17 @@ class Merger:
 
     async def _check(self, lane: Lane, merged: str) -> None:
         check = self._context.record.check
+        if self._context.settings["lanes.repeat_setup"]:
+            await self._set_up_again()
         if check is None:
             return
         finished = await self._run_check(check, lane, self._tree)
         if finished.code != 0 and await self._set_up_again():
             finished = await self._run_check(check, lane, self._tree)
-        if finished.code != 0 and lane.is_open and lane.worktree.is_held and await lane.ignored_files():
-            # Such as the dependencies that its agent has installed.
+        if finished.code != 0 and await self._has_more_than_the_commit(lane):
             async with lane.worktree.visiting(merged):
                 finished = await self._run_check(check, lane, lane.worktree)
-            if finished.code == 0:
+            if finished.code == 0 and await lane.ignored_files():
                 await lane.note_need_of_ignored_files("The run's check")
         if finished.code != 0:
             changed = paths.named(await self._tree.git.changed_paths(self._context.tip, merged))
@@ -275,24 +281,38 @@ class Merger:
                 f"The lane changed: {changed}\n{finished.tail}"
             )
 
+    async def _has_more_than_the_commit(self, lane: Lane) -> bool:
+        """Such as dependencies that its agent has installed, or a submodule that it has filled."""
+        if not (lane.is_open and lane.worktree.is_held):
+            return False
+        for path in (await lane.worktree.listing()).submodules:
+            if lane.worktree.submodule(path).git:
+                return True
+        return bool(await lane.ignored_files())
+
     async def _run_check(self, check: str, lane: Lane, tree: Worktree) -> Finished:
         log = self._context.run.lane_folder(lane.name) / "merge-check.log"
         return await self._context.check(check, tree, {}, log)
 
     async def _set_up_again(self) -> bool:
-        """A lane may have added a dependency. Return whether there is a set-up, and it went well."""
-        if self._context.record.setup is None:
+        """Its results may depend on what a lane has changed. Return whether they are new."""
+        tree, worktrees = self._tree, self._context.worktrees
+        if not await worktrees.is_stale(tree):
             return False
-        await self._tree.refresh()
-        self._tree.state.is_set_up = False
-        try:
-            await self._context.worktrees.set_up(self._tree, {})
-        except faults.MachineFault:
-            raise
-        except LanememError as error:  # The merged work may have broken it, and the check has said so.
-            self._context.blame_full_disk(str(error))
-            return False
-        return True
+        commit, failure = await tree.head(), await worktrees.set_up_again(tree, {})
+        if failure is None:
+            return True
+        self._context.blame_full_disk(failure)
+        if commit != self._context.tip:
+            await tree.hold_at(self._context.tip)
+            if await worktrees.set_up_again(tree, {}) is None:
+                raise NotMerged(f"With its work, the set-up fails. {failure}")
+            await tree.hold_at(commit)
+        worktrees.is_repeatable = False
+        self._context.record.warn(
+            "The set-up cannot run twice in one worktree, so merges are checked with its first results."
+        )
+        return False
 
 
 def _with_passes(committed: Checklist, lane_checklist: Checklist) -> Checklist:

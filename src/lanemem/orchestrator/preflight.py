@@ -18,6 +18,7 @@ from lanemem.runs.model import LaneRecord, RunRecord
 
 # Commands with anything but plain words in front are left for the shell to judge.
 _PROGRAM = r"\s*(?:(?!PATH=)\w+=[^\s'\"$`(]*\s+)*([\w./+@-]+)(?:\s+(?![\s(])|\s*$|[;&|])"
+_SOURCED = r"\s*\. +([\w.][\w.+@-]*/[\w./+@-]+)\s*(?:&&|;|$)"
 # Prints the number of the first argument that has a syntax error, with the shell's complaint.
 _PARSE = 'n=0; for c; do n=$((n+1)); e=$(sh -n -c "$c" 2>&1) || { echo "$n $e"; break; }; done'
 _LOOK_UP = 'for p; do command -v -- "$p" >/dev/null || echo "$p"; done'
@@ -58,15 +59,19 @@ async def check_commands(
         raise _cannot_run(commands[command], command, complaint)
     if record.setup and not is_set_up:  # It may install what the others need.
         commands = {record.setup: commands[record.setup]}
-    programs = {command: found[1] for command in commands if (found := re.match(_PROGRAM, command))}
-    wanted = set(programs.values()) - {"lanemem"}  # The run brings its own.
-    missing = _ask_shell(_LOOK_UP, [p for p in wanted if not _is_relative(p)], git).split("\n")
+    programs = {}
+    for command in commands:
+        if found := re.match(_SOURCED, command) or re.match(_PROGRAM, command):
+            programs[command] = found[1]
+    # The run brings its own lanemem.
+    by_name = [program for program in set(programs.values()) if "/" not in program and program != "lanemem"]
+    missing = _ask_shell(_LOOK_UP, by_name, git).split("\n")
     for command, program in programs.items():
-        fault = f"{program} was not found" if program in missing or _is_no_program(program) else None
-        if _is_relative(program) and os.path.normpath(os.path.join(record.folder, program)) not in included:
-            # A feature's own check may be for the agent to write.
-            may_come = commands[command].startswith("the check of")
-            fault = await _fault_of_script(program, record, git, is_set_up, may_come)
+        fault = None
+        if program in missing or (program.startswith("/") and not shutil.which(program)):
+            fault = f"{program} was not found"
+        elif _is_relative(program) and os.path.normpath(os.path.join(record.folder, program)) not in included:
+            fault = await _fault_of_script(program, command, commands[command], record, git, is_set_up)
         if fault:
             raise _cannot_run(commands[command], command, fault)
 
@@ -80,41 +85,38 @@ def _commands(record: RunRecord, lanes: dict[str, LaneRecord]) -> Iterator[tuple
         for feature in lane.checklist.features:
             if feature.check and not (feature.blocker or feature.left_out):
                 yield feature.check, f"the check of {feature.id}"
-    yield from ((lane.launch.command, "the agent's command") for lane in record.lanes if lane.launch.command)
-    yield from (
-        (command, what)
-        for command, what in (
-            (record.check, "the check"),
-            (record.setup, "the set-up"),
-            (record.teardown, "the teardown"),
-        )
-        if command
-    )
+    for plan in record.lanes:
+        if plan.launch.command:
+            yield plan.launch.command, "the agent's command"
+    for what, command in (("check", record.check), ("set-up", record.setup), ("teardown", record.teardown)):
+        if command:
+            yield command, f"the {what}"
 
 
 async def _fault_of_script(
-    program: str, record: RunRecord, git: Git, is_set_up: bool, may_come: bool
+    program: str, command: str, what: str, record: RunRecord, git: Git, is_set_up: bool
 ) -> str | None:
-    place = os.path.normpath(os.path.join(record.folder, program))
+    place, is_sourced = os.path.normpath(os.path.join(record.folder, program)), re.match(_SOURCED, command)
     path = git.folder / place
-    if is_set_up and os.access(path, os.X_OK):
+    if is_set_up and path.exists() and (is_sourced or os.access(path, os.X_OK)):
         return None
     if not place.startswith("..") and (entry := await index.entry_in(git, record.base, place)):
-        return f"{program} is not executable" if entry.mode == "100644" else None
+        if entry.mode == "100644" and not is_sourced:
+            return f"{program} is not executable"
+        return None
     if path.exists():
         return (
-            f"git does not track {program}, so lanes lack it. Commit it, give "
-            "its full path, make it in a --setup, or list it in .worktreeinclude"
+            f"git does not track {program}, so lanes lack it. Give its full path, make it in a --setup, "
+            "list it in .worktreeinclude, or commit it"
         )
-    return None if may_come else f"there is no {program}. If a lane is to write it, run it as `sh {program}`"
+    # A feature's own check may be for the agent to write, and so may an environment.
+    if is_sourced or what.startswith("the check of"):
+        return None
+    return f"there is no {program}. If a lane is to write it, run it as `sh {program}`"
 
 
 def _is_relative(program: str) -> bool:
     return "/" in program and not program.startswith("/")
-
-
-def _is_no_program(program: str) -> bool:
-    return program.startswith("/") and not shutil.which(program)
 
 
 def _ask_shell(script: str, arguments: list[str], git: Git) -> str:

@@ -8,12 +8,14 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from string import Template
 from urllib.parse import unquote, urlsplit
 
-from lanemem import files
+from lanemem import files, limits
 from lanemem.errors import LanememError
 from lanemem.git.repository import Repository
 from lanemem.lanes.editable import redirect
@@ -26,12 +28,16 @@ _SECONDS_TO_START = 20
 # They import what they have built from the checkout, and build it again there.
 _REBUILDING = re.compile(r"(?m)^Generator: (?:meson|scikit-build)")
 _COMPILED = (".so", ".dylib", ".pyd")
-_INSTALLS_EDITABLE = re.compile(r"\s-e\s|--editable|\bdevelop\b|(?:poetry|pdm|flit) install")
-_HAS_OWN_ENVIRONMENT = re.compile(r"(?:^|\s)[\w.][\w./-]*/bin/|\b(?:uv|pdm|hatch|pixi) run\b|\b[tn]ox\b")
+_INSTALLS_EDITABLE = re.compile(r"\bpip3? install\b[^;&|]*\s(?:-e|--editable)\b|setup\.py develop")
+_HAS_OWN_ENVIRONMENT = re.compile(
+    r"(?:^|\s)[\w.][\w./-]*/bin/|\b(?:uv|pdm|hatch|pixi) run\b|\b[tn]ox\b|\buv venv\b"
+)
 _DROPS_PYTHONPATH = re.compile(
     r"\bpython[\d.]*\s+(?:-\w+\s+)*-[bBdOqsSuv]*[IE]|\benv\s+(?:-i\b|-\s|--ignore-env)|(?:unset|-u)\s+PYTHONPATH"
 )
-_SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=(\S*)")
+_SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH(?: :?= |=)(\S*)")
+_RUNS_TESTS = re.compile(r"(?m)^[^#\n]*(?:pytest|unittest|export PYTHONPATH).*")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _WAY_OUT = (
     "give each worktree an environment of its own: --setup 'python3 -m venv .venv && .venv/bin/pip install "
     "-e .', with .venv/bin/python in the checks. No agent was started."
@@ -45,6 +51,8 @@ class _Install:
     roots: list[str] = field(default_factory=list)
     projects: list[str] = field(default_factory=list)
     is_rebuilt: bool = False
+    # A compiled module that worktrees would lack.
+    compiled: str | None = None
 
 
 @dataclass
@@ -74,24 +82,45 @@ async def find(
     """Refuse if a check would import the checkout's code whatever we do."""
     # An install that an agent made from its worktree into a shared environment misleads all other lanes.
     copies = {str(Path(record.worktrees).parent): 2} | {str(path): 0 for path in await repository.checkouts()}
-    found = EditableInstalls(copies, is_needed=bool(_INSTALLS_EDITABLE.search(record.setup or "")))
-    commands = "\n".join([*checks, record.setup or ""])
+    found = EditableInstalls(copies)
+    # A script may use an environment that nothing here names, so any Python project is arranged for.
+    for folder in (repository.folder, repository.folder / record.folder):
+        found.is_needed |= any((folder / name).exists() for name in _PROJECT_FILES)
+    commands = _expanded("\n".join([*checks, record.setup or ""]), repository)
     for python, is_in_use in _interpreters(repository, record.folder, commands).items():
         install = _read_install(python, await _path_of(python, repository), found)
         if not (install.roots or install.projects):
             continue
         found.is_needed = True
-        built = [path for path in await _built_files(repository, install) if path not in included]
-        found.generated += [path for path in built if path.endswith(".py")]
-        compiled = [path for path in built if path.endswith(_COMPILED) and not record.setup]
+        for path in set(await _built_files(repository, install)) - set(included):
+            if path.endswith(".py"):
+                found.generated.append(path)
+            elif path.endswith(_COMPILED) and not record.setup:
+                install.compiled = path
         for check in checks:
             if is_in_use and not (record.setup and _HAS_OWN_ENVIRONMENT.search(check)):
-                _refuse_if_misled(check, install, compiled, record.folder)
+                _refuse_if_misled(check, install, repository.folder, record.folder)
+    _warn_of_shared_environment(record)
     if found.is_needed and os.pathsep in record.worktrees:
         raise LanememError(
             f"PYTHONPATH cannot name {record.worktrees}. Set lanes.worktrees to another folder."
         )
     return found
+
+
+def _warn_of_shared_environment(record: RunRecord) -> None:
+    setup = record.setup or ""
+    if _INSTALLS_EDITABLE.search(setup) and not _HAS_OWN_ENVIRONMENT.search(setup):
+        record.warn(
+            "The set-up seems to install each worktree into an environment that you use too. Afterwards, "
+            "install your checkout there again."
+        )
+
+
+def _expanded(commands: str, repository: Repository) -> str:
+    variables = {**repository.env, "LANEMEM_CHECKOUT": str(repository.folder)}
+    with_home = re.sub(r"(?<![\w/])~(?=/)", "$HOME", commands).replace('"', "")
+    return Template(with_home).safe_substitute(variables)
 
 
 def _interpreters(repository: Repository, folder: str, commands: str) -> dict[str, bool]:
@@ -131,11 +160,8 @@ async def _path_of(python: str, repository: Repository) -> list[str]:
         # A relative entry of PYTHONPATH is shown in full, but follows a check into its worktree by itself.
         given = repository.env.get("PYTHONPATH", "").split(os.pathsep)
         relative = {os.path.normpath(repository.folder / e) for e in given if e and not os.path.isabs(e)}
-        return [
-            path
-            for path in os.fsdecode(out.read()).split("\0")
-            if os.path.isabs(path) and path not in relative
-        ]
+        entries = os.fsdecode(out.read()).split("\0")
+        return [path for path in entries if os.path.isabs(path) and path not in relative]
 
 
 def _read_install(python: str, path: list[str], found: EditableInstalls) -> _Install:
@@ -144,9 +170,8 @@ def _read_install(python: str, path: list[str], found: EditableInstalls) -> _Ins
         if os.path.basename(entry).startswith("__editable__") and os.path.isdir(entry):
             found.link_trees[entry] = _targets_of(Path(entry))
         for folder in found.link_trees.get(entry, [entry]):
-            if (
-                root := redirect.in_copy(folder, found.copies)
-            ) is not None and "/lib/python" not in f"/{root}":
+            root = redirect.in_copy(folder, found.copies)
+            if root is not None and "/lib/python" not in f"/{root}":
                 install.roots.append(root)
     for distribution, folder in _editable_distributions(path):
         if (project := redirect.in_copy(folder, found.copies)) is not None:
@@ -184,30 +209,43 @@ async def _built_files(repository: Repository, install: _Install) -> list[str]:
     return [path for path in ignored if ((repository.folder / path).parent / "__init__.py").exists()]
 
 
-def _refuse_if_misled(check: str, install: _Install, compiled: list[str], folder: str) -> None:
+def _refuse_if_misled(check: str, install: _Install, root: Path, folder: str) -> None:
     problem = f"{install.python} has the project installed in editable mode"
     if install.is_rebuilt:
         raise LanememError(
             f"{problem}, and builds it from your checkout. Leave that environment, or {_WAY_OUT}"
         )
-    if compiled:
+    if install.compiled:
         raise LanememError(
-            f"{problem}, with compiled code ({compiled[0]}) that worktrees lack. Build it in a --setup, "
+            f"{problem}, with compiled code ({install.compiled}) that worktrees lack. Build it in a --setup, "
             f"list it in .worktreeinclude if no lane changes it, or {_WAY_OUT}"
         )
-    if _DROPS_PYTHONPATH.search(check) or _replaces_pythonpath(check, install, folder):
-        raise LanememError(
-            f"{problem}, and the check `{redact(check)}` does not keep PYTHONPATH, so it would test "
-            f"your checkout and not a lane's work. Let it keep $PYTHONPATH, or {_WAY_OUT}"
-        )
+    for line in (check, *_test_lines_behind(check, root / folder)):
+        if _DROPS_PYTHONPATH.search(line) or _replaces_pythonpath(line, install, folder):
+            raise LanememError(
+                f"{problem}, and `{redact(line.strip())}` does not keep PYTHONPATH, so the check would test "
+                f"your checkout and not a lane's work. Let it keep $PYTHONPATH, or {_WAY_OUT}"
+            )
 
 
-def _replaces_pythonpath(check: str, install: _Install, folder: str) -> bool:
+def _test_lines_behind(check: str, folder: Path) -> list[str]:
+    """In the Makefile or the shell scripts that a check names."""
+    scripts = re.findall(r"[\w./-]+\.sh\b|(?<![\w.])\./[\w./-]+", check)
+    if re.search(r"\bmake\b", check):
+        scripts += ["Makefile", "makefile", "GNUmakefile"]
+    lines = []
+    for script in scripts:
+        with suppress(OSError), open(folder / script, "rb") as file:
+            lines += _RUNS_TESTS.findall(file.read(limits.SETTINGS_FILE).decode(errors="replace"))
+    return lines
+
+
+def _replaces_pythonpath(line: str, install: _Install, folder: str) -> bool:
     """That is harmless if it names the project's own folders, as `PYTHONPATH=src` does."""
-    for value in _SETS_PYTHONPATH.findall(check):
-        entries = re.sub(r"['\";]|\$\{?PWD\}?/?", "", value).split(os.pathsep)
-        named = {os.path.normpath(os.path.join(folder, entry)) for entry in entries if value}
-        needed = {os.path.normpath(root) for root in install.roots or install.projects}
+    needed = set(map(os.path.normpath, install.roots or install.projects))
+    for value in _SETS_PYTHONPATH.findall(line):
+        plain = re.sub(r"['\";]", "", re.sub(r"\$+[{(]?(?:PWD|pwd|CURDIR)[})]?", ".", value))
+        named = {os.path.normpath(os.path.join(folder, entry)) for entry in plain.split(os.pathsep) if plain}
         if "PYTHONPATH" not in value and not needed <= named:
             return True
     return False

@@ -53,11 +53,31 @@ def _redirect_finder(finder: Any) -> None:
     finder.find_spec = staticmethod(find_in_worktree) if isinstance(finder, type) else find_in_worktree
 
 
+class _LinkedPackages:
+    """`flit install --symlink` puts a link to the checkout's package among the installed ones."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if path:  # A package's modules are found from where the package is.
+            return None
+        for entry in sys.path:
+            for link in (f"{entry}/{name}", f"{entry}/{name}.py"):
+                if str(entry).endswith("site-packages") and os.path.islink(link) and _moved(link) != link:
+                    from importlib.machinery import PathFinder
+
+                    spec = PathFinder.find_spec(name, [os.path.dirname(_moved(link))])
+                    if spec is None:
+                        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+                    return spec
+        return None
+
+
 def _redirect() -> None:
     sys.path[:] = [_moved(path) for entry in sys.path for path in LINK_TREES.get(entry, [entry])]
     for finder in sys.meta_path:
         if hasattr(finder, "find_spec") and "importlib" not in getattr(finder, "__module__", ""):
             _redirect_finder(finder)
+    sys.meta_path.insert(0, _LinkedPackages)
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):  # Setuptools finds namespace packages by these tables.
             for package, path in getattr(module, "MAPPING", {}).items():

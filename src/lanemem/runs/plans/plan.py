@@ -112,6 +112,7 @@ def check_text(key: str, value: str | None) -> None:
 def check_protected(path: str) -> str:
     if not path:
         raise UsageError("protect names an empty path. Give a file or a folder.")
+    check_text("protect", path)
     return path
 
 

@@ -38,6 +38,7 @@ def _as_name(value: object) -> str:
 
 Text = Annotated[str, AfterValidator(_usable)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Paths = Annotated[list[Annotated[str, AfterValidator(plan.check_protected)]], BeforeValidator(_as_list)]
 Names = Annotated[list[Annotated[str, BeforeValidator(_as_name)]], BeforeValidator(_as_list)]
 
 
@@ -60,7 +61,7 @@ class _Launching(Model):
     command: Text | None = None
     model: Text | None = None
     args: list[str] = Field(default_factory=list)
-    protect: Texts = Field(default_factory=list)
+    protect: Paths = Field(default_factory=list)
 
     @field_validator("args", mode="before")
     @classmethod
