@@ -17,8 +17,10 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lanemem.api.async_memory import AsyncMemory
+    from lanemem.api.async_project import AsyncProject, AsyncRun
     from lanemem.api.memory import Memory
     from lanemem.api.project import Project
+    from lanemem.api.runs import Run
     from lanemem.errors import LanememError, NotFound, TryLater, UsageError
     from lanemem.memory.hits import Hit, Hits
 
@@ -26,6 +28,9 @@ _MODULES = {
     "AsyncMemory": "api.async_memory",
     "Memory": "api.memory",
     "Project": "api.project",
+    "AsyncProject": "api.async_project",
+    "Run": "api.runs",
+    "AsyncRun": "api.async_project",
     "Hit": "memory.hits",
     "Hits": "memory.hits",
     "LanememError": "errors",

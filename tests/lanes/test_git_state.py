@@ -22,6 +22,7 @@ from lane_support import (
     merged,
     merged_files,
     said,
+    statuses,
     write,
 )
 from support import LANEMEM, ask, eventually, git, run

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lanemem.api.lane import Lane
     from lanemem.api.learning import Learning
     from lanemem.api.loops import Loops
-    from lanemem.api.maintenance import Maintenance
+    from lanemem.api.maintenance import DrainCounts, Maintenance
     from lanemem.api.memory import Memory
     from lanemem.api.posts import Posts
     from lanemem.api.runs import Run, Runs
@@ -135,6 +135,14 @@ class Project:
     def run(self, id: str | None = None) -> Run:
         """Any run, whoever started it. By default the newest."""
         return self.runs.find(id)
+
+    def drain(self) -> DrainCounts:
+        """Apply all queued writes, and count them."""
+        return self.maintenance.drain()
+
+    def context(self, query: str | None = None, *, budget: int | None = None) -> str:
+        """The block for an agent's prompt: its feature, messages, news and memories related to the query."""
+        return self.agent_context.block(query, budget)["context"]
 
     @property
     def identity(self) -> dict[str, str]:

@@ -25,6 +25,7 @@ from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks
 from lanemem.text import one_line
 
 if TYPE_CHECKING:
+    from lanemem.api.inbox import Sent
     from lanemem.orchestrator.cleaning import Cleaned
     from lanemem.orchestrator.spending import Credit
     from lanemem.orchestrator.start import Display, Observer
@@ -64,13 +65,10 @@ class Unblocked(TypedDict):
     live: bool
 
 
-class Sent(TypedDict):
-    id: str
-    state: str
-
-
 class Run(Part):
     """One run, whoever started it."""
+
+    id: str
 
     def __init__(
         self, opened: Opened, run_id: str, supervisor: subprocess.Popen[bytes] | None = None
