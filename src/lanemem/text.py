@@ -1,6 +1,7 @@
 """Small text helpers: decoding what people save, and keeping text inert in a terminal."""
 
 import codecs
+import json
 
 from lanemem.errors import LanememError
 
@@ -20,11 +21,22 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(data: bytes, source: str) -> str:
+    """A file that a person saved: UTF-8 or UTF-16, with or without a byte order mark."""
     try:
-        return data.decode(encoding_of(data)).removeprefix("\ufeff")
+        return data.decode(_encoding_despite_zeros(data) or json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise LanememError(f"{source} is not UTF-8 (line {line}). Save it as UTF-8.") from None
+
+
+def _encoding_despite_zeros(data: bytes) -> str | None:
+    """JSON's rules take any zero at the start for a wider encoding. Text may just have a NUL there."""
+    if data.startswith(codecs.BOM_UTF32_LE):
+        return "utf-16"
+    is_wide = data[1:4:2] == b"\0\0" and 0 not in data[0:4:2]
+    if 0 in data[:2] and not is_wide:
+        return "utf-8"
+    return None
 
 
 def decode_exactly(data: bytes) -> str:
@@ -87,7 +99,9 @@ def printable(text: str) -> str:
 
 def one_line(text: str, width: int) -> str:
     line = squeezed(text)
-    return line if len(line) <= width else line[: width - 3] + "..."
+    if len(line) <= width:
+        return line
+    return line[: width - 3] + "..."
 
 
 def cut(text: str, size: int) -> str:
@@ -96,7 +110,9 @@ def cut(text: str, size: int) -> str:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or noun + "s"
+    return f"{number:,} {noun}"
 
 
 def fingerprint(text: str) -> str:
@@ -110,7 +126,9 @@ def fingerprint(text: str) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    return f"${amount:,.2f}" if amount >= 0.1 or amount == round(amount, 2) else f"${amount:.3f}"
+    if amount >= 0.1 or amount == round(amount, 2):
+        return f"${amount:,.2f}"
+    return f"${amount:.3f}"
 
 
 def without_blocks(text: str) -> str:
