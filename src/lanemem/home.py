@@ -11,56 +11,114 @@ from lanemem.identity import fold_name
 
 _IN_REPOSITORY = "/.git/lanemem"
 _STORE_SUFFIX = ".sqlite"
-_OWN_ENTRIES = (
-    "queue",
-    "stores",
-    "index.sqlite",
-    "config.",
-    "names",
-    "runs",
-    "drain.",
-    "heads",
-    "redis.",
-    "vectors.",
-    "sessions",
-    "hooks.log",
-    "connections.",
-    "scrubs",
-    "inbox",
-    "cron",
-    "workspace.",
-    "heartbeat.",
-    "dream",
-    "restoring",
-)
+
+# How forgotten text leaves a file that may hold some. `forget` writes over it wherever it finds it:
+MASKED = "masked"
+# The file has a format that masking would break, so `forget` or the drain has a step for it:
+CLEARED = "cleared"
+
+
+class HomeFile:
+    """A file or folder of the home. As an attribute of a `Home`, it reads as its path there.
+
+    What `is_derived` describes the present stores, so `restore` deletes it. `text` is MASKED or CLEARED
+    for what may hold the text of a memory. A folder's declaration covers all that is in it.
+    """
+
+    def __init__(
+        self, name: str, *, is_backed_up: bool = False, is_derived: bool = False, text: str | None = None
+    ) -> None:
+        self.name = name
+        self.is_backed_up = is_backed_up
+        self.is_derived = is_derived
+        self.text = text
+
+    def __get__(self, home: Home, owner: type) -> str:
+        return home.join(self.name)
+
+    def covers(self, name: str) -> bool:
+        """Whether a path, counted from the home, is this file, SQLite's log of it, or in this folder."""
+        if name in (self.name, f"{self.name}-wal", f"{self.name}-shm"):
+            return True
+        return name.startswith(f"{self.name}/")
 
 
 class Home:
     """A home, and the folder in which its project was opened. With no folder, that is the current one."""
 
+    config = HomeFile("config.toml", is_backed_up=True)
+    config_cache = HomeFile("config.cache")
+    config_lock = HomeFile("config.lock")
+
+    queue = HomeFile("queue.jsonl", text=CLEARED)
+    # Captures, and notes of which memories were read. They are not worth a sync, or a drain of their own.
+    lazy_queue = HomeFile("queue.lazy.jsonl", text=CLEARED)
+    segments = HomeFile("queue/segments", text=CLEARED)
+    offsets = HomeFile("queue/offsets.json")
+    waiting = HomeFile("queue/waiting", is_backed_up=True, text=CLEARED)
+    dead_letters = HomeFile("queue/dead", is_backed_up=True, text=CLEARED)
+    drain_lock = HomeFile("drain.lock")
+    last_drain = HomeFile("drain.json")
+
+    stores = HomeFile("stores", is_backed_up=True, text=CLEARED)
+    index = HomeFile("index.sqlite", is_derived=True, text=CLEARED)
+    vectors = HomeFile("vectors.sqlite", is_derived=True, text=CLEARED)
+    vectors_lock = HomeFile("vectors.lock")
+    # The last link of each audit chain.
+    heads = HomeFile("heads", is_derived=True)
+    # Each agent's spelling.
+    names = HomeFile("names", is_derived=True)
+    # Names the databases that still hold traces of what was forgotten.
+    scrubs = HomeFile("scrubs", is_derived=True)
+    # Where a backup is unpacked and checked. `restore` itself removes it.
+    restoring = HomeFile("restoring", text=CLEARED)
+
+    # Who owned the Redis namespace when this home last asked.
+    owner_status = HomeFile("redis.json")
+    redis_token = HomeFile("redis.token")
+    forwarder_lock = HomeFile("redis.forwarder.lock")
+    # Exists while lines that this home forwarded may still be in the stream.
+    in_flight = HomeFile("redis.in-flight")
+
+    # What was cut out of the inbox file and is not yet queued.
+    inbox = HomeFile("inbox", text=CLEARED)
+    inbox_state = HomeFile("inbox/state.json", text=MASKED)
+    inbox_lock = HomeFile("inbox.lock")
+    inbox_owed = HomeFile("inbox.owed")
+    inbox_notified = HomeFile("inbox.notified")
+    cron = HomeFile("cron", is_backed_up=True)
+    heartbeat_state = HomeFile("heartbeat.json", is_backed_up=True)
+    heartbeat_lock = HomeFile("heartbeat.lock")
+    workspace_state = HomeFile("workspace.json", is_backed_up=True)
+    workspace_lock = HomeFile("workspace.lock")
+
+    dream_state = HomeFile("dream.json", text=MASKED)
+    dream_lock = HomeFile("dream.lock")
+    # Names the sessions that have ended, whose transcripts the next dream reads.
+    ended_sessions = HomeFile("dream.sessions")
+
+    # What each session of a client has been told.
+    sessions = HomeFile("sessions", is_derived=True)
+    hooks_log = HomeFile("hooks.log", text=MASKED)
+    older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
+    connections = HomeFile("connections.json", is_backed_up=True)
+
+    # `forget` masks the .md, .log and .json files of each run that can have seen the text.
+    runs = HomeFile("runs", is_backed_up=True, text=CLEARED)
+    # Only in the scratch home of `stress`.
+    stress_log = HomeFile("stress.log")
+
     def __init__(self, path: str | os.PathLike[str] | None = None, folder: str | None = None) -> None:
         self._folder = folder
-        chosen = os.environ.get("LANEMEM_HOME") if path is None else os.fspath(path)
-        if chosen is not None and not chosen.strip():
+        if path is None:
+            path = os.environ.get("LANEMEM_HOME")
+        if path is None:
+            self.path = _default_home()
+        elif os.fspath(path).strip():
+            self.path = os.path.abspath(os.path.expanduser(path))
+        else:
             raise UsageError("the home is empty. Set LANEMEM_HOME to a folder, or unset it.")
-        self.path = os.path.abspath(os.path.expanduser(chosen)) if chosen else _default_home()
-        self.queue = self.join("queue.jsonl")
-        self.index = self.join("index.sqlite")
-        self.vectors = self.join("vectors.sqlite")
-        # Captures, and notes of which memories were read. They are not worth a sync, or a drain of their own.
-        self.lazy_queue = self.join("queue.lazy.jsonl")
-        # Names the databases that still hold traces of what was forgotten.
-        self.scrubs = self.join("scrubs")
-        self.vectors_lock = self.join("vectors.lock")
-        # Names the sessions that have ended, whose transcripts the next dream reads.
-        self.ended_sessions = self.join("dream.sessions")
-        self.config = self.join("config.toml")
-        self.drain_lock = self.join("drain.lock")
-        self.last_drain = self.join("drain.json")
-        # Who owned the Redis namespace when this home last asked.
-        self.standing = self.join("redis.json")
-        # Exists while lines that this home forwarded may still be in the stream.
-        self.in_flight = self.join("redis.in-flight")
+        self.standing = self.owner_status
 
     @classmethod
     def of_project(cls, root: str | os.PathLike[str] | None, path: str | os.PathLike[str] | None) -> Home:
@@ -88,14 +146,22 @@ class Home:
             return None
         return self._repository_if_other(folder) or _checkout_around(folder) or folder
 
+    def nearest_checkout(self) -> str:
+        """The checkout around the folder, or else the folder, even if the home is another repository's."""
+        folder = self.folder
+        if folder is None:
+            return "."
+        return _checkout_around(folder) or folder
+
     def _repository_if_other(self, folder: str) -> str | None:
         """The main checkout of the repository that holds this home, unless the folder is in that one."""
         if not self.path.endswith(_IN_REPOSITORY):
             return None
-        own, around = self.path.removesuffix(_IN_REPOSITORY), _checkout_around(folder)
-        if around == own or (
-            around and _common_dir(_git_dir(around) or around) == _common_dir(f"{own}/.git")
-        ):
+        own = self.path.removesuffix(_IN_REPOSITORY)
+        around = _checkout_around(folder)
+        if around is None:
+            return own
+        if around == own or _common_dir(_git_dir(around) or around) == _common_dir(f"{own}/.git"):
             return None
         return own
 
@@ -103,24 +169,27 @@ class Home:
         return os.path.join(self.path, *parts)
 
     def store(self, agent: str) -> str:
-        return f"{self.path}/stores/{agent}{_STORE_SUFFIX}"
+        return f"{self.stores}/{agent}{_STORE_SUFFIX}"
 
     def agents(self) -> list[str]:
         """The agents that have a store."""
-        return files.names_in(self.join("stores"), _STORE_SUFFIX)
+        return files.names_in(self.stores, _STORE_SUFFIX)
 
     def workspace(self) -> str:
         """The main checkout, or else the folder around `.lanemem`, or else the project's folder."""
         start = self.folder
         if start and self._folder is None:
             start = self._repository_if_other(start) or start
-        folders = _upwards(start) if start else [os.path.dirname(self.path)]
-        checkout = next((folder for folder in folders if _git_dir(folder)), None)
-        common = _common_dir(_git_dir(checkout) or "") if checkout else os.path.dirname(self.path)
-        if os.path.basename(common) == ".git":
-            return os.path.dirname(common)
-        is_own = os.path.basename(self.path) == ".lanemem" and common in folders
-        return checkout or (common if is_own else folders[0])
+        around_home = os.path.dirname(self.path)
+        folders = _upwards(start) if start else [around_home]
+        for folder in folders:
+            if git_dir := _git_dir(folder):
+                return _around_dot_git(_common_dir(git_dir)) or folder
+        if checkout := _around_dot_git(around_home):
+            return checkout
+        if os.path.basename(self.path) == ".lanemem" and around_home in folders:
+            return around_home
+        return folders[0]
 
     def make(self) -> None:
         """Make the home if it is missing, and close it to other users."""
@@ -136,21 +205,33 @@ class Home:
 
     def _holds_nothing_else(self) -> bool:
         """A folder that serves other purposes too keeps its mode; our files in it are private anyway."""
-        return all(name.startswith(_OWN_ENTRIES) for name in files.names_in(self.path))
+        own = {file.name.partition("/")[0] for file in HOME_FILES}
+        for name in files.names_in(self.path):
+            if name.removesuffix("-wal").removesuffix("-shm") not in own:
+                return False
+        return True
 
     def reserve_name(self, agent: str) -> None:
         """Refuse an agent whose store would be another's on a file system that ignores case."""
         folded = fold_name(agent)
-        path = self.join("names", folded)
+        path = os.path.join(self.names, folded)
         if not os.path.exists(path):
-            first = next((name for name in self.agents() if fold_name(name) == folded), agent)
-            files.publish(path, first.encode(), replace=False)
+            files.publish(path, self._stored_spelling(agent).encode(), replace=False)
         with open(path, encoding="utf-8") as file:
             known = file.read()
         if known != agent:
             raise UsageError(
                 f"agent {agent!r} differs from {known!r} only by case. Use {known!r} or another name."
             )
+
+    def _stored_spelling(self, agent: str) -> str:
+        for name in self.agents():
+            if fold_name(name) == fold_name(agent):
+                return name
+        return agent
+
+
+HOME_FILES = [value for value in vars(Home).values() if isinstance(value, HomeFile)]
 
 
 def _default_home() -> str:
@@ -179,8 +260,18 @@ def _home_around(start: str) -> str:
     for folder in folders:
         if git_dir := _git_dir(folder):
             return os.path.join(_common_dir(git_dir), "lanemem")
-    candidates = [os.path.join(folder, ".lanemem") for folder in folders]
-    return next(filter(os.path.isdir, candidates), candidates[0])
+    for folder in folders:
+        candidate = os.path.join(folder, ".lanemem")
+        if os.path.isdir(candidate):
+            return candidate
+    return os.path.join(start, ".lanemem")
+
+
+def _around_dot_git(git_dir: str) -> str | None:
+    """None for a git folder by another name, such as a bare repository or a submodule's."""
+    if os.path.basename(git_dir) == ".git":
+        return os.path.dirname(git_dir)
+    return None
 
 
 def _upwards(start: str) -> list[str]:
@@ -197,8 +288,10 @@ def _git_dir(folder: str) -> str | None:
         dot_git = os.path.join(folder, _first_line(dot_git).removeprefix("gitdir: "))
     if os.path.isfile(os.path.join(dot_git, "HEAD")):
         return dot_git
-    is_bare = all(os.path.exists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
-    return folder if is_bare else None
+    for part_of_bare_repository in ("HEAD", "objects", "refs"):
+        if not os.path.exists(os.path.join(folder, part_of_bare_repository)):
+            return None
+    return folder
 
 
 def _common_dir(git_dir: str) -> str:

@@ -1,7 +1,193 @@
 """All of the data: in, out and away."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lanemem import times
 from lanemem.api.part import Part
+from lanemem.data.reports import (
+    DRY_RUN,
+    ERASED,
+    HIDDEN,
+    Backup,
+    Erasure,
+    ImportReport,
+    Manifest,
+    Preview,
+    Statistics,
+)
+from lanemem.errors import LanememError, UsageError
+from lanemem.text import count
+
+# Each operation imports its own module, so that `stats` does not load the importers and tarfile.
+if TYPE_CHECKING:
+    from lanemem.data.selection import Selection
+    from lanemem.memory.hits import Record
+
+__all__ = [
+    "DRY_RUN",
+    "ERASED",
+    "HIDDEN",
+    "Backup",
+    "Data",
+    "Erasure",
+    "ImportReport",
+    "Manifest",
+    "Preview",
+    "Statistics",
+]
+
+_MOST_EXAMPLES = 10
+_MOST_REFS = 1000
+# SQLite's integers end not far below.
+_EARLIEST = -(2**62)
 
 
 class Data(Part):
+    """`project.data`. Nothing here asks before it erases or replaces."""
+
+    def export(self, *, everything: bool = False) -> Iterator[Record]:
+        """All agents' memories, messages, lessons and loops. `everything` adds what you may not see.
+
+        If a store cannot be read, the others' rows come first and then a LanememError.
+        """
+        from lanemem.access.overview import Export
+
+        rows = Export(self._session, everything)
+        yield from rows
+        if rows.hidden:
+            self._notice(f"left out {count(rows.hidden, 'row')} that you may not see. --all includes them.")
+        if rows.problems:
+            raise LanememError(f"the export is incomplete: {' '.join(rows.problems)}")
+
+    def import_(
+        self, path: str | os.PathLike[str], *, on_progress: Callable[[int], None] | None = None
+    ) -> ImportReport:
+        """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new.
+
+        `on_progress` is told now and then how many things have been read.
+        """
+        from lanemem.data.importers import formats
+
+        report = formats.take_in(self._session, Path(path), on_progress or _ignore_progress)
+        has_scope = bool(self._settings.identity.tags().keys() - {"agent"})
+        if has_scope and "lanemem" in report["formats"]:
+            self._notice("an export keeps its own run, lane, user and app, so yours were not applied.")
+        return report
+
+    def forget(
+        self,
+        *refs: str,
+        agent: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        dry_run: bool = False,
+        on_preview: Callable[[Preview], None] | None = None,
+    ) -> Erasure:
+        """Erase memories, and what was derived from them.
+
+        A ref names a memory that you may see, or is `lesson:NAME` or the id of a message, a loop or a post.
+        Without refs, every row with exactly the given values goes, whoever may see it. They are never taken
+        from the project's identity. `on_preview` is shown what would go, and stops the erasure by raising.
+        """
+        from lanemem.data import erasure, selection
+
+        scope = self._scope(agent=agent, run=run, lane=lane, user=user, app=app)
+        if not refs and not scope:
+            raise UsageError("say what to forget: refs, or --user, --app, --run, --lane or --agent.")
+        erasure.catch_up(self._session)
+        if refs:
+            selected = selection.by_refs(self._session, refs, scope)
+        else:
+            selected = selection.by_scope(self._settings.home, scope)
+        return self._erase(selected, dry_run, on_preview)
+
+    def prune(
+        self,
+        older_than: str,
+        *,
+        agent: str | None = None,
+        run: str | None = None,
+        lane: str | None = None,
+        dry_run: bool = False,
+        on_preview: Callable[[Preview], None] | None = None,
+    ) -> Erasure:
+        """Erase old memories and read messages, within your user and app, as `forget` does.
+
+        `older_than` is an age such as 90d or 12w. What is cited, long-term or verified since is spared.
+        """
+        from lanemem.data import erasure, selection
+
+        before = _moment_ago(older_than)
+        me = self._settings.identity
+        scope = self._scope(agent=agent, run=run, lane=lane, user=me.user, app=me.app)
+        erasure.catch_up(self._session)
+        return self._erase(selection.older_than(self._settings.home, scope, before), dry_run, on_preview)
+
+    def backup(self, path: str | os.PathLike[str]) -> Backup:
+        """Archive the stores, settings and runs as they are at one moment. Writers may go on.
+
+        `path` is a new .tar.gz file, or a folder for one. A folder that ends in a slash is made if need be.
+        """
+        from lanemem.data import backups
+
+        if os.fspath(path).endswith("/"):
+            os.makedirs(path, exist_ok=True)
+        return backups.back_up(self._session.pipeline, Path(path))
+
+    def restore(self, path: str | os.PathLike[str], *, force: bool = False) -> Manifest:
+        """Check a backup, and put it into this home. Only with `force` does it replace stores."""
+        from lanemem.data import backups
+
+        had_stores = bool(self._settings.home.agents())
+        manifest = backups.restore(self._session, Path(path), force)
+        if had_stores:
+            self._notice("what was stored after the backup is gone, and what was forgotten after it is back.")
+        return manifest
+
+    def stats(self) -> Statistics:
+        """Count the memories, lessons and loops that you may see."""
+        from lanemem.access.overview import statistics
+
+        return statistics(self._session)
+
+    def _scope(self, **values: str | None) -> dict[str, str]:
+        scope = {key: value for key, value in values.items() if value is not None}
+        self._settings.replaced(**scope)  # Refuses a value that is no name.
+        return scope
+
+    def _erase(
+        self, selected: Selection, dry_run: bool, on_preview: Callable[[Preview], None] | None
+    ) -> Erasure:
+        from lanemem.data import erasure
+
+        counts = selected.counts()
+        refs = [row.ref for row in selected.rows_with_text()[:_MOST_REFS]]
+        report = Erasure(state=DRY_RUN, forgotten=counts, refs=refs, out_of_reach=[])
+        if on_preview:
+            on_preview(Preview(counts, selected.examples(_MOST_EXAMPLES)))
+        if not dry_run:
+            outcome = erasure.erase(self._session, selected)
+            report["state"] = outcome.state
+            report["out_of_reach"] = outcome.out_of_reach
+            report["dead_letters"] = outcome.dead_letters
+        return report
+
+
+def _moment_ago(age: str) -> int:
+    if age.strip().endswith(("m", "M")):
+        raise UsageError(f"--older-than {age} could mean minutes or months. Write it in days, like 180d.")
+    if age.isdecimal():
+        age += "d"
+    seconds = times.duration("--older-than", age)
+    return max(times.now() - round(seconds * times.SECOND), _EARLIEST)
+
+
+def _ignore_progress(done: int) -> None:
     pass

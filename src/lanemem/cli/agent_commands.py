@@ -1,28 +1,18 @@
 """Commands that join lanemem to a coding agent."""
 
-import os
-import shlex
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lanemem.access.session import Session
-from lanemem.cli import output
-from lanemem.cli.options import AsJson, Who, opened
-from lanemem.clients import wiring
+from lanemem.cli import options, output
+from lanemem.cli.options import AsJson, Who
 from lanemem.config import Settings
-from lanemem.context.captures import Capturer
-from lanemem.errors import LanememError, UsageError, unknown
-from lanemem.home import Home
 from lanemem.hooks import entry
-from lanemem.learning import skills
-from lanemem.redaction import redact
 from lanemem.text import count
 
 if TYPE_CHECKING:
-    from lanemem.connect.project import Change, Project
+    from lanemem.api.connections import CheckReport, ConnectionReport
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
 
@@ -42,31 +32,17 @@ def connect(
     as_json: AsJson = False,
 ) -> None:
     """Register the MCP server, hooks, instructions and skill with a client, for this project."""
-    from lanemem.connect.project import TRUST
-
-    project = _project(who, command)
-    if check or ack:
-        _check(project, client, ack and not dry_run, as_json)
-        return
-    client = _known(client)
-    changes = project.to_connect(client, force, repoint=bool(command) or any(who.values()))
-    notes = [TRUST[client], *project.obstacles(client)]
-    if not dry_run:
-        project.note_what_is_theirs(client)
-        project.note_instruction_file(client)
-        project.apply(changes)
-        with (
-            suppress(LanememError),
-            opened(who) as session,
-        ):  # Connecting must work while the memory does not.
-            skills.install_approved(session)
-        notes += [
-            f"{change.file} has your edits, and was kept. `lanemem connect --check` compares it."
-            for change in project.proposals(client)
-        ]
-    if changes and not command and os.path.isabs(wiring.program()[0]):
-        notes.append("The files name lanemem by its path here. To commit them, add `--command lanemem`.")
-    _report(client, changes, dry_run, as_json, notes, "Already connected.")
+    with options.project(who) as project:
+        if check or ack:
+            checked = project.connections.check(
+                client, command=command, identity=who, ack=ack and not dry_run
+            )
+            output.report(as_json, checked, _check_text(checked, client))
+            return
+        report = project.connections.connect(
+            client, command=command, identity=who, force=force, dry_run=dry_run
+        )
+    output.report(as_json, report, _changes_text(report, "Already connected."))
 
 
 def disconnect(
@@ -76,68 +52,35 @@ def disconnect(
     as_json: AsJson = False,
 ) -> None:
     """Take out what `connect` put in. The memory stays."""
-    project = _project(who, None)
-    changes = project.to_disconnect(_known(client))
-    if not dry_run:
-        project.apply(changes)
-        project.note_disconnected(client)
-    _report(client, changes, dry_run, as_json, [], "Not connected.")
+    with options.project(who) as project:
+        report = project.connections.disconnect(client, dry_run=dry_run)
+    output.report(as_json, report, _changes_text(report, "Not connected."))
 
 
-def _known(client: str | None) -> str:
-    if client is None:
-        raise UsageError(f"name the client: {', '.join(wiring.CLIENTS)}.")
-    if client not in wiring.CLIENTS:
-        raise UsageError(unknown("client", client, wiring.CLIENTS))
-    return client
+def _check_text(report: "CheckReport", client: str | None) -> str:
+    if report["acknowledged"]:
+        return f"Silenced {count(len(report['changes']), 'proposal')}."
+    if report["changes"]:
+        lines = [change["diff"] for change in report["changes"]]
+        lines.append("`lanemem connect CLIENT --force` makes these changes, and `--ack` silences them.")
+        return "\n".join(lines)
+    if report["clients"]:
+        return "Up to date."
+    if client:
+        return f"{client} is not connected here."
+    return "No client is connected here."
 
 
-def _project(who: Who, command: str | None) -> "Project":
-    from lanemem.connect.project import Project
-
-    home = Settings(None, **who).home
-    try:
-        program = wiring.program() if command is None else shlex.split(command)
-    except ValueError as error:
-        raise UsageError(f"--command cannot be read: {error}.") from None
-    if "$" in (command or ""):
-        raise UsageError("--command cannot hold a variable, since clients start the server without a shell.")
-    if not program or os.path.basename(program[-1]) != "lanemem":
-        raise UsageError("--command must end in lanemem, like `lanemem` or `uv run lanemem`.")
-    flags = [part for key, value in who.items() if value for part in (f"--{key}", value)]
-    return Project(Path(Home(os.devnull).checkout() or "."), home, program, flags)
-
-
-def _check(project: "Project", client: str | None, ack: bool, as_json: bool) -> None:
-    named = [_known(client)] if client else wiring.CLIENTS
-    clients = [name for name in named if project.is_connected(name)]
-    changes = [change for name in clients for change in project.proposals(name)]
-    lines = [redact(change.diff) for change in changes]
-    lines.append("`lanemem connect CLIENT --force` makes these changes, and `--ack` silences them.")
-    if ack:
-        project.acknowledge(changes)
-        lines = [f"Silenced {count(len(changes), 'proposal')}."]
-    elif not changes:
-        lines = [
-            "Up to date." if clients else f"{client or 'No client'} is {'not ' * bool(client)}connected here."
-        ]
-    value = {"clients": clients, "changes": _listed(changes), "acknowledged": ack}
-    output.report(as_json, value, "\n".join(lines))
-
-
-def _report(
-    client: str, changes: list["Change"], dry_run: bool, as_json: bool, notes: list[str], unchanged: str
-) -> None:
-    lines = [
-        f"Would {c.action} {c.file}\n{redact(c.diff)}" if dry_run else f"{c.action.capitalize()}d {c.file}"
-        for c in changes
-    ]
-    value = {"client": client, "dry_run": dry_run, "changes": _listed(changes), "notes": notes}
-    output.report(as_json, value, "\n".join([*(lines or [unchanged]), *notes]))
-
-
-def _listed(changes: list["Change"]) -> list[dict[str, str]]:
-    return [{"file": change.file, "action": change.action, "diff": redact(change.diff)} for change in changes]
+def _changes_text(report: "ConnectionReport", if_unchanged: str) -> str:
+    lines = []
+    for change in report["changes"]:
+        if report["dry_run"]:
+            lines += [f"Would {change['action']} {change['file']}", change["diff"]]
+        else:
+            lines.append(f"{change['action'].capitalize()}d {change['file']}")
+    if not lines:
+        lines.append(if_unchanged)
+    return "\n".join(lines + report["notes"])
 
 
 def mcp(
@@ -164,6 +107,7 @@ def capture(
     who: Who, path: Annotated[str, typer.Argument(help="The file that was edited.")], as_json: AsJson = False
 ) -> None:
     """Record an edit that no hook saw. Only the path is kept."""
-    ref = Capturer(Settings(None, **who)).existing_file(path)
-    readable = ref or "Not captured: it was a moment ago, or hooks.capture_days is 0."
-    output.report(as_json, {"ref": ref, "captured": ref is not None}, readable)
+    with options.project(who) as project:
+        captured = project.agent_context.capture(path)
+    readable = captured["ref"] or "Not captured: it was a moment ago, or hooks.capture_days is 0."
+    output.report(as_json, captured, readable)

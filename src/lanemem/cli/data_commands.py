@@ -2,30 +2,21 @@
 
 import sys
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from lanemem import limits, times
-from lanemem.access import overview
-from lanemem.access.overview import Export
-from lanemem.access.pipeline import Pipeline
-from lanemem.access.session import Session
-from lanemem.cli import output
+from lanemem import limits
+from lanemem.api.data import HIDDEN, Erasure, Preview
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who, opened
-from lanemem.config import Settings
-from lanemem.errors import LanememError, UsageError
-from lanemem.memory.hits import Record
+from lanemem.errors import LanememError
 from lanemem.text import count, one_line
-
-if TYPE_CHECKING:
-    from lanemem.data.selection import Selection
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-
-_MOST_SHOWN = 10
 
 
 def export(
@@ -34,14 +25,9 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print all agents' memories, messages, lessons and loops as JSON Lines."""
-    with opened(who) as session:
-        rows = Export(session, everything)
-        for row in rows:
+    with options.project(who) as project:
+        for row in project.data.export(everything=everything):
             output.emit(row)
-    if rows.hidden:
-        output.notice(f"left out {count(rows.hidden, 'row')} that you may not see. --all includes them.")
-    if rows.problems:
-        raise LanememError(f"the export is incomplete: {' '.join(rows.problems)}")
 
 
 def import_(
@@ -50,23 +36,21 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new."""
-    from lanemem.data.importers.recognising import take_in
+    shown_at = time.monotonic()
 
-    told_at = time.monotonic()
-
-    def progress(done: int) -> None:
-        nonlocal told_at
-        if time.monotonic() - told_at > 1:
+    def show_progress(done: int) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at > 1:
             output.progress(f"Read {done:,} so far.")
-            told_at = time.monotonic()
+            shown_at = time.monotonic()
 
-    with opened(who) as session:
-        report = take_in(session, path, progress)
+    with options.project(who) as project:
+        report = project.data.import_(path, on_progress=show_progress)
     lines = [f"Read {' and '.join(report['formats'])}. New: {_listed(report['imported'])}."]
-    if "lanemem" in report["formats"] and session.settings.identity.tags().keys() - {"agent"}:
-        output.notice("an export keeps its own run, lane, user and app, so yours were not applied.")
-    lines += [f"Already there: {report['already_there']:,}."] if report["already_there"] else []
-    lines += [f"Skipped {one['count']:,} ({one['first']}): {one['reason']}" for one in report["skipped"]]
+    if report["already_there"]:
+        lines.append(f"Already there: {report['already_there']:,}.")
+    for skipped in report["skipped"]:
+        lines.append(f"Skipped {skipped['count']:,} ({skipped['first']}): {skipped['reason']}")
     output.report(as_json, report, "\n".join(lines))
 
 
@@ -81,16 +65,11 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, and what was derived from them."""
-    from lanemem.data import choosing, forgetting
-
-    scope = {key: value for key, value in selection.items() if value is not None}
-    if not (refs or scope):
-        raise UsageError("say what to forget: refs, or --user, --app, --run, --lane or --agent.")
-    with opened(selection) as session:
-        forgetting.catch_up(session)
-        home = session.settings.home
-        chosen = choosing.by_refs(session, refs, scope) if refs else choosing.by_scope(home, scope)
-        _erase(session, chosen, dry_run, yes, as_json)
+    with options.project(selection) as project:
+        erasure = project.data.forget(
+            *(refs or ()), **selection, dry_run=dry_run, on_preview=_previewer(dry_run, yes, as_json)
+        )
+    _report_erasure(erasure, dry_run, as_json)
 
 
 def prune(
@@ -101,59 +80,69 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Erase old memories and read messages. What is cited, long-term or verified since then is spared."""
-    from lanemem.data import choosing, forgetting
-
-    if older_than.strip()[-1:] in ("m", "M"):
-        raise UsageError(
-            f"--older-than {older_than} could mean minutes or months. Write it in days, like 180d."
+    with options.project(selection) as project:
+        erasure = project.data.prune(
+            older_than,
+            agent=selection["agent"],
+            run=selection["run"],
+            lane=selection["lane"],
+            dry_run=dry_run,
+            on_preview=_previewer(dry_run, yes, as_json),
         )
-    age = times.duration("--older-than", f"{older_than}d" if older_than.isdecimal() else older_than)
-    with opened(selection) as session:
-        forgetting.catch_up(session)
-        me = session.settings.identity
-        scope = {key: value for key, value in (selection | {"user": me.user, "app": me.app}).items() if value}
-        before = max(times.now() - round(age * times.SECOND), -(2**62))
-        _erase(session, choosing.older_than(session.settings.home, scope, before), dry_run, yes, as_json)
+    _report_erasure(erasure, dry_run, as_json)
 
 
-def _erase(session: Session, chosen: "Selection", dry_run: bool, yes: bool, as_json: bool) -> None:
-    from lanemem.data import forgetting
-
-    counts, refs = chosen.counts(), [row.ref for row in chosen.rows if row.text or row.title]
-    report: Record = {"state": "dry-run", "forgotten": counts, "refs": refs[:1000], "out_of_reach": []}
-    shown = [f"  {name}: {one_line(said, 80)}" for name, said in chosen.examples(_MOST_SHOWN)]
-    preview = "\n".join([f"This would erase: {_listed(counts)}.", *shown])
-    if dry_run:
-        output.report(as_json, report, preview)
-        return
-    if not yes:
-        output.progress(preview)
-        if not _is_confirmed():
-            raise LanememError("nothing was erased. Answer yes, or give --yes.")
-    report |= forgetting.forget(session, chosen)
-    erased = counts | {"dead letters": report["dead_letters"]}
-    lines = [f"{str(report['state']).capitalize()}: {_listed(erased)}."]
-    lines += (
-        ["A reader still holds the old pages. A later drain finishes the scrub."]
-        if report["state"] == forgetting.HIDDEN
-        else []
-    )
-    output.report(
-        as_json,
-        report,
-        "\n".join([*lines, "Out of reach:", *(f"  {place}" for place in report["out_of_reach"])]),
-    )
+def _previewer(dry_run: bool, yes: bool, as_json: bool) -> Callable[[Preview], None] | None:
+    if dry_run and not as_json:
+        return _show_preview
+    if not dry_run and not yes:
+        return _ask_to_go_on
+    return None
 
 
-def _is_confirmed() -> bool:
+def _show_preview(preview: Preview) -> None:
+    output.say(_preview_text(preview))
+
+
+def _ask_to_go_on(preview: Preview) -> None:
+    output.progress(_preview_text(preview))
     try:
-        return typer.confirm("Erase for good?", err=True)
+        is_confirmed = typer.confirm("Erase for good?", err=True)
     except typer.Abort:
-        return False
+        is_confirmed = False
+    if not is_confirmed:
+        raise LanememError("nothing was erased. Answer yes, or give --yes.")
 
 
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {number:,}" for name, number in counts.items() if number) or "nothing"
+def _preview_text(preview: Preview) -> str:
+    lines = [f"This would erase: {_listed(preview.counts)}."]
+    for name, text in preview.examples:
+        lines.append(f"  {name}: {one_line(text, 80)}")
+    return "\n".join(lines)
+
+
+def _report_erasure(erasure: Erasure, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        output.emit(erasure)
+        return
+    if dry_run:  # The preview has said it all.
+        return
+    counts = erasure["forgotten"] | {"dead letters": erasure["dead_letters"]}
+    output.say(f"{erasure['state'].capitalize()}: {_listed(counts)}.")
+    if erasure["state"] == HIDDEN:
+        output.say("A reader still holds the old pages. A later drain finishes the scrub.")
+    output.say("Out of reach:")
+    for place in erasure["out_of_reach"]:
+        output.say(f"  {place}")
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    parts = [f"{name} {number:,}" for name, number in counts.items() if number]
+    return ", ".join(parts) or "nothing"
+
+
+def _memories(number: int) -> str:
+    return count(number, "memory", "memories")
 
 
 def backup(
@@ -162,14 +151,9 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
-    from lanemem.data import backups
-
-    if path.endswith("/"):
-        Path(path).mkdir(parents=True, exist_ok=True)
-    made = backups.back_up(Pipeline(Settings(None, **who)), Path(path))
-    output.report(
-        as_json, made, f"Wrote {made['path']}, with {count(made['memories'], 'memory', 'memories')}."
-    )
+    with options.project(who) as project:
+        made = project.data.backup(path)
+    output.report(as_json, made, f"Wrote {made['path']}, with {_memories(made['memories'])}.")
 
 
 def restore(
@@ -179,35 +163,24 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it into this home."""
-    from lanemem.data import backups
-
-    with opened(who) as session:
-        had_stores = bool(session.settings.home.agents())
-        found = backups.restore(session, path, force)
-    if had_stores:
-        output.notice("what was stored after the backup is gone, and what was forgotten after it is back.")
-    output.report(
-        as_json, found, f"Restored {count(found['memories'], 'memory', 'memories')} as of {found['at']}."
-    )
+    with options.project(who) as project:
+        manifest = project.data.restore(path, force=force)
+    output.report(as_json, manifest, f"Restored {_memories(manifest['memories'])} as of {manifest['at']}.")
 
 
 def stats(who: Who, as_json: AsJson = False) -> None:
     """Count the memories, lessons and loops that you may see."""
-    with opened(who) as session:
-        found = overview.statistics(session)
-    span = f", from {found['oldest'][:10]} to {found['newest'][:10]}" if found["memories"] else ""
-    lines = [
-        (
-            f"{count(found['memories'], 'memory', 'memories')}{span}: "
-            f"{found['stale']:,} stale, {found['replaced']:,} replaced"
-        )
-    ]
-    lines += [
-        f"{name.replace('_', ' ').capitalize()}: {one_line(_listed(value), 300)}"
-        for name, value in found.items()
-        if value and isinstance(value, dict)
-    ]
-    output.report(as_json, found, "\n".join([*lines, f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB"]))
+    with options.project(who) as project:
+        found = project.data.stats()
+    heading = _memories(found["memories"])
+    if found["oldest"] and found["newest"]:
+        heading += f", from {found['oldest'][:10]} to {found['newest'][:10]}"
+    lines = [f"{heading}: {found['stale']:,} stale, {found['replaced']:,} replaced"]
+    for name, counts in found.items():
+        if counts and isinstance(counts, dict):
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(_listed(counts), 300)}")
+    lines.append(f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB")
+    output.report(as_json, found, "\n".join(lines))
 
 
 def serve(

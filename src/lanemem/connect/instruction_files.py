@@ -12,13 +12,14 @@ import subprocess
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from lanemem import files, limits
 from lanemem.config import parse_toml
 from lanemem.errors import LanememError
 
-_AGENTS, _CLAUDE, _GEMINI = "AGENTS.md", "CLAUDE.md", "GEMINI.md"
+_AGENTS = "AGENTS.md"
+_CLAUDE = "CLAUDE.md"
+_GEMINI = "GEMINI.md"
 # Claude Code reads its rules beside AGENTS.md files.
 _CLAUDE_RULE = ".claude/rules/lanemem.md"
 _CODEX_OVERRIDE = "AGENTS.override.md"
@@ -100,7 +101,8 @@ class InstructionFiles:
         return leads_out or (self._root / _CLAUDE).is_symlink()
 
     def _claude_md_would_win_in_codex(self) -> bool:
-        names, read_now = self.candidates("codex"), self._users_file_for_codex()
+        names = self.candidates("codex")
+        read_now = self._users_file_for_codex()
         return _CLAUDE in names and read_now in names[names.index(_CLAUDE) + 1 :]
 
     def _users_file_for_codex(self) -> str | None:
@@ -125,7 +127,8 @@ class InstructionFiles:
                 sizes[file.parent] = (self._root / file).stat().st_size
         most = 0
         for folder, size in sizes.items():
-            most = max(most, size + sum(sizes.get(parent, 0) for parent in folder.parents))
+            above = sum(sizes.get(parent, 0) for parent in folder.parents)
+            most = max(most, above + size)
         if not isinstance(limit, int) or most <= limit:
             return []
         return [
@@ -134,10 +137,10 @@ class InstructionFiles:
         ]
 
     @cached_property
-    def _codex_settings(self) -> dict[str, Any]:
+    def _codex_settings(self) -> dict[str, object]:
         """The user's, and over them the project's."""
         users_folder = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-        settings: dict[str, Any] = {}
+        settings: dict[str, object] = {}
         for path in (Path(users_folder, "config.toml"), self._root / ".codex/config.toml"):
             try:
                 settings |= parse_toml(files.read_text(path, limits.SETTINGS_FILE), path)
@@ -153,8 +156,8 @@ class InstructionFiles:
             listed = subprocess.run(command, cwd=self._root, env=environment, capture_output=True).stdout
         except FileNotFoundError:  # Connecting needs no git.
             return []
-        paths = map(Path, os.fsdecode(listed).split("\0"))
-        return [path for path in paths if (self._root / path).is_file()]
+        paths = os.fsdecode(listed).split("\0")
+        return [Path(path) for path in paths if (self._root / path).is_file()]
 
     def _is_blank(self, file: str) -> bool:
         path = self._root / file

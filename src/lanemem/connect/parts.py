@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,6 +21,9 @@ from lanemem.text import fingerprint
 _IMPORT = "@AGENTS.md"
 # Tells our import from one that the user wrote.
 _IMPORT_MARK = "<!-- lanemem:import Without the line above, this file would hide AGENTS.md. -->"
+_SERVER_PATH = ("mcpServers", wiring.SERVER)
+# Among what the user had: the top level of a JSON file, with nothing in it.
+EMPTY_OBJECT = ""
 
 
 class Part(Protocol):
@@ -44,40 +48,55 @@ class Section:
     comment: str = "<!-- {} -->"
 
     def put(self, source: str, force: bool) -> str:
-        newline = "\r\n" if "\r\n" in source else "\n"
-        begin, end = (self.comment.format(f"lanemem:{m}") for m in (f"begin {fingerprint(self.text)}", "end"))
+        newline = _newline_of(source)
+        begin = self.comment.format(f"lanemem:begin {fingerprint(self.text)}")
+        end = self.comment.format("lanemem:end")
         marked = f"{begin}\n{self.text}{end}".replace("\n", newline)
-        if not (present := self._find(source)):
-            return f"{source}{newline if source else ''}{marked}{newline}"
-        is_edited = fingerprint(present[2].replace("\r\n", "\n")) != present[1]
-        return (
-            source
-            if is_edited and not force
-            else source[: present.start()] + marked + source[present.end() :]
-        )
+        if not source:
+            return marked + newline
+        present = self._find(source)
+        if not present:
+            return source + newline + marked + newline
+        if _is_edited(present) and not force:
+            return source
+        return source[: present.start()] + marked + source[present.end() :]
 
     def take(self, source: str, theirs: list[str]) -> str:
-        if not (present := self._find(source)):
+        present = self._find(source)
+        if not present:
             return source
-        before, after = source[: present.start()], re.sub(r"\A\r?\n", "", source[present.end() :])
-        if self.comment.startswith("<") and fingerprint(present[2].replace("\r\n", "\n")) != present[1]:
-            return before + present[2] + after  # The user's words stay, without our markers.
+        before = source[: present.start()]
+        after = re.sub(r"\A\r?\n", "", source[present.end() :])
+        if self.comment.startswith("<") and _is_edited(present):
+            return before + present["text"] + after  # The user's words stay, without our markers.
+        # The line break that `put` added goes too, unless that would join two of the user's lines.
         shorter = re.sub(r"\r?\n\Z", "", before)
-        return (shorter if shorter.endswith("\n") or not after else before) + after
+        if after and not shorter.endswith("\n"):
+            return before + after
+        return shorter + after
 
     def found(self, source: str) -> list[str]:
         return []
 
     def _find(self, source: str) -> re.Match[str] | None:
-        begin, end = (
-            re.escape(self.comment).replace(r"\{\}", f"lanemem:{m}") for m in (r"begin ?(\w*)", "end")
-        )
-        present = re.search(rf"(?s){begin}[ \t]*\r?\n(.*?){end}", source)
-        if len(re.findall(begin, source)) != bool(present):
+        comment = re.escape(self.comment)
+        begin = comment.replace(r"\{\}", r"lanemem:begin ?(?P<fingerprint>\w*)")
+        end = comment.replace(r"\{\}", "lanemem:end")
+        present = re.search(rf"(?s){begin}[ \t]*\r?\n(?P<text>.*?){end}", source)
+        beginnings = len(re.findall(begin, source))
+        if beginnings > 1 or (beginnings and not present):
             raise LanememError(
                 f"{self.file} has a lanemem:begin line without its lanemem:end, or two. Mend that."
             )
         return present
+
+
+def _is_edited(section: re.Match[str]) -> bool:
+    return fingerprint(section["text"].replace("\r\n", "\n")) != section["fingerprint"]
+
+
+def _newline_of(source: str) -> str:
+    return "\r\n" if "\r\n" in source else "\n"
 
 
 @dataclass
@@ -88,7 +107,7 @@ class Instructions(Section):
 
     def put(self, source: str, force: bool) -> str:
         if self.imports_agents and not source.startswith(_IMPORT):
-            newline = "\r\n" if "\r\n" in source else "\n"
+            newline = _newline_of(source)
             source = f"{_IMPORT}{newline}{_IMPORT_MARK}{newline}{source}"
         return super().put(source, force)
 
@@ -97,7 +116,8 @@ class Instructions(Section):
         ours = re.search(rf"({re.escape(_IMPORT)}\r?\n)?{re.escape(_IMPORT_MARK)}(?:\r?\n)?", source)
         if not ours:
             return source
-        before, after = source[: ours.start()], source[ours.end() :]
+        before = source[: ours.start()]
+        after = source[ours.end() :]
         if not (before + after).strip():
             return before + after
         # The file stays for the user's words, and without the import it would hide AGENTS.md.
@@ -114,10 +134,14 @@ class Skill:
     def put(self, source: str, force: bool) -> str:
         is_ours = not source or self._is_unedited(source)
         marked = f"{self.text}\n<!-- lanemem:skill {fingerprint(self.text)} -->\n"
-        return marked if (is_ours or force) and source.replace("\r\n", "\n") != marked else source
+        if (is_ours or force) and source.replace("\r\n", "\n") != marked:
+            return marked
+        return source
 
     def take(self, source: str, theirs: list[str]) -> str:
-        return "" if self._is_unedited(source) else source
+        if self._is_unedited(source):
+            return ""
+        return source
 
     def found(self, source: str) -> list[str]:
         return []
@@ -130,34 +154,39 @@ class Skill:
 @dataclass
 class TomlServer:
     file: str
-    entry: dict[str, Any]
+    server: Mapping[str, object]
 
     def put(self, source: str, force: bool) -> str:
-        section = self._section()
-        by_hand, present = self._split(section.take(source, []))[0], self._split(source)[0]
+        by_hand, _ = self._split(self._section(self.server).take(source, []))
+        present, _ = self._split(source)
         if "command" in by_hand:
             return source
+        server = dict(self.server)
         if not force and "command" in present and _can_run(shlex.quote(str(present["command"]))):
-            section = self._section({key: present[key] for key in ("command", "args") if key in present})
-        return self._checked(source, section.put(source, force))
+            for key in ("command", "args"):
+                if key in present:
+                    server[key] = present[key]
+        return self._checked(source, self._section(server).put(source, force))
 
     def take(self, source: str, theirs: list[str]) -> str:
-        return self._checked(source, self._section().take(source, theirs))
+        return self._checked(source, self._section(self.server).take(source, theirs))
 
     def found(self, source: str) -> list[str]:
         return []
 
-    def _section(self, changes: dict[str, Any] | None = None) -> Section:
-        return Section(
-            self.file, tomlkit.dumps({"mcp_servers": {wiring.SERVER: self.entry | (changes or {})}}), "# {}"
-        )
+    def _section(self, server: Mapping[str, object]) -> Section:
+        return Section(self.file, tomlkit.dumps({"mcp_servers": {wiring.SERVER: server}}), "# {}")
 
-    def _split(self, source: str) -> tuple[dict[str, Any], list[object]]:
+    def _split(self, source: str) -> tuple[dict[str, object], list[object]]:
         """Our server, and all the rest."""
         document = parse_toml(source, self.file)
         servers = document.pop("mcp_servers", {})
-        ours = servers.pop(wiring.SERVER, None) if isinstance(servers, dict) else None
-        return ours if isinstance(ours, dict) else {}, [servers, document]
+        ours = None
+        if isinstance(servers, dict):
+            ours = servers.pop(wiring.SERVER, None)
+        if not isinstance(ours, dict):
+            ours = {}
+        return ours, [servers, document]
 
     def _checked(self, before: str, after: str) -> str:
         theirs = self._split(before)[1]
@@ -175,105 +204,148 @@ class TomlServer:
 @dataclass
 class JsonSettings:
     file: str
-    hooks: dict[str, dict[str, Any]]
-    server: dict[str, Any] | None
+    # For each event, the group of handlers that the client is to get.
+    hooks: Mapping[str, Mapping[str, Any]]
+    server: Mapping[str, object] | None
     # Whether the client accepts comments. The others ignore such a file in silence.
     lenient: bool = False
 
     def put(self, source: str, force: bool) -> str:
-        source = source if source.strip() else "{}\n"
-        for event, group in self.hooks.items():
-            source = self._put_hook(self._with(source, ("hooks", event), []), event, group, force)
+        if not source.strip():
+            source = "{}\n"
+        for event in self.hooks:
+            source = self._put_hook(source, event, force)
         if self.server:
-            place = ("mcpServers", wiring.SERVER)
-            source = self._with(source, place, self.server)
-            present = self._at(source, place, dict)
+            source = self._with(source, _SERVER_PATH, self.server)
+            present = self._at(source, _SERVER_PATH, dict)
             if force or not _can_run(shlex.quote(str(present.get("command", "/")))):
                 for key in ("command", "args"):
-                    source = self._set(source, place, key, self.server[key])
+                    source = self._set(source, _SERVER_PATH, key, self.server[key])
         return source
 
     def take(self, source: str, theirs: list[str]) -> str:
         if not source.strip():
             return source
-        for event in list(self._at(source, ("hooks",), dict) or ()):
-            while f"hook/{event}" not in theirs and (ours := self._our_handlers(source, event, alone=True)):
+        for event in self._present_hooks(source):
+            if f"hook/{event}" in theirs:
+                continue
+            while ours := self._our_handlers(source, event, alone=True):
                 source = self._without(source, ours[-1], theirs)
-        place = ("mcpServers", wiring.SERVER)
-        if self._at(source, place, dict) is not None and "/".join(place) not in theirs:
-            source = self._without(source, place, theirs)
-        return "" if source.strip() == "{}" and "" not in theirs else source
+        if self._has_server(source) and _name_of(_SERVER_PATH) not in theirs:
+            source = self._without(source, _SERVER_PATH, theirs)
+        if source.strip() == "{}" and EMPTY_OBJECT not in theirs:
+            return ""
+        return source
 
     def found(self, source: str) -> list[str]:
         if not source.strip():
             return []
-        lists = [
-            f"hooks/{event}"
-            for event, groups in (self._at(source, ("hooks",), dict) or {}).items()
-            if not groups
-        ]
-        empty = [key for key in ("hooks", "mcpServers") if self._at(source, (key,), dict) == {}]
-        by_hand = [f"hook/{event}" for event in self.hooks if self._our_handlers(source, event)]
-        if self._at(source, ("mcpServers", wiring.SERVER), dict) is not None:
-            by_hand.append(f"mcpServers/{wiring.SERVER}")
-        return [*lists, *empty, *by_hand, *([""] if source.strip() == "{}" else [])]
+        # Empty containers, which `take` would otherwise remove with our entries.
+        theirs = [f"hooks/{event}" for event, groups in self._present_hooks(source).items() if not groups]
+        for key in ("hooks", "mcpServers"):
+            if self._at(source, (key,), dict) == {}:
+                theirs.append(key)
+        # Entries for lanemem that the user wrote by hand.
+        for event in self.hooks:
+            if self._our_handlers(source, event):
+                theirs.append(f"hook/{event}")
+        if self._has_server(source):
+            theirs.append(_name_of(_SERVER_PATH))
+        if source.strip() == "{}":
+            theirs.append(EMPTY_OBJECT)
+        return theirs
 
-    def _put_hook(self, source: str, event: str, group: dict[str, Any], force: bool) -> str:
-        ours = self._our_handlers(source, event)
-        if not ours:
+    def _present_hooks(self, source: str) -> dict[str, object]:
+        return self._at(source, ("hooks",), dict) or {}
+
+    def _has_server(self, source: str) -> bool:
+        return self._at(source, _SERVER_PATH, dict) is not None
+
+    def _put_hook(self, source: str, event: str, force: bool) -> str:
+        group = self.hooks[event]
+        source = self._with(source, ("hooks", event), [])
+        if not self._our_handlers(source, event):
             return json_text.append(source, ("hooks", event), None, group)
-        for place in self._our_handlers(source, event, alone=True):
-            if force or not _can_run(self._at(source, place, dict)["command"]):
-                source = self._set(source, place, "command", group["hooks"][0]["command"])
+        for path in self._our_handlers(source, event, alone=True):
+            if force or not _can_run(self._at(source, path, dict)["command"]):
+                source = self._set(source, path, "command", group["hooks"][0]["command"])
         return source
 
     def _our_handlers(self, source: str, event: str, alone: bool = False) -> list[Path]:
         """With `alone`, not those that the user has joined to a command of their own."""
-        groups = self._at(source, ("hooks", event), list if event in self.hooks else object)
-        return [
-            ("hooks", event, outer, "hooks", inner)
-            for outer, group in enumerate(groups if isinstance(groups, list) else ())
-            if isinstance(group, dict) and isinstance(group.get("hooks"), list)
-            for inner, handler in enumerate(group["hooks"])
-            if isinstance(handler, dict) and re.search(wiring.HOOK_COMMAND, str(handler.get("command")))
-            if not (alone and re.search(r"[;&|]", handler["command"]))
-        ]
+        # What the user has under an event that we do not use may be anything.
+        expected = list if event in self.hooks else object
+        groups = self._at(source, ("hooks", event), expected)
+        if not isinstance(groups, list):
+            return []
+        paths: list[Path] = []
+        for group_number, group in enumerate(groups):
+            if not isinstance(group, dict) or not isinstance(group.get("hooks"), list):
+                continue
+            for number, handler in enumerate(group["hooks"]):
+                if _is_our_handler(handler, alone):
+                    paths.append(("hooks", event, group_number, "hooks", number))
+        return paths
 
-    def _at(self, source: str, path: Path, kind: type) -> Any:
+    def _at(self, source: str, path: Path, expected: type) -> Any:
+        """The value there, or None if it is missing. Anything of another type on the way is refused."""
         value = json_text.parse(source, self.file, self.lenient)
-        for depth in range(len(path) + 1):
-            expected = kind if depth == len(path) else dict if isinstance(path[depth], str) else list
-            if not isinstance(value, expected):
-                name = ".".join(map(str, path[:depth])) or "its top level"
-                raise LanememError(
-                    f"{self.file}: {name} should be {'a list' if expected is list else 'an object'}."
-                )
-            if depth < len(path):
-                if isinstance(value, dict) and path[depth] not in value:
+        for depth, step in enumerate(path):
+            if isinstance(step, int):
+                self._require(value, list, path[:depth])
+            else:
+                self._require(value, dict, path[:depth])
+                if step not in value:
                     return None
-                value = json_text.at(value, path[depth : depth + 1])
+            value = value[step]
+        self._require(value, expected, path)
         return value
 
+    def _require(self, value: object, expected: type, path: Path) -> None:
+        if isinstance(value, expected):
+            return
+        name = _name_of(path, ".") or "its top level"
+        shape = "a list" if expected is list else "an object"
+        raise LanememError(f"{self.file}: {name} should be {shape}.")
+
     def _with(self, source: str, path: tuple[str, str], value: object) -> str:
-        if self._at(source, path[:1], dict) is None:
-            source = json_text.append(source, (), path[0], {})
-        is_there = self._at(source, path, type(value)) is not None
-        return source if is_there else json_text.append(source, path[:1], path[1], value)
+        """Add the value, unless there is one."""
+        outer, inner = path
+        if self._at(source, (outer,), dict) is None:
+            source = json_text.append(source, (), outer, {})
+        if self._at(source, path, type(value)) is None:
+            source = json_text.append(source, (outer,), inner, value)
+        return source
 
     def _set(self, source: str, path: Path, key: str, value: object) -> str:
         present = self._at(source, path, dict)
         if key not in present:
             return json_text.append(source, path, key, value)
-        return source if present[key] == value else json_text.set_member(source, path, key, value)
+        if present[key] != value:
+            return json_text.set_member(source, path, key, value)
+        return source
 
     def _without(self, source: str, path: Path, theirs: list[str]) -> str:
         """Remove a member, and the containers that were made for it alone."""
-        while len(path) > 1 and "/".join(map(str, path[:-1])) not in theirs:
+        while len(path) > 1 and _name_of(path[:-1]) not in theirs:
             siblings = self._at(source, path[:-1], object)
             if len(siblings) > 1 and path[-1] != "hooks":
                 break
             path = path[:-1]
         return json_text.remove(source, path)
+
+
+def _name_of(path: Path, separator: str = "/") -> str:
+    return separator.join(str(step) for step in path)
+
+
+def _is_our_handler(handler: object, alone: bool) -> bool:
+    if not isinstance(handler, dict):
+        return False
+    command = str(handler.get("command"))
+    if alone and re.search(r"[;&|]", command):
+        return False
+    return re.search(wiring.HOOK_COMMAND, command) is not None
 
 
 def _can_run(command: str) -> bool:

@@ -1,1 +1,1 @@
-"""What the owner of the data may do with all of it: erase it, and back it up."""
+"""What the owner of the data may do with all of it: count, export, import, erase and back it up."""

@@ -8,41 +8,35 @@ import shutil
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, cast
 
 import lanemem
 from lanemem import files, sqlite, times
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.session import Session
+from lanemem.data.reports import Backup, Manifest
 from lanemem.errors import LanememError, refuse_newer
-from lanemem.home import Home
-from lanemem.memory.hits import Record
+from lanemem.home import HOME_FILES, Home
 from lanemem.memory.index import indexing
 from lanemem.memory.upkeep import audit, contents, integrity
 from lanemem.workspace import layout, rendering
 
 _FORMAT = 1
 _MANIFEST = "lanemem-backup.json"
-_BESIDE_STORES = (
-    "config.toml",
-    "heartbeat.json",
-    "workspace.json",
-    "connections.json",
-    "queue/dead",
-    "queue/waiting",
-    "cron",
-    "runs",
-)
+# Within the folders that are backed up, these mean something only to a process of this machine.
+_PASSING_SUFFIXES = (".lock", ".slot", ".tmp")
 _LAUNCHER = "runs/*/bin/lanemem"
-_DERIVED = ("heads", "names", "sessions", "scrubs")
 
 
-def back_up(pipeline: Pipeline, destination: Path) -> Record:
+def back_up(pipeline: Pipeline, destination: Path) -> Backup:
     """Writers go on meanwhile, since they only append to the queue."""
     home = pipeline.home
     if destination.is_dir():
-        destination /= f"lanemem-{times.to_iso(times.now())[:19].replace(':', '')}.tar.gz"
+        moment = times.to_iso(times.now())[:19].replace(":", "")
+        destination /= f"lanemem-{moment}.tar.gz"
     if destination.exists():
         raise LanememError(f"{destination} exists already. Choose another name.")
     if destination.resolve().is_relative_to(os.path.realpath(home.path)):
@@ -52,39 +46,50 @@ def back_up(pipeline: Pipeline, destination: Path) -> Record:
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".lanemem-") as scratch:
         copy = Home(scratch)
-        files.make_folder(copy.join("stores"))
+        files.make_folder(copy.stores)
         with pipeline.locked():
             for agent in home.agents():
                 files.touch(copy.store(agent))
                 contents.copy(home.store(agent), copy.store(agent))
-        manifest = {
-            "format": _FORMAT,
-            "lanemem": lanemem.__version__,
-            "at": times.to_iso(times.now()),
-            **_summary(copy),
-        }
-        files.write_state(copy.join(_MANIFEST), manifest)
-        _pack(home, copy, copy.join("archive"))
-        os.replace(copy.join("archive"), destination)
+        manifest = _manifest_of(copy)
+        files.write_state(copy.join(_MANIFEST), dict(manifest))
+        archive = os.path.join(scratch, "archive")
+        _pack(home, copy, archive)
+        os.replace(archive, destination)
     files.sync_folder(destination.parent)
     return {"path": str(destination), **manifest}
 
 
-def _pack(home: Home, copy: Home, path: str) -> None:
-    with open(path, "wb", opener=files.open_private) as file:
+def _manifest_of(home: Home) -> Manifest:
+    return Manifest(
+        format=_FORMAT,
+        lanemem=lanemem.__version__,
+        at=times.to_iso(times.now()),
+        stores=home.agents(),
+        memories=sum(contents.counts(home, agent)["memories"] for agent in home.agents()),
+    )
+
+
+def _pack(home: Home, copy: Home, destination: str) -> None:
+    """The manifest and the stores come from the copy, and all else from the home itself."""
+    with open(destination, "wb", opener=files.open_private) as file:
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1) as archive:
-            for name in (_MANIFEST, "stores"):
-                archive.add(copy.join(name), name)
-            for place in map(Path, map(home.join, _BESIDE_STORES)):
-                for found in (place, *sorted(place.rglob("*"))) if place.is_dir() else (place,):
-                    if (
-                        found.is_file()
-                        and found.suffix not in (".lock", ".slot", ".tmp")
-                        and not found.match(_LAUNCHER)
-                    ):
-                        _add(archive, found, str(found.relative_to(home.path)))
+            for path in (copy.join(_MANIFEST), copy.stores):
+                archive.add(path, os.path.basename(path))
+            for beside in _files_beside_stores(home):
+                _add(archive, beside, str(beside.relative_to(home.path)))
         file.flush()
         files.sync(file.fileno())
+
+
+def _files_beside_stores(home: Home) -> Iterator[Path]:
+    for declared in HOME_FILES:
+        top = home.join(declared.name)
+        if not declared.is_backed_up or top == home.stores:
+            continue
+        for path in [Path(top), *sorted(Path(top).rglob("*"))]:
+            if path.is_file() and path.suffix not in _PASSING_SUFFIXES and not path.match(_LAUNCHER):
+                yield path
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
@@ -93,16 +98,10 @@ def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
         archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
 
 
-def _summary(home: Home) -> Record:
-    return {
-        "stores": home.agents(),
-        "memories": sum(contents.counts(home, agent)["memories"] for agent in home.agents()),
-    }
-
-
-def restore(session: Session, source: Path, force: bool) -> Record:
+def restore(session: Session, source: Path, force: bool) -> Manifest:
     """The archive is unpacked and checked whole before anything of the home is touched."""
-    pipeline, home = session.pipeline, session.settings.home
+    pipeline = session.pipeline
+    home = session.settings.home
     if force:  # The stores may be beyond use, which is why they are being restored.
         pipeline.require_stores(claim=True)
     else:
@@ -112,12 +111,14 @@ def restore(session: Session, source: Path, force: bool) -> Record:
             f"{home.path} has stores already. --force replaces them, "
             f"and `lanemem import` of an export adds to them."
         )
-    staged = Home(home.join("restoring"))
+    staged = Home(home.restoring)
     shutil.rmtree(staged.path, ignore_errors=True)
     try:
-        manifest = _unpack(source, staged)
+        _unpack(source, staged)
+        manifest = _checked_manifest(source, staged)
         layout.keep_only(staged, home.workspace())
         with pipeline.locked():
+            _discard_stores(home)
             _move_in(staged, home)
             indexing.rebuild(home)
     finally:
@@ -126,44 +127,71 @@ def restore(session: Session, source: Path, force: bool) -> Record:
     return manifest
 
 
-def _unpack(source: Path, staged: Home) -> Record:
-    files.make_folder(staged.join("stores"))
+def _unpack(source: Path, staged: Home) -> None:
+    files.make_folder(staged.stores)
     try:
         with tarfile.open(source, "r:gz") as archive:
             for member in archive:
-                is_ours = member.name.startswith(
-                    (_MANIFEST, "stores/", *_BESIDE_STORES)
-                ) and ".." not in member.name.split("/")
-                if is_ours and member.isfile() and (content := archive.extractfile(member)):
-                    files.make_folder(os.path.dirname(staged.join(member.name)))
-                    with open(staged.join(member.name), "wb", opener=files.open_private) as file:
-                        shutil.copyfileobj(content, file)
-                        file.flush()
-                        files.sync(file.fileno())
+                if not member.isfile() or not _belongs_in_backup(member.name):
+                    continue
+                if content := archive.extractfile(member):
+                    _write(staged.join(member.name), content)
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise LanememError(f"{source} is no backup, or is damaged ({error}). Nothing was changed.") from None
+
+
+def _belongs_in_backup(name: str) -> bool:
+    if ".." in name.split("/"):
+        return False
+    return name == _MANIFEST or any(file.is_backed_up and file.covers(name) for file in HOME_FILES)
+
+
+def _write(path: str, content: IO[bytes]) -> None:
+    files.make_folder(os.path.dirname(path))
+    with open(path, "wb", opener=files.open_private) as file:
+        shutil.copyfileobj(content, file)
+        file.flush()
+        files.sync(file.fileno())
+
+
+def _checked_manifest(source: Path, staged: Home) -> Manifest:
     manifest = files.read_state(staged.join(_MANIFEST))
     if not isinstance(manifest.get("format"), int):
         raise LanememError(f"{source} is no backup of lanemem's. Nothing was changed.")
     refuse_newer(manifest["format"], _FORMAT, str(source))
     for agent in {*staged.agents(), *manifest.get("stores", ())}:
-        if fault := integrity.store_fault(staged, agent) or next(iter(audit.verify(staged, agent)[1]), None):
+        if fault := _fault_of(staged, agent):
             raise LanememError(
                 f"the store of {agent} in {source} cannot be used: {fault} Nothing was changed."
             )
-    return manifest
+    return cast(Manifest, manifest)
+
+
+def _fault_of(staged: Home, agent: str) -> str | None:
+    if fault := integrity.store_fault(staged, agent):
+        return fault
+    _, faults = audit.verify(staged, agent)
+    return faults[0] if faults else None
+
+
+def _discard_stores(home: Home) -> None:
+    """With all that was derived from them."""
+    shutil.rmtree(home.stores, ignore_errors=True)
+    for declared in HOME_FILES:
+        if not declared.is_derived:
+            continue
+        path = home.join(declared.name)
+        if os.path.isdir(path):
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            sqlite.discard(path)
 
 
 def _move_in(staged: Home, home: Home) -> None:
-    for name in ("stores", *_DERIVED):
-        shutil.rmtree(home.join(name), ignore_errors=True)
-    sqlite.discard(home.vectors)
     files.remove(staged.join(_MANIFEST))
-    for path in sorted(
-        path
-        for path in Path(staged.path).rglob("*")
-        if path.is_file() and not path.name.endswith(("-wal", "-shm"))
-    ):
+    for path in sorted(Path(staged.path).rglob("*")):
+        if not path.is_file() or path.name.endswith(("-wal", "-shm")):
+            continue
         target = Path(home.path, path.relative_to(staged.path))
         # This home's settings stay, and so do its later runs and the writes that wait for its stores.
         if not target.exists():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lanemem import files, limits
 from lanemem.data.importers import sources
-from lanemem.data.importers.loading import Loader, name_of
+from lanemem.data.importers.loader import Loader, name_of
 from lanemem.data.importers.sources import Database, Row
 from lanemem.errors import LanememError
 from lanemem.learning import continuity

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lanemem.data.importers import sources
-from lanemem.data.importers.loading import Loader, name_of
+from lanemem.data.importers.loader import Loader, name_of
 from lanemem.data.importers.sources import Database, Row
 from lanemem.identity import SCOPE_KEYS
 from lanemem.memory.kinds import ERROR_SOLUTION

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lanemem import files, text
 from lanemem.data.importers import sources
-from lanemem.data.importers.loading import Loader, name_of
+from lanemem.data.importers.loader import Loader, name_of
 from lanemem.data.importers.sources import Row
 from lanemem.identity import PLACES
 from lanemem.memory.entries import lessons

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lanemem.access.session import Session
-from lanemem.data.importers import anneal, claudemax, own, sources, typeclaw
-from lanemem.data.importers.loading import Loader
+from lanemem.data.importers import anneal, claudemax, export, sources, typeclaw
+from lanemem.data.importers.loader import Loader
 from lanemem.errors import LanememError, NotFound
 from lanemem.memory.hits import Record
 from lanemem.workspace import INBOX_FILE, importing, layout
@@ -90,8 +90,8 @@ def _file(path: Path, loader: Loader, progress: Callable[[int], None]) -> list[s
         root = next((folder.parent for folder in path.parents[:2] if folder.name == "memory"), path.parent)
         return _workspace(root, [path.relative_to(root).as_posix()], loader, progress)
     first = next((row for _, row in sources.lines(path)), None)
-    if first is None or first.get("type") in own.TYPES:
-        own.load(path, loader)
+    if first is None or first.get("type") in export.TYPES:
+        export.load(path, loader)
         return ["lanemem"]
     if "tier" in first:
         claudemax.Importer(loader).queue(path)

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from lanemem.data.importers import sources
-from lanemem.data.importers.loading import Loader, name_of, repeated
+from lanemem.data.importers.loader import Loader, name_of, repeated
 from lanemem.data.importers.sources import Row
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, SCOPE_KEYS
