@@ -16,7 +16,7 @@ from lanemem.config import Settings
 from lanemem.files import Lock
 from lanemem.home import Home
 from lanemem.memory.upkeep import audit
-from lanemem.stress.verdict import compare
+from lanemem.stress.trial import compare
 from support import LANEMEM, ROOT, append, ask, drain, eventually, exported, overwrite, run, skip_without, sql
 
 

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 # Each is set in the environment of a lane's processes, of a cron job, and of a dream's proposer.
-SUPERVISED, JOB, DREAMING = "LANEMEM_SUPERVISED", "LANEMEM_JOB", "LANEMEM_DREAMING"
+SUPERVISED = "LANEMEM_SUPERVISED"
+JOB = "LANEMEM_JOB"
+DREAMING = "LANEMEM_DREAMING"
 # A lane's prompt begins so. It has its memory in it, and hooks add none.
 LANE_PROMPT = "You are the lane `"
 

@@ -13,7 +13,8 @@ import time
 from lanemem import limits, times
 from lanemem.home import Home
 
-GONE, CHANGED = "gone", "changed"
+GONE = "gone"
+CHANGED = "changed"
 MOST_MARKS = 20
 
 # Ends a mark that was taken in a linked worktree, whose files may not have been merged yet.
@@ -27,21 +28,26 @@ _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|l
 
 def take(text: str, home: Home) -> dict[str, str] | None:
     """Fingerprint what the text names. None if it names nothing that looks like code."""
-    paths, marked = _paths(text), _marked_symbols(text)
+    paths = _paths(text)
+    marked = _marked_symbols(text)
     if not (paths or marked):
         return None
-    marks: dict[str, str] = {}
     root = home.checkout()
     if root is None:
-        return marks
-    named = [found for path in paths if (found := _resolve(path, root))]
-    words = {word for word in _words(text) if word.isidentifier() and _looks_like_symbol(word)} | marked
-    for path in named:
-        marks |= _marks_in(root, path, ["", *sorted(words)[:MOST_MARKS]])
-    unplaced = sorted(marked - {name.partition("::")[2] for name in marks})[:MOST_MARKS]
-    marks |= _marks_anywhere(unplaced, root) if unplaced else {}
-    sign = _IN_WORKTREE if marks and os.path.isfile(f"{root}/.git") else ""
-    return {name: mark + sign for name, mark in list(marks.items())[:MOST_MARKS]}
+        return {}
+    symbols = sorted(marked | _likely_symbols(text))[:MOST_MARKS]
+    marks: dict[str, str] = {}
+    for path in paths:
+        if found := _resolve(path, root):
+            marks |= _marks_in(root, found, ["", *symbols])
+    placed = {name.partition("::")[2] for name in marks}
+    if unplaced := sorted(marked - placed):
+        marks |= _marks_anywhere(unplaced[:MOST_MARKS], root)
+    marks = dict(list(marks.items())[:MOST_MARKS])
+    if marks and _is_linked_worktree(root):
+        for name in marks:
+            marks[name] += _IN_WORKTREE
+    return marks
 
 
 def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
@@ -54,32 +60,39 @@ def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
         is_absent = now is None and not os.path.exists(os.path.join(root, path))
         is_unmerged = is_absent and mark.endswith(_IN_WORKTREE) and not _was_committed(path, root)
         if now != mark.removesuffix(_IN_WORKTREE) and not is_unmerged:
-            found.append({"name": name, "state": GONE if now is None else CHANGED})
+            state = GONE if now is None else CHANGED
+            found.append({"name": name, "state": state})
     return found
 
 
 def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
     """For a memory from another writer, which has no marks, the files' times have to do."""
     found = []
-    for path in filter(_is_inside, _paths(text)):
+    for path in _paths(text):
+        if not _is_inside(path):
+            continue
         # The memory's time may have been cut to a whole second or millisecond.
-        since = times.parse(written) / times.SECOND + (0.001 if "." in written else 1)
+        precision = 0.001 if "." in written else 1
+        since = times.parse(written) / times.SECOND + precision
         full = os.path.join(root, path)
+        folder = os.path.dirname(full)
         if os.path.isfile(full):
             # In a linked worktree, every file is as new as the worktree.
-            if os.path.getmtime(full) > since and not os.path.isfile(f"{root}/.git"):
+            if os.path.getmtime(full) > since and not _is_linked_worktree(root):
                 found.append({"name": path, "state": CHANGED})
-        elif "/" in path and "." in path[-6:] and os.path.isdir(folder := os.path.dirname(full)):
-            found += (
-                [{"name": path, "state": GONE}]
-                if os.path.getmtime(folder) > since and _was_committed(path, root)
-                else []
-            )
+        elif "/" in path and "." in path[-6:] and os.path.isdir(folder):
+            if os.path.getmtime(folder) > since and _was_committed(path, root):
+                found.append({"name": path, "state": GONE})
     return found
 
 
-def _words(text: str) -> list[str]:
-    return [part for word in text[:4000].split() for part in re.split(r"[^\w]+", word)]
+def _is_linked_worktree(root: str) -> bool:
+    return os.path.isfile(f"{root}/.git")
+
+
+def _likely_symbols(text: str) -> set[str]:
+    words = re.findall(r"\w+", text[:4000])
+    return {word for word in words if word.isidentifier() and _looks_like_symbol(word)}
 
 
 def _looks_like_symbol(word: str) -> bool:
@@ -91,27 +104,35 @@ def _paths(text: str) -> list[str]:
     if "/" not in text and "file" not in text and text.count(".") == text.count(". ") + text.endswith("."):
         return []
     pieces = " ".join([word for word in text[:4000].split() if not word.isalpha() or word.endswith("file")])
-    spellings = [
-        *pieces.translate(_AROUND).split(),
-        *pieces.encode("ascii", "replace").decode().translate(_AROUND).split(),
-    ]
-    words = (word.rstrip(".") for word in spellings)
-    paths = (
-        w
-        for w in words
-        if "/" in w or ("." in w and w.rpartition(".")[2][:1].isalpha()) or w in ("Makefile", "Dockerfile")
-    )
-    return [path for path in dict.fromkeys(paths) if path.isprintable() and len(path) < limits.LABEL][
-        :MOST_MARKS
-    ]
+    # In the second spelling, a letter of another script ends a path, as Chinese puts no space after one.
+    in_ascii = pieces.encode("ascii", "replace").decode()
+    paths: list[str] = []
+    for word in f"{pieces} {in_ascii}".translate(_AROUND).split():
+        path = word.rstrip(".")
+        if path not in paths and _looks_like_path(path):
+            paths.append(path)
+            if len(paths) == MOST_MARKS:
+                break
+    return paths
+
+
+def _looks_like_path(word: str) -> bool:
+    if not word.isprintable() or len(word) >= limits.LABEL:
+        return False
+    _, dot, extension = word.rpartition(".")
+    return "/" in word or (dot == "." and extension[:1].isalpha()) or word in ("Makefile", "Dockerfile")
 
 
 def _marked_symbols(text: str) -> set[str]:
     """Names that are plainly meant as code: `name` in backticks, or name()."""
     if "`" not in text and "()" not in text:
         return set()
-    pairs = re.findall(r"`(?:\w{1,60}\.)?(\w{3,60})`|\b(\w{3,60})\(\)", text[:4000])
-    return {name for pair in pairs for name in pair if name.isidentifier() and name.isascii()}
+    symbols = set()
+    for match in re.finditer(r"`(?:\w{1,60}\.)?(\w{3,60})`|\b(\w{3,60})\(\)", text[:4000]):
+        name = match[1] or match[2]
+        if name.isidentifier() and name.isascii():
+            symbols.add(name)
+    return symbols
 
 
 def _is_inside(path: str) -> bool:
@@ -137,20 +158,29 @@ def _marks_in(root: str, path: str, symbols: list[str]) -> dict[str, str]:
             source = file.read(_LARGEST_FILE).replace(b"\r\n", b"\n")
     except OSError:
         return {}
-    parts = {f"{path}::{s}" if s else path: _definition(source, s.encode()) if s else source for s in symbols}
-    return {name: f"{crc32(part):08x}" for name, part in parts.items() if part is not None}
+    marks = {}
+    for symbol in symbols:
+        if not symbol:
+            marks[path] = f"{crc32(source):08x}"
+        elif definition := _definition(source, symbol.encode()):
+            marks[f"{path}::{symbol}"] = f"{crc32(definition):08x}"
+    return marks
 
 
 def _definition(source: bytes, symbol: bytes) -> bytes | None:
     """Every definition of a symbol in a file: its decorators, its line, and the lines indented under it."""
-    lines = [*source.split(b"\n"), b""] if symbol in source else []
+    if symbol not in source:
+        return None
+    lines = [*source.split(b"\n"), b""]
     found = []
     for number, line in enumerate(lines):
         if symbol in line and _defines(line, symbol, lines[number + 1]):
-            start, end = number, number + 1
+            start = number
+            end = number + 1
             while start and lines[start - 1].lstrip().startswith((b"@", b"#[")):
                 start -= 1
-            depth, in_string = len(line) - len(line.lstrip()) + 1, line.count(b'"""') % 2
+            depth = len(line) - len(line.lstrip()) + 1
+            in_string = line.count(b'"""') % 2
             while end < len(lines) and (in_string or lines[end][:depth].strip() in (b"", b")", b"{")):
                 in_string ^= lines[end].count(b'"""') % 2
                 end += 1
@@ -169,12 +199,17 @@ def _defines(line: bytes, symbol: bytes, next_line: bytes) -> bool:
 
 
 def _marks_anywhere(symbols: list[str], root: str) -> dict[str, str]:
-    patterns = [part for symbol in symbols for part in ("-e", symbol)]
+    patterns = []
+    for symbol in symbols:
+        patterns += ["-e", symbol]
     paths = _ask_git(root, "grep", "-lzIFw", "--untracked", *patterns).split("\0")
     marks: dict[str, str] = {}
-    for path in filter(_is_inside, paths[:-1][:_MOST_FILES]):
-        marks |= _marks_in(root, path, symbols)
-    return marks if len(marks) <= 2 * len(symbols) else {}  # Defined all over, so none of them is meant.
+    for path in paths[:-1][:_MOST_FILES]:
+        if _is_inside(path):
+            marks |= _marks_in(root, path, symbols)
+    if len(marks) > 2 * len(symbols):  # Defined all over, so none of them is meant.
+        return {}
+    return marks
 
 
 def _was_committed(path: str, root: str) -> bool:
@@ -198,7 +233,8 @@ def _ask_git(root: str, *arguments: str) -> str:
             os.close(writing)
         waiting = select.poll()
         waiting.register(pipe)
-        output, deadline = b"", time.monotonic() + _SEARCH_SECONDS
+        output = b""
+        deadline = time.monotonic() + _SEARCH_SECONDS
         while waiting.poll(max(deadline - time.monotonic(), 0) * 1000) and (chunk := pipe.read(65_536)):
             output += chunk
     try:

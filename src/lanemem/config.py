@@ -63,6 +63,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.worktrees": (str, None),
 }
 _AUDIENCES = ("direct", "shared")
+_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _EXPECTED = {
     str: "a string that is not empty",
     bool: "true or false",
@@ -83,19 +84,21 @@ class Settings:
         /,
         **given: object,
     ) -> None:
-        self.home = home if isinstance(home, Home) else Home(home)
+        if not isinstance(home, Home):
+            home = Home(home)
+        self.home = home
+        arguments = {key: value for key, value in given.items() if value is not None}
         self._values = {key: default for key, (_, default) in KEYS.items()}
         self._values.update(_from_file(self.home))
-        self._values.update(
-            _from_environment(environment, overridden={k for k, v in given.items() if v is not None})
-        )
-        self._values.update({key: value for key, value in given.items() if value is not None})
+        self._values.update(_from_environment(environment, overridden=set(arguments)))
+        self._values.update(arguments)
         self._identify()
 
     def replaced(self, **values: object) -> Settings:
         """A copy in which even None takes the place of what was set."""
         other = object.__new__(Settings)
-        other.home, other._values = self.home, self._values | values
+        other.home = self.home
+        other._values = self._values | values
         other._identify()
         return other
 
@@ -134,7 +137,7 @@ def parse_toml(source: str, path: object) -> dict[str, Any]:
         raise LanememError(f"{path} is nested too deeply.") from None
 
 
-def _from_environment(environment: Mapping[str, str], overridden: set[str]) -> dict[str, Any]:
+def _from_environment(environment: Mapping[str, str], overridden: set[str]) -> dict[str, object]:
     values = {}
     for key, (kind, _) in KEYS.items():
         raw = environment.get(variable(key))
@@ -155,9 +158,7 @@ def _convert(kind: type, raw: str) -> object:
     if kind is list:
         return [part.strip() for part in raw.split(",") if part.strip()]
     if kind is bool:
-        return {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}.get(
-            raw.lower()
-        )
+        return _TRUTH.get(raw.lower())
     try:
         return kind(raw)
     except ValueError:
@@ -177,10 +178,12 @@ def _is_valid(kind: type, value: object) -> bool:
         return isinstance(value, str) and bool(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float):
         return False
-    return isinstance(value, int) and value >= 1 if kind is int else 0 <= value < 1e12
+    if kind is int:
+        return isinstance(value, int) and value >= 1
+    return 0 <= value < 1e12
 
 
-def _from_file(home: Home) -> dict[str, Any]:
+def _from_file(home: Home) -> dict[str, object]:
     if not os.path.exists(home.config):
         return {}
     source = files.read_text(home.config, limits.SETTINGS_FILE)
@@ -197,17 +200,18 @@ def _from_file(home: Home) -> dict[str, Any]:
     return values
 
 
-def _flatten(document: dict[str, Any]) -> dict[str, Any]:
+def _flatten(document: dict[str, object]) -> dict[str, object]:
     values = {}
     for name, value in document.items():
         if isinstance(value, dict) and name not in KEYS:
-            values.update({f"{name}.{key}": inner for key, inner in value.items()})
+            for key, inner in value.items():
+                values[f"{name}.{key}"] = inner
         else:
             values[name] = value
     return values
 
 
-def _checked(values: dict[str, Any], path: str) -> dict[str, Any]:
+def _checked(values: dict[str, object], path: str) -> dict[str, object]:
     for key, value in values.items():
         if key not in KEYS:
             raise LanememError(f"{path}: {unknown('setting', key, KEYS)}")

@@ -47,22 +47,27 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     matches = get_close_matches(word.lower()[:100], list(known), n=1, cutoff=cutoff)
-    return matches[0] if matches else None
+    if not matches:
+        return None
+    return matches[0]
 
 
 def unknown(what: str, word: object, known: Iterable[str]) -> str:
     """Word the complaint about a misspelt name, with a suggestion where one is near."""
     choices = list(known)
-    near = closest(str(word), choices)
-    hint = f" Did you mean {near!r}?" if near else ""
-    return f"unknown {what} {str(word)[:80]!r}.{hint} Known: {', '.join(choices)}."
+    complaint = f"unknown {what} {str(word)[:80]!r}."
+    if near := closest(str(word), choices):
+        complaint += f" Did you mean {near!r}?"
+    return f"{complaint} Known: {', '.join(choices)}."
 
 
 def describe(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error)
-    place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}"
+    cause = error.strerror or error
+    if error.filename:
+        return f"{error.filename}: {cause}"
+    return str(cause)
 
 
 def refuse_newer(found: int, known: int, path: str) -> None:

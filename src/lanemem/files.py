@@ -13,6 +13,7 @@ from lanemem.errors import LanememError, TryLater, describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
     StrPath = str | os.PathLike[str]
@@ -96,7 +97,10 @@ def publish(path: StrPath, data: bytes, *, durable: bool = True, replace: bool =
             file.flush()
             if durable:
                 sync(file.fileno())
-        (os.replace if replace else os.link)(temporary, path)
+        if replace:
+            os.replace(temporary, path)
+        else:
+            os.link(temporary, path)
     except FileExistsError:
         return
     finally:
@@ -141,7 +145,11 @@ def names_in(folder: StrPath, suffix: str = "") -> list[str]:
         names = os.listdir(folder)
     except FileNotFoundError:
         return []
-    return sorted(name.removesuffix(suffix) for name in names if name.endswith(suffix) and name[0] != ".")
+    found = []
+    for name in names:
+        if name.endswith(suffix) and not name.startswith("."):
+            found.append(name.removesuffix(suffix))
+    return sorted(found)
 
 
 def read_text(path: StrPath, limit: int) -> str:
@@ -172,10 +180,12 @@ def read_state(path: StrPath) -> dict[str, Any]:
             state = json.loads(file.read())
     except (FileNotFoundError, ValueError):
         return {}
-    return state if isinstance(state, dict) else {}
+    if not isinstance(state, dict):
+        return {}
+    return state
 
 
-def write_state(path: StrPath, state: dict[str, Any], *, durable: bool = False) -> None:
+def write_state(path: StrPath, state: Mapping[str, object], *, durable: bool = False) -> None:
     publish(path, json.dumps(state).encode(), durable=durable)
 
 

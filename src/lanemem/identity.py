@@ -8,7 +8,7 @@ from lanemem.errors import UsageError
 MAIN = "main"
 SCOPE_KEYS = ("run", "lane", "user", "app")
 PLACES = ("workspace", "chat", "thread")
-PLACE_KEYS = (*PLACES, *(f"{part}_name" for part in PLACES))
+PLACE_KEYS = (*PLACES, "workspace_name", "chat_name", "thread_name")
 Scope = tuple[str | None, str | None, str | None, str | None]
 
 _NAME_BYTES = 100
@@ -35,8 +35,12 @@ class Identity:
 
     def tags(self) -> dict[str, str]:
         """The agent and those parts of the scope that are set."""
-        pairs = ((key, getattr(self, key)) for key in ("agent", *SCOPE_KEYS))
-        return {key: value for key, value in pairs if value is not None}
+        tags = {"agent": self.agent}
+        for key in SCOPE_KEYS:
+            value = getattr(self, key)
+            if value is not None:
+                tags[key] = value
+        return tags
 
 
 def check_label(what: str, value: object) -> str:
@@ -55,12 +59,13 @@ def check_label(what: str, value: object) -> str:
 
 
 def check_scope(run: object, lane: object, user: object, app: object) -> Scope:
-    return (
-        None if run is None else check_label("run", run),
-        None if lane is None else check_label("lane", lane),
-        None if user is None else check_label("user", user),
-        None if app is None else check_label("app", app),
-    )
+    return _if_given("run", run), _if_given("lane", lane), _if_given("user", user), _if_given("app", app)
+
+
+def _if_given(what: str, value: object) -> str | None:
+    if value is None:
+        return None
+    return check_label(what, value)
 
 
 def check_name(what: str, value: object) -> str:
@@ -87,4 +92,6 @@ def fold_name(name: str) -> str:
 
 def split_ref(ref: str) -> tuple[str | None, str]:
     agent, mark, memory_id = check_label("ref", ref).strip().rpartition("#")
-    return (agent if mark else None), memory_id
+    if not mark:
+        return None, memory_id
+    return agent, memory_id

@@ -6,7 +6,7 @@ An edit changes one value and no other byte, so layout, comments and unknown fie
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from lanemem.errors import LanememError
 
@@ -17,6 +17,15 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?:.*?\*/|.*)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 _GAP = re.compile(r"[\s,:]*")
 _decoder = json.JSONDecoder(strict=False)
+
+
+class _Member(NamedTuple):
+    """A member of an object or an array, and where in the source it lies."""
+
+    key: str | int
+    start: int
+    value_start: int
+    end: int
 
 
 def parse(source: str, name: str, lenient: bool = True) -> Any:
@@ -60,16 +69,20 @@ def _strict(source: str) -> str:
 
 
 def _blank(match: re.Match[str]) -> str:
-    return match[0] if match[0].startswith('"') else re.sub(r"[^\r\n]", " ", match[0])
+    if match[0].startswith('"'):
+        return match[0]
+    return re.sub(r"[^\r\n]", " ", match[0])
 
 
 def _skip(source: str, position: int) -> int:
     gap = _GAP.match(source, position)
-    return gap.end() if gap else position
+    if gap is None:
+        return position
+    return gap.end()
 
 
-def _members(source: str, start: int) -> Iterator[tuple[str | int, int, int, int]]:
-    """For each member of an object or array: its key or index, its start, and its value's start and end."""
+def _members(source: str, start: int) -> Iterator[_Member]:
+    """The members of the object or array that opens at `start`."""
     position = _skip(source, start + 1)
     index = 0
     while source[position] not in "]}":
@@ -79,7 +92,7 @@ def _members(source: str, start: int) -> Iterator[tuple[str | int, int, int, int
             key, key_end = _decoder.raw_decode(source, position)
             value_start = _skip(source, key_end)
         _, value_end = _decoder.raw_decode(source, value_start)
-        yield key, position, value_start, value_end
+        yield _Member(key, position, value_start, value_end)
         position = _skip(source, value_end)
         index += 1
 
@@ -90,7 +103,9 @@ def _space_before(source: str, position: int) -> str:
     indent = source[line_start + 1 : position]
     if line_start < 0 or indent.strip():
         return " "
-    return ("\r\n" if source[line_start - 1] == "\r" else "\n") + indent
+    if source[line_start - 1] == "\r":
+        return "\r\n" + indent
+    return "\n" + indent
 
 
 def at(document: Any, path: Sequence[str | int]) -> Any:
@@ -105,19 +120,31 @@ def append(source: str, path: Path, key: str | None, value: object) -> str:
     start = _start_of(strict, path)
     members = list(_members(strict, start))
     newline = "\r\n" if "\r\n" in source else "\n"
-    first_indent = re.search(r"\n([ \t]+)\S", strict)
-    step = first_indent[1] if first_indent else "  "
+    step = _indent_step(strict)
+    after = ""
     if members:
-        place, space = members[-1][3], _space_before(strict, members[-1][1])
-        before, after = f",{space}", ""
+        place = members[-1].end
+        space = _space_before(strict, members[-1].start)
+        before = f",{space}"
     else:
-        place, space = start + 1, newline + step * (len(path) + 1)
-        before, after = space, newline + step * len(path) if source[start + 1] in "]}" else ""
-    written = json.dumps(value, ensure_ascii=False, indent=None if space == " " else step).replace(
-        "\n", space
-    )
-    name = "" if key is None else f"{json.dumps(key)}: "
-    return f"{source[:place]}{before}{name}{written}{after}{source[place:]}"
+        place = start + 1
+        space = newline + step * (len(path) + 1)
+        before = space
+        if source[place] in "]}":
+            after = newline + step * len(path)
+    if space == " ":
+        written = json.dumps(value, ensure_ascii=False)
+    else:
+        written = json.dumps(value, ensure_ascii=False, indent=step).replace("\n", space)
+    if key is not None:
+        written = f"{json.dumps(key)}: {written}"
+    return f"{source[:place]}{before}{written}{after}{source[place:]}"
+
+
+def _indent_step(strict: str) -> str:
+    if first_indent := re.search(r"\n([ \t]+)\S", strict):
+        return first_indent[1]
+    return "  "
 
 
 def remove(source: str, path: Path) -> str:
@@ -125,25 +152,45 @@ def remove(source: str, path: Path) -> str:
     strict = _strict(source)
     opening = _start_of(strict, path[:-1])
     members = list(_members(strict, opening))
-    number = [n for n, member in enumerate(members) if member[0] == path[-1]][-1]
-    _, start, _, end = members[number]
-    if number:
-        comma = strict.index(",", members[number - 1][3])
-        gap = source[comma + 1 : start]
-        return source[:comma] + (gap if gap.strip() else "") + source[end:]
-    after = _COMMENT.sub(_blank, source[end:])
-    comma = len(after) - len(after.lstrip())
-    rest = source[end : end + comma] + source[end + comma + 1 :] if after[comma] == "," else source[end:]
+    number = _last_with_key(members, path[-1])
+    member = members[number]
+    if number > 0:  # It takes the comma in front of it along.
+        comma = strict.index(",", members[number - 1].end)
+        gap = source[comma + 1 : member.start]
+        if not gap.strip():
+            gap = ""
+        return source[:comma] + gap + source[member.end :]
+    rest = _without_first_comma(source[member.end :])
     if len(members) > 1:
-        return source[:start] + rest.lstrip()
-    gap = source[opening + 1 : start]
-    return source[: opening + 1] + (
-        gap + rest if gap.strip() else rest.lstrip() if rest.lstrip()[0] in "]}" else rest
-    )
+        return source[: member.start] + rest.lstrip()
+    has_comment_before = bool(source[opening + 1 : member.start].strip())
+    if has_comment_before:
+        return source[: member.start] + rest
+    if rest.lstrip()[0] in "]}":
+        rest = rest.lstrip()
+    return source[: opening + 1] + rest
+
+
+def _without_first_comma(source: str) -> str:
+    """Only if nothing but comments and space comes before it."""
+    blanked = _COMMENT.sub(_blank, source)
+    first = len(blanked) - len(blanked.lstrip())
+    if blanked[first] != ",":
+        return source
+    return source[:first] + source[first + 1 :]
+
+
+def _last_with_key(members: list[_Member], key: str | int) -> int:
+    """Of a key that is given twice, the last counts."""
+    for number in reversed(range(len(members))):
+        if members[number].key == key:
+            return number
+    raise IndexError(key)
 
 
 def _start_of(strict: str, path: Path) -> int:
     start = _skip(strict, 0)
     for step in path:
-        start = [member[2] for member in _members(strict, start) if member[0] == step][-1]
+        members = list(_members(strict, start))
+        start = members[_last_with_key(members, step)].value_start
     return start

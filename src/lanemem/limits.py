@@ -22,7 +22,9 @@ WORKSPACE_FILE = 64 * MIB
 def size_name(size: int) -> str:
     if size >= MIB:
         return f"{size / MIB:.3g} MiB"
-    return f"{size / KIB:.3g} KiB" if size >= KIB else f"{size} bytes"
+    if size >= KIB:
+        return f"{size / KIB:.3g} KiB"
+    return f"{size} bytes"
 
 
 def too_long(what: str, limit: int) -> LanememError:

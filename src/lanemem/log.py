@@ -25,9 +25,11 @@ class _Stderr:
 def make_logger(*, as_json: bool = False, level: int = 20) -> FilteringBoundLogger:
     """Make a logger of our own, leaving structlog's global set-up to the host program."""
     colors = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    renderer: Processor = (
-        structlog.processors.JSONRenderer() if as_json else structlog.dev.ConsoleRenderer(colors=colors)
-    )
+    renderer: Processor
+    if as_json:
+        renderer = structlog.processors.JSONRenderer()
+    else:
+        renderer = structlog.dev.ConsoleRenderer(colors=colors)
     logger: FilteringBoundLogger = structlog.wrap_logger(
         _Stderr(),
         wrapper_class=structlog.make_filtering_bound_logger(level),

@@ -23,7 +23,9 @@ def now() -> int:
 
 def to_iso(moment: int) -> str:
     seconds, micros = divmod(moment, SECOND)
-    fraction = f".{micros:06d}".removesuffix("000") if micros else ""
+    if not micros:
+        return f"{_whole_seconds(seconds)}Z"
+    fraction = f".{micros:06d}".removesuffix("000")
     return f"{_whole_seconds(seconds)}{fraction}Z"
 
 
@@ -40,8 +42,12 @@ def _whole_seconds(seconds: int) -> str:
 
 def parse(value: object, what: str = "at") -> int:
     """Read ISO 8601 (UTC unless it names a zone), or Unix seconds or milliseconds."""
+    moment: int | None
     try:
-        moment = _from_iso(value) if isinstance(value, str) else _from_unix(value)
+        if isinstance(value, str):
+            moment = _from_iso(value)
+        else:
+            moment = _from_unix(value)
     except (ValueError, OverflowError):
         moment = None
     if moment is None or not _YEAR_1 <= moment < _YEAR_10000:
@@ -62,7 +68,9 @@ def _from_unix(value: object) -> int | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or value < 1e8:
         return None  # A smaller number is more likely a date such as 20260921.
     # As seconds, 1e11 lies past the year 5000; as milliseconds, in 1973.
-    return round(value * (1000 if value >= 1e11 else SECOND))
+    if value >= 1e11:
+        return round(value * 1000)
+    return round(value * SECOND)
 
 
 def age(moment: int) -> str:
@@ -77,18 +85,37 @@ def age(moment: int) -> str:
 
 def duration(what: str, value: object) -> float:
     """Seconds, from a number of them or from a text such as 90s, 1h30m, 3d or 2 weeks."""
-    import re
-
     written = " ".join(str(value).lower().split())
-    part = r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?([a-z]+|\Z) ?"
-    parts = re.findall(part, written) if len(written) < 60 and re.fullmatch(f"(?:{part})+", written) else []
-    sizes = [next((size for name, size in _UNITS.items() if name.startswith(unit)), 0) for _, unit in parts]
-    # In 1h30, the 30 are hardly seconds.
-    if not (sizes and all(sizes) and (len(parts) == 1 or parts[-1][1])):
+    seconds = _seconds_in(written)
+    if seconds is None:
         raise UsageError(
             f"{what} is {written[:40]!r}, which is no length of time. Write it like 90s, 30m, 4h or 3d."
         )
-    return sum(float(number) * size for (number, _), size in zip(parts, sizes, strict=True))
+    return seconds
+
+
+def _seconds_in(written: str) -> float | None:
+    import re
+
+    part = r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?([a-z]+|\Z) ?"
+    if len(written) >= 60 or not re.fullmatch(f"(?:{part})+", written):
+        return None
+    amounts: list[float] = []
+    for number, unit in re.findall(part, written):
+        if amounts and not unit:  # In 1h30, the 30 are hardly seconds.
+            return None
+        size = _size_of_unit(unit)
+        if size is None:
+            return None
+        amounts.append(float(number) * size)
+    return sum(amounts)
+
+
+def _size_of_unit(beginning: str) -> int | None:
+    for name, size in _UNITS.items():
+        if name.startswith(beginning):
+            return size
+    return None
 
 
 def new_id() -> str:

@@ -11,8 +11,10 @@ from lanemem.errors import LanememError, UsageError
 
 
 def named_zone(name: str) -> tzinfo:
+    if name.upper() == "UTC":
+        return UTC
     try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+        return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         if not available_timezones():
             raise LanememError(
@@ -57,4 +59,6 @@ def typed_moment(name: str, typed: str, settings: Settings) -> int:
         raise UsageError(
             f"{name} {typed[:40]!r} is no time. Write 2026-09-21, 2026-09-21T10:00Z or 7d."
         ) from None
-    return round(moment.replace(tzinfo=moment.tzinfo or local_zone(settings)).timestamp() * times.SECOND)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=local_zone(settings))
+    return round(moment.timestamp() * times.SECOND)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from lanemem import limits
 from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings
-from lanemem.queue.source import BATCH_BYTES, BATCH_LINES
+from lanemem.queue.lines import BATCH_BYTES, BATCH_LINES
 from support import append
 
 

@@ -24,14 +24,18 @@ def ensure_forwarder(settings: Settings) -> None:
 
 
 def _start(settings: Settings, lock_fd: int) -> None:
-    keys = ("redis.url", "redis.namespace", "redis.timeout")
-    environment = {**os.environ, **{variable(key): str(settings[key]) for key in keys}}
+    environment = dict(os.environ)
+    for key in ("redis.url", "redis.namespace", "redis.timeout"):
+        environment[variable(key)] = str(settings[key])
     environment["LANEMEM_HOME"] = settings.home.path
     # The shell exits at once, so the forwarder is nobody's child and holds none of the caller's pipes.
     script = '"$0" -P -m lanemem.access.forwarder_process </dev/null >/dev/null 2>&1 &'
     try:
-        os.set_inheritable(lock_fd, lock_fd == LOCK_FD)
-        actions = [] if lock_fd == LOCK_FD else [(os.POSIX_SPAWN_DUP2, lock_fd, LOCK_FD)]
+        actions = []
+        if lock_fd == LOCK_FD:
+            os.set_inheritable(lock_fd, True)
+        else:
+            actions.append((os.POSIX_SPAWN_DUP2, lock_fd, LOCK_FD))
         os.waitpid(children.detach(script, environment, actions), 0)
     finally:
         os.close(lock_fd)

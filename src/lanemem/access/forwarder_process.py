@@ -7,7 +7,7 @@ from lanemem.access.detaching import LOCK_FD, forwarder_lock
 from lanemem.access.redis_link import RedisLink
 from lanemem.config import Settings
 from lanemem.errors import TryLater
-from lanemem.queue.forwarding import Forwarder
+from lanemem.queue.forwarding import NO_BATCH, Forwarder
 
 _POLL_SECONDS = 0.02
 _IDLE_SECONDS = 2
@@ -21,18 +21,24 @@ def _forward_until_idle(forwarder: Forwarder) -> bool:
     last_success = time.monotonic()
     while True:
         try:
-            sent = -1 if forwarder.file.is_idle() else forwarder.step()
+            sent = _step(forwarder)
         except TryLater:
             if time.monotonic() - last_success > _GIVE_UP_SECONDS:
                 return False
             time.sleep(_RETRY_SECONDS)
             continue
-        if sent != -1:
+        if sent != NO_BATCH:
             last_success = time.monotonic()
         elif time.monotonic() - last_success > _IDLE_SECONDS:
             return True
-        if sent is None or sent < 0:
+        if sent is None or sent == NO_BATCH:
             time.sleep(_POLL_SECONDS)
+
+
+def _step(forwarder: Forwarder) -> int | None:
+    if forwarder.file.is_idle():  # Known without asking Redis, or taking the lock.
+        return NO_BATCH
+    return forwarder.step()
 
 
 def main() -> None:

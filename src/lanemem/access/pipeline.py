@@ -43,10 +43,12 @@ class Pipeline:
 
     @cached_property
     def drain(self) -> Drain:
-        return Drain(self.home, self._open_sink, self.redis.stream if self.redis else None)
+        if self.redis is None:
+            return Drain(self.home, self._open_sink)
+        return Drain(self.home, self._open_sink, self.redis.stream)
 
     def close(self) -> None:
-        if link := self.__dict__.get("redis"):
+        if link := self.__dict__.get("redis"):  # Only if it was ever used.
             link.namespace.close()
 
     def require_redis(self) -> RedisLink:
@@ -57,9 +59,12 @@ class Pipeline:
     def require_stores(self, *, claim: bool = False) -> None:
         """Refuse unless this home keeps its own stores."""
         if self.redis:
-            standing = self.redis.ownership.look(claim=claim)
-            if not standing.is_owner and (standing.owner or claim or not self.home.agents()):
-                raise self.redis.refusal(standing)
+            owner_status = self.redis.ownership.look(claim=claim)
+            if owner_status.is_owner:
+                return
+            # Stores from before Redis was set may be used until some home owns the namespace.
+            if owner_status.owner or claim or not self.home.agents():
+                raise self.redis.refusal(owner_status)
             return
         # One shell that lacks the settings must not start a second set of stores.
         known = files.read_state(self.home.standing)
@@ -78,9 +83,7 @@ class Pipeline:
         if not tally.finished:
             raise _lock_is_stuck(self.home)
         deadline = time.monotonic() + PATIENCE_SECONDS / 2
-        while (
-            any(isinstance(p, Unavailable) for p in tally.problems.values()) and time.monotonic() < deadline
-        ):
+        while _has_locked_store(tally) and time.monotonic() < deadline:
             time.sleep(0.2)
             self.drain.step(tally)
         self._remove_secrets()
@@ -123,6 +126,10 @@ class Pipeline:
         from lanemem.memory.sink import open_stores  # A read that finds nothing queued does without it.
 
         return open_stores(self.home)
+
+
+def _has_locked_store(tally: Tally) -> bool:
+    return any(isinstance(problem, Unavailable) for problem in tally.problems.values())
 
 
 def _lock_is_stuck(home: Home) -> TryLater:

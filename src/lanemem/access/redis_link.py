@@ -30,16 +30,18 @@ class RedisLink:
         self.stream = RedisQueue(self.namespace, self.ownership.token)
         self.forwarder = Forwarder(settings.home, self.stream)
 
-    def refusal(self, standing: OwnerStatus) -> LanememError:
+    def refusal(self, owner_status: OwnerStatus) -> LanememError:
         """Why a home that is not the owner cannot do what needs the stores."""
         name = self.namespace.name
-        if standing.owner:
+        if owner_status.owner:
             return LanememError(
-                f"the stores of the namespace {name!r} are kept by {standing.owner}, so run this there. "
+                f"the stores of the namespace {name!r} are kept by {owner_status.owner}, so run this there. "
                 "To move them here: stop its workers, copy its stores/ folder into this home, "
                 "and run `lanemem claim --force`."
             )
-        return standing.outage or LanememError(
+        if owner_status.outage:
+            return owner_status.outage
+        return LanememError(
             f"no home owns the namespace {name!r} yet. "
             "Run `lanemem worker` or `lanemem drain` in the one that should keep the stores."
         )

@@ -27,12 +27,15 @@ def build(first_word: str = "") -> typer.Typer:
     """If the word names a command, only that is loaded. Loading all would nearly double its time."""
     app = typer.Typer(help="Shared memory for coding agents that work in parallel.", **_STYLE)
     app.callback()(_options)
-    entries = [(panel, name, entry) for panel in COMMANDS for name, entry in COMMANDS[panel].items()]
-    for panel, name, entry in [one for one in entries if one[1] == first_word] or entries:
-        if isinstance(entry, str):
-            app.command(name, cls=PlainCommand, rich_help_panel=panel)(_load(entry))
-        else:
-            app.add_typer(_group(entry), name=name, rich_help_panel=panel)
+    is_named = any(first_word in entries for entries in COMMANDS.values())
+    for panel, entries in COMMANDS.items():
+        for name, entry in entries.items():
+            if is_named and name != first_word:
+                continue
+            if isinstance(entry, str):
+                app.command(name, cls=PlainCommand, rich_help_panel=panel)(_load(entry))
+            else:
+                app.add_typer(_group(entry), name=name, rich_help_panel=panel)
     return app
 
 

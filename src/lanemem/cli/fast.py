@@ -31,21 +31,25 @@ OPTIONS = {
 
 def run(arguments: list[str]) -> bool:
     """Run the command if it is a plain one, and say whether it was."""
-    parsed = _parse(arguments[0], arguments[1:]) if arguments and arguments[0] in OPTIONS else None
+    if not arguments or arguments[0] not in OPTIONS:
+        return False
+    command = arguments[0]
+    parsed = _parse(command, arguments[1:])
     if parsed is None:
         return False
     words, options = parsed
     who = {key: options.pop(key, None) for key in _WHO}
-    if arguments[0] == "add" and len(words) >= 2:
+    if command == "add" and len(words) >= 2:
         from lanemem.cli.adding import add
 
         add(who, words[0], words[1:], **options)
         return True
-    if arguments[0] == "recall" and words:
-        try:
-            options["limit"] = int(options["limit"]) if "limit" in options else None
-        except ValueError:
-            return False
+    if command == "recall" and words:
+        if "limit" in options:
+            try:
+                options["limit"] = int(options["limit"])
+            except ValueError:
+                return False  # Typer words the complaint.
         from lanemem.cli.recalling import recall
 
         recall(who, words, **options)
@@ -59,27 +63,37 @@ def hook(arguments: list[str]) -> None:
 
     words, options = _parse("hook", arguments) or (arguments, {})
     who = {key: options.get(key) for key in _WHO}
-    entry.run(who, f"unknown arguments: {' '.join(words)}" if words else None)
+    complaint = None
+    if words:
+        complaint = f"unknown arguments: {' '.join(words)}"
+    entry.run(who, complaint)
 
 
 def _parse(command: str, arguments: list[str]) -> tuple[list[str], dict[str, Any]] | None:
+    """The words and the options, or None if an option is unknown or lacks its value."""
     valued, switches = OPTIONS[command]
     valued = valued | _flags(*_WHO)
     words: list[str] = []
     options: dict[str, Any] = {}
-    rest = iter(arguments)
-    for argument in rest:
+    rest = list(arguments)
+    while rest:
+        argument = rest.pop(0)
         name, has_value, value = argument.partition("=")
         if argument == "--":
-            words += rest
-        elif argument in switches:
+            return words + rest, options
+        if argument in switches:
             options[switches[argument]] = True
-        elif name in valued:
-            options[valued[name]] = value if has_value else next(rest, None)
-            if options[valued[name]] is None:
-                return None
-        elif argument == "-h" or (name.startswith("--") and name[2:3].isalpha() and len(name.split()) == 1):
+        elif name in valued and has_value:
+            options[valued[name]] = value
+        elif name in valued and rest:
+            options[valued[name]] = rest.pop(0)
+        elif argument == "-h" or _looks_like_option(name):
             return None
         else:
-            words.append(argument)  # Text may begin with a dash, as in "-Werror fails" or "- item".
+            words.append(argument)
     return words, options
+
+
+def _looks_like_option(word: str) -> bool:
+    """Text may begin with a dash too, as in "-Werror fails", "- item" or "--force is unsafe"."""
+    return word.startswith("--") and word[2:3].isalpha() and len(word.split()) == 1

@@ -14,7 +14,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     children.restore_variables()
     output.set_up_streams()
-    if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv):
+    wants_help = "-h" in sys.argv or "--help" in sys.argv
+    if sys.argv[1:2] == ["hook"] and not wants_help:
         fast.hook([os.fsencode(argument).decode(errors="surrogateescape") for argument in sys.argv[2:]])
     try:
         arguments = [_as_typed(argument) for argument in sys.argv[1:]]

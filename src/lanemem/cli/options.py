@@ -11,7 +11,6 @@ from lanemem.access.session import Session
 from lanemem.api.project import Project
 from lanemem.cli import output
 from lanemem.config import Settings
-from lanemem.identity import SCOPE_KEYS
 
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]
@@ -22,11 +21,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def _flags(panel: str, **helps: str) -> dict[str, tuple[Any, Any]]:
     """Options that take a text, each with its annotation and its default."""
-    names = {key: "--from" if key == "author" else f"--{key.replace('_', '-')}" for key in helps}
-    return {
-        key: (Annotated[str | None, typer.Option(names[key], help=text, rich_help_panel=panel)], None)
-        for key, text in helps.items()
-    }
+    flags: dict[str, tuple[Any, Any]] = {}
+    for key, text in helps.items():
+        name = f"--{key.replace('_', '-')}"
+        if key == "author":  # `from` cannot be a parameter's name.
+            name = "--from"
+        option = typer.Option(name, help=text, rich_help_panel=panel)
+        flags[key] = (Annotated[str | None, option], None)
+    return flags
 
 
 _NO_STALE = typer.Option("--no-stale", help="Leave out stale memories.", rich_help_panel="Filters")
@@ -41,7 +43,12 @@ _GROUPS = {
         app="Tags writes, and hides other apps' memories.",
     ),
     "selection": _flags(
-        "Selection", **{key: f"Only rows with exactly this {key}." for key in ("agent", *SCOPE_KEYS)}
+        "Selection",
+        agent="Only rows with exactly this agent.",
+        run="Only rows with exactly this run.",
+        lane="Only rows with exactly this lane.",
+        user="Only rows with exactly this user.",
+        app="Only rows with exactly this app.",
     ),
     "filters": _flags(
         "Filters",
@@ -75,14 +82,16 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
-        grouped = {name: {key: arguments.pop(key) for key in flags} for name, flags in groups.items()}
+        grouped = {}
+        for name, flags in groups.items():
+            grouped[name] = {key: arguments.pop(key) for key in flags}
         command(**grouped, **arguments)
 
-    parameters = [parameter for name, parameter in own.items() if name not in groups] + [
-        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        for flags in groups.values()
-        for key, (annotation, default) in flags.items()
-    ]
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    by_keyword = inspect.Parameter.KEYWORD_ONLY
+    for flags in groups.values():
+        for key, (annotation, default) in flags.items():
+            parameters.append(inspect.Parameter(key, by_keyword, default=default, annotation=annotation))
     gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered

@@ -16,9 +16,8 @@ def set_up_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             is_terminal = stream.isatty() and stream.encoding != "ascii"
-            stream.reconfigure(
-                encoding=stream.encoding if is_terminal else "utf-8", errors="backslashreplace"
-            )
+            encoding = stream.encoding if is_terminal else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def say(text: str = "") -> None:

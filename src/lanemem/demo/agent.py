@@ -34,7 +34,9 @@ def _lanemem(*arguments: str) -> str:
 
 def _error_of_check(lane: str) -> str | None:
     result = subprocess.run([sys.executable, "-B", f"check_{lane}.py"], capture_output=True, text=True)
-    return result.stderr.strip().splitlines()[-1] if result.returncode else None
+    if result.returncode == 0:
+        return None
+    return result.stderr.strip().splitlines()[-1]
 
 
 def _apply(fix: str, module: Path) -> None:

@@ -50,7 +50,8 @@ class Scratch:
         return self.run(*children.python("lanemem", *arguments))
 
 
-def run_demo(keep: bool, say: Callable[[str], None]) -> dict[str, Any]:
+def run_demo(keep: bool, say: Callable[[str], None]) -> dict[str, object]:
+    """Return what `mega --json` printed, with `processed` and `repository` added."""
     if not shutil.which("git"):
         raise LanememError("git is not installed, and the demo needs it.")
     folder = Path(tempfile.mkdtemp(prefix="lanemem-demo-"))
@@ -61,15 +62,16 @@ def run_demo(keep: bool, say: Callable[[str], None]) -> dict[str, Any]:
     finally:
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)
-    say(
-        f"\nThe repository is kept at {scratch.repository}"
-        if keep
-        else "\nDone. --keep leaves the repository to look at."
-    )
-    return {**report, "processed": processed, "repository": str(scratch.repository) if keep else None}
+    kept = None
+    if keep:
+        kept = str(scratch.repository)
+        say(f"\nThe repository is kept at {kept}")
+    else:
+        say("\nDone. --keep leaves the repository to look at.")
+    return {**report, "processed": processed, "repository": kept}
 
 
-def _run_lanes(scratch: Scratch, say: Callable[[str], None]) -> dict[str, Any]:
+def _run_lanes(scratch: Scratch, say: Callable[[str], None]) -> dict[str, object]:
     say("Three lanes work on a scratch repository, while a worker drains their writes.")
     say("The agent is scripted, with no model. Its edits, the checks and the merges are real.")
     say("\n$ lanemem mega --plan plan.toml --command <the scripted agent>")
@@ -80,7 +82,8 @@ def _run_lanes(scratch: Scratch, say: Callable[[str], None]) -> dict[str, Any]:
     for lane in report["lanes"]:
         say(f"{lane['name']}: {lane['status']}, {lane['passing']} of {lane['total']} pass")
         for log in sorted((lanes / lane["name"]).glob("attempts/*/agent.log")):
-            say("\n".join(f"    {line}" for line in log.read_text(encoding="utf-8").splitlines()))
+            for line in log.read_text(encoding="utf-8").splitlines():
+                say(f"    {line}")
     say(f"The merged work is on {report['branch']}.")
     return report
 

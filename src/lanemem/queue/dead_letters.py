@@ -34,7 +34,7 @@ class DeadLetters:
 
     def add(self, letters: list[DeadLetter]) -> None:
         if letters:
-            files.append_synced(self.path, b"".join(map(_encode, letters)))
+            files.append_synced(self.path, _encode(letters))
 
     def oversized(self, letter_id: str, reason: str, chunks: Iterable[str]) -> DeadLetter:
         """Copy a line that is too long to hold into a file of its own, and make its letter."""
@@ -43,7 +43,8 @@ class DeadLetters:
         beginning = ""
         with open(self.file_of(name), "wb", opener=files.open_private) as file:
             for chunk in redact_stream(chunks):
-                beginning = beginning or chunk[:200]
+                if not beginning:
+                    beginning = chunk[:200]
                 file.write(chunk.encode(errors="surrogateescape"))
             file.flush()
             files.sync(file.fileno())
@@ -67,7 +68,7 @@ class DeadLetters:
         if not ids:
             return
         kept = [letter for letter in self if letter.id not in ids]
-        files.publish(self.path, b"".join(map(_encode, kept)))
+        files.publish(self.path, _encode(kept))
         for name in ids.intersection(files.names_in(self._folder, ".txt")):
             files.remove(self.file_of(f"{name}.txt"))
 
@@ -78,5 +79,6 @@ class DeadLetters:
         return sum(1 for _ in self)
 
 
-def _encode(letter: DeadLetter) -> bytes:
-    return json.dumps(letter._asdict()).encode() + b"\n"
+def _encode(letters: list[DeadLetter]) -> bytes:
+    lines = [json.dumps(letter._asdict()) + "\n" for letter in letters]
+    return "".join(lines).encode()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanemem import limits
 from lanemem.code_marks import MOST_MARKS
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACE_KEYS, check_label, split_ref
@@ -9,14 +10,14 @@ from lanemem.redaction import redact
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from lanemem.queue.envelope import JsonObject
 
 KEYS = frozenset(("replaces", "place", "code_marks", "made_of"))
 MOST_REPLACED = 20
 
 
-def details_of(record: dict[str, Any], agent: str) -> dict[str, Any]:
-    details: dict[str, Any] = {}
+def details_of(record: JsonObject, agent: str) -> dict[str, object]:
+    details: dict[str, object] = {}
     if record.get("replaces"):
         details["replaces"] = _refs(record["replaces"], agent)
     if record.get("place"):
@@ -31,18 +32,25 @@ def details_of(record: dict[str, Any], agent: str) -> dict[str, Any]:
 def code_marks(value: object) -> dict[str, str]:
     if not isinstance(value, dict) or len(value) > MOST_MARKS:
         raise UsageError("'code_marks' is for lanemem's own use. Leave it out.")
-    return {
-        redact(check_label("a path", str(name)[:256])): check_label("a mark", mark)
-        for name, mark in value.items()
-    }
+    marks = {}
+    for name, mark in value.items():
+        path = redact(check_label("a path", str(name)[: limits.LABEL]))
+        marks[path] = check_label("a mark", mark)
+    return marks
 
 
 def _refs(value: object, agent: str) -> list[str]:
-    refs = value if isinstance(value, list) else [value]
-    if len(refs) > MOST_REPLACED:
+    if not isinstance(value, list):
+        value = [value]
+    if len(value) > MOST_REPLACED:
         raise UsageError(f"'replaces' is over the limit of {MOST_REPLACED} refs.")
-    pairs = (split_ref(check_label("replaces", ref)) for ref in refs)
-    return list(dict.fromkeys(f"{author or agent}#{memory_id}" for author, memory_id in pairs))
+    refs: list[str] = []
+    for given in value:
+        author, memory_id = split_ref(check_label("replaces", given))
+        ref = f"{author or agent}#{memory_id}"
+        if ref not in refs:
+            refs.append(ref)
+    return refs
 
 
 def _place(value: object) -> dict[str, str]:

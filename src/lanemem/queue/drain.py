@@ -24,10 +24,35 @@ from lanemem.queue.dead_letters import DeadLetter, DeadLetters
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import JsonlQueue
 from lanemem.queue.lines import Batch
-from lanemem.queue.source import Source, Stream
 from lanemem.queue.waiting import Waiting
 
 POLL_SECONDS = 0.005
+
+
+class Source(Protocol):
+    """`fetch` and `acknowledge` are for the holder of the drain lock."""
+
+    def mark(self) -> Callable[[], bool]:
+        """Note the tail. The function returned says whether all before it has been acknowledged."""
+
+    def fetch(self) -> Batch | None:
+        """Read the oldest lines not yet acknowledged, if there are any. They stay queued."""
+
+    def acknowledge(self) -> None:
+        """Let go of the lines last fetched."""
+
+    def pending(self) -> int:
+        """Count the lines not yet acknowledged."""
+
+    def lag(self) -> float:
+        """Seconds since the oldest of them was queued, or 0."""
+
+
+class Stream(Source, Protocol):
+    """A queue that other homes write to as well. It may raise `RedisDown`."""
+
+    # Whether the last fetch took all that there was.
+    fetched_all: bool
 
 
 class Outcome(Protocol):
@@ -100,8 +125,10 @@ class Drain:
         # The file comes first, since its lines may be moving to the stream.
         if not self.file.is_idle() or self.waiting.agents() or files.names_in(self._home.scrubs):
             return False
+        if self._stream is None:
+            return True
         try:
-            return not (self._stream and (self._stream.pending() or os.path.exists(self._home.in_flight)))
+            return not self._stream.pending() and not os.path.exists(self._home.in_flight)
         except RedisDown:
             return False
 
@@ -117,9 +144,13 @@ class Drain:
         has_stepped = False
         while True:
             moved = self.step(tally)
-            has_stepped |= moved is not None
-            if moved is False or (reached() and (has_stepped or (readable is not None and readable()))):
+            if moved is not None:
+                has_stepped = True
+            if moved is False:
                 tally.finished = True
+            elif reached():
+                tally.finished = has_stepped or (readable is not None and readable())
+            if tally.finished:
                 return tally
             if moved and readable is None:
                 deadline = time.monotonic() + timeout
@@ -160,7 +191,8 @@ class Drain:
                 if self._stream is None or tally.outage:
                     return True
                 # Marked only now, since the file's lines may have been forwarded and not applied.
-                stream_reached = stream_reached or self._stream.mark()
+                if stream_reached is None:
+                    stream_reached = self._stream.mark()
                 return stream_reached()
             except RedisDown as outage:
                 tally.outage = outage
@@ -201,13 +233,20 @@ class Drain:
         groups: dict[str, list[Envelope]] = {}
         for envelope in batch.envelopes:
             groups.setdefault(envelope.agent, []).append(envelope)
-        stuck = {agent for agent in self.waiting.agents() if not self._resume(agent, sink, tally)}
+        stuck = set()
+        for agent in self.waiting.agents():
+            if not self._resume(agent, sink, tally):
+                stuck.add(agent)
         dead = list(batch.dead)
         for agent, envelopes in groups.items():
-            letters = None if agent in stuck else self._apply(agent, envelopes, sink, tally)
+            if agent in stuck:  # They go behind the earlier ones, to keep their order.
+                self.waiting.add(agent, envelopes)
+                continue
+            letters = self._apply(agent, envelopes, sink, tally)
             if letters is None:
                 self.waiting.add(agent, envelopes)
-            dead += letters or []
+            else:
+                dead += letters
         return dead
 
     def _resume(self, agent: str, sink: Sink, tally: Tally) -> bool:
@@ -245,9 +284,8 @@ def _letter(envelope: Envelope, reason: str) -> DeadLetter:
     from hashlib import sha256
 
     # Named by its content, so that a replay or a resend makes no second letter.
-    name = sha256(repr((envelope.agent, envelope.id, envelope.scope, envelope.body)).encode()).hexdigest()[
-        :16
-    ]
+    content = repr((envelope.agent, envelope.id, envelope.scope, envelope.body))
+    name = sha256(content.encode()).hexdigest()[:16]
     return DeadLetter.of(name, reason, envelope.encode().decode())
 
 

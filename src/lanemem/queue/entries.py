@@ -1,11 +1,11 @@
-"""Entries: the steps in the life of a lesson, a wrap, a loop or a post. Reads fold them into a state.
+"""Entries: the steps in the life of a lesson, a wrap, a loop or a post. Reads replay them into a state.
 
 Any program can queue one, so its shape is checked here, and no read has to doubt it.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypedDict
 
 from lanemem import limits, times
 from lanemem.errors import UsageError, unknown
@@ -15,12 +15,22 @@ from lanemem.text import well_formed
 
 _TIME = "time"
 # A shape is a type, a tuple of choices, a list of one shape, or fields. Those that end in ! are needed.
-_SHAPES: dict[str, dict[str, Any]] = {
+_SHAPES: dict[str, dict[str, object]] = {
     "lesson": {
-        **dict.fromkeys(
-            ("text", "topic", "domain", "complexity", "task_type", "wrap", "session", "line"), str
-        ),
-        **dict.fromkeys(("counts", "timeless", "procedure", "external", "withdrawn", "helpful"), bool),
+        "text": str,
+        "topic": str,
+        "domain": str,
+        "complexity": str,
+        "task_type": str,
+        "wrap": str,
+        "session": str,
+        "line": str,
+        "counts": bool,
+        "timeless": bool,
+        "procedure": bool,
+        "external": bool,
+        "withdrawn": bool,
+        "helpful": bool,
         "evidence": [{"ref!": str, "why!": str, "at!": _TIME, "print!": str}],
         "supersedes": [str],
         "placement": ("working", "crystal", "constitution", "compost"),
@@ -65,13 +75,24 @@ _SHAPES: dict[str, dict[str, Any]] = {
 TYPES = tuple(_SHAPES)
 
 
-def checked(rows: object) -> list[dict[str, Any]]:
+class CheckedEntry(TypedDict):
+    type: str
+    key: str
+    agent: str
+    user: str | None
+    app: str | None
+    visibility: str
+    # They have the shape of the entry's type.
+    fields: dict[str, object]
+
+
+def checked(rows: object) -> list[CheckedEntry]:
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
         raise UsageError("'entries' must be a list of objects.")
     return [_entry(row) for row in rows]
 
 
-def _entry(row: dict[str, Any]) -> dict[str, Any]:
+def _entry(row: dict[str, object]) -> CheckedEntry:
     kind = _value("type", row.get("type"), TYPES)
     _, _, user, app = check_scope(None, None, row.get("user"), row.get("app"))
     return {
@@ -85,7 +106,8 @@ def _entry(row: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _value(what: str, value: object, shape: Any) -> Any:
+def _value(what: str, value: object, shape: object) -> Any:
+    """A value that has the shape, with its text redacted."""
     if isinstance(shape, dict) and isinstance(value, dict):
         return _fields(what, value, shape)
     if isinstance(shape, list) and isinstance(value, list):
@@ -108,11 +130,16 @@ def _value(what: str, value: object, shape: Any) -> Any:
     raise UsageError(f"{what} has the wrong type.")
 
 
-def _fields(what: str, given: dict[str, Any], shape: dict[str, Any]) -> dict[str, Any]:
+def _fields(what: str, given: dict[str, object], shape: dict[str, object]) -> dict[str, object]:
     shapes = {name.rstrip("!"): inner for name, inner in shape.items()}
-    for name in given.keys() - shapes.keys():
-        raise UsageError(f"{what} has an {unknown('field', name, shapes)}")
+    for name in given:
+        if name not in shapes:
+            raise UsageError(f"{what} has an {unknown('field', name, shapes)}")
     for name in shape:
         if name.endswith("!") and given.get(name[:-1]) is None:
             raise UsageError(f"{what} lacks {name[:-1]!r}.")
-    return {name: _value(name, value, shapes[name]) for name, value in given.items() if value is not None}
+    fields = {}
+    for name, value in given.items():
+        if value is not None:
+            fields[name] = _value(name, value, shapes[name])
+    return fields

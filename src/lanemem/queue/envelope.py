@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from lanemem.identity import Scope
 
-    Record = dict[str, Any]
+    # A queue line as any writer may have put it, or an operation's fields once they are checked.
+    JsonObject = dict[str, Any]
 
 VERSION = 1
 VISIBILITIES = ("team", "personal", "private")
@@ -39,7 +40,7 @@ class Envelope:
 
     __slots__ = ("agent", "at", "body", "id", "op", "scope")
 
-    def __init__(self, record: Record, default_id: str, default_at: int) -> None:
+    def __init__(self, record: JsonObject, default_id: str, default_at: int) -> None:
         get = record.get
         if get("v", VERSION) != VERSION:
             raise UsageError("the line is in a newer format. Upgrade lanemem and retry it.")
@@ -47,8 +48,12 @@ class Envelope:
         if not isinstance(op, str) or op not in _BODIES:
             raise UsageError(unknown("op", op, _BODIES))
         self.op: str = op
-        self.id = default_id if get("id") is None else check_id("id", record["id"])
-        self.at = default_at if get("at") is None else times.parse(record["at"])
+        self.id = default_id
+        if get("id") is not None:
+            self.id = check_id("id", record["id"])
+        self.at = default_at
+        if get("at") is not None:
+            self.at = times.parse(record["at"])
         try:
             self.agent, self.scope = _address(get("agent"), get("run"), get("lane"), get("user"), get("app"))
         except TypeError:
@@ -62,15 +67,24 @@ class Envelope:
         if self.op != "add":
             line += f',"op":"{self.op}"'
         if self.scope != _NO_SCOPE:
-            line += "".join([f',"{k}":{_quote(v)}' for k, v in zip(SCOPE_KEYS, self.scope, strict=True) if v])
+            for key, label in zip(SCOPE_KEYS, self.scope, strict=True):
+                if label:
+                    line += f',"{key}":{_quote(label)}'
         for key, value in self.body.items():
-            # Beside a foreign field such as `tier`, the default kind would not be read back.
-            if not value or (value == _DEFAULTS.get(key) and not (key == "kind" and self.body["extra"])):
+            if not value:
                 continue
-            if key in ("details", "extra"):  # Their members go on the top level.
-                line += "," + (value if key == "extra" else to_json(value))[1:-1]
+            # Beside a foreign field such as `tier`, the default kind would not be read back.
+            if value == _DEFAULTS.get(key) and not (key == "kind" and self.body["extra"]):
+                continue
+            # The members of the first two go on the top level, without their braces.
+            if key == "extra":
+                line += "," + value[1:-1]
+            elif key == "details":
+                line += "," + to_json(value)[1:-1]
+            elif type(value) is str:
+                line += f',"{key}":{_quote(value)}'
             else:
-                line += f',"{key}":{_quote(value) if type(value) is str else to_json(value)}'
+                line += f',"{key}":{to_json(value)}'
         return f"{line}}}".encode()
 
 
@@ -89,18 +103,25 @@ def check_id(what: str, value: object) -> str:
 
 @lru_cache(maxsize=1024, typed=True)
 def _address(agent: object, run: object, lane: object, user: object, app: object) -> tuple[str, Scope]:
-    return check_name("agent", MAIN if agent is None else agent), check_scope(run, lane, user, app)
+    if agent is None:
+        agent = MAIN
+    return check_name("agent", agent), check_scope(run, lane, user, app)
 
 
 def _text(what: str, value: object, limit: int, *, required: bool = False) -> str:
-    if value is None and not required:
+    if value is None:
+        if required:
+            raise UsageError(f"{what!r} is missing.")
         return ""
     if not isinstance(value, str):
-        raise UsageError(f"{what!r} is missing." if value is None else f"{what!r} must be a string.")
+        raise UsageError(f"{what!r} must be a string.")
     if required and (not value or value.isspace()):
         raise UsageError(f"{what!r} is empty. Give it some words.")
     limits.check_size(what, value, limit)
-    cleaned = redact(value if value.isascii() else well_formed(value))
+    if value.isascii():
+        cleaned = redact(value)
+    else:
+        cleaned = redact(well_formed(value))
     if cleaned is not value:
         limits.check_size(f"{what}, with its secrets masked,", cleaned, limit)
     return cleaned
@@ -121,8 +142,14 @@ def _tags(value: object) -> list[str]:
         raise UsageError("'tags' must be a list of strings.")
     if len(value) > limits.TAGS:
         raise UsageError(f"'tags' is over the limit of {limits.TAGS} tags.")
-    tags = (_label("a tag", tag).strip() for tag in value if not isinstance(tag, str) or tag.strip())
-    return list(dict.fromkeys(tags))
+    tags: list[str] = []
+    for given in value:
+        if isinstance(given, str) and not given.strip():
+            continue
+        tag = _label("a tag", given).strip()
+        if tag not in tags:
+            tags.append(tag)
+    return tags
 
 
 def _label(what: str, value: object) -> str:
@@ -134,26 +161,42 @@ def _redacted_label(what: str, label: str) -> str:
     return check_label(what, redact(label))
 
 
-def _memory(record: Record) -> Record:
+def _memory(record: JsonObject) -> JsonObject:
+    # Most lines have few fields, and the drain spends no call on those that are missing.
     get = record.get
-    kind, title, tags = get("kind"), get("title"), get("tags")
-    return {
-        "kind": _DEFAULTS["kind"] if kind in (None, _DEFAULTS["kind"]) else _label("kind", kind),
-        "title": "" if title is None else _text("title", title, limits.TITLE),
-        "text": _text("text", get("text"), limits.TEXT, required=True),
-        "tags": [] if tags is None else _tags(tags),
+    kind = get("kind")
+    if kind is None:
+        kind = _DEFAULTS["kind"]
+    elif kind != _DEFAULTS["kind"]:
+        kind = _label("kind", kind)
+    title = ""
+    if get("title") is not None:
+        title = _text("title", record["title"], limits.TITLE)
+    text = _text("text", get("text"), limits.TEXT, required=True)
+    tags = []
+    if get("tags") is not None:
+        tags = _tags(record["tags"])
+    body: JsonObject = {
+        "kind": kind,
+        "title": title,
+        "text": text,
+        "tags": tags,
         "visibility": _choice("visibility", get("visibility"), VISIBILITIES),
         "origin": _choice("origin", get("origin"), ORIGINS),
-        "details": None
-        if details.KEYS.isdisjoint(record)
-        else details.details_of(record, get("agent") or MAIN),
-        "extra": None if record.keys() <= MEMORY_KEYS else _extra(record),
+        "details": None,
+        "extra": None,
     }
+    if not details.KEYS.isdisjoint(record):
+        body["details"] = details.details_of(record, get("agent") or MAIN)
+    if not record.keys() <= MEMORY_KEYS:
+        body["extra"] = _extra(record)
+    return body
 
 
-def _extra(record: Record) -> str:
+def _extra(record: JsonObject) -> str:
     """Keep the fields that lanemem has no use for, as JSON."""
-    kept = _scrub("", {key: value for key, value in record.items() if key not in MEMORY_KEYS}, depth=1)
+    foreign = {key: value for key, value in record.items() if key not in MEMORY_KEYS}
+    kept = _scrub("", foreign, depth=1)
     try:
         return well_formed(to_json(kept))
     except ValueError:
@@ -161,10 +204,14 @@ def _extra(record: Record) -> str:
 
 
 def _scrub(key: str, value: object, depth: int) -> object:
-    if isinstance(value, str) or type(value) is int:
-        cleaned = redact(value) if isinstance(value, str) else value
-        as_assignment = f'{key}="{cleaned}"' if isinstance(value, str) else f"{key}={value}"
-        return cleaned if redact(as_assignment) == as_assignment else MASK
+    """Mask secrets at any depth, also those that only their key gives away."""
+    if isinstance(value, str):
+        cleaned = redact(value)
+        if _holds_secret(f'{key}="{cleaned}"'):
+            return MASK
+        return cleaned
+    if type(value) is int and _holds_secret(f"{key}={value}"):
+        return MASK
     if not isinstance(value, dict | list):
         return value
     if depth > limits.NESTING:
@@ -174,59 +221,76 @@ def _scrub(key: str, value: object, depth: int) -> object:
     return {redact(name): _scrub(name, item, depth + 1) for name, item in value.items()}
 
 
+def _holds_secret(text: str) -> bool:
+    return redact(text) != text
+
+
 def too_deep() -> UsageError:
     return UsageError(f"the line is over the limit of {limits.NESTING} levels of nesting. Flatten it.")
 
 
-def _verification(record: Record) -> Record:
-    marks = {"code_marks": details.code_marks(record.get("code_marks") or {})}
-    return {**_target(record), "by": _label("by", record.get("by")), **marks}
+def _verification(record: JsonObject) -> JsonObject:
+    marks = details.code_marks(record.get("code_marks") or {})
+    return {**_target(record), "by": _label("by", record.get("by")), "code_marks": marks}
 
 
-def _message(record: Record) -> Record:
+def _message(record: JsonObject) -> JsonObject:
     sender = check_name("sender", record.get("sender", MAIN))
-    return {
+    body: JsonObject = {
         "sender": sender,
         "source": _label("source", record.get("source", sender)),
         "title": _text("title", record.get("title"), limits.TITLE, required=True),
         "text": _text("body", record.get("text"), limits.TEXT),
         "significant": bool(record.get("significant")),
         "needs_person": bool(record.get("needs_person")),
-        "count": record["count"]
-        if type(record.get("count")) is int and 1 < record["count"] < 2**31
-        else None,
-        "fold": _label("fold", record["fold"]) if record.get("fold") else None,
+        "count": None,
+        "fold": None,
     }
+    count = record.get("count")
+    if type(count) is int and 1 < count < 2**31:
+        body["count"] = count
+    if record.get("fold"):
+        body["fold"] = _label("fold", record["fold"])
+    return body
 
 
-def _entries(record: Record) -> Record:
+def _entries(record: JsonObject) -> JsonObject:
     from lanemem.queue import entries  # `add` does without it.
 
     return {"entries": entries.checked(record.get("entries"))}
 
 
-def _erasure(record: Record) -> Record:
+def _erasure(record: JsonObject) -> JsonObject:
     """Each target is an event's id, alone or with the place of the one of its entries that is meant."""
-    targets = record.get("targets")
-    if not (isinstance(targets, list) and all(isinstance(t, list) and len(t) in (1, 2) for t in targets)):
+    if not _are_lists(record.get("targets"), lengths=(1, 2)):
         raise UsageError("'targets' is for lanemem's own use. Run `lanemem forget`.")
-    return {"targets": [[check_id("a target", part) for part in target] for target in targets]}
+    checked = []
+    for target in record["targets"]:
+        checked.append([check_id("a target", part) for part in target])
+    return {"targets": checked}
 
 
-def _capture(record: Record) -> Record:
+def _are_lists(value: object, lengths: tuple[int, ...]) -> bool:
+    if not isinstance(value, list):
+        return False
+    return all(isinstance(item, list) and len(item) in lengths for item in value)
+
+
+def _capture(record: JsonObject) -> JsonObject:
     return {**_observation(record), "expires": times.to_iso(times.parse(record.get("expires"), "expires"))}
 
 
-def _observation(record: Record) -> Record:
+def _observation(record: JsonObject) -> JsonObject:
     facts = record.get("facts") or {}
     if not isinstance(facts, dict) or len(facts) > limits.TAGS:
         raise UsageError("'facts' must be a small object.")
-    plain = {
-        _label("a fact", key): value
-        if type(value) in (int, float) and abs(value) < 1e15
-        else _label(key, value)
-        for key, value in facts.items()
-    }
+    plain = {}
+    for key, value in facts.items():
+        name = _label("a fact", key)
+        is_number = type(value) in (int, float) and abs(value) < 1e15
+        if not is_number:
+            value = _label(key, value)
+        plain[name] = value
     return {
         "event": _label("event", record.get("event")),
         "text": _text("text", record.get("text"), limits.TITLE, required=True),
@@ -235,28 +299,29 @@ def _observation(record: Record) -> Record:
     }
 
 
-def _fate(record: Record) -> Record:
+def _lane_state(record: JsonObject) -> JsonObject:
     spans = record.get("abandoned") or []
-    if not (isinstance(spans, list) and all(isinstance(span, list) and len(span) == 2 for span in spans)):
+    if not _are_lists(spans, lengths=(2,)):
         raise UsageError("'abandoned' must be a list of pairs of times.")
-    return {
-        "state": _choice("state", record.get("state"), ("working", "merged", "abandoned")),
-        "abandoned": [[times.to_iso(times.parse(moment)) for moment in span] for span in spans],
-    }
+    state = _choice("state", record.get("state"), ("working", "merged", "abandoned"))
+    abandoned = []
+    for start, end in spans:
+        abandoned.append([times.to_iso(times.parse(start)), times.to_iso(times.parse(end))])
+    return {"state": state, "abandoned": abandoned}
 
 
-def _target(record: Record) -> Record:
+def _target(record: JsonObject) -> JsonObject:
     return {"target": check_id("target", record.get("target"))}
 
 
-_BODIES: dict[str, Callable[[Record], Record]] = {
+_BODIES: dict[str, Callable[[JsonObject], JsonObject]] = {
     "add": _memory,
     "verify": _verification,
     "message": _message,
     "use": _target,
     "capture": _capture,
     "outcome": _observation,
-    "fate": _fate,
+    "fate": _lane_state,
     "ack": _target,
     "process": _target,
     "enter": _entries,

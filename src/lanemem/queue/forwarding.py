@@ -12,6 +12,8 @@ from lanemem.queue.stream import RedisQueue
 
 # Small, so that a batch fits a Redis that is short of memory.
 _LINES = 1000
+# What a step returns when there was no batch. A batch that held only dead letters has the size 0.
+NO_BATCH = -1
 
 
 class Forwarder:
@@ -31,7 +33,7 @@ class Forwarder:
                 if time.monotonic() >= deadline:
                     raise TryLater(f"another process is holding {self._home.drain_lock}.")
                 time.sleep(POLL_SECONDS)
-            elif sent < 0:
+            elif sent == NO_BATCH:
                 break
             else:
                 forwarded += sent
@@ -39,7 +41,7 @@ class Forwarder:
         return forwarded
 
     def step(self) -> int | None:
-        """Forward one batch and return its size: -1 if there was none, or None if the lock is taken."""
+        """Forward one batch and return its size: `NO_BATCH`, or None if the lock is taken."""
         self._stream.ping()  # Before the lock, which an outage should not keep from the drain.
         with holding_lock(self._home) as is_held:
             if not is_held:
@@ -52,4 +54,6 @@ class Forwarder:
                 DeadLetters(self._home).add(batch.dead)
                 self.file.acknowledge()
             self.file.tidy()
-            return -1 if batch is None else len(batch.envelopes)
+        if batch is None:
+            return NO_BATCH
+        return len(batch.envelopes)

@@ -17,8 +17,7 @@ from typing import BinaryIO, NamedTuple
 from lanemem import files, limits, times
 from lanemem.home import Home
 from lanemem.queue.dead_letters import DeadLetters
-from lanemem.queue.lines import Batch
-from lanemem.queue.source import BATCH_BYTES, BATCH_LINES
+from lanemem.queue.lines import BATCH_BYTES, BATCH_LINES, Batch
 from lanemem.redaction import redact
 
 # Covers a writer that has looked the file up by its old name, but does not yet count as having it open.
@@ -53,7 +52,9 @@ class JsonlQueue:
         tail = {inode: size for inode, _, size in self._unread()}
 
         def reached() -> bool:
-            return not tail or all(offset >= tail.get(inode, 0) for inode, offset, _ in self._unread())
+            if not tail:
+                return True
+            return all(offset >= tail.get(inode, 0) for inode, offset, _ in self._unread())
 
         return reached
 
@@ -67,15 +68,19 @@ class JsonlQueue:
             if segment.unread and room > 0 and len(batch) < self._batch_lines:
                 self._fetched[segment.name] = self._read(segment, batch, room)
                 room -= self._fetched[segment.name] - segment.offset
-        return batch if room < BATCH_BYTES else None
+        if room == BATCH_BYTES:  # Not a byte was read.
+            return None
+        return batch
 
     def acknowledge(self) -> None:
         # Not synced: offsets that are lost only cause a replay, which receipts make harmless.
         files.write_state(self._offsets_path, self._fetched)
 
     def pending(self) -> int:
-        places = [(segment.path, segment.offset) for segment in self._segments() if segment.unread]
-        return sum(count_lines(path, offset) for path, offset in [*places, (self._home.queue, 0)])
+        total = 0
+        for segment in self._unread_segments():
+            total += count_lines(segment.path, segment.offset)
+        return total + count_lines(self._home.queue)
 
     def holds_secrets(self) -> bool:
         """Whether a segment that is read but too young to delete has another writer's secret in it."""
@@ -88,8 +93,11 @@ class JsonlQueue:
         return False
 
     def lag(self) -> float:
-        places = [(segment.path, segment.offset) for segment in self._segments() if segment.unread]
-        return max(age_of_line(path, offset) for path, offset in [*places[:1], (self._home.queue, 0)])
+        unread = self._unread_segments()
+        age = age_of_line(self._home.queue, 0)
+        if unread:
+            age = max(age, age_of_line(unread[0].path, unread[0].offset))
+        return age
 
     def has_new_file(self) -> bool:
         live = _stat(self._home.queue)
@@ -100,11 +108,13 @@ class JsonlQueue:
 
     def is_idle(self) -> bool:
         """Whether there is nothing to read and nothing to delete."""
-        return not self.has_new_file() and not any(s.unread or s.spent for s in self._segments())
+        if self.has_new_file():
+            return False
+        return not any(segment.unread or segment.spent for segment in self._segments())
 
     def tidy(self) -> None:
         """Delete the segments that are read to the end and can grow no more."""
-        done = {s.path: s.offset for s in self._segments() if s.spent}
+        done = {segment.path: segment.offset for segment in self._segments() if segment.spent}
         for path in done.keys() - _open_for_writing(list(done)):
             if os.stat(path).st_size <= done[path]:
                 os.unlink(path)
@@ -114,22 +124,32 @@ class JsonlQueue:
         for segment in self._segments():
             with open(segment.path, "r+b") as file:
                 while (left := segment.offset - file.tell()) > 0:
-                    if (chunk := file.read(min(left, limits.MIB))).strip():
+                    chunk = file.read(min(left, limits.MIB))
+                    if not chunk:
+                        break
+                    if chunk.strip():
                         file.seek(-len(chunk), os.SEEK_CUR)
                         file.write(b" " * (len(chunk) - 1) + b"\n")
-                    elif not chunk:
-                        break
 
     def _unread(self) -> list[tuple[int, int, int]]:
         """Inode, offset and size of each file with unread bytes. An inode stays the same through a rename."""
+        found = []
         live = _stat(self._home.queue)  # First, so that a rename meanwhile shows it twice and not never.
-        found = [(live.st_ino, 0, live.st_size)] if live and live.st_size else []
-        return found + [(s.status.st_ino, s.offset, s.status.st_size) for s in self._segments() if s.unread]
+        if live and live.st_size:
+            found.append((live.st_ino, 0, live.st_size))
+        for segment in self._unread_segments():
+            found.append((segment.status.st_ino, segment.offset, segment.status.st_size))
+        return found
+
+    def _unread_segments(self) -> list[Segment]:
+        return [segment for segment in self._segments() if segment.unread]
 
     def _segments(self) -> list[Segment]:
         """List the segments, oldest first."""
         names = files.names_in(self._folder, ".jsonl")
-        offsets = files.read_state(self._offsets_path) if names else {}
+        if not names:
+            return []
+        offsets = files.read_state(self._offsets_path)
         segments = []
         # Sizes are taken newest first. Then a writer's later line is never in reach before its earlier one.
         for name in reversed(names):
@@ -201,7 +221,8 @@ def count_lines(path: str, offset: int = 0) -> int:
         with open(path, "rb") as file:
             file.seek(offset)
             while line := file.readline(limits.LINE):
-                total += bool(line.strip(b"\0 \t\r\n"))
+                if line.strip(b"\0 \t\r\n"):
+                    total += 1
                 if not line.endswith(b"\n"):
                     _skip_line(file)
     except FileNotFoundError:
@@ -218,9 +239,11 @@ def age_of_line(path: str, offset: int) -> float:
             written = os.fstat(file.fileno()).st_mtime_ns // 1000
     except FileNotFoundError:
         return 0
+    if not start:
+        return 0
     if ours := re.match(rb'\{"v":\d+,"id":"(\w{16})"', start):
         written = min(written, times.of_id(ours[1].decode()))
-    return max(times.now() - written, 0) / times.SECOND if start else 0
+    return max(times.now() - written, 0) / times.SECOND
 
 
 def _skip_line(file: BinaryIO) -> bool:

@@ -7,6 +7,7 @@ import json
 import re
 from functools import lru_cache
 
+from lanemem import limits
 from lanemem.errors import LanememError, UsageError, closest
 from lanemem.identity import SCOPE_KEYS
 from lanemem.queue.dead_letters import DeadLetter
@@ -14,13 +15,28 @@ from lanemem.queue.envelope import MEMORY_KEYS, Envelope, too_deep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from lanemem.queue.envelope import Record
+    from lanemem.queue.envelope import JsonObject
+
+# Large enough to spread a commit's cost thin, and small enough to bound memory.
+BATCH_LINES = 20_000
+BATCH_BYTES = 8 * limits.MIB
 
 _decode_json = json.JSONDecoder(strict=False).raw_decode  # Not strict: `echo` leaves tabs unescaped.
 _CLAUDEMAX_KEYS = frozenset(("tier", "body", "ts", "meta", "scope"))
 # A slip in one of these would show a memory to people whom it was meant to be kept from.
-_WALL_KEYS = ("visibility", "agent", "user", "app")
-_SCOPE_SPELLINGS = {name: key for key in ("agent", *SCOPE_KEYS) for name in (f"{key}Id", f"{key}_id")}
+_OWNER_SCOPE_KEYS = ("visibility", "agent", "user", "app")
+_SCOPE_SPELLINGS = {
+    "agentId": "agent",
+    "agent_id": "agent",
+    "runId": "run",
+    "run_id": "run",
+    "laneId": "lane",
+    "lane_id": "lane",
+    "userId": "user",
+    "user_id": "user",
+    "appId": "app",
+    "app_id": "app",
+}
 _SCOPE_FIELDS = _SCOPE_SPELLINGS | {key: key for key in SCOPE_KEYS}
 _META_FIELDS = {"tags": "tags", "visibility": "visibility"}
 _MOST_GLUED = 64
@@ -69,7 +85,9 @@ class Batch:
             self.dead.append(DeadLetter.of(line_id, "the line is not UTF-8. Write it as UTF-8.", readable))
             return
         for number, (record, part) in enumerate(_split_glued(source)):
-            part_id = f"{line_id}.{number}" if number else line_id
+            part_id = line_id
+            if number:
+                part_id += f".{number}"
             if isinstance(record, UsageError):
                 self.dead.append(DeadLetter.of(part_id, str(record), part))
             else:
@@ -79,7 +97,9 @@ class Batch:
 def _decode_text(line: bytes) -> str:
     """Decode UTF-8, or the UTF-16 of PowerShell's `>>`, whose line breaks leave a zero byte behind."""
     wide = line.removeprefix(b"\0").removeprefix(codecs.BOM_UTF16_LE)
-    return wide.decode("utf-16-le") if wide.startswith(b"{\0") else line.decode()
+    if wide.startswith(b"{\0"):
+        return wide.decode("utf-16-le")
+    return line.decode()
 
 
 def _split_glued(source: str) -> list[tuple[object, str]]:
@@ -125,7 +145,7 @@ def _may_be_nested(before: str) -> bool:
     return place is not None and place[1] not in MEMORY_KEYS
 
 
-def _in_our_words(record: Record) -> Record:
+def _in_our_words(record: JsonObject) -> JsonObject:
     record = dict(record)
     if not _CLAUDEMAX_KEYS.isdisjoint(record):
         _from_claudemax(record)
@@ -133,7 +153,9 @@ def _in_our_words(record: Record) -> Record:
     if record.get("private") is True:
         _adopt(record, {"private": "private"}, {"private": "visibility"})
     for key in record.keys() - MEMORY_KEYS:
-        meant = isinstance(record[key], str) and _misspelt(key[:40])
+        if not isinstance(record[key], str):
+            continue
+        meant = _misspelt(key[:40])
         if meant and meant not in record:
             raise UsageError(f"unknown field {key!r}. Did you mean {meant!r}?")
     return record
@@ -141,10 +163,12 @@ def _in_our_words(record: Record) -> Record:
 
 @lru_cache(maxsize=256)
 def _misspelt(key: str) -> str | None:
-    return closest(key, _WALL_KEYS, cutoff=0.85) or ("text" if key.lower() == "text" else None)
+    if key.lower() == "text":
+        return "text"
+    return closest(key, _OWNER_SCOPE_KEYS, cutoff=0.85)
 
 
-def _from_claudemax(record: Record) -> None:
+def _from_claudemax(record: JsonObject) -> None:
     for theirs, ours in (("tier", "kind"), ("body", "text"), ("ts", "at")):
         if theirs in record and ours not in record:
             record[ours] = record.pop(theirs)
@@ -154,10 +178,11 @@ def _from_claudemax(record: Record) -> None:
         if isinstance(record.get(group), dict):
             rest = dict(record.pop(group))
             _adopt(record, rest, names)
-            record.update({group: rest} if rest else {})
+            if rest:
+                record[group] = rest
 
 
-def _adopt(record: Record, source: Record, names: dict[str, str]) -> None:
+def _adopt(record: JsonObject, source: JsonObject, names: dict[str, str]) -> None:
     """Move fields from `source` into the record, under our names."""
     for theirs in names.keys() & source.keys():
         value = source.pop(theirs)

@@ -76,7 +76,8 @@ class Namespace:
 
     def _down(self, cause: str) -> RedisDown:
         # Some servers quote a refused command's arguments back.
-        cause = cause.replace(f"'{self._password}'", "'***'") if self._password else cause
+        if self._password:
+            cause = cause.replace(f"'{self._password}'", "'***'")
         return RedisDown(f"Redis at {self.server} is not available ({cause.rstrip('.')}).")
 
 

@@ -32,9 +32,13 @@ def by_process_table(paths: list[str]) -> set[str]:
     import psutil
 
     wanted = {os.path.realpath(path): path for path in paths}
-    return {
-        wanted[file.path]
-        for process in psutil.process_iter(["open_files"])
-        for file in process.info["open_files"] or ()
-        if file.path in wanted and getattr(file, "mode", "w") != "r"
-    }
+    found = set()
+    for process in psutil.process_iter(["open_files"]):
+        open_files = process.info["open_files"]
+        if open_files is None:  # It may not be looked into.
+            continue
+        for file in open_files:
+            # Only Linux tells the mode.
+            if file.path in wanted and getattr(file, "mode", "w") != "r":
+                found.add(wanted[file.path])
+    return found

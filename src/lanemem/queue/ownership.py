@@ -1,4 +1,4 @@
-"""Which home keeps a namespace's stores. Redis holds the claim, and each home remembers what it last saw."""
+"""Which home keeps a namespace's stores. Redis holds the record, and each home remembers what it last saw."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from lanemem.queue.namespace import Namespace
 
 class OwnerStatus(NamedTuple):
     is_owner: bool
-    # The owner's host and home, or None while nobody has claimed the namespace.
+    # The owner's host and home, or None while the namespace has no owner.
     owner: str | None
     # Set if Redis could not be asked, so that the rest is from memory.
     outage: RedisDown | None = None
@@ -29,7 +29,7 @@ class Ownership:
         self._token_path = home.join("redis.token")
 
     def token(self) -> str:
-        """This home's name in a claim. Unlike its path and host, it survives a rename."""
+        """This home's name in that record. Unlike its path and host, it survives a rename."""
         if not os.path.exists(self._token_path):
             self._home.make()
             files.publish(self._token_path, os.urandom(16).hex().encode(), replace=False)
@@ -46,11 +46,13 @@ class Ownership:
                 record = self._namespace.client.get(self._key)
                 # If Redis has lost its data, the home with the stores takes its place again. No other may.
                 if record is None and known.get("is_owner", claim):
-                    self._namespace.client.set(self._key, self._claim(), nx=True)
+                    self._namespace.client.set(self._key, self._own_record(), nx=True)
                     record = self._namespace.client.get(self._key)
         except RedisDown as outage:
             return OwnerStatus(known.get("is_owner", False), known.get("owner"), outage)
-        return OwnerStatus(False, known.get("owner")) if record is None else self._remember(record, known)
+        if record is None:
+            return OwnerStatus(False, known.get("owner"))
+        return self._remember(record, known)
 
     def take(self) -> OwnerStatus:
         """Become the owner, whoever it was."""
@@ -60,10 +62,10 @@ class Ownership:
         # A new token, in case this home is a copy of the last owner's.
         files.publish(self._token_path, os.urandom(16).hex().encode())
         with self._namespace.errors():
-            self._namespace.client.set(self._key, self._claim())
+            self._namespace.client.set(self._key, self._own_record())
         return self.look()
 
-    def _claim(self) -> str:
+    def _own_record(self) -> str:
         return json.dumps({"token": self.token(), **self._whereabouts()})
 
     def _whereabouts(self) -> dict[str, object]:
@@ -75,13 +77,17 @@ class Ownership:
 
     def _remember(self, record: bytes, known: dict[str, object]) -> OwnerStatus:
         try:
-            claim = json.loads(record)
-            token, place = claim["token"], claim["place"]
+            owner = json.loads(record)
+            token = owner["token"]
+            place = owner["place"]
         except (ValueError, LookupError, TypeError):
             raise LanememError(
                 f"the Redis key {self._key} is not lanemem's. Use another namespace."
             ) from None
-        is_owner = token == self.token() and any(claim.get(k) == v for k, v in self._whereabouts().items())
+        is_owner = False
+        if token == self.token():
+            here = self._whereabouts()
+            is_owner = place == here["place"] or owner.get("inode") == here["inode"]
         seen = {"namespace": self._namespace.name, "is_owner": is_owner, "owner": place}
         if seen != known:
             files.write_state(self._home.standing, seen, durable=True)

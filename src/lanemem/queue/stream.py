@@ -9,17 +9,16 @@ from typing import Any
 
 from lanemem import times
 from lanemem.errors import RedisDown
-from lanemem.queue.lines import Batch
+from lanemem.queue.lines import BATCH_BYTES, BATCH_LINES, Batch
 from lanemem.queue.namespace import Namespace
-from lanemem.queue.source import BATCH_BYTES, BATCH_LINES
 
 # Tells the owner's workers that there is something to drain.
 WAKE = b"wake"
 
-# Both scripts check the claim as they act, so that a home which has lost it can neither read nor trim.
+# Both scripts check the ownership as they act, so that a home which has lost it can neither read nor trim.
 _AS_OWNER = """
-local claim = redis.call('GET', KEYS[2])
-if not claim or cjson.decode(claim).token ~= ARGV[1] then return false end
+local owner = redis.call('GET', KEYS[2])
+if not owner or cjson.decode(owner).token ~= ARGV[1] then return false end
 """
 # XRANGE counts entries, not bytes, so this pages. It returns whether it got to the end, then ids and lines.
 _FETCH = f"""{_AS_OWNER}
@@ -74,12 +73,14 @@ class RedisQueue:
     def fetch(self) -> Batch | None:
         ended, *entries = self._as_owner(_FETCH, BATCH_BYTES, BATCH_LINES)
         self.fetched_all = bool(ended)
+        if not entries:
+            return None
         batch = Batch()
         now = times.now()
         for entry_id, line in zip(entries[::2], entries[1::2], strict=True):
             self._last_id = entry_id.decode()
             batch.read(line, self._last_id, now)
-        return batch if entries else None
+        return batch
 
     def acknowledge(self) -> None:
         milliseconds, sequence = self._last_id.split("-")
@@ -93,9 +94,11 @@ class RedisQueue:
         with self._namespace.errors():
             oldest = self._client.xrange(self._key, count=1)
             seconds, micros = self._client.time()  # Entries are stamped by the server's clock.
-        return (
-            max(float(seconds + micros / 1e6 - int(oldest[0][0].split(b"-")[0]) / 1000), 0) if oldest else 0
-        )
+        if not oldest:
+            return 0
+        entry_id, _ = oldest[0]
+        queued = int(entry_id.split(b"-")[0]) / 1000
+        return max(float(seconds + micros / 1e6 - queued), 0)
 
     def _as_owner(self, script: str, *arguments: object) -> Any:
         token = self._token()

@@ -7,8 +7,7 @@ from lanemem import files, times
 from lanemem.home import Home
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import age_of_line, count_lines
-from lanemem.queue.lines import Batch
-from lanemem.queue.source import BATCH_BYTES
+from lanemem.queue.lines import BATCH_BYTES, Batch
 
 
 class Waiting:
@@ -21,7 +20,8 @@ class Waiting:
         return files.names_in(self._folder, ".jsonl")
 
     def add(self, agent: str, envelopes: list[Envelope]) -> None:
-        files.append_synced(self._path(agent), b"".join(e.encode() + b"\n" for e in envelopes))
+        lines = [envelope.encode() + b"\n" for envelope in envelopes]
+        files.append_synced(self._path(agent), b"".join(lines))
 
     def read(self, agent: str) -> Iterator[list[Envelope]]:
         with open(self._path(agent), "rb") as file:
@@ -39,7 +39,10 @@ class Waiting:
         return count_lines(self._path(agent))
 
     def lag(self) -> float:
-        return max((age_of_line(self._path(agent), 0) for agent in self.agents()), default=0)
+        oldest: float = 0
+        for agent in self.agents():
+            oldest = max(oldest, age_of_line(self._path(agent), 0))
+        return oldest
 
     def _path(self, agent: str) -> str:
         return os.path.join(self._folder, f"{agent}.jsonl")

@@ -21,7 +21,9 @@ MASK = "[REDACTED]"
 
 def redact(text: str) -> str:
     spans = _find(text)
-    return _mask(text, spans) if spans else text
+    if not spans:
+        return text
+    return _mask(text, spans)
 
 
 def redact_stream(chunks: Iterable[str], overlap: int = 16_384) -> Iterator[str]:
@@ -32,8 +34,12 @@ def redact_stream(chunks: Iterable[str], overlap: int = 16_384) -> Iterator[str]
         spans = _find(held)
         cut = max(len(held) - overlap, 0)
         for start, _, end in sorted(spans, reverse=True):
-            if start < cut < end:
-                cut = start if end - start <= overlap else end
+            if not start < cut < end:
+                continue
+            if end - start <= overlap:
+                cut = start
+            else:
+                cut = end
         yield _mask(held[:cut], [span for span in spans if span[2] <= cut])
         held = held[cut:]
     yield redact(held)

@@ -37,7 +37,9 @@ def find(text: str, lowered: str, signs: list[str]) -> list[tuple[int, int, int]
             span = _secret_after(text, position)
             if span:
                 spans.append(span)
-            position = lowered.find(sign, span[2] if span else position + len(sign))
+                position = lowered.find(sign, span[2])
+            else:
+                position = lowered.find(sign, position + len(sign))
     return spans
 
 
@@ -49,18 +51,24 @@ def _secret_after(text: str, position: int) -> tuple[int, int, int] | None:
     after = text[position : position + 61]
     name = text[start : position + len(after) - len(after.lstrip(_NAME_CHARACTERS))]
     kind = names.kind_of(name, text[max(start - 4, 0) : start])
-    match = None if kind is None else re.compile(_ASSIGNMENT).match(text, position)
-    if kind is None or match is None or _only_mentions(name, match, text[max(start - 200, 0) : start]):
+    if kind is None:
+        return None
+    match = re.compile(_ASSIGNMENT).match(text, position)
+    if match is None or _only_mentions(name, match, text[max(start - 200, 0) : start]):
         return None
     is_variable = name.isupper() and match["sign"] in ("=", ":-")
-    part = "quoted" if match["quoted"] else "bare"
-    value = match[part] if match["quoted"] else _trimmed(match[part], is_variable)
-    if not value or values.is_placeholder(value):
+    if match["quoted"]:
+        value = match["quoted"]
+        value_start = match.start("quoted")
+    else:
+        value = _trimmed(match["bare"], is_variable)
+        value_start = match.start("bare")
+    if not value or values.is_placeholder(value) or not _is_secret(kind, value, name, match, is_variable):
         return None
-    if not _is_secret(kind, value, name, match, is_variable):
-        return None
-    rest = len(match["bare"] or "") == _ENOUGH_TO_JUDGE and re.compile(f"{_BARE}*").match(text, match.end())
-    return start, match.start(part), rest.end() if rest else match.start(part) + len(value)
+    goes_on = len(match["bare"] or "") == _ENOUGH_TO_JUDGE
+    if goes_on and (rest := re.compile(f"{_BARE}*").match(text, match.end())):
+        return start, value_start, rest.end()
+    return start, value_start, value_start + len(value)
 
 
 def _only_mentions(name: str, match: re.Match[str], before: str) -> bool:
@@ -86,31 +94,51 @@ def _trimmed(value: str, is_variable: bool) -> str:
 def _is_secret(kind: int, value: str, name: str, match: re.Match[str], is_variable: bool) -> bool:
     if kind == names.PERHAPS:
         return values.is_random(value)
-    if match["sign"].strip() in ("", "is"):  # Only a space, as in prose, SQL, netrc and Dockerfiles.
-        if (
-            kind == names.PASSWORD
-            and len(name) > 4
-            and (values.is_mixed(value) or (match["quoted"] and name.isupper()))
-        ):
-            return len(value) >= 6 and not values.is_code(value)
-        is_stated = kind == names.TOKEN and "is" in match["sign"]
-        return (kind == names.KEY or is_stated) and values.is_random(value)
+    if match["sign"].strip() in ("", "is"):
+        return _is_secret_after_space(kind, value, name, match)
     if match["quoted"]:
-        return kind == names.PASSWORD or (len(value) >= 6 if kind == names.KEY else values.is_token(value))
+        return _is_quoted_secret(kind, value)
     if is_variable:
-        is_long = len(value) >= 4 if kind == names.PASSWORD else len(value) >= 8 and not value.isdigit()
-        return is_long and not re.match(_CODE_IN_A_VARIABLE, match["bare"])
+        return _is_long_enough(kind, value) and not re.match(_CODE_IN_A_VARIABLE, match["bare"])
+    return _is_bare_secret(kind, value, name, match)
+
+
+def _is_secret_after_space(kind: int, value: str, name: str, match: re.Match[str]) -> bool:
+    """With no sign but a space, as in prose, SQL, netrc and Dockerfiles."""
+    is_password_name = kind == names.PASSWORD and len(name) > 4
+    if is_password_name and (values.is_mixed(value) or (match["quoted"] and name.isupper())):
+        return len(value) >= 6 and not values.is_code(value)
+    is_stated = kind == names.TOKEN and "is" in match["sign"]
+    return (kind == names.KEY or is_stated) and values.is_random(value)
+
+
+def _is_quoted_secret(kind: int, value: str) -> bool:
+    if kind == names.PASSWORD:
+        return True
+    if kind == names.KEY:
+        return len(value) >= 6
+    return values.is_token(value)
+
+
+def _is_long_enough(kind: int, value: str) -> bool:
+    if kind == names.PASSWORD:
+        return len(value) >= 4
+    return len(value) >= 8 and not value.isdigit()
+
+
+def _is_bare_secret(kind: int, value: str, name: str, match: re.Match[str]) -> bool:
     following = match.string[match.end() : match.end() + 1]
     ends_line = following in ("", "\n", "\r", "\\", '"') and match["bare"] == value
     if kind == names.PASSWORD and name.isupper() and match["sign"].strip() == ":" and ends_line:
         return len(value) >= 4 and "(" not in value
     if ends_line and match["sign"] in ("=", ": ") and values.is_dotted_phrase(value):
-        return len(value) >= (6 if kind == names.PASSWORD else 16)
+        shortest = 6 if kind == names.PASSWORD else 16
+        return len(value) >= shortest
     if values.is_code(value) or values.is_unspaced_prose(value):
         return False
-    return (
-        _is_bare_password(value, name, match, ends_line) if kind == names.PASSWORD else values.is_token(value)
-    )
+    if kind == names.PASSWORD:
+        return _is_bare_password(value, name, match, ends_line)
+    return values.is_token(value)
 
 
 def _is_bare_password(value: str, name: str, match: re.Match[str], ends_line: bool) -> bool:

@@ -23,7 +23,8 @@ def find(text: str) -> list[tuple[int, int, int]]:
     position = 0
     while header := re.compile(_BEFORE_COOKIES).search(text, position):
         secrets, position = _values_from(text, header.end())
-        spans += [(header.start(), start, end) for start, end in secrets]
+        for start, end in secrets:
+            spans.append((header.start(), start, end))
     return spans
 
 
@@ -33,11 +34,13 @@ def _values_from(text: str, position: int) -> tuple[list[tuple[int, int]], int]:
     while cookie := re.compile(_COOKIE).match(text, position):
         if secret := _secret_of(cookie):
             secrets.append(secret)
-        has_value = "=" in cookie[0]
-        separator = re.compile(_SEPARATOR_AFTER_VALUE if has_value else _SEPARATOR).match(text, cookie.end())
+        if "=" in cookie[0]:
+            separator = re.compile(_SEPARATOR_AFTER_VALUE).match(text, cookie.end())
+            position = cookie.end()
+        else:  # A word that is no cookie may begin the next header, so the list may end before it.
+            separator = re.compile(_SEPARATOR).match(text, cookie.end())
         if separator is None:
-            # A word that is no cookie may begin the next header.
-            return secrets, cookie.end() if has_value else position
+            break
         position = separator.end()
     return secrets, position
 
@@ -45,9 +48,13 @@ def _values_from(text: str, position: int) -> tuple[list[tuple[int, int]], int]:
 def _secret_of(cookie: re.Match[str]) -> tuple[int, int] | None:
     name = cookie["name"]
     if cookie["quoted"]:
-        return None if values.is_placeholder(cookie["quoted"]) else cookie.span("quoted")
+        if values.is_placeholder(cookie["quoted"]):
+            return None
+        return cookie.span("quoted")
     if not (cookie["bare"] or "").strip("="):  # A value with no name, perhaps with the padding of Base64.
-        return cookie.span() if len(name) >= 12 and values.is_password(name) else None
+        if len(name) >= 12 and values.is_password(name):
+            return cookie.span()
+        return None
     value = cookie["bare"].rstrip(",.)")
     if not value or name.lower() in _ATTRIBUTES or value == "value" or values.is_placeholder(value):
         return None

@@ -35,7 +35,9 @@ def find(text: str, lowered: str, signs: list[str]) -> list[tuple[int, int, int]
             secret = _secret_after(text, start, word)
             if secret:
                 spans.append((start, *secret))
-            start = lowered.find(word, secret[1] if secret else start + len(word))
+                start = lowered.find(word, secret[1])
+            else:
+                start = lowered.find(word, start + len(word))
     return spans
 
 
@@ -77,8 +79,11 @@ def _secret_in(match: re.Match[str], word: str) -> tuple[int, int] | None:
         is_assigned = is_direct and word not in _ENGLISH_WORDS + _AMBIGUOUS_WORDS
         if is_assigned and value[0].isalnum() and value.isascii() and not _is_translation(value):
             return match.span("quoted")
-        return match.span("quoted") if " " not in value and values.is_password(value) else None
-    value, start = _trimmed(match["bare"]), match.start("bare")
+        if " " not in value and values.is_password(value):
+            return match.span("quoted")
+        return None
+    value = _trimmed(match["bare"])
+    start = match.start("bare")
     if value.isdecimal() and match["qualifier"]:
         return None
     if not (values.is_password(value) or (is_direct and _stands_out(value, word, match))):

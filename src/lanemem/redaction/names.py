@@ -57,11 +57,13 @@ def kind_of(name: str, before: str = "") -> int | None:
     """For an English name such as `dbPassword`. `before` is the text in front of it, as in "API key"."""
     words = _words(name)
     last = words[-1]
-    previous = words[-2] if len(words) > 1 else ""
+    previous = ""
+    if len(words) > 1:
+        previous = words[-2]
     if last.endswith(("password", "passwd", "passphrase", "pwd", "requirepass")):
         return PASSWORD
-    if last in ("pass", "pw"):
-        return None if previous in _ORDINALS else PASSWORD
+    if last in ("pass", "pw") and previous not in _ORDINALS:
+        return PASSWORD
     if last.endswith("secret"):
         return KEY
     if last.endswith("token"):
@@ -70,8 +72,11 @@ def kind_of(name: str, before: str = "") -> int | None:
         qualifier = last.removesuffix("key") or previous or before.lower().strip(" .")
         if qualifier in _SECRET_KEYS:
             return KEY
-        return PERHAPS if previous and previous not in _HARMLESS_KEYS else None
-    return PERHAPS if last in ("auth", "sig", "sessionid") else None
+        if previous and previous not in _HARMLESS_KEYS:
+            return PERHAPS
+    if last in ("auth", "sig", "sessionid"):
+        return PERHAPS
+    return None
 
 
 def _words(name: str) -> list[str]:

@@ -23,7 +23,9 @@ class PlainText:
     def __init__(self, original: str) -> None:
         # Where in `text` the decoded characters stand. Nothing else moves a character.
         self._decoded: list[int] = []
-        text = re.sub(_ESCAPE, self._decode, original) if "\\u" in original else original
+        text = original
+        if "\\u" in text:
+            text = re.sub(_ESCAPE, self._decode, text)
         text = with_plain_spaces(text)
         for plain, others in _PLAIN_PUNCTUATION.items():
             for other in others:
@@ -31,8 +33,15 @@ class PlainText:
         self.text = text
 
     def in_original(self, span: tuple[int, int, int]) -> tuple[int, int, int]:
-        match_start, start, end = (at + _SAVED_BY_DECODING * bisect_left(self._decoded, at) for at in span)
-        return match_start, start, end
+        match_start, start, end = span
+        return (
+            self._place_in_original(match_start),
+            self._place_in_original(start),
+            self._place_in_original(end),
+        )
+
+    def _place_in_original(self, place: int) -> int:
+        return place + _SAVED_BY_DECODING * bisect_left(self._decoded, place)
 
     def _decode(self, escape: re.Match[str]) -> str:
         self._decoded.append(escape.start() - _SAVED_BY_DECODING * len(self._decoded))

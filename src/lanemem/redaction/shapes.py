@@ -84,6 +84,7 @@ def find(text: str) -> list[tuple[int, int, int]]:
         for literals, pattern in rules:
             for literal in literals:
                 if literal in text:
-                    spans += [(m.start(), *m.span(m.lastindex or 0)) for m in re.finditer(pattern, text)]
+                    for match in re.finditer(pattern, text):
+                        spans.append((match.start(), *match.span(match.lastindex or 0)))
                     break
     return spans

@@ -21,7 +21,8 @@ def find(text: str, signs: list[str]) -> list[tuple[int, int, int]]:
     kinds: list[int | None] = []
     for start, line in _lines(text):
         if "|" not in line:
-            column_kinds, kinds = [], []
+            column_kinds = []
+            kinds = []
             continue
         if "-" in line and re.fullmatch(_RULE, line):  # So the row before was the header.
             column_kinds = kinds
@@ -34,7 +35,8 @@ def find(text: str, signs: list[str]) -> list[tuple[int, int, int]]:
         kinds = [_kind(content) for _, content in cells]
         named = list(zip(column_kinds, cells, strict=False))
         # Without bars around both cells, it is more likely a shell's pipe or a union of types.
-        first_bar, last_bar = start + line.find("|"), start + line.rfind("|")
+        first_bar = start + line.find("|")
+        last_bar = start + line.rfind("|")
         for kind, name, value in zip(kinds, cells, cells[1:], strict=False):
             if column_kinds or first_bar < name[0] < value[0] < last_bar:
                 named.append((kind, value))
@@ -71,8 +73,9 @@ def _kind(content: str) -> int | None:
     for word in names.PASSWORD_WORDS.intersection(signs):
         if name.lower().endswith(word) or name.lower().startswith((f"{word} for ", f"{word} de ")):
             return names.PASSWORD
-    # A column of results is no column of passwords.
-    return None if name.lower() == "pass" else names.kind_of(name.replace(" ", "_"))
+    if name.lower() == "pass":  # A column of results is no column of passwords.
+        return None
+    return names.kind_of(name.replace(" ", "_"))
 
 
 def _secret_in(content: str, kind: int | None) -> str | None:
@@ -82,6 +85,8 @@ def _secret_in(content: str, kind: int | None) -> str | None:
     value = content.partition(" (")[0].rstrip(_DECORATION)
     if " " in value or values.is_unspaced_prose(value) or not values.is_password(value[:200]):
         return None
-    if kind == names.PERHAPS:
-        return value if values.is_random(value[:200]) else None
-    return value if kind == names.PASSWORD or values.is_token(value) else None
+    if kind == names.PERHAPS and not values.is_random(value[:200]):
+        return None
+    if kind in (names.KEY, names.TOKEN) and not values.is_token(value):
+        return None
+    return value

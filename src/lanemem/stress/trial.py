@@ -8,22 +8,43 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from lanemem import children, files
 from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.upkeep import audit, contents, integrity
-from lanemem.stress import verdict, writers
+from lanemem.stress import writers
 
 _AGENTS = 4
 _WORKERS_PER_HOME = 2
 _SECONDS_TO_FIND_VICTIM = 120
 _SECONDS_TO_STOP = 120
+
+
+class Counts(TypedDict):
+    written: int
+    stored: int
+    lost: int
+    doubled: int
+    out_of_order: int
+
+
+class Verdict(Counts):
+    chains_ok: bool
+    faults: list[str]
+    ok: bool
+
+
+class TrialReport(Verdict):
+    queue: str
+    writers: int
+    kills: int
 
 
 class Place:
@@ -32,7 +53,9 @@ class Place:
     def __init__(self, folder: Path, redis: dict[str, str], stack: ExitStack) -> None:
         # The user's own identity and Redis settings stay out of it.
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("LANEMEM_")}
-        self.env |= {"LANEMEM_HOME": str(folder), **{variable(key): value for key, value in redis.items()}}
+        self.env["LANEMEM_HOME"] = str(folder)
+        for key, value in redis.items():
+            self.env[variable(key)] = value
         self.pipeline = Pipeline(Settings(folder, self.env))
         self.pipeline.home.make()
         self.workers: list[subprocess.Popen[bytes]] = []
@@ -77,23 +100,21 @@ def configured_redis(who: dict[str, str | None]) -> str | None:
     return url
 
 
-def run_trial(writer_count: int, kills: int, url: str | None, say: Callable[[str], None]) -> dict[str, Any]:
+def run_trial(writer_count: int, kills: int, url: str | None, say: Callable[[str], None]) -> TrialReport:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended then too.
     with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(
-                tempfile.TemporaryDirectory("", "lanemem-stress-", ignore_cleanup_errors=True)
-            )
-        )
+        scratch = tempfile.TemporaryDirectory(prefix="lanemem-stress-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
+        queue = "Redis" if url else "JSONL"
         places = _places(folder, url, stack)
-        say(f"{writer_count} writers and {kills} kills, on {'Redis' if url else 'JSONL'}, in {folder}")
+        say(f"{writer_count} writers and {kills} kills, on {queue}, in {folder}")
         written = _write_and_kill(places, writer_count, kills, folder / "stop")
         for place in reversed(places):
             for worker in place.workers:
                 _end(worker)
             place.pipeline.pass_on()
         return {
-            "queue": "redis" if url else "jsonl",
+            "queue": queue.lower(),
             "writers": writer_count,
             "kills": kills,
             **_judge(places, written),
@@ -104,7 +125,8 @@ def _places(folder: Path, url: str | None, stack: ExitStack) -> list[Place]:
     if url is None:
         return [Place(folder / "home", {}, stack)]
     redis = {"redis.url": url, "redis.namespace": f"stress-{os.urandom(8).hex()}"}
-    owner, guest = (Place(folder / name, redis, stack) for name in ("owner", "guest"))
+    owner = Place(folder / "owner", redis, stack)
+    guest = Place(folder / "guest", redis, stack)
     namespace = owner.pipeline.require_redis().namespace
 
     def delete_keys() -> None:
@@ -119,18 +141,24 @@ def _places(folder: Path, url: str | None, stack: ExitStack) -> list[Place]:
 def _write_and_kill(places: list[Place], writer_count: int, kills: int, stop_file: Path) -> dict[str, int]:
     running = {}
     for number in range(writer_count):
-        name, place = f"w{number}", places[number // 2 % len(places)]
+        name = f"w{number}"
+        place = places[number // 2 % len(places)]
         command = writers.command(number, name, str(stop_file))
         running[name] = place, place.start(command, LANEMEM_AGENT=f"agent{number % _AGENTS}")
     for place in places * _WORKERS_PER_HOME:
         place.start_worker()
     time.sleep(1)
     # A guest's worker has work only if a shell writes there, since the library forwards for itself.
-    targets = places if writer_count >= 4 else places[:1]
+    targets = places
+    if writer_count < 4:
+        targets = places[:1]
     for number in range(kills):
         targets[number % len(targets)].kill_busy_worker()
     stop_file.touch()
-    return {name: _count_of(name, *pair) for name, pair in running.items()}
+    written = {}
+    for name, (place, process) in running.items():
+        written[name] = _count_of(name, place, process)
+    return written
 
 
 def _count_of(name: str, place: Place, process: subprocess.Popen[bytes]) -> int:
@@ -140,18 +168,50 @@ def _count_of(name: str, place: Place, process: subprocess.Popen[bytes]) -> int:
         raise LanememError(f"the writer {name} failed:\n{place.log_tail()}") from None
 
 
-def _judge(places: list[Place], written: dict[str, int]) -> dict[str, Any]:
+def _judge(places: list[Place], written: dict[str, int]) -> Verdict:
     settings = places[0].pipeline.settings
     home = settings.home
-    rows = (row for agent in home.agents() for _, row in contents.rows(home, agent, settings.identity, 0))
-    counts = verdict.compare(written, (row["text"] for row in rows))
-    broken = [f"{agent}: {fault}" for agent in audit.agents(home) for fault in audit.verify(home, agent)[1]]
-    faults = [*broken, integrity.index_fault(home), *(integrity.store_fault(home, a) for a in home.agents())]
-    faults += [
-        f"dead letter: {letter.reason}" for place in places for letter in place.pipeline.drain.dead_letters
-    ]
-    is_ok = not any(faults) and not (counts["lost"] or counts["doubled"] or counts["out_of_order"])
-    return {**counts, "chains_ok": not broken, "faults": list(filter(None, faults)), "ok": is_ok}
+    counts = compare(written, _stored_texts(settings))
+    faults = []
+    for agent in audit.agents(home):
+        _, found = audit.verify(home, agent)
+        for reason in found:
+            faults.append(f"{agent}: {reason}")
+    chains_ok = not faults
+    if fault := integrity.index_fault(home):
+        faults.append(fault)
+    for agent in home.agents():
+        if fault := integrity.store_fault(home, agent):
+            faults.append(fault)
+    for place in places:
+        for letter in place.pipeline.drain.dead_letters:
+            faults.append(f"dead letter: {letter.reason}")
+    is_ok = not (faults or counts["lost"] or counts["doubled"] or counts["out_of_order"])
+    return {**counts, "chains_ok": chains_ok, "faults": faults, "ok": is_ok}
+
+
+def _stored_texts(settings: Settings) -> Iterator[str]:
+    for agent in settings.home.agents():
+        for _, row in contents.rows(settings.home, agent, settings.identity, 0):
+            yield row["text"]
+
+
+def compare(written: dict[str, int], stored: Iterable[str]) -> Counts:
+    """`written` counts each writer's lines. `stored` has their texts, each store's in its own order."""
+    numbers: dict[str, list[int]] = {name: [] for name in written}
+    for text in stored:
+        name, number = text.split()
+        numbers[name].append(int(number))
+    counts = Counts(written=sum(written.values()), stored=0, lost=0, doubled=0, out_of_order=0)
+    for name, found in numbers.items():
+        distinct = set(found)
+        counts["stored"] += len(found)
+        counts["lost"] += len(set(range(written[name])) - distinct)
+        counts["doubled"] += len(found) - len(distinct)
+        for earlier, later in pairwise(found):
+            if later < earlier:
+                counts["out_of_order"] += 1
+    return counts
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -30,7 +30,8 @@ echo $n
 def command(number: int, name: str, stop_file: str) -> list[str]:
     """Every other writer is a shell, and every third shell keeps the queue file open throughout."""
     if number % 2:
-        return ["/bin/sh", "-c", _SHELL, "sh", name, stop_file, "hold" if number % 3 == 0 else "reopen"]
+        manner = "hold" if number % 3 == 0 else "reopen"
+        return ["/bin/sh", "-c", _SHELL, "sh", name, stop_file, manner]
     return children.python(__name__, name, stop_file)
 
 
