@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lanemem import Memory
+from lanemem import Memory, Project
 from lanemem.memory.format import block
-from support import append, ask, run
+from support import append, ask, make_repository, run
 
 
 def context(*arguments, **options):
@@ -148,3 +148,20 @@ def test_a_flood_of_news_is_kept_until_some_of_it_is_shown(home):
     append(home, *({"text": f"news {n}", "lane": "x"} for n in range(12)))
     assert ask("context", "--lane", "me", "--budget", 100)["left_out"] == 12
     assert "Left out: 2 of news" in context("--lane", "me") and context("--lane", "me") == ""
+
+
+def test_a_project_gives_its_own_block_from_inside_another_repository(repository, tmp_path, monkeypatch):
+    run("init")
+    (repository / "MEMORY.md").write_text("# Memory\n\n- The heron nests by the pond\n")
+    (repository / "pond.py").write_text("DEPTH = 2\n")
+    run("add", "decision", "The otter is measured in pond.py")
+    other = make_repository(tmp_path / "other")
+    monkeypatch.chdir(other)
+    run("init")
+    (other / "MEMORY.md").write_text("# Memory\n\n- The badger digs in the hill\n")
+    with Project(repository) as project:
+        given = project.agent_context.block("otter")
+        assert "heron" in given["context"] and "otter" in given["context"]
+        assert "badger" not in given["context"] and "stale" not in given["context"]
+        captured = project.agent_context.capture(repository / "pond.py")
+        assert project.memory.show(captured["ref"]).capture["path"] == "pond.py"

@@ -5,7 +5,7 @@ import pytest
 from hook_support import RECORDED, hook, payload, reply
 from lanemem.access.session import Session
 from lanemem.config import Settings
-from lanemem.hooks.claims import objection
+from lanemem.context.reply_check import objection
 from support import run
 
 STORED = "Retries need an idempotency key, because webhooks arrive twice"

@@ -6,7 +6,7 @@ import pytest
 
 from hook_support import RECORDED, captured, failure, hook, payload
 from lanemem import Memory, files
-from lanemem.context.areas import assess
+from lanemem.context.captures import assess
 from support import LANEMEM, append, ask, eventually, exported, files_holding, recalled, run, sql
 
 each_client = pytest.mark.parametrize("client", RECORDED)

@@ -10,57 +10,138 @@ from lanemem.config import Settings
 from lanemem.memory.language import topics
 from lanemem.text import fingerprint
 
+# Spelled out rather than imported: a hook that has nothing to read does without `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Self
 
 _KEEP_SECONDS = 30 * 86_400
+_SECONDS_FOR_LOCK = 0.2
+_MOST_SEEN = 5000
+_SECONDS_BETWEEN_CAPTURES = 30
 
 
-class SessionState:
-    """Holds fingerprints and numbers, never text. Entered, it keeps parallel callers from telling twice."""
+class _StateFile:
+    """Holds fingerprints and numbers, never text. Entered, it keeps parallel callers from acting twice."""
 
     def __init__(self, settings: Settings, session: str | None) -> None:
         identity = settings.identity
         name = fingerprint(repr((identity.tags(), identity.shared, session)))
+        self._home = settings.home.path
         self._folder = settings.home.join("sessions")
         self._path = f"{self._folder}/{name}.json"
         self._lock = files.Lock(f"{self._folder}/{name}.lock")
-        self._is_session = session is not None
-        self._home = settings.home.path
         self._saved: dict[str, Any] = {}
-        self.state: dict[str, Any] = {}
+        self._load({})
 
-    def __enter__(self) -> SessionState:
+    def _load(self, saved: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _dump(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
         try:
             if os.path.isdir(self._home):
                 files.make_folder(self._folder)
-                self._lock.acquire(timeout=0.2)  # After that, a repeat is better than a wait.
+                self._lock.acquire(timeout=_SECONDS_FOR_LOCK)  # After that, a repeat is better than a wait.
             self._saved = files.read_state(self._path)
         except OSError:  # In a home that cannot be written, the only loss is that things may repeat.
             pass
-        self.state = dict(self._saved)
+        self._load(self._saved)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         try:
-            if failure is None and self.state != self._saved:
-                files.write_state(self._path, self.state)
-                if not self._saved:
-                    self._forget_old_sessions()
+            if failure is None:
+                self._save()
         except OSError:
             pass
         finally:
             self._lock.release()
 
-    def widen_topic(self, text: str, only_if_known: bool = False) -> bool:
-        """Return whether the topic has new words."""
-        known = self.state.get("topic", [])
-        if self._is_session and (known or not only_if_known):
-            self.state["topic"] = topics.widened(known, text)
-        return not set(known).issuperset(self.state.get("topic", ()))
+    def _save(self) -> None:
+        state = self._dump()
+        if state == self._saved:
+            return
+        files.write_state(self._path, state)
+        if not self._saved:
+            self._remove_old_sessions()
 
-    def _forget_old_sessions(self) -> None:
+    def _remove_old_sessions(self) -> None:
         for entry in os.scandir(self._folder):
             if entry.stat().st_mtime < time.time() - _KEEP_SECONDS:
                 files.remove(entry.path)
+
+
+class SessionState(_StateFile):
+    """Of the session that the settings name. With none, only the place in the news is kept."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, settings["session"])
+        self._is_session = settings["session"] is not None
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        # Checksums of the words that the session is about.
+        self.topic: list[int] = saved.get("topic", [])
+        # The keys of the entries that were shown.
+        self.seen: list[str] = saved.get("seen", [])
+        # When it was first given a block, in Unix seconds.
+        self.began: float | None = saved.get("began")
+        # How far it has had the news of each store. None before its first block.
+        self.cursors: dict[str, int] | None = saved.get("cursors")
+        # Whether news was held back that a wider topic may make relevant.
+        self.has_untold: bool = saved.get("has_untold", False)
+        # The stamp of the home's writes when everything had been told.
+        self.looked_at: str | None = saved.get("looked_at")
+        # The fingerprint of the reply that was blocked last.
+        self.blocked: str | None = saved.get("blocked")
+
+    def _dump(self) -> dict[str, Any]:
+        state = {
+            "topic": self.topic,
+            "seen": self.seen,
+            "began": self.began,
+            "cursors": self.cursors,
+            "has_untold": self.has_untold,
+            "looked_at": self.looked_at,
+            "blocked": self.blocked,
+        }
+        return {key: value for key, value in state.items() if value not in (None, False, [])}
+
+    def start_afresh(self) -> None:
+        """For an agent that has lost what it was told. It still works on the same things."""
+        self._load({"topic": self.topic})
+
+    def widen_topic(self, text: str) -> bool:
+        """Return whether the topic has new words."""
+        known = self.topic
+        if self._is_session:
+            self.topic = topics.widened(known, text)
+        return not set(known).issuperset(self.topic)
+
+    def note_seen(self, keys: list[str]) -> None:
+        if self._is_session:
+            self.seen = [*self.seen, *keys][-_MOST_SEEN:]
+
+
+class RecentCaptures(_StateFile):
+    """What was captured a moment ago, and is not worth another capture yet."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "captures")
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        now = time.time()
+        self._times = {key: at for key, at in saved.items() if abs(now - at) < _SECONDS_BETWEEN_CAPTURES}
+
+    def _dump(self) -> dict[str, Any]:
+        return self._times
+
+    def add(self, subject: str) -> bool:
+        """Return whether it is new."""
+        key = fingerprint(subject)
+        if key in self._times:
+            return False
+        self._times[key] = time.time()
+        return True

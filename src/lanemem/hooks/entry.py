@@ -10,19 +10,17 @@ import time
 
 from lanemem import children, files, limits, times
 from lanemem.config import Settings
+from lanemem.context.delivery import Delivery
 from lanemem.errors import LanememError, UsageError, describe
 from lanemem.home import Home
-from lanemem.hooks.payload import Payload
-from lanemem.hooks.responding import Responder
+from lanemem.hooks.payload import PROMPT, START, STOP, TOOL, Payload
 from lanemem.redaction import redact
 from lanemem.text import one_line, printable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _DEADLINE_SECONDS = 3
 _PAYLOAD_BYTES = 64 * limits.MIB
+# Claude Code and Codex cut what is longer than about 10,000. JSON's escapes need room as well.
+_BLOCK_BYTES = 7500
 _OUTPUT_BYTES = 8900
 _LOG_BYTES = limits.MIB
 # A drain at work is waited for only this long. Loading an embedding model would take longer than the rest.
@@ -33,38 +31,81 @@ def run(who: dict[str, str | None], complaint: str | None = None) -> None:
     """`complaint` says what is wrong with the arguments. Exiting 2 would discard the user's prompt."""
     finishing = _thread.allocate_lock()
     _thread.start_new_thread(_give_up_later, (finishing,))
-    answer = None
+    answer = b""
     try:
         data = sys.stdin.buffer.read(_PAYLOAD_BYTES)
         if complaint:
             raise UsageError(complaint)
-        answer, problems = _respond(data, who)
+        answer, problems = _respond(_parse(data), who)
+    except (LanememError, OSError) as error:
+        problems = [describe(error)]
     except Exception as error:
-        problems = [
-            describe(error) if isinstance(error, LanememError | OSError) else f"internal error: {error!r}"
-        ]
+        problems = [f"internal error: {error!r}"]
     finishing.acquire()
     try:
         if problems:
             _log(problems[0])
         if answer:
-            os.write(1, _encoded(answer))
+            os.write(1, answer + b"\n")
     finally:
         os._exit(0)
 
 
-def _respond(data: bytes, who: dict[str, str | None]) -> tuple[dict[str, Any] | None, list[str]]:
+def _parse(data: bytes) -> Payload:
     try:
         fields = json.loads(data.decode(errors="replace").removeprefix("\ufeff"), strict=False)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise UsageError("standard input is not the JSON object of a hook.")
-    payload = Payload(fields)
+    return Payload(fields)
+
+
+def _respond(payload: Payload, who: dict[str, str | None]) -> tuple[bytes, list[str]]:
+    """What to print, and what went wrong on the way."""
     if payload.moment is None:
-        return None, []
-    responder = Responder(payload, _settings(payload, who))
-    return responder.respond(), responder.problems
+        return b"", []
+    settings = _settings(payload, who)
+    delivery = Delivery(settings, min(settings["context.budget"], _BLOCK_BYTES))
+    answer = b""
+    if payload.moment == START:
+        answer = _with_context(payload, _start(payload, delivery))
+    elif payload.moment == PROMPT:
+        answer = _with_context(payload, delivery.for_prompt(payload.prompt))
+    elif payload.moment == TOOL:
+        answer = _with_context(payload, delivery.after_tool(payload.tool_call()))
+    elif payload.moment == STOP:
+        answer = _stop(payload, delivery)
+    else:
+        _end(payload, delivery)
+    return answer, delivery.problems
+
+
+def _start(payload: Payload, delivery: Delivery) -> str:
+    source = payload.text("source")
+    if payload.event == "SessionStart" and source != "compact":
+        verb = "resumed" if source == "resume" else "started"
+        delivery.capture_session(payload.client, verb, payload.text("session_id"))
+    is_subagent = payload.event == "SubagentStart"
+    return delivery.at_start(afresh=source in ("compact", "clear"), is_subagent=is_subagent)
+
+
+def _stop(payload: Payload, delivery: Delivery) -> bytes:
+    reason = delivery.objection(
+        payload.reply,
+        turn=payload.text("turn_id") or payload.text("prompt_id"),
+        prompt=payload.prompt,
+        transcripts=[payload.text("agent_transcript_path"), payload.text("transcript_path")],
+    )
+    if reason is None:
+        return b""
+    return _encoded({"decision": "block", "reason": reason})
+
+
+def _end(payload: Payload, delivery: Delivery) -> None:
+    delivery.capture_session(payload.client, "ended", payload.text("session_id"))
+    if transcript := payload.text("transcript_path"):
+        delivery.leave_for_dream(transcript)
 
 
 def _settings(payload: Payload, who: dict[str, str | None]) -> Settings:
@@ -80,12 +121,20 @@ def _settings(payload: Payload, who: dict[str, str | None]) -> Settings:
     return Settings(None, **who, **_QUICK, session=f"{session} {payload.text('agent_id')}".strip())
 
 
-def _encoded(answer: dict[str, Any]) -> bytes:
+def _with_context(payload: Payload, block: str) -> bytes:
     """A block whose escapes make it too long loses its last lines, and keeps its closing tag."""
-    while len(data := json.dumps(answer, ensure_ascii=False).encode(errors="replace")) > _OUTPUT_BYTES:
-        body, tag, end = answer["hookSpecificOutput"]["additionalContext"].rpartition("\n</")
-        answer["hookSpecificOutput"]["additionalContext"] = f"{body[:-200]} [cut]{tag}{end}"
-    return data + b"\n"
+    if not block:
+        return b""
+    while True:
+        data = _encoded({"hookSpecificOutput": {"hookEventName": payload.event, "additionalContext": block}})
+        if len(data) <= _OUTPUT_BYTES:
+            return data
+        body, tag, end = block.rpartition("\n</")
+        block = f"{body[:-200]} [cut]{tag}{end}"
+
+
+def _encoded(answer: object) -> bytes:
+    return json.dumps(answer, ensure_ascii=False).encode(errors="replace")
 
 
 def _give_up_later(finishing: _thread.LockType) -> None:

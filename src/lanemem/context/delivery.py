@@ -1,0 +1,159 @@
+"""What is delivered to an agent, and what is captured, at each moment of its session."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from lanemem import children, files, limits
+from lanemem.config import Settings
+from lanemem.context.captures import Capturer
+from lanemem.context.session_state import SessionState
+from lanemem.context.tool_calls import Failure, ToolCall
+from lanemem.errors import LanememError, describe
+from lanemem.identity import SCOPE_KEYS
+from lanemem.text import cut, fingerprint
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from lanemem.access.session import Session
+    from lanemem.context.builder import ContextBuilder
+    from lanemem.memory.format.block import Block
+
+# Our own words: the reason for blocking a reply, and a lane's prompt, which has its memory in it.
+_OWN_PROMPTS = ("lanemem checks claims", children.LANE_PROMPT)
+_MOST_EDITS = 50
+
+
+class Delivery:
+    """For one moment of the session that the settings name. An empty text means that there is no news."""
+
+    def __init__(self, settings: Settings, budget: int) -> None:
+        # What went wrong without keeping the rest from being done.
+        self.problems: list[str] = []
+        self._settings = settings
+        self._budget = budget
+        self._capturer = Capturer(settings)
+
+    @cached_property
+    def _session(self) -> Session:
+        from lanemem.access.session import Session  # Most hooks have nothing to read.
+
+        return Session(self._settings)
+
+    @cached_property
+    def _builder(self) -> ContextBuilder:
+        from lanemem.context.builder import ContextBuilder
+
+        return ContextBuilder(self._session, self._budget)
+
+    def capture_session(self, client: str, verb: str, session_id: str) -> None:
+        self._capture(self._capturer.session, f"A {client} session {verb}", session_id)
+
+    def at_start(self, *, afresh: bool, is_subagent: bool) -> str:
+        return self._text_of(self._builder.context(None, afresh=afresh, is_subagent=is_subagent))
+
+    def for_prompt(self, prompt: str) -> str:
+        if prompt.startswith(_OWN_PROMPTS):
+            return ""
+        if len(prompt) > limits.QUERY // 4:  # The question is usually before or after what was pasted.
+            prompt = f"{prompt[: limits.QUERY // 8]}\n{prompt[-limits.QUERY // 8 :]}"
+        return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY)))
+
+    def after_tool(self, call: ToolCall) -> str:
+        failure = Failure(call)
+        for verb, path in call.edits[:_MOST_EDITS]:
+            self._capture(self._capturer.edit, verb, path)
+        if failure.cause is not None:
+            self._capture(self._capturer.failure, failure.action, failure.cause)
+        subject = self._subject(call, failure)
+        stamp = _stamp_of_writes(self._settings)
+        with SessionState(self._settings) as state:
+            # With no topic all news is relevant, and that stays so until the first prompt.
+            is_wider = bool(state.topic) and state.widen_topic(subject)
+            is_unchanged = stamp is not None and stamp == state.looked_at
+            if is_unchanged and not failure.lines and not (is_wider and state.has_untold):
+                return ""
+        block = self._builder.after_tool(failure.lines)
+        if not block.left_out and not self._builder.behind:
+            with SessionState(self._settings) as state:
+                state.looked_at = stamp
+        return self._text_of(block)
+
+    def _subject(self, call: ToolCall, failure: Failure) -> str:
+        """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""
+        paths = [call.path]
+        for _, path in call.edits[:_MOST_EDITS]:
+            if path not in paths:
+                paths.append(path)
+        shown = [self._capturer.shown_path(path) for path in paths if path]
+        command = call.command[:200].partition("\n")[0]
+        return " ".join([*shown, command, failure.cause or ""])
+
+    def objection(self, reply: str, *, turn: str, prompt: str, transcripts: list[str]) -> str | None:
+        """The reason to block a reply, if there is one. The same reply is blocked only once in a turn."""
+        if not reply or not self._settings["hooks.check_claims"]:
+            return None
+        from lanemem.context import reply_check  # Only this moment needs it.
+
+        reason = reply_check.objection(reply, self._session, transcripts, prompt)
+        if reason is None:
+            return None
+        # Codex sets no limit on blocks, so "once" does not rest on the client's flag alone.
+        this_reply = fingerprint(turn) + fingerprint(reply)
+        with SessionState(self._settings) as state:
+            if state.blocked == this_reply:
+                return None
+            state.blocked = this_reply
+        return reason
+
+    def leave_for_dream(self, transcript: str) -> None:
+        """Name the transcript of a session that has ended to the next dream, if dreams have a model."""
+        settings = self._settings
+        has_model = settings["dream.command"] or settings["dream.client"]
+        if not has_model or children.DREAMING in os.environ:
+            return
+        who = {key: settings[key] for key in ("agent", *SCOPE_KEYS, "audience")}
+        settings.home.make()
+        files.write_state(
+            os.path.join(settings.home.ended_sessions, fingerprint(transcript)),
+            {"path": os.path.abspath(transcript), "who": who},
+        )
+
+    def _text_of(self, block: Block) -> str:
+        if self._builder.behind:
+            self.problems.append(self._builder.behind)
+        return block.text
+
+    def _capture(self, capture: Callable[[str, str], object], *details: str) -> None:
+        try:
+            capture(*details)
+        except (LanememError, OSError) as error:
+            self.problems.append(describe(error))
+
+
+def _stamp_of_writes(settings: Settings) -> str | None:
+    """Changes whenever a write is queued or stored. None with Redis, whose writes no file here shows."""
+    if settings.uses_redis:
+        return None
+    home = settings.home
+    # In the order in which writes move, so that none slips by.
+    stamps = _file_stamps([home.queue])
+    for folder in (home.join("queue", "segments"), home.join("stores")):
+        stamps += _file_stamps([f"{folder}/{name}" for name in files.names_in(folder)])
+    return fingerprint(repr(stamps))
+
+
+def _file_stamps(paths: list[str]) -> list[tuple[int, int, int]]:
+    stamps = []
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except FileNotFoundError:
+            continue
+        # Readers make empty files and shared memory as well.
+        if status.st_size and not path.endswith("-shm"):
+            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns))
+    return stamps
