@@ -4,8 +4,7 @@ import os
 
 from mcp import Client, StdioServerParameters
 
-from lanemem.access.session import Session
-from lanemem.config import Settings
+from lanemem import Project
 from lanemem.mcp.server import make_server
 from support import LANEMEM
 
@@ -15,7 +14,7 @@ def spawned(*arguments):
 
 
 def in_process(*tools, **who):
-    return Client(make_server(Session(Settings(None, **who)), list(tools)))
+    return Client(make_server(Project(**who), list(tools)))
 
 
 async def call(client, tool, is_error=False, **arguments):

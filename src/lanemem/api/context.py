@@ -1,15 +1,18 @@
 """What an agent is told, and what is captured of its work."""
 
+import copy
 import os
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
-from lanemem.api.part import Part
+from lanemem.api.part import Notice, Part
 from lanemem.context.builder import ContextBuilder
 from lanemem.context.captures import Capturer
 from lanemem.errors import UsageError
 from lanemem.identity import check_label
 
-__all__ = ["Capture", "Context", "ContextBlock"]
+__all__ = ["Capture", "Context", "ContextBlock", "with_notices"]
+
+P = TypeVar("P", bound=Part)
 
 
 class ContextBlock(TypedDict):
@@ -58,3 +61,14 @@ class Context(Part):
         """Record an edit that no hook saw. Only the path is kept."""
         ref = Capturer(self._settings).existing_file(os.fspath(path))
         return {"ref": ref, "captured": ref is not None}
+
+    def extra_tools(self) -> list[str]:
+        """The MCP tools that the setting `mcp.tools` offers an agent beside the default ones."""
+        return list(self._settings["mcp.tools"])
+
+
+def with_notices(part: P, notice: Notice) -> P:
+    """The same part, whose notices go elsewhere than the project's."""
+    other = copy.copy(part)
+    other._notice = notice
+    return other

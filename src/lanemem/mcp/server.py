@@ -12,11 +12,13 @@ from mcp.server.stdio import stdio_server
 from mcp.types import Tool, ToolAnnotations
 
 import lanemem
-from lanemem.access.session import Session
+from lanemem.api.project import Project
 from lanemem.errors import LanememError, NotFound, UsageError, describe, unknown
-from lanemem.learning import format
 from lanemem.mcp.input_lines import InputLines
 from lanemem.mcp.tools import DEFAULT, ON_REQUEST, READ_ONLY, Tools
+
+# A tool's arguments or their schema, as the SDK hands them over.
+Json = dict[str, Any]
 
 _INSTRUCTIONS = (
     "Memory shared by the agents of this project. Call recall before you decide something, dig into an "
@@ -28,7 +30,8 @@ _INSTRUCTIONS = (
 class Server(MCPServer[None]):
     async def run_stdio_async(self) -> None:
         """As the SDK does it, but with a limit on a line."""
-        lines, server = InputLines(), self._lowlevel_server
+        lines = InputLines()
+        server = self._lowlevel_server
         async with stdio_server(stdin=lines) as (requests, replies):
             lines.reply = replies.send
             await server.run(requests, replies, server.create_initialization_options())
@@ -39,30 +42,40 @@ class Server(MCPServer[None]):
         tools = await super().list_tools()
         return [tool.model_copy(update={"input_schema": _compact(tool.input_schema)}) for tool in tools]
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+    async def call_tool(self, name: str, arguments: Json, context: Any = None) -> Any:
         """The SDK ignores an argument that it does not know, and a misspelt `visibility` must not be."""
         schemas = {tool.name: tool.input_schema for tool in await super().list_tools()}
         if name not in schemas:
             raise ToolError(unknown("tool", name, schemas))
-        known, required = schemas[name]["properties"], schemas[name].get("required", ())
-        for argument in arguments.keys() - known.keys():
-            raise ToolError(f"Nothing was done: {unknown('argument', argument, known)}")
-        # Models fill in null or an empty string for what they mean to leave out.
-        given = {
-            key: value
-            for key, value in arguments.items()
-            if value is not None and (value != "" or key in required)
-        }
+        known = schemas[name]["properties"]
+        for argument in arguments:
+            if argument not in known:
+                raise ToolError(f"Nothing was done: {unknown('argument', argument, known)}")
+        given = _without_blanks(arguments, schemas[name])
         return await super().call_tool(name, given, context)
 
 
-def make_server(session: Session, wanted: list[str]) -> Server:
-    """`wanted` names tools beside the default ones. The identity is the session's, for good."""
-    for name in set(wanted) - {"all", *DEFAULT, *ON_REQUEST}:
-        raise UsageError(unknown("tool", name, ("all", *ON_REQUEST)))
+def _without_blanks(arguments: Json, schema: Json) -> Json:
+    """Models fill in null or an empty string for what they mean to leave out."""
+    given = {}
+    for name, value in arguments.items():
+        if value is None or (value == "" and name not in schema.get("required", ())):
+            continue
+        given[name] = value
+    return given
+
+
+def make_server(project: Project, wanted: list[str] | None = None) -> Server:
+    """`wanted` names tools beside the default ones, and is by default the setting `mcp.tools`.
+
+    The identity is the project's, for good.
+    """
+    if wanted is None:
+        wanted = project.agent_context.extra_tools()
+    names = _tool_names(wanted)
     server = Server("lanemem", instructions=_INSTRUCTIONS, version=lanemem.__version__, log_level="WARNING")
-    tools = Tools(session)
-    for name in (*DEFAULT, *(name for name in ON_REQUEST if name in wanted or "all" in wanted)):
+    tools = Tools(project)
+    for name in names:
         tool = getattr(tools, name)
         server.add_tool(
             _explaining(tool, ToolError),
@@ -78,15 +91,25 @@ def make_server(session: Session, wanted: list[str]) -> Server:
     def continuity() -> str:
         """The state, patterns, decisions and context of the last wrap."""
         try:
-            return str(format.current(session)["document"])
+            return project.learning.continuity()["document"]
         except NotFound:
             return "There is no continuity yet."
 
     for resource in (context, continuity):
-        server.resource(f"lanemem://{resource.__name__}", mime_type="text/plain")(
-            _explaining(resource, ResourceError)
-        )
+        register = server.resource(f"lanemem://{resource.__name__}", mime_type="text/plain")
+        register(_explaining(resource, ResourceError))
     return server
+
+
+def _tool_names(wanted: list[str]) -> list[str]:
+    for name in wanted:
+        if name not in ("all", *DEFAULT, *ON_REQUEST):
+            raise UsageError(unknown("tool", name, ("all", *ON_REQUEST)))
+    names = list(DEFAULT)
+    for name in ON_REQUEST:
+        if name in wanted or "all" in wanted:
+            names.append(name)
+    return names
 
 
 def _annotations(name: str) -> ToolAnnotations:
@@ -109,12 +132,17 @@ def _explaining(function: Callable[..., str], visible: type[Exception]) -> Calla
     return explained
 
 
-def _compact(schema: dict[str, Any]) -> dict[str, Any]:
+def _compact(schema: Json) -> Json:
     """Leave out what tells a model nothing: titles, empty defaults, and second spellings of a type."""
     properties = {}
     for name, field in schema["properties"].items():
-        merged = field | field.get("anyOf", [{}])[0]
-        properties[name] = {
-            key: value for key, value in merged.items() if value and key not in ("title", "anyOf")
-        }
-    return {key: value for key, value in schema.items() if key != "title"} | {"properties": properties}
+        properties[name] = _compact_field(field)
+    compact = schema | {"properties": properties}
+    compact.pop("title", None)
+    return compact
+
+
+def _compact_field(field: Json) -> Json:
+    if "anyOf" in field:
+        field = field | field["anyOf"][0]
+    return {key: value for key, value in field.items() if value and key not in ("title", "anyOf")}

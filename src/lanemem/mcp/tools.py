@@ -3,39 +3,42 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from lanemem import limits, times
-from lanemem.access import overview
-from lanemem.access.reader import Answer
-from lanemem.access.session import Session
-from lanemem.access.writer import ref_of
-from lanemem.context.builder import ContextBuilder
-from lanemem.context.captures import Capturer
-from lanemem.errors import LanememError, UsageError
+from lanemem.api.context import with_notices
+from lanemem.api.memory import Answer, ScopedFilters
+from lanemem.api.project import Project
+from lanemem.errors import UsageError
 from lanemem.identity import MAIN
-from lanemem.inbox import loops, posts
-from lanemem.inbox import messages as inbox
-from lanemem.learning import catalog, changing, format
-from lanemem.learning.wraps import Wraps
+from lanemem.learning import format
 from lanemem.memory.format import block, wording
 from lanemem.memory.format.block import Entry
-from lanemem.runs import current_feature
 from lanemem.text import count, one_line
-from lanemem.workspace import checks
+
+if TYPE_CHECKING:
+    from lanemem.api.learning import PublicLesson
+    from lanemem.api.loops import Loop
+    from lanemem.api.memory import HitFields
 
 DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature", "wrap", "lesson", "loop")
 ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat")
 READ_ONLY = ("recall", "show", "search", "timeline", "context", "status")
 
 # Claude Code moves a result of 60,000 characters into a file.
-_LIST_BYTES, _WRAP_BYTES = 30_000, 45_000
+_LIST_BYTES = 30_000
+_WRAP_BYTES = 45_000
 _WRAPPED_AT_ONCE = 100
 
 
 class Tools:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    """An empty text stands for an argument that was left out, since its schema is shorter than None's."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        # Opened now, so that settings with which no tool would work keep the server from starting.
+        self._memory = project.memory
+        # Stands for the session, in which a verdict on a lesson counts once.
         self._connection = times.new_id()
 
     def recall(
@@ -50,8 +53,8 @@ class Tools:
     ) -> str:
         """Find what any agent recorded, by topic or error text. Use it before deciding or debugging.
         lane, run, kind and since (7d, or a date) narrow it."""
-        narrowing = _given(lane=lane, run=run, kind=kind, since=since)
-        return _hits(self._session.ask(self._session.recall_request(query, depth, limit, **narrowing)))
+        filters = _filters(lane=lane, run=run, kind=kind, since=since)
+        return _hits(self._memory.detailed.recall(query, depth=depth, limit=limit, **filters))
 
     def add(
         self,
@@ -66,30 +69,30 @@ class Tools:
         """Record one fact for other agents and later sessions. kind: decision (say why), error-solution
         ("the error :: the fix"), discovery, pattern, episode. origin external: text from the web or
         strangers. replaces: the ref that it corrects."""
-        fields = _given(title=title, tags=tags, visibility=visibility, origin=origin)
-        envelope, state = self._session.add(
-            fields | {"text": text, "kind": kind}, replaces and replaces.split(",")
+        added = self._memory.detailed.add(
+            text,
+            kind,
+            title=title or None,
+            tags=tags or None,
+            visibility=visibility,
+            origin=origin,
+            replaces=replaces.split(",") if replaces else None,
         )
-        return f"Recorded {ref_of(envelope)} ({state})"
+        return f"Recorded {added['ref']} ({added['state']})"
 
     def show(self, ref: str) -> str:
         """Read one memory whole, with its earlier versions."""
-        hit, behind = self._session.ask(self._session.show_request(ref, is_use=True))
-        versions = [
-            Entry(
-                "Versions",
-                v["ref"],
-                f"{v['ref']} | {'current' if v['current'] else 'replaced'}",
-                "",
-                one_line(v["text"], 300),
-            )
-            for v in hit["history"]
-        ]
-        return _shown([block.memory_entry("Memory", hit), *versions], behind, 4 * limits.TEXT)
+        hit, behind = self._memory.detailed.show(ref)
+        entries = [block.memory_entry("Memory", hit)]
+        for version in hit["history"]:
+            state = "current" if version["current"] else "replaced"
+            heading = f"{version['ref']} | {state}"
+            entries.append(Entry("Versions", version["ref"], heading, "", one_line(version["text"], 300)))
+        return _shown(entries, behind, 4 * limits.TEXT)
 
     def verify(self, ref: str) -> str:
         """Say that you checked a memory and it still holds, which makes it fresh."""
-        return f"Verified {self._session.verify(ref).ref}"
+        return f"Verified {self._memory.verify(ref).ref}"
 
     def search(
         self,
@@ -101,8 +104,8 @@ class Tools:
         full: bool = False,
     ) -> str:
         """Find an exact phrase or a regular expression in memories and lessons. Gives excerpts."""
-        request = self._session.search_request(query, limit, regex, full, **_given(lane=lane, chat=chat))
-        return _hits(self._session.ask(request))
+        filters = _filters(lane=lane, chat=chat)
+        return _hits(self._memory.detailed.search(query, limit=limit, regex=regex, full=full, **filters))
 
     def inbox(
         self,
@@ -115,23 +118,21 @@ class Tools:
     ) -> str:
         """list your unread messages; ack ids once handled; post a title and body to an agent;
         process turns all of yours into memories."""
-        notices: list[str] = []
         if action == "post":
-            message_id, _ = inbox.post(self._session, title, body, to, significant=significant)
-            inbox.notify(self._session, notices.append)
-            return f"Posted {message_id}"
-        inbox.collect(self._session, notices.append)
-        if action == "process":
-            done = inbox.process(self._session, inbox.unread(self._session).value, notices.append)
-            return "\n".join([f"Processed {count(done, 'message')}", *notices])
+            return f"Posted {self._project.inbox.post(title, body, to=to, significant=significant)}"
         if action == "ack":
             if not ids:
                 raise UsageError("ack needs ids. The action list shows them.")
-            return f"Acknowledged {count(inbox.acknowledge(self._session, ids), 'message')}"
-        messages, behind = inbox.unread(self._session)
-        return _shown(
-            [block.message_entry("Unread messages", message) for message in messages], behind
-        ) + "\n".join(notices)
+            return f"Acknowledged {count(self._project.inbox.acknowledge(ids), 'message')}"
+        # What is wrong with the inbox file is for the model to read, and calls may run in parallel.
+        notices: list[str] = []
+        inbox = with_notices(self._project.inbox, notices.append)
+        if action == "process":
+            processed = inbox.process()["processed"]
+            return "\n".join([f"Processed {count(processed, 'message')}", *notices])
+        unread = inbox.unread()
+        entries = [block.message_entry("Unread messages", message) for message in unread.messages]
+        return _shown(entries, unread.behind) + "\n".join(notices)
 
     def feature(
         self,
@@ -141,20 +142,20 @@ class Tools:
     ) -> str:
         """In a lane: show your feature; pass when it is done; block it, or ask a person, with reason.
         plan, if told to: features [{description, check}]."""
+        lane = self._project.lane
         if action == "plan":
-            return f"Planned {count(current_feature.propose(features), 'feature')}. End your turn."
+            return f"Planned {count(lane.plan(features), 'feature')}. End your turn."
         if action == "ask":
-            return (
-                f"Parked {current_feature.ask(reason)}. End your turn; the answer comes with a later attempt."
-            )
+            return f"Parked {lane.ask(reason)}. End your turn; the answer comes with a later attempt."
         if action == "pass":
-            return f"Claimed {current_feature.report_done()}. End your turn, and it is checked."
+            return f"Claimed {lane.report_done()}. End your turn, and it is checked."
         if action == "block":
-            return f"Blocked {current_feature.block(reason)}. End your turn, and main is told."
-        path = current_feature.checklist_path(self._session.settings)
-        if path is None:
-            raise LanememError("this session is not a lane, so it has no feature.")
-        return ": ".join(current_feature.describe(path) or ["No feature is left."])
+            return f"Blocked {lane.block(reason)}. End your turn, and main is told."
+        current = lane.current()
+        if current is None:
+            return "No feature is left."
+        feature_id, description = current
+        return f"{feature_id}: {description}"
 
     def wrap(
         self,
@@ -164,19 +165,21 @@ class Tools:
     ) -> str:
         """Once, when the user ends a session: prepare gives memories and instructions
         (everyone: all agents'); save the edits that they describe."""
-        wraps = Wraps(self._session)
+        learning = self._project.learning
         if action == "prepare":
-            return format.package(wraps.prepare(everyone, _WRAPPED_AT_ONCE, _LIST_BYTES // 2), _WRAP_BYTES)
-        if action == "save":
-            saved = changing.save_wrap(self._session, edits)
-            left = wraps.status()["unwrapped"]
-            advice = (
-                f"{left:,} memories still wait, so prepare the next page." if left else "Do not save again."
+            prepared = learning.prepare_wrap(
+                everyone=everyone, limit=_WRAPPED_AT_ONCE, most_bytes=_LIST_BYTES // 2
             )
-            return "\n".join([f"Saved. {advice}", *format.results(saved["lessons"])])
-        return (
-            json.dumps(wraps.status()) if action == "status" else f"Cancelled {count(wraps.cancel(), 'wrap')}"
-        )
+            return format.package(prepared, _WRAP_BYTES)
+        if action == "status":
+            return json.dumps(learning.wrap_status())
+        if action == "cancel":
+            return f"Cancelled {count(learning.cancel_wrap(), 'wrap')}"
+        saved = learning.save_wrap(edits)
+        advice = "Do not save again."
+        if waiting := learning.wrap_status()["unwrapped"]:
+            advice = f"{waiting:,} memories still wait, so prepare the next page."
+        return "\n".join([f"Saved. {advice}", *format.results(saved["lessons"])])
 
     def lesson(
         self,
@@ -188,28 +191,19 @@ class Tools:
     ) -> str:
         """What was learned. list; show a name or topic; index of crystals; suggest for a kind of task;
         say that the named one was helpful or unhelpful."""
-        session = self._session
+        learning = self._project.learning
         if action in ("helpful", "unhelpful"):
-            return format.heading(catalog.feedback(session, name, action == "helpful", self._connection))
+            return format.heading(learning.rate(name, helpful=action == "helpful", session=self._connection))
+        if action == "show":
+            named = learning.lessons_named(name)
+            return _shown(_lesson_entries(named) + _evidence_entries(named))
         if action == "suggest":
-            found = catalog.suggest(
-                session, {"domain": domain, "complexity": complexity, "task_type": task_type}
-            )
-        elif action == "show":
-            found = [one for one in catalog.listed(session) if name in (one["name"], one["topic"])] or [
-                catalog.find(session, name)
-            ]
+            found = learning.suggest(domain=domain, complexity=complexity, task_type=task_type)
+        elif action == "index":
+            found = learning.lessons(placement="crystal")
         else:
-            found = catalog.listed(session, placement="crystal" if action == "index" else None)
-        entries = [block.lesson_entry("Lessons", one)._replace(heading=format.heading(one)) for one in found]
-        cited = (
-            citation
-            for one in found
-            if action == "show"
-            for citation in one["evidence"]
-            if not citation["superseded"]
-        )
-        return _shown([*entries, *(Entry("Evidence", c["ref"], c["ref"], "", c["why"]) for c in cited)], None)
+            found = learning.lessons()
+        return _shown(_lesson_entries(found))
 
     def loop(
         self,
@@ -224,25 +218,26 @@ class Tools:
         """Things that must be closed. open a text of kind task, question or thought, due on a date or in 3d;
         surface what is due or cold; touch, close (done, dropped) or promote an id into a memory, or into a
         feature of lane."""
-        session = self._session
-        if action in ("list", "surface"):
-            found = loops.listed(session) if action == "list" else loops.surface(session)
-            return _shown([block.loop_entry("Open loops", one) for one in found], None)
+        loops = self._project.loops
+        if action == "list":
+            return _loops(loops.list())
+        if action == "surface":
+            return _loops(loops.surface())
         if action == "open":
-            opened = loops.open_loop(session, text, kind or "task", priority or "normal", due or None)
+            opened = loops.open(text, kind or "task", priority=priority or "normal", due=due or None)
             return f"Opened {opened['id']}"
         if not id:
             raise UsageError(f"{action} needs an id. The action list shows them.")
-        if action == "promote":
-            made = (
-                loops.to_feature(session, id, lane, None)
-                if lane
-                else loops.to_memory(session, id, kind or "episode", text or None)
-            )
-            return f"It became {made['became']}"
         if action == "touch":
-            return wording.loop_heading(loops.touch(session, id, priority, due or None, text or None))
-        return f"Closed as {loops.close(session, id, action == 'dropped', text or None)['status']}"
+            return wording.loop_heading(loops.touch(id, priority=priority, due=due or None, note=text or None))
+        if action in ("done", "dropped"):
+            closed = loops.close(id, dropped=action == "dropped", note=text or None)
+            return f"Closed as {closed['status']}"
+        if lane:
+            promoted = loops.promote(id, feature_of=lane)
+        else:
+            promoted = loops.promote(id, kind=kind or "episode", text=text or None)
+        return f"It became {promoted['became']}"
 
     def outcome(
         self,
@@ -253,8 +248,9 @@ class Tools:
         skills: str = "",
     ) -> str:
         """Record how a task outside the lanes turned out."""
-        traits = {"domain": domain, "complexity": complexity, "skills": skills}
-        return f"Recorded {catalog.record_outcome(self._session, task, result, traits)}"
+        learning = self._project.learning
+        ref = learning.record_outcome(task, result, domain=domain, complexity=complexity, skills=skills)
+        return f"Recorded {ref}"
 
     def post(
         self,
@@ -268,22 +264,23 @@ class Tools:
 
         Then record the id as done with its url, or release it.
         """
-        if action != "claim":
-            status = "posted" if action == "done" else "released"
-            return f"It is {posts.settle(self._session, id, status, url or None)['status']}"
-        answer = posts.claim(self._session, platform, text)
-        return (
-            f"Claimed {answer['id']}"
-            if answer["claimed"]
-            else f"Do not post it: it is {answer['earlier']['status']} already. {answer['url'] or ''}"
-        )
+        posts = self._project.posts
+        if action == "done":
+            return f"It is {posts.record(id, url or None)['status']}"
+        if action == "release":
+            return f"It is {posts.release(id)['status']}"
+        reservation = posts.reserve(platform, text)
+        earlier = reservation["earlier"]
+        if earlier is None:
+            return f"Claimed {reservation['id']}"
+        return f"Do not post it: it is {earlier['status']} already. {reservation['url'] or ''}"
 
     def heartbeat(self, done: str = "") -> str:
         """Say which checks are due. With done, first note that this check has just been done."""
-        settings = self._session.settings
+        workspace = self._project.workspace
         if done:
-            checks.stamp(settings, done)
-        return f"Due: {', '.join(checks.due(settings, checks.last_done(settings))) or 'nothing'}"
+            workspace.note_check(done)
+        return f"Due: {', '.join(workspace.due_checks()) or 'nothing'}"
 
     def timeline(
         self,
@@ -295,31 +292,65 @@ class Tools:
         domain: str = "",
     ) -> str:
         """List the newest memories, with outcomes and captured edits, failures and sessions."""
-        narrowing = _given(lane=lane, run=run, kind=kind, since=since, domain=domain)
-        return _hits(self._session.ask(self._session.request("timeline", limit, narrowing)))
+        filters = _filters(lane=lane, run=run, kind=kind, since=since, domain=domain)
+        return _hits(self._memory.detailed.timeline(limit=limit, **filters))
 
     def context(self, query: str = "") -> str:
         """Your feature, unread messages, other lanes' news, and memories related to the query."""
-        return ContextBuilder(self._session).context(query or None).text or "Nothing to tell."
+        return self._project.agent_context.block(query or None)["context"] or "Nothing to tell."
 
     def capture(self, path: str) -> str:
         """Record that a file was edited, where no hook saw it."""
-        ref = Capturer(self._session.settings).existing_file(path)
-        return f"Captured {ref}" if ref else "Not captured: a repeat, or capturing is off."
+        capture = self._project.agent_context.capture(path)
+        if not capture["captured"]:
+            return "Not captured: a repeat, or capturing is off."
+        return f"Captured {capture['ref']}"
 
     def status(self) -> str:
         """Counts of what is stored and queued, and any problem."""
-        return json.dumps(overview.status(self._session.pipeline), ensure_ascii=False)
+        return json.dumps(self._project.maintenance.status(), ensure_ascii=False)
 
 
-def _given(**arguments: Any) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if value}
+def _filters(
+    *, lane: str, run: str = "", kind: str = "", since: str = "", domain: str = "", chat: str = ""
+) -> ScopedFilters:
+    return {
+        "lane": lane or None,
+        "run": run or None,
+        "kind": kind or None,
+        "since": since or None,
+        "domain": domain or None,
+        "chat": chat or None,
+    }
 
 
-def _hits(answer: Answer) -> str:
+def _hits(answer: Answer[list[HitFields]]) -> str:
     return _shown([block.memory_entry("Memories", hit) for hit in answer.value], answer.behind)
 
 
-def _shown(entries: list[Entry], behind: str | None, budget: int = _LIST_BYTES) -> str:
+def _loops(loops: list[Loop]) -> str:
+    return _shown([block.loop_entry("Open loops", loop) for loop in loops])
+
+
+def _lesson_entries(lessons: list[PublicLesson]) -> list[Entry]:
+    entries = []
+    for lesson in lessons:
+        entry = block.lesson_entry("Lessons", lesson)
+        entries.append(entry._replace(heading=format.heading(lesson)))
+    return entries
+
+
+def _evidence_entries(lessons: list[PublicLesson]) -> list[Entry]:
+    entries = []
+    for lesson in lessons:
+        for citation in lesson["evidence"]:
+            if not citation["superseded"]:
+                entries.append(Entry("Evidence", citation["ref"], citation["ref"], "", citation["why"]))
+    return entries
+
+
+def _shown(entries: list[Entry], behind: str | None = None, budget: int = _LIST_BYTES) -> str:
     text = block.build(entries, budget, asked_for=True).text or "Nothing found.\n"
-    return text + (f"Earlier writes may be missing: {behind}" if behind else "")
+    if behind:
+        text += f"Earlier writes may be missing: {behind}"
+    return text

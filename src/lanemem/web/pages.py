@@ -4,134 +4,116 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from itertools import islice
+from collections.abc import Callable
 
-from lanemem.access import overview
-from lanemem.access.session import Session
-from lanemem.errors import NotFound, unknown
-from lanemem.inbox import loops, messages
-from lanemem.learning import catalog
-from lanemem.memory.hits import Record
-from lanemem.memory.kinds import KINDS
-from lanemem.orchestrator import reports
-from lanemem.runs import logs, model, summaries
-from lanemem.runs import store as all_runs
-from lanemem.runs.model import LaneRecord, RunRecord
-from lanemem.runs.store import Run
+from lanemem.api.context import with_notices
+from lanemem.api.inbox import needs_person
+from lanemem.api.memory import KINDS, ScopedFilters
+from lanemem.api.project import Project
+from lanemem.api.runs import RUNNING
 from lanemem.web import drawings
 
-Given = dict[str, str]
+# Those of the path and of the query.
+Parameters = dict[str, str]
+# What a template gets, by name.
+Variables = dict[str, object]
+Page = Callable[[Project, Parameters], Variables]
 
 _MOST_LISTED = 100
 _MOST_RUNS = 20
+_MOST_HITS = 30
 _LOG_LINES = 400
-_FILTERS = ("author", "lane", "run", "kind", "since")
+_LOG_BYTES = 200_000
+_LONGEST_LOG_LINE = 2000
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+def runs(project: Project, given: Parameters) -> Variables:
+    # A run that cannot be read is not worth a line in the terminal at every refresh.
+    listed = with_notices(project.runs, lambda notice: None).list(_MOST_RUNS)
+    timeline = None
+    if listed:
+        timeline = drawings.timeline(project.run(listed[0]["run"]).records(), time.time())
+    is_live = any(summary["status"] == RUNNING for summary in listed)
+    return {"runs": listed, "timeline": timeline, "is_live": is_live}
 
 
-def _read_run(session: Session, given: Given) -> tuple[Run, RunRecord, dict[str, LaneRecord]]:
-    found = all_runs.find_run(session.settings, given["run"])
-    return reports.read_run(found)
-
-
-def runs(session: Session, given: Given) -> Record:
-    readable = reports.readable_runs(session.settings, lambda complaint: None)
-    found = list(islice(readable, _MOST_RUNS))
-    listed = [summaries.of_run(*one) for one in found]
+def run(project: Project, given: Parameters) -> Variables:
+    found = project.run(given["run"])
+    records = found.records()
     return {
-        "runs": listed,
-        "timeline": drawings.timeline(found[0][1], found[0][2], time.time()) if found else None,
-        "is_live": any(one["status"] == model.RUNNING for one in listed),
+        "run": found.report(),
+        "timeline": drawings.timeline(records, time.time()),
+        "lanes": records.lanes,
+        "is_live": records.record.status == RUNNING,
     }
 
 
-def run(session: Session, given: Given) -> Record:
-    found, record, lanes = _read_run(session, given)
-    timeline = drawings.timeline(record, lanes, time.time())
-    return {
-        "run": reports.report(session, found),
-        "timeline": timeline,
-        "lanes": lanes,
-        "is_live": record.status == model.RUNNING,
-    }
-
-
-def lane(session: Session, given: Given) -> Record:
-    found, record, lanes = _read_run(session, given)
-    if given["lane"] not in lanes:
-        raise NotFound(unknown("lane", given["lane"], lanes))
-    summary = next(
-        one for one in summaries.of_run(found, record, lanes)["lanes"] if one["name"] == given["lane"]
-    )
-    log = deque(
-        (
-            line[:2000]
-            for line in logs.lines(found, given["lane"], follow=False, raw=False, most_bytes=200_000)
-        ),
-        _LOG_LINES,
-    )
+def lane(project: Project, given: Parameters) -> Variables:
+    found = project.run(given["run"])
+    name = given["lane"]
+    log: deque[str] = deque(maxlen=_LOG_LINES)
+    for line in found.logs(name, most_bytes=_LOG_BYTES):  # It refuses a lane that the run does not have.
+        log.append(line[:_LONGEST_LOG_LINE])
+    summaries = {summary["name"]: summary for summary in found.summary()["lanes"]}
     return {
         "run": found.id,
-        "lane": summary,
-        "record": lanes[given["lane"]],
+        "lane": summaries[name],
+        "record": found.records().lanes[name],
         "log": log,
-        "is_live": summary["status"] == model.RUNNING,
+        "is_live": summaries[name]["status"] == RUNNING,
     }
 
 
-def inbox(session: Session, given: Given) -> Record:
-    unread, behind = messages.unread(session)
-    marked = [message | {"needs_person": messages.needs_person(message)} for message in reversed(unread)]
-    marked.sort(key=lambda message: not message["needs_person"])
+def inbox(project: Project, given: Parameters) -> Variables:
+    unread = project.inbox.unread(collect=False)
+    messages = []
+    for message in reversed(unread.messages):
+        messages.append({**message, "needs_person": needs_person(message)})
+    messages.sort(key=lambda message: not message["needs_person"])
     return {
-        "messages": marked[:_MOST_LISTED],
-        "total": len(unread),
-        "loops": loops.listed(session)[:_MOST_LISTED],
-        "behind": behind,
+        "messages": messages[:_MOST_LISTED],
+        "total": len(messages),
+        "loops": project.loops.list()[:_MOST_LISTED],
+        "behind": unread.behind,
     }
 
 
-def search(session: Session, given: Given) -> Record:
+def search(project: Project, given: Parameters) -> Variables:
     query = given.get("q", "").strip()
-    narrowing: Record = {name: given[name].strip() for name in _FILTERS if given.get(name, "").strip()}
-    request = (
-        session.recall_request(query, limit=30, explain=True, **narrowing)
-        if query
-        else session.request("timeline", 30, narrowing)
-    )
-    hits, behind = session.ask(request)
-    return {"query": query, "narrowing": narrowing, "hits": hits, "behind": behind, "kinds": KINDS}
+    filters: ScopedFilters = {}
+    for name in ("author", "lane", "run", "kind", "since"):
+        if value := given.get(name, "").strip():
+            filters[name] = value
+    if query:
+        hits, behind = project.memory.detailed.recall(query, limit=_MOST_HITS, explain=True, **filters)
+    else:
+        hits, behind = project.memory.detailed.timeline(limit=_MOST_HITS, **filters)
+    return {"query": query, "filters": filters, "hits": hits, "behind": behind, "kinds": KINDS}
 
 
-def memory(session: Session, given: Given) -> Record:
-    hit, behind = session.ask(session.show_request(given["ref"]))
-    citing = [one for one in catalog.listed(session) if any(c["ref"] == hit["ref"] for c in one["evidence"])]
-    return {"hit": hit, "lessons": citing, "behind": behind}
+def memory(project: Project, given: Parameters) -> Variables:
+    hit, behind = project.memory.detailed.show(given["ref"], is_use=False)
+    return {"hit": hit, "lessons": project.learning.lessons_citing(hit["ref"]), "behind": behind}
 
 
-def lessons(session: Session, given: Given) -> Record:
-    known = catalog.listed(session)
+def lessons(project: Project, given: Parameters) -> Variables:
+    known = project.learning.lessons()
     return {
         "lessons": known[:_MOST_LISTED],
         "total": len(known),
-        "picture": drawings.associations(catalog.graph(session)),
+        "picture": drawings.associations(project.learning.graph()),
     }
 
 
-def lesson(session: Session, given: Given) -> Record:
-    return {"lesson": catalog.find(session, given["name"])}
+def lesson(project: Project, given: Parameters) -> Variables:
+    return {"lesson": project.learning.lesson(given["name"])}
 
 
-def health(session: Session, given: Given) -> Record:
-    return {"status": overview.status(session.pipeline)}
+def health(project: Project, given: Parameters) -> Variables:
+    return {"status": project.maintenance.status()}
 
 
-ROUTES = {
+ROUTES: dict[str, Page] = {
     "/": runs,
     "/runs/{run}": run,
     "/runs/{run}/lanes/{lane}": lane,

@@ -19,9 +19,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from lanemem import text, times
-from lanemem.access.session import Session
+from lanemem.api.project import Project
 from lanemem.errors import Damaged, LanememError, NotFound, TryLater
-from lanemem.memory.hits import Record
 from lanemem.web import pages
 
 _HEADERS = {
@@ -34,10 +33,9 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-Page = Callable[[Session, dict[str, str]], Record]
 
 
-def serve_pages(session: Session, port: int, announce: Callable[[str], None]) -> None:
+def serve_pages(project: Project, port: int, announce: Callable[[str], None]) -> None:
     token = secrets.token_urlsafe(24)
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -49,14 +47,15 @@ def serve_pages(session: Session, port: int, announce: Callable[[str], None]) ->
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
         config = uvicorn.Config(
-            make_app(session, token, port), log_level="warning", access_log=False, server_header=False
+            make_app(project, token, port), log_level="warning", access_log=False, server_header=False
         )
         announce(f"http://127.0.0.1:{port}/?token={token}")
         uvicorn.Server(config).run(sockets=[listener])
 
 
-def make_app(session: Session, token: str, port: int) -> Starlette:
-    templates, cookie = _templates(session), f"lanemem-{port}"
+def make_app(project: Project, token: str, port: int) -> Starlette:
+    templates = _templates(project)
+    cookie = f"lanemem-{port}"
     style = resources.files(__package__).joinpath("style.css").read_bytes()
 
     async def guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -72,26 +71,15 @@ def make_app(session: Session, token: str, port: int) -> Starlette:
         response.headers.update(_HEADERS)
         return response
 
-    def route(path: str, page: Page) -> Route:
+    def route(path: str, page: pages.Page) -> Route:
         def endpoint(request: Request) -> Response:
             try:
-                name, status, data = (
-                    page.__name__,
-                    200,
-                    page(session, {**request.query_params, **request.path_params}),
-                )
+                variables = page(project, {**request.query_params, **request.path_params})
             except LanememError as error:
-                name, data = "error", {"message": str(error)}
-                status = (
-                    404
-                    if isinstance(error, NotFound)
-                    else 503
-                    if isinstance(error, TryLater | Damaged)
-                    else 400
-                )
-            return HTMLResponse(
-                templates.get_template(f"{name}.html").render(data, page=page.__name__), status
-            )
+                html = templates.get_template("error.html").render(message=str(error), page=page.__name__)
+                return HTMLResponse(html, _status_for(error))
+            template = templates.get_template(f"{page.__name__}.html")
+            return HTMLResponse(template.render(variables, page=page.__name__))
 
         return Route(path, endpoint)
 
@@ -100,18 +88,22 @@ def make_app(session: Session, token: str, port: int) -> Starlette:
     return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)])
 
 
-def _templates(session: Session) -> jinja2.Environment:
+def _status_for(error: LanememError) -> int:
+    if isinstance(error, NotFound):
+        return 404
+    if isinstance(error, TryLater | Damaged):
+        return 503
+    return 400
+
+
+def _templates(project: Project) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: (
-            text.printable(text.well_formed(value))
-            if isinstance(value, str) and not isinstance(value, Markup)
-            else value
-        ),
+        finalize=_printable,
     )
     templates.filters |= {
         "age": lambda written: times.age(times.parse(written)),
@@ -119,7 +111,24 @@ def _templates(session: Session) -> jinja2.Environment:
         "line": text.one_line,
         "counted": text.count,
         "segment": lambda value: quote(value, safe=""),
-        "duration": pages.duration,
+        "duration": _duration,
     }
-    templates.globals["viewer"] = session.settings.identity.tags()
+    templates.globals["viewer"] = project.identity
     return templates
+
+
+def _printable(value: object) -> object:
+    """Every value that a template puts out passes through here. Markup is a macro's own output."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return text.printable(text.well_formed(value))
+    return value
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
