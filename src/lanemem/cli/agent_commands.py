@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanemem.access.session import Session
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
-from lanemem.config import Settings
 from lanemem.hooks import entry
 from lanemem.text import count
 
@@ -92,10 +90,11 @@ def mcp(
     """Serve the Model Context Protocol on standard input and output."""
     from lanemem.mcp.server import make_server
 
-    settings = Settings(None, **who)
-    wanted = settings["mcp.tools"] if tools is None else tools.replace(",", " ").split()
-    with Session(settings) as session:
-        make_server(session, wanted).run()
+    wanted = None
+    if tools is not None:
+        wanted = tools.replace(",", " ").split()
+    with options.project(who) as project:
+        make_server(project, wanted).run()
 
 
 def hook(who: Who) -> None:

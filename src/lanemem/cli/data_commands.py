@@ -11,7 +11,7 @@ import typer
 from lanemem import limits
 from lanemem.api.data import HIDDEN, Erasure, Preview
 from lanemem.cli import options, output
-from lanemem.cli.options import AsJson, Who, opened
+from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
 from lanemem.text import count, one_line
 
@@ -195,5 +195,5 @@ def serve(
         output.report(as_json, {"url": url}, url)
         sys.stdout.flush()
 
-    with opened(who) as session:
-        serve_pages(session, port, announce)
+    with options.project(who) as project:
+        serve_pages(project, port, announce)

@@ -119,14 +119,14 @@ class FixedSections:
 
 def has_workspace(home: Home) -> bool:
     """Read here, since the package `workspace` is too slow an import for the homes that have none."""
-    workspaces = files.read_state(home.join("workspace.json"))
+    workspaces = files.read_state(home.workspace_state)
     return any(workspace.get("is_initialised") for workspace in workspaces.values())
 
 
 def _contents_of_curated_files(home: Home) -> dict[str, str]:
     """What the imported files at the workspace's root hold now, by the `made_of` of their memories."""
     root = home.workspace()
-    workspace = files.read_state(home.join("workspace.json")).get(root, {})
+    workspace = files.read_state(home.workspace_state).get(root, {})
     contents = {}
     for name in workspace.get("files", {}):
         path = f"{root}/{name}"
