@@ -9,7 +9,8 @@ from lanemem import times
 from lanemem.api.part import Part
 from lanemem.identity import MAIN
 from lanemem.inbox import messages
-from lanemem.inbox.messages import Message, needs_person
+from lanemem.inbox.messages import needs_person
+from lanemem.memory.stores.messages import Message
 
 __all__ = ["Inbox", "Message", "Processed", "Sent", "Unread", "needs_person"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanemem.api.part import Part
 from lanemem.errors import UsageError
 from lanemem.inbox import loops
-from lanemem.inbox.loops import Loop
+from lanemem.memory.entries.loops import Loop
 
 __all__ = ["Loop", "Loops"]
 

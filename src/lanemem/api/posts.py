@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from lanemem.api.part import Part
 from lanemem.inbox import posts
-from lanemem.inbox.posts import Post, Reservation
+from lanemem.inbox.posts import Reservation
+from lanemem.memory.entries.posts import Post
 from lanemem.workspace import rendering
 
 __all__ = ["Post", "Posts", "Reservation"]

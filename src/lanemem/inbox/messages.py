@@ -15,15 +15,13 @@ from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, describe
 from lanemem.identity import MAIN, Identity
-from lanemem.memory.hits import Record
-from lanemem.memory.reading.reads import Request
+from lanemem.memory.stores.messages import Message
 from lanemem.memory.stores.store import APPLIED
 from lanemem.runs import store
 from lanemem.system.shell import run_command
 from lanemem.workspace import intake
 
 Notice = Callable[[str], None]
-Message = Record
 
 _LOOK_SECONDS = 0.1
 _LOOK_SECONDS_WITH_REDIS = 0.5
@@ -63,8 +61,8 @@ def collect(session: Session, notice: Notice) -> None:
     notify(session, notice)
 
 
-def unread(session: Session) -> Answer:
-    return session.ask(Request("inbox", {}))
+def unread(session: Session) -> Answer[list[Message]]:
+    return session.messages()
 
 
 def wait(session: Session, seconds: float | None, only_new: bool, notice: Notice) -> list[Message]:
@@ -87,7 +85,7 @@ def wait(session: Session, seconds: float | None, only_new: bool, notice: Notice
 
 def acknowledge(session: Session, ids: list[str]) -> int:
     """Acknowledge all of these messages or, if one is unknown, none. Return how many were unread."""
-    messages = session.ask(Request("messages", {"ids": ids})).value
+    messages = session.messages_by_id(ids).value
     known = _ids(messages)
     missing = [repr(message_id) for message_id in ids if message_id not in known]
     if missing:
@@ -162,7 +160,7 @@ def _notify_of_new(session: Session) -> None:
     path = home.join("inbox.notified")
     command = ["/bin/sh", "-c", session.settings["inbox.notify"]]
     environment = os.environ | {"LANEMEM_HOME": home.path}
-    messages = session.reader.ask(Request("inbox", {}), Identity()).value
+    messages = session.messages(Identity()).value
     notified = _ids(messages).intersection(files.read_state(path).get("ids", ()))
     for message in messages:
         if message["id"] in notified:

@@ -12,8 +12,9 @@ from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
 from lanemem.inbox import loops, messages
-from lanemem.inbox.loops import Loop
-from lanemem.inbox.messages import Message, Notice
+from lanemem.inbox.messages import Notice
+from lanemem.memory.entries.loops import Loop
+from lanemem.memory.stores.messages import Message
 from lanemem.workspace import checks, importing
 
 

@@ -25,61 +25,88 @@ _TIME_KEYS = (
 # Unix seconds from 2001 to 2100. A number outside them is a count, and not a time.
 _EARLIEST, _LATEST = 10**9, 4_102_444_800
 
+# Other programs write the file too, so it may hold anything.
+_Object = dict[str, Any]
+
 
 def last_done(settings: Settings) -> dict[str, int | None]:
-    zone, found = zones.local_zone(settings), dict.fromkeys(settings["heartbeat.checks"])
+    """When each check that the config or the file names was last done, in Unix seconds."""
+    zone = zones.local_zone(settings)
+    found: dict[str, int | None] = dict.fromkeys(settings["heartbeat.checks"])
     for path in _paths(settings):
         _, document = _read(path)
         group = _group(document)
-        for name, value in (document[group] if group else document).items():
+        for name, value in _members(document, group).items():
             at = _seconds(value, zone)
-            if group or at or (name.lower().startswith("last") and not value):
+            is_never_done = name.lower().startswith("last") and not value
+            if group or at or is_never_done:
                 found[name] = _latest(at, found.get(name))
     return found
 
 
-def _latest(*moments: int | None) -> int | None:
+def _latest(one: int | None, other: int | None) -> int | None:
     """A time that lies ahead was noted by a wrong clock, and must not hide one that has passed."""
-    known = [moment for moment in moments if moment]
-    passed = [moment for moment in known if moment <= time.time()]
-    return max(passed or known, default=None)
+    if one is None:
+        return other
+    if other is None:
+        return one
+    earlier, later = sorted((one, other))
+    if earlier <= time.time() < later:
+        return earlier
+    return later
 
 
 def due(settings: Settings, checks: dict[str, int | None]) -> list[str]:
-    intervals = dict.fromkeys(checks, settings["heartbeat.default_interval"]) | {UPKEEP: _UPKEEP_INTERVAL}
-    intervals |= settings["heartbeat.checks"]
-    return [
-        name
-        for name, every in intervals.items()
-        if every != "never"
-        and abs(time.time() - (checks.get(name) or 0)) >= times.duration(f"the interval of {name}", every)
-    ]
+    intervals = dict.fromkeys(checks, settings["heartbeat.default_interval"])
+    intervals[UPKEEP] = _UPKEEP_INTERVAL
+    intervals.update(settings["heartbeat.checks"])
+    names = []
+    for name, interval in intervals.items():
+        if interval == "never":
+            continue
+        elapsed = abs(time.time() - (checks.get(name) or 0))
+        if elapsed >= times.duration(f"the interval of {name}", interval):
+            names.append(name)
+    return names
 
 
 def note_done(settings: Settings, name: str) -> int:
     """Change that one value, in the form that it has, and no other byte."""
-    name, now = check_label("the check's name", name), int(time.time())
+    name = check_label("the check's name", name)
+    now = int(time.time())
     in_home, in_workspace = _paths(settings)
-    path = in_workspace if os.path.isdir(os.path.dirname(in_workspace)) else in_home
     settings.home.make()
     with files.Lock(settings.home.join("heartbeat.lock")):
-        data, document = _read(path)
-        source = text.decode(data, path) if document else NO_CHECKS
-        group = _group(document) if document else "lastChecks"
-        place: json_text.Path = (group,) if group else ()
-        members = document[group] if document and group else document
-        if isinstance(members.get(name), dict):
-            place, members, name = (*place, name), members[name], _inner_key(members[name]) or "lastCheck"
-        if name in members:
-            source = json_text.set_member(source, place, name, _like(members[name], now))
+        if os.path.isdir(os.path.dirname(in_workspace)):
+            files.overwrite(in_workspace, _with_time(in_workspace, name, now))
         else:
-            source = json_text.append(source, place, name, now)
-        write = files.overwrite if path == in_workspace else files.publish
-        write(path, text.encode_with_mark(data, source))
+            files.publish(in_home, _with_time(in_home, name, now))
     return now
 
 
 stamp = note_done
+
+
+def _with_time(path: str, name: str, now: int) -> bytes:
+    """The file's content, with this time for one check."""
+    data, document = _read(path)
+    if document:
+        source = text.decode(data, path)
+    else:
+        source = NO_CHECKS
+        document = json.loads(NO_CHECKS)
+    group = _group(document)
+    members = _members(document, group)
+    place: json_text.Path = (group,) if group else ()
+    if isinstance(members.get(name), dict):
+        place = (*place, name)
+        members = members[name]
+        name = _time_key(members) or "lastCheck"
+    if name in members:
+        source = json_text.set_member(source, place, name, _in_form_of(members[name], now))
+    else:
+        source = json_text.append(source, place, name, now)
+    return text.encode_with_mark(data, source)
 
 
 def _paths(settings: Settings) -> tuple[str, str]:
@@ -87,10 +114,14 @@ def _paths(settings: Settings) -> tuple[str, str]:
     return settings.home.join("heartbeat.json"), os.path.join(settings.home.workspace(), CHECKS_FILE)
 
 
-def _read(path: str) -> tuple[bytes, dict[str, Any]]:
-    data = files.read_bytes(path, limits.SETTINGS_FILE) if os.path.exists(path) else b""
+def _read(path: str) -> tuple[bytes, _Object]:
+    if not os.path.exists(path):
+        return b"", {}
+    data = files.read_bytes(path, limits.SETTINGS_FILE)
     source = text.decode(data, path)
-    document = json_text.parse(source, path) if source.strip() else {}
+    if not source.strip():
+        return data, {}
+    document = json_text.parse(source, path)
     if not isinstance(document, dict):
         raise LanememError(
             f"{path} is not an object. It should look like {json.dumps({'lastChecks': {'mail': None}})}."
@@ -98,32 +129,51 @@ def _read(path: str) -> tuple[bytes, dict[str, Any]]:
     return data, document
 
 
-def _group(document: dict[str, Any]) -> str | None:
-    spelled = {
-        key.lower().replace("_", "").replace("-", ""): key
-        for key, value in document.items()
-        if isinstance(value, dict)
-    }
-    return next((spelled[name] for name in _GROUPS if name in spelled), None)
+def _group(document: _Object) -> str | None:
+    """The key under which the checks stand, unless they stand at the top."""
+    spelled = {}
+    for key, value in document.items():
+        if isinstance(value, dict):
+            spelled[key.lower().replace("_", "").replace("-", "")] = key
+    for name in _GROUPS:
+        if name in spelled:
+            return spelled[name]
+    return None
 
 
-def _inner_key(check: dict[str, Any]) -> str | None:
-    return next((key for key in check if key.lower() in _TIME_KEYS), None)
+def _members(document: _Object, group: str | None) -> _Object:
+    if group is None:
+        return document
+    members: _Object = document[group]
+    return members
+
+
+def _time_key(check: _Object) -> str | None:
+    for key in check:
+        if key.lower() in _TIME_KEYS:
+            return key
+    return None
 
 
 def _seconds(value: object, zone: tzinfo) -> int | None:
+    """Read a date, Unix seconds or milliseconds, or an object that has one of those."""
     if isinstance(value, dict):
-        value = value.get(_inner_key(value))
+        value = value.get(_time_key(value))
     if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-        value = text.squeezed(value)
-        found = dates.find(value)
-        return found.moment(zone) // times.SECOND if found and found.end - found.start == len(value) else None
+        if written := dates.parse(text.squeezed(value)):
+            return written.moment(zone) // times.SECOND
+        return None
     if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > 30:
         return None
-    return next((int(at) for at in (float(value), float(value) / 1000) if _EARLIEST <= at <= _LATEST), None)
+    for seconds in (float(value), float(value) / 1000):
+        if _EARLIEST <= seconds <= _LATEST:
+            return int(seconds)
+    return None
 
 
-def _like(old: object, now: int) -> object:
+def _in_form_of(old: object, now: int) -> int | str:
     if isinstance(old, str) and old[4:5] == "-":
         return datetime.fromtimestamp(now).astimezone().isoformat()
-    return now * 1000 if isinstance(old, int | float) and old > _LATEST else now
+    if isinstance(old, int | float) and old > _LATEST:
+        return now * 1000
+    return now

@@ -39,7 +39,8 @@ _REGIONS = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angele
 # Each of these is used on more than one continent.
 _AMBIGUOUS = ("CST", "IST", "AST", "GST")
 
-_MONTH = f"(?i:(?:{'|'.join(month[:3] for month in MONTHS)})[a-z]{{0,6}})\\.?"
+_SHORT_MONTHS = [month[:3] for month in MONTHS]
+_MONTH = f"(?i:(?:{'|'.join(_SHORT_MONTHS)})[a-z]{{0,6}})\\.?"
 _WEEKDAY = r"(?i:\(?(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]{0,3}day)?\b\.?\)?,? +)?"
 _ZONE = "|".join(
     (
@@ -58,18 +59,20 @@ _CLOCK = (
     rf"(?: *(?P<open>\()?(?P<zone>{_ZONE})(?![A-Za-z\d:])(?(open)\))|[-–]\d\d?:\d\d)?"
 )
 _THEN_CLOCK = rf"(?:(?:T|_|\] ?\[|,? +(?:at +|[-–—@] +)?){_WEEKDAY}{_CLOCK})?"
-_FORMS = [
-    re.compile(rf"(?<!\w){_WEEKDAY}{form}" if number else rf"(?<![\dA-Za-z]){_WEEKDAY}{form}")
-    for number, form in enumerate(
-        (
-            rf"(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)(?!\d)日?{_THEN_CLOCK}",
-            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?) +{_CLOCK} +(?P<year>\d{{4}})",  # As `date` prints it.
-            rf"(?P<month>{_MONTH}) +(?P<day>\d\d?)(?:st|nd|rd|th)?,? +(?P<year>\d{{4}}){_THEN_CLOCK}",
-            rf"(?P<day>\d\d?)(?:st|nd|rd|th)?[ -](?P<month>{_MONTH})[ -](?P<year>\d{{4}}){_THEN_CLOCK}",
-            rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>20\d\d){_THEN_CLOCK}",
-        )
-    )
-]
+_ORDINAL_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_WORD_START = rf"(?<!\w){_WEEKDAY}"
+_FORMS = (
+    # This one may follow an underscore, as in a file's name, or a letter of another script.
+    re.compile(
+        rf"(?<![\dA-Za-z]){_WEEKDAY}"
+        rf"(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)(?!\d)日?{_THEN_CLOCK}"
+    ),
+    # As `date` prints it.
+    re.compile(rf"{_WORD_START}(?P<month>{_MONTH}) +(?P<day>\d\d?) +{_CLOCK} +(?P<year>\d{{4}})"),
+    re.compile(rf"{_WORD_START}(?P<month>{_MONTH}) +{_ORDINAL_DAY},? +(?P<year>\d{{4}}){_THEN_CLOCK}"),
+    re.compile(rf"{_WORD_START}{_ORDINAL_DAY}[ -](?P<month>{_MONTH})[ -](?P<year>\d{{4}}){_THEN_CLOCK}"),
+    re.compile(rf"{_WORD_START}(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>20\d\d){_THEN_CLOCK}"),
+)
 _CLOCK_ALONE = re.compile(rf"(?<![\d:]){_CLOCK}")
 _READ_CHARACTERS = 300
 # What stands for a space (the tab, and those with no width), a hyphen or a colon.
@@ -91,10 +94,13 @@ class Stamp(NamedTuple):
 
     def moment(self, local: tzinfo, day: date | None = None) -> int:
         """A bare date means its noon, which is on that date nearly everywhere."""
-        on = self.day or day or datetime.now(local).date()
+        today = datetime.now(local).date()
+        on = self.day or day or today
         at = datetime.combine(on, self.clock or time(12), _zone(self.zone) or local)
         moment = round(at.timestamp()) * times.SECOND
-        return min(moment, times.now()) if self.clock is None and on == datetime.now(local).date() else moment
+        if self.clock is None and on == today:
+            return min(moment, times.now())
+        return moment
 
 
 def find(line: str) -> Stamp | None:
@@ -102,13 +108,28 @@ def find(line: str) -> Stamp | None:
     line = _plain_start(line)
     if not re.search(r"\d{4}", line):
         return None
-    matches = sorted(filter(None, (form.search(line) for form in _FORMS)), key=re.Match.start)
-    return next(filter(None, map(_stamp, matches)), None)
+    matches = []
+    for form in _FORMS:
+        if match := form.search(line):
+            matches.append(match)
+    for match in sorted(matches, key=re.Match.start):
+        if stamp := _stamp(match):
+            return stamp
+    return None
+
+
+def parse(written: str) -> Stamp | None:
+    """The date, if the text is nothing else."""
+    stamp = find(written)
+    if stamp and stamp.end - stamp.start == len(written.strip()):
+        return stamp
+    return None
 
 
 def find_clock(line: str) -> Stamp | None:
-    match = _CLOCK_ALONE.search(_plain_start(line))
-    return _stamp(match) if match else None
+    if match := _CLOCK_ALONE.search(_plain_start(line)):
+        return _stamp(match)
+    return None
 
 
 def _plain_start(line: str) -> str:
@@ -117,20 +138,36 @@ def _plain_start(line: str) -> str:
 
 
 def _stamp(match: re.Match[str]) -> Stamp | None:
-    parts, day, clock = match.groupdict(), None, None
     try:
-        if month := parts.get("month"):
-            number = int(month) if month.isdigit() else [m[:3] for m in MONTHS].index(month[:3].lower()) + 1
-            day = date(int(parts["year"]), number, int(parts["day"]))
-        if parts["hour"]:
-            hour = int(parts["hour"])
-            hour = hour % 12 + 12 * (parts["half"] in "Pp") if parts["half"] and hour <= 12 else hour
-            clock = time(hour, int(parts["minute"]), int(parts["second"] or 0))
+        day = _day(match)
+        clock = _clock(match)
     except ValueError:
         return None
     if day and not 1900 <= day.year < 2200:
         return None
-    return Stamp(day, clock, parts["zone"], match.start(), match.end())
+    return Stamp(day, clock, match["zone"], match.start(), match.end())
+
+
+def _day(match: re.Match[str]) -> date | None:
+    if "month" not in match.re.groupindex:
+        return None
+    month = match["month"]
+    if month.isdigit():
+        number = int(month)
+    else:
+        number = _SHORT_MONTHS.index(month[:3].lower()) + 1
+    return date(int(match["year"]), number, int(match["day"]))
+
+
+def _clock(match: re.Match[str]) -> time | None:
+    if not match["hour"]:
+        return None
+    hour = int(match["hour"])
+    if match["half"] and hour <= 12:
+        hour %= 12
+        if match["half"] in "Pp":
+            hour += 12
+    return time(hour, int(match["minute"]), int(match["second"] or 0))
 
 
 def _zone(name: str | None) -> tzinfo | None:
@@ -140,8 +177,12 @@ def _zone(name: str | None) -> tzinfo | None:
         return timezone(timedelta(hours=_OFFSETS[name]))
     if offset := re.search(r"([+-])(\d\d?):?(\d\d)?$", name):
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(size if offset[1] == "+" else -size) if size < timedelta(hours=15) else None
+        if size >= timedelta(hours=15):
+            return None
+        return timezone(size if offset[1] == "+" else -size)
+    if name in _REGIONS:
+        name = f"America/{_REGIONS[name]}"
     try:
-        return zones.named_zone(f"America/{_REGIONS[name]}" if name in _REGIONS else name)
+        return zones.named_zone(name)
     except UsageError:
         return None

@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from lanemem import files
 from lanemem.home import Home
 from lanemem.workspace import INBOX_FILE
 
-LONG_TERM_FILE, STRATEGY_FILE, CHECKS_FILE = (
-    "MEMORY.md",
-    "memory/strategy-notes.md",
-    "memory/heartbeat-state.json",
-)
+LONG_TERM_FILE = "MEMORY.md"
+STRATEGY_FILE = "memory/strategy-notes.md"
+CHECKS_FILE = "memory/heartbeat-state.json"
 HEADINGS = {LONG_TERM_FILE: "# Memory", STRATEGY_FILE: "# Strategy Notes", INBOX_FILE: "# Cron Inbox"}
 
 NO_CHECKS = '{\n  "lastChecks": {}\n}\n'
@@ -55,34 +53,44 @@ Before you post anywhere, run `lanemem post claim PLATFORM TEXT`, and post only 
 """
 
 
+class State(TypedDict, total=False):
+    """What the home remembers of one workspace."""
+
+    # Whether it has asked to be kept current.
+    is_initialised: bool
+    is_rendered: bool
+    # The stamp that each file had when it was last taken in.
+    files: dict[str, str]
+
+
 def is_long_term(name: str) -> bool:
     return re.fullmatch(r"(?i)memory(?:\.[\w-]+)?\.md", name) is not None
 
 
 def is_workspace(root: Path) -> bool:
     """A folder named memory may also be a project's code, so it takes one of the known files."""
-    signs = (LONG_TERM_FILE, STRATEGY_FILE, CHECKS_FILE, INBOX_FILE, "memory/diary")
-    patterns = ("memory/[12][0-9][0-9][0-9]-*.md", "memory/*-posts.md")
-    return any((root / sign).exists() for sign in signs) or any(
-        any(root.glob(pattern)) for pattern in patterns
-    )
+    for name in (LONG_TERM_FILE, STRATEGY_FILE, CHECKS_FILE, INBOX_FILE, "memory/diary"):
+        if (root / name).exists():
+            return True
+    return any(root.glob("memory/[12][0-9][0-9][0-9]-*.md")) or any(root.glob("memory/*-posts.md"))
 
 
 def lock(home: Home) -> files.Lock:
     return files.Lock(home.join("workspace.lock"))
 
 
-def all_states(home: Home) -> dict[str, Any]:
+def all_states(home: Home) -> dict[str, State]:
     return files.read_state(home.join("workspace.json"))
 
 
-def state(home: Home, root: Path | str) -> dict[str, Any]:
-    return dict(all_states(home).get(str(root), {}))
+def state(home: Home, root: Path | str) -> State:
+    return all_states(home).get(str(root), {})
 
 
-def note(home: Home, root: Path, **fields: object) -> None:
+def note(home: Home, root: Path, **fields: Unpack[State]) -> None:
     """For the holder of the lock."""
-    noted = all_states(home) | {str(root): state(home, root) | fields}
+    noted = all_states(home)
+    noted.setdefault(str(root), {}).update(fields)
     files.write_state(home.join("workspace.json"), noted, durable=True)
 
 
@@ -99,17 +107,15 @@ def create(home: Home) -> list[str]:
     """Make what is missing, and return the files that were made or added to."""
     root = Path(home.workspace())
     contents = {name: f"{heading}\n" for name, heading in HEADINGS.items()}
-    contents |= {
-        CHECKS_FILE: NO_CHECKS,
-        "HEARTBEAT.md": _HEARTBEAT,
-        "SUBAGENTS.md": _SUBAGENTS,
-    }
+    contents |= {CHECKS_FILE: NO_CHECKS, "HEARTBEAT.md": _HEARTBEAT, "SUBAGENTS.md": _SUBAGENTS}
     for folder in ("memory/diary", "memory/dreams"):
         (root / folder).mkdir(parents=True, exist_ok=True)
-    made = [name for name in contents if not os.path.lexists(root / name)]
-    for name in made:
-        with open(root / name, "a", encoding="utf-8") as file:
-            file.write(contents[name])
+    made = []
+    for name, content in contents.items():
+        if not os.path.lexists(root / name):
+            with open(root / name, "a", encoding="utf-8") as file:
+                file.write(content)
+            made.append(name)
     home.make()
     with lock(home):
         note(home, root, is_initialised=True)
@@ -120,13 +126,13 @@ def _ignore_personal_files(root: Path) -> list[str]:
     path = root / ".gitignore"
     known = path.read_bytes() if path.exists() else b""
     missing = [line for line in _IGNORED if line.encode() not in known.split()]
-    if not (missing and (root / ".git").exists()):
+    if not missing or not (root / ".git").exists():
         return []
+    addition = "\n".join(["# Personal memory, and its intake", *missing, ""])
+    if known.strip():
+        addition = "\n" + addition
     with open(path, "ab") as file:
-        file.write(
-            b"\n" * bool(known.strip())
-            + "\n".join(["# Personal memory, and its intake", *missing, ""]).encode()
-        )
+        file.write(addition.encode())
     return [path.name]
 
 
@@ -136,13 +142,18 @@ def exposed(root: Path, names: list[str]) -> set[str]:
 
     if not names or not any((folder / ".git").exists() for folder in (root, *root.parents)):
         return set()
-    real = {os.fsencode(os.path.realpath(root / name)): name for name in names}
-    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    by_real_path = {os.fsencode(os.path.realpath(root / name)): name for name in names}
+    environment = dict(os.environ)
+    environment.pop("GIT_DIR", None)
+    environment.pop("GIT_INDEX_FILE", None)
+    command = ["git", "check-ignore", "--stdin", "-z"]
     try:
-        command = ["git", "check-ignore", "--stdin", "-z"]
-        ignored = subprocess.run(
-            command, input=b"\0".join(real), cwd=root, env=env, capture_output=True
-        ).stdout
+        asked = b"\0".join(by_real_path)
+        ignored = subprocess.run(command, input=asked, cwd=root, env=environment, capture_output=True).stdout
     except OSError:
         return set(names)
-    return set(names) - {real[path] for path in ignored.split(b"\0") if path in real}
+    found = set(names)
+    for path in ignored.split(b"\0"):
+        if path in by_real_path:
+            found.discard(by_real_path[path])
+    return found

@@ -12,9 +12,12 @@ from lanemem import times, zones
 from lanemem.identity import MAIN
 from lanemem.memory import visibility
 from lanemem.memory.entries import lessons
-from lanemem.memory.hits import Record, with_title
+from lanemem.memory.entries.lessons import Lesson, Topic
+from lanemem.memory.entries.posts import Post
+from lanemem.memory.hits import with_title
 from lanemem.memory.kinds import INBOX, LONG_TERM
 from lanemem.memory.language.likeness import slug
+from lanemem.memory.reading.browsing import JournalMemory
 from lanemem.text import one_line
 from lanemem.workspace import dates
 from lanemem.workspace.layout import HEADINGS, LONG_TERM_FILE, STRATEGY_FILE
@@ -30,102 +33,123 @@ def heading_of(name: str) -> str:
         return f"# {path.parent.name.capitalize()} -- {path.stem}"
     if path.stem.endswith("-posts"):
         return f"# {path.stem.removesuffix('-posts').capitalize()} Posts"
-    return HEADINGS.get(name, f"# {path.stem}") if path.parent.name != "topics" else ""
+    if path.parent.name == "topics":
+        return ""
+    return HEADINGS.get(name, f"# {path.stem}")
 
 
-def file_of(memory: Record) -> str | None:
-    """The file that it was imported from. Any program can set that, so it is not taken on trust."""
-    name = (memory["made_of"] or "").removeprefix("file:")
-    is_plain = (
-        re.fullmatch(r"MEMORY[\w.-]*\.md|memory(?:/[^./\\][^/\\]*)+\.md", name) and "cron-inbox" not in name
-    )
-    return name if is_plain and not name.startswith("memory/skills/") else None
+def source_file(made_of: str | None) -> str | None:
+    """The file that something was imported from. Any program can set that, so it is not taken on trust."""
+    name = (made_of or "").removeprefix("file:")
+    if not re.fullmatch(r"MEMORY[\w.-]*\.md|memory(?:/[^./\\][^/\\]*)+\.md", name):
+        return None
+    if "cron-inbox" in name or name.startswith("memory/skills/"):
+        return None
+    return name
 
 
-def of_memory(memory: Record, zone: tzinfo) -> Iterator[Placed]:
-    """Sub-agents read the daily logs, so what is personal goes to MEMORY.md and what is private to
-    the diary.
-    """
-    at, seen_by, source = zones.in_zone(memory["at"], zone), memory["visibility"], file_of(memory)
-    title = one_line(memory["title"] or memory["kind"].capitalize(), 300)
-    body = _inert(memory["text"].removeprefix(f"{memory['title']}\n") if memory["text"] != title else "")
-    if memory["tags"][:1] == [INBOX] and memory["tags"][1:] and memory["tags"][1] not in (MAIN, "cron-inbox"):
-        title = f"{one_line(memory['tags'][1], 80)}: {title}"
-    item = Section(
-        memory["ref"], _item(with_title(memory["title"], memory["text"]), f"{at:%Y-%m-%d}"), seen_by
-    )
-    event = Section(memory["ref"], f"## {at:%H:%M} -- {title}\n{body}", seen_by)
-    if "post" in memory["tags"] and source:
+def of_memory(memory: JournalMemory, zone: tzinfo) -> Iterator[Placed]:
+    """Sub-agents read the daily logs, so the personal goes to MEMORY.md, and the private to the diary."""
+    source = source_file(memory["made_of"])
+    if source and "post" in memory["tags"]:
         return
+    at = zones.in_zone(memory["at"], zone)
+    day = f"{at:%Y-%m-%d}"
+    seen_by = memory["visibility"]
     if memory["kind"] == "diary" or seen_by == "private":
-        yield f"memory/diary/{at:%Y-%m-%d}.md", event._replace(content=f"## {at:%I:%M %p} -- {title}\n{body}")
+        yield f"memory/diary/{day}.md", _as_event(memory, f"{at:%I:%M %p}")
     elif memory["kind"] == "dream":
-        yield f"memory/dreams/{at:%Y-%m-%d}.md", event
+        yield f"memory/dreams/{day}.md", _as_event(memory, f"{at:%H:%M}")
     elif source and not dates.find(source):
-        yield source, item
+        yield source, _as_item(memory, day)
     else:
         if seen_by == "team":
-            yield f"memory/{at:%Y-%m-%d}.md", event
+            yield f"memory/{day}.md", _as_event(memory, f"{at:%H:%M}")
         if seen_by == "personal" or LONG_TERM in memory["tags"]:
-            yield LONG_TERM_FILE, item
+            yield LONG_TERM_FILE, _as_item(memory, day)
 
 
-def of_post(post: Record, zone: tzinfo) -> Placed:
+def _as_event(memory: JournalMemory, clock: str) -> Section:
+    title = one_line(memory["title"] or memory["kind"].capitalize(), 300)
+    body = ""
+    if memory["text"] != title:
+        body = _inert(memory["text"].removeprefix(f"{memory['title']}\n"))
+    # A memory that was a message has its source as its second tag.
+    tags = memory["tags"]
+    if len(tags) > 1 and tags[0] == INBOX and tags[1] not in (MAIN, "cron-inbox"):
+        title = f"{one_line(tags[1], 80)}: {title}"
+    return Section(memory["ref"], f"## {clock} -- {title}\n{body}", memory["visibility"])
+
+
+def _as_item(memory: JournalMemory, day: str) -> Section:
+    content = _item(with_title(memory["title"], memory["text"]), day)
+    return Section(memory["ref"], content, memory["visibility"])
+
+
+def of_post(post: Post, zone: tzinfo) -> Placed:
     at = zones.in_zone(times.parse(post["at"]), zone)
     lines = [
         f"## [{at:%Y-%m-%d %H:%M}] {one_line(post['text'], 80)}",
         f"- **Posted:** {at:%Y-%m-%d %I:%M %p %Z}",
     ]
-    lines += [f"- **Thread/URL:** {one_line(post['url'], 2000)}"] if post["url"] else []
-    return f"memory/{slug(post['platform']) or 'platform'}-posts.md", Section(
-        post["ref"], "\n".join([*lines, _item(post["text"])])
-    )
+    if post["url"]:
+        lines.append(f"- **Thread/URL:** {one_line(post['url'], 2000)}")
+    lines.append(_item(post["text"]))
+    name = f"memory/{slug(post['platform']) or 'platform'}-posts.md"
+    return name, Section(post["ref"], "\n".join(lines))
 
 
-def of_topic(topic: Record) -> Iterator[Placed]:
-    name, members = f"memory/topics/{slug(topic['name']) or 'untitled'}.md", topic["lessons"]
-    front = {
-        "heading": one_line(members[0]["text"], 200),
-        **{key: topic[key] for key in ("cites", "days")},
-        "lastReinforced": topic["last_reinforced"][:10],
-    }
-    matter = "\n".join(["---", *(f"{key}: {_yaml(value)}" for key, value in front.items()), "---"])
-    yield (
-        name,
-        Section(
-            f"{members[0]['ref']}/{members[0]['name']}/front",
-            matter,
-            visibility.strictest(m["visibility"] for m in members),
-        ),
-    )
-    for lesson in members:
-        key, seen_by = f"{lesson['ref']}/{lesson['name']}", lesson["visibility"]
-        cited = [
-            f"- {c['ref']}{' (superseded)' * c['superseded']}: {one_line(c['why'], 200)}"
-            for c in lesson["evidence"]
-        ]
-        title = f"## {lesson['name']} ({lesson['level']}x, {lesson['placement']})"
-        yield name, Section(key, "\n".join([title, _inert(lesson["text"]), "", *cited]), seen_by)
-        item = _item(
-            f"**{topic['name']}** ({lesson['level']}x): {lesson['text']}",
-            f"learned {lesson['last_reinforced'][:10]}",
-        )
-        if lesson["placement"] != lessons.CRYSTAL:
-            yield STRATEGY_FILE, Section(key, item, seen_by)
-        if lesson["placement"] == lessons.CONSTITUTION or (
-            lesson["placement"] == lessons.WORKING and lesson["level"] > 1
-        ):
-            yield LONG_TERM_FILE, Section(key, item, seen_by)
+def of_topic(topic: Topic) -> Iterator[Placed]:
+    name = f"memory/topics/{slug(topic['name']) or 'untitled'}.md"
+    yield name, _front_matter(topic)
+    for lesson in topic["lessons"]:
+        key = f"{lesson['ref']}/{lesson['name']}"
+        yield name, Section(key, _with_evidence(lesson), lesson["visibility"])
+
+        summary = f"**{topic['name']}** ({lesson['level']}x): {lesson['text']}"
+        item = Section(key, _item(summary, f"learned {lesson['last_reinforced'][:10]}"), lesson["visibility"])
+        placement = lesson["placement"]
+        if placement != lessons.CRYSTAL:
+            yield STRATEGY_FILE, item
+        if placement == lessons.CONSTITUTION or (placement == lessons.WORKING and lesson["level"] > 1):
+            yield LONG_TERM_FILE, item
 
 
-def _yaml(value: object) -> str:
-    is_plain = not isinstance(value, str) or re.fullmatch(r"\w[^:#]*", value)
-    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
+def _front_matter(topic: Topic) -> Section:
+    first = topic["lessons"][0]
+    lines = [
+        "---",
+        f"heading: {_yaml(one_line(first['text'], 200))}",
+        f"cites: {topic['cites']}",
+        f"days: {topic['days']}",
+        f"lastReinforced: {topic['last_reinforced'][:10]}",
+        "---",
+    ]
+    seen_by = visibility.strictest(lesson["visibility"] for lesson in topic["lessons"])
+    return Section(f"{first['ref']}/{first['name']}/front", "\n".join(lines), seen_by)
+
+
+def _with_evidence(lesson: Lesson) -> str:
+    lines = [f"## {lesson['name']} ({lesson['level']}x, {lesson['placement']})", _inert(lesson["text"]), ""]
+    for citation in lesson["evidence"]:
+        cited = citation["ref"]
+        if citation["superseded"]:
+            cited += " (superseded)"
+        lines.append(f"- {cited}: {one_line(citation['why'], 200)}")
+    return "\n".join(lines)
+
+
+def _yaml(value: str) -> str:
+    if re.fullmatch(r"\w[^:#]*", value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _item(content: str, remark: str = "") -> str:
-    lines = _inert(content.strip().removeprefix("- ") + (f" ({remark})" if remark else "")).split("\n")
-    return "- " + "\n  ".join(lines)
+    content = content.strip().removeprefix("- ")
+    if remark:
+        content += f" ({remark})"
+    return "- " + _inert(content).replace("\n", "\n  ")
 
 
 def _inert(content: str) -> str:

@@ -15,6 +15,7 @@ from lanemem.errors import TryLater
 from lanemem.queue.open_files import open_for_writing
 
 _OPEN = "<!-- lanemem -->"
+_CLOSE = "<!-- /lanemem "
 # Front matter has to come first in its file, so it does without the opening mark.
 _SECTION = re.compile(
     r"(?ms)(?:^<!-- lanemem -->\r?\n|\A(?=---\r?\n))((?:(?!<!-- /?lanemem ).)*)"
@@ -33,13 +34,12 @@ class Section(NamedTuple):
         return self.content.startswith("---\n")
 
     def marked(self) -> str:
-        content = (
-            text.printable(self.content)
-            .replace("<!-- lanemem", "&lt;!-- lanemem")
-            .replace("<!-- /", "&lt;!-- /")
-        )
-        opening = "" if self.is_front else f"{_OPEN}\n"
-        return f"{opening}{content.strip()}\n<!-- /lanemem {self.key} {_checksum(content)} -->\n\n"
+        content = text.printable(self.content)
+        content = content.replace("<!-- lanemem", "&lt;!-- lanemem").replace("<!-- /", "&lt;!-- /")
+        closed = f"{content.strip()}\n{_CLOSE}{self.key} {_checksum(content)} -->\n\n"
+        if self.is_front:
+            return closed
+        return f"{_OPEN}\n{closed}"
 
 
 class Found(NamedTuple):
@@ -52,13 +52,16 @@ class Found(NamedTuple):
 
 
 def found_in(source: str) -> Iterator[Found]:
-    return map(_found, _SECTION.finditer(source)) if "<!-- /lanemem " in source else iter(())
+    if _CLOSE in source:
+        for match in _SECTION.finditer(source):
+            yield _found(match)
 
 
 def without(source: str, is_unwanted: Callable[[Found], bool]) -> str:
-    if "<!-- /lanemem " not in source:
-        return source
-    return _SECTION.sub(lambda match: "" if is_unwanted(_found(match)) else match[0], source)
+    def rest(match: re.Match[str]) -> str:
+        return "" if is_unwanted(_found(match)) else match[0]
+
+    return _rewritten(source, rest)
 
 
 def written_by_people(source: str) -> str:
@@ -72,7 +75,7 @@ def without_lines(source: str, is_ours: Callable[[Found, str], bool]) -> str:
         found = _found(match)
         return "".join(line for line in match[1].splitlines(keepends=True) if not is_ours(found, line)) + "\n"
 
-    return _SECTION.sub(rest, source) if "<!-- /lanemem " in source else source
+    return _rewritten(source, rest)
 
 
 def merged(source: str, heading: str, wanted: list[Section], may_remove: bool) -> str:
@@ -87,15 +90,30 @@ def merged(source: str, heading: str, wanted: list[Section], may_remove: bool) -
             return match[0]
         if section is None:
             return ""
-        return match[0] if f" {match[3]} -->" in section.marked() else section.marked().replace("\n", newline)
+        marked = section.marked()
+        if f" {match[3]} -->" in marked:  # It has the same checksum.
+            return match[0]
+        return marked.replace("\n", newline)
 
-    result = _SECTION.sub(updated, source) if "<!-- /lanemem " in source else source
-    new = "".join(section.marked() for section in left.values() if not (section.is_front and result.strip()))
-    if new and not result.strip():
-        new = f"{heading}\n\n{new}" if heading else new
-    elif new and not result.endswith(newline * 2):
-        new = ("\n" if result.endswith("\n") else "\n\n") + new
+    result = _rewritten(source, updated)
+    is_blank = not result.strip()
+    new = "".join(section.marked() for section in left.values() if is_blank or not section.is_front)
+    if not new:
+        return result
+    if is_blank:
+        if heading:
+            new = f"{heading}\n\n{new}"
+    elif not result.endswith("\n"):
+        new = "\n\n" + new
+    elif not result.endswith(newline * 2):
+        new = "\n" + new
     return result + new.replace("\n", newline)
+
+
+def _rewritten(source: str, rewrite: Callable[[re.Match[str]], str]) -> str:
+    if _CLOSE not in source:  # This is much quicker than the pattern.
+        return source
+    return _SECTION.sub(rewrite, source)
 
 
 def change(path: str, edit: Callable[[str], str]) -> bool:
@@ -122,14 +140,18 @@ def change(path: str, edit: Callable[[str], str]) -> bool:
 
 def _shorten_in_place(path: str, data: bytes, after: str) -> None:
     """A job has it open, and would go on writing into a file that was replaced."""
-    new, space, newline = (text.encode_as(data, part) for part in (after, " ", "\n"))
+    new = text.encode_as(data, after)
+    space = text.encode_as(data, " ")
+    newline = text.encode_as(data, "\n")
     if len(new) + len(newline) > len(data):
         raise TryLater(f"{path} is open in another program, and is brought up to date later.")
+    room = (len(data) - len(new)) // len(space)
     with open(path, "r+b") as file:
-        file.write(new + space * ((len(data) - len(new)) // len(space) - 1) + newline)
+        file.write(new + space * (room - 1) + newline)
 
 
 def _replace(path: str, size: int, data: bytes) -> None:
+    """What was appended beyond `size` meanwhile is carried over."""
     with open(path, "rb") as old:
         files.overwrite(path, data)
         old.seek(size)
