@@ -56,4 +56,6 @@ def _question(data: bytes) -> dict[str, Any] | None:
         question = json.loads(data)
     except ValueError:
         return None
-    return question if isinstance(question, dict) and isinstance(question.get("reply"), str) else None
+    if isinstance(question, dict) and isinstance(question.get("reply"), str):
+        return question
+    return None

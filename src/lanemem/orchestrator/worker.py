@@ -16,11 +16,14 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.memory.index import index
 from lanemem.queue.drain import Tally
+from lanemem.queue.forwarding import NO_BATCH, Forwarder
 from lanemem.system.signals import on_stop_signal
 
 _POLL_SECONDS = 0.04
-# How often it looks at what gives no sign of itself: Redis, the claim, and stores that were out of order.
+# How often it looks at what gives no sign of itself: Redis, its owner, and stores that were out of order.
 _ROUND_SECONDS = 1.0
+_SECONDS_BETWEEN_EMBEDDINGS = 0.005
+_SECONDS_AFTER_FAILED_EMBEDDING = 60
 
 
 class Worker:
@@ -75,41 +78,61 @@ class Worker:
 
     def _embed(self) -> None:
         """In a thread of its own, and outside the drain lock."""
-        semantics, home = Semantics(self._pipeline.settings), self._pipeline.home
-        embedded_at, reported = "", ""
+        semantics = Semantics(self._pipeline.settings)
+        # The index's stamp when nothing was left to embed.
+        finished_at = ""
+        reported = ""
         while not self._stopping.is_set():
-            stamp, pause = index.stamp(home.index), _ROUND_SECONDS / 4
+            stamp = index.stamp(self._pipeline.home.index)
+            pause = _ROUND_SECONDS / 4
             try:
-                count = 0 if stamp in ("", embedded_at) else semantics.embed_some()
-                embedded_at = stamp if count == 0 else ""
-                pause = 0.005 if count else pause
+                if stamp not in ("", finished_at) and semantics.embed_some():
+                    finished_at = ""
+                    pause = _SECONDS_BETWEEN_EMBEDDINGS
+                else:
+                    finished_at = stamp
             except (LanememError, OSError) as error:
                 if str(error) != reported:
                     self._log.warning("cannot embed, so recall goes by words", reason=str(error))
-                reported, pause = str(error), 60
+                reported = str(error)
+                pause = _SECONDS_AFTER_FAILED_EMBEDDING
             self._stopping.wait(pause)
 
     def _turn(self) -> bool | None:
         """Handle one batch. Say whether there was one, or None if another process has the lock."""
-        link, drain = self._pipeline.redis, self._pipeline.drain
-        if link:
-            standing = link.ownership.look(claim=True)
-            (self._is_owner.set if standing.is_owner else self._is_owner.clear)()
-            if not standing.is_owner:
-                if standing.outage:
-                    raise standing.outage
-                sent = -1 if drain.file.is_idle() else link.forwarder.step()
-                self._report([])
-                if sent and sent > 0:
-                    self._log.info("forwarded", lines=sent, owner=standing.owner)
-                return None if sent is None else sent >= 0
+        if link := self._pipeline.redis:
+            status = link.ownership.look(claim=True)
+            if not status.is_owner:
+                self._is_owner.clear()
+                if status.outage:
+                    raise status.outage
+                return self._forward(link.forwarder, status.owner)
+            self._is_owner.set()
+        return self._drain()
+
+    def _forward(self, forwarder: Forwarder, owner: str | None) -> bool | None:
+        sent = NO_BATCH if self._pipeline.drain.file.is_idle() else forwarder.step()
+        self._report([])
+        if sent is None:
+            return None
+        if sent > 0:
+            self._log.info("forwarded", lines=sent, owner=owner)
+        return sent != NO_BATCH
+
+    def _drain(self) -> bool | None:
+        drain = self._pipeline.drain
+        if drain.is_idle() and not os.path.exists(self._pipeline.home.lazy_queue):
+            self._report([])
+            return False
         tally = Tally()
-        has_work = not drain.is_idle() or os.path.exists(self._pipeline.home.lazy_queue)
-        moved = drain.step(tally) if has_work else False
+        moved = drain.step(tally)
         if any(tally.counts().values()):
             self._log.info("drained", **tally.counts())
         if moved is not None:
-            self._report([*tally.problems.values(), *filter(None, [tally.outage])])
+            errors: list[Exception] = list(tally.problems.values())
+            if tally.outage:
+                errors.append(tally.outage)
+            self._report(errors)
         return moved
 
     def _wait_for_work(self) -> None:
@@ -123,7 +146,7 @@ class Worker:
 
     def _report(self, errors: list[Exception]) -> None:
         """Log each problem once, and its end."""
-        problems = set(map(str, errors))
+        problems = {str(error) for error in errors}
         for problem in problems - self._reported:
             self._log.error("writes are waiting", reason=problem)
         if self._reported and not problems:
@@ -134,7 +157,8 @@ class Worker:
 async def serve(settings: Settings, log: FilteringBoundLogger) -> None:
     from lanemem.orchestrator.chores import Chores  # A run's own worker does none.
 
-    worker, stopping = Worker(settings, log), threading.Event()
+    worker = Worker(settings, log)
+    stopping = threading.Event()
     async with anyio.create_task_group() as tasks:
         await tasks.start(on_stop_signal, worker.stop)
         tasks.start_soon(to_thread.run_sync, Chores(settings, log).run, stopping)

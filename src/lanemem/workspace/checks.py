@@ -8,6 +8,7 @@ import time
 from datetime import datetime, tzinfo
 from typing import Any
 
+from lanemem.workspace import encoding
 from lanemem import files, json_text, limits, text, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError
@@ -106,7 +107,7 @@ def _with_time(path: str, name: str, now: int) -> bytes:
         source = json_text.set_member(source, place, name, _in_form_of(members[name], now))
     else:
         source = json_text.append(source, place, name, now)
-    return text.encode_with_mark(data, source)
+    return encoding.encode_with_mark(data, source)
 
 
 def _paths(settings: Settings) -> tuple[str, str]:

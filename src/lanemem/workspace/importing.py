@@ -12,6 +12,7 @@ from datetime import date, time, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
+from lanemem.workspace import encoding
 from lanemem import files, limits, text, times, zones
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
@@ -141,7 +142,7 @@ class _Importer:
         edited = set()
         for name in names:
             with suppress(LanememError):
-                for found in sections.found_in(files.read_workspace_file(self._root / name)):
+                for found in sections.found_in(encoding.read_exactly(self._root / name)):
                     refs.add(found.ref)
                     if found.is_edited:
                         edited.add(found.ref)
@@ -155,7 +156,7 @@ class _Importer:
     def _envelopes(self, name: str, known: set[str], rendered: dict[str, str]) -> list[Envelope]:
         """Those for what is new in one file, and last those which note that it was taken."""
         path = self._root / name
-        source = _written_by_people(files.read_workspace_file(path), rendered)
+        source = _written_by_people(encoding.read_exactly(path), rendered)
         changed = min(os.stat(path).st_mtime_ns // 10**9 * times.SECOND, times.now())
         day, at = _time_of_name(name, self._zone)
         new, parts = _new_blocks(notes.blocks(source, day, at, self._zone), known)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
+from lanemem.workspace import encoding
 from lanemem import text
 from lanemem.workspace import dates, fences
 from lanemem.workspace.dates import Stamp
@@ -60,7 +61,7 @@ def read(source: str, going_on: Entry | None = None) -> ParsedInbox:
     raw = []
     for line in _LINE.findall(source):
         raw.extend(_GLUED.split(line))
-    written = [text.mended(line).rstrip("\r\n") for line in raw]
+    written = [encoding.mended(line).rstrip("\r\n") for line in raw]
     # The structure is read from these, while a body keeps its spaces as they were written.
     lines = [text.with_plain_spaces(line) for line in written]
     enclosed = fences.enclosed(lines, _is_dated_heading)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from typing import NotRequired, TypedDict, cast
 
+from lanemem.workspace import encoding
 from lanemem import files, limits, text, times, zones
 from lanemem.access.session import Session
 from lanemem.queue.envelope import Envelope
@@ -155,7 +156,7 @@ class _Intake:
             self._save()
             return False
 
-        kept = text.encode_as(data, parsed.kept)
+        kept = encoding.encode_as(data, parsed.kept)
         name = times.new_id()
         spool: _Spool = {
             "path": self._spool_path(name),
@@ -184,7 +185,7 @@ class _Intake:
 
     def _tell_of_stray_headings(self, kept: str) -> None:
         for heading in re.findall(r"(?m)^##+ (?!.*YYYY).* -- .*", text.with_plain_spaces(kept))[:3]:
-            shown = text.one_line(text.mended(heading), 80)
+            shown = text.one_line(encoding.mended(heading), 80)
             self._notice(f"{INBOX_FILE}: this is no new entry with a date, and stays: {shown}")
 
     def _spool_path(self, name: str) -> str:
@@ -239,7 +240,7 @@ class _Intake:
         is_first = spool["done"] == 0
         entries = parsed.entries
         if not is_first and parsed.kept.strip("\ufeff \r\n-"):  # It has no file left to stay in.
-            lines = [text.mended(line) for line in parsed.kept.splitlines()]
+            lines = [encoding.mended(line) for line in parsed.kept.splitlines()]
             entries.append(Entry(None, None, "Text without a heading", 2, lines))
         if entries:
             self._send(f"{name}-{spool['done']:x}", entries)
@@ -250,7 +251,7 @@ class _Intake:
             }
         if is_first:
             self._state["last"] = _left_open(spool, parsed)
-        source = text.mended(text.decode_exactly(data))
+        source = encoding.mended(encoding.decode_exactly(data))
         if redact(source) != source:
             self._has_secrets = True
         spool["done"] = spool["end"]
@@ -269,8 +270,8 @@ def _parse(data: bytes, skip: int, last: _LastEntry | None) -> inbox_text.Parsed
     going_on = None
     if last:
         going_on = Entry(None, last["source"], f"{last['title']} (continued)", last["level"])
-    parsed = inbox_text.read(text.decode_exactly(data[skip:]), going_on)
-    parsed.kept = text.decode_exactly(data[:skip]) + parsed.kept
+    parsed = inbox_text.read(encoding.decode_exactly(data[skip:]), going_on)
+    parsed.kept = encoding.decode_exactly(data[:skip]) + parsed.kept
     return parsed
 
 

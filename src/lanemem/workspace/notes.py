@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from lanemem.workspace import encoding
 from lanemem import text
 from lanemem.memory.language.likeness import slug
 from lanemem.workspace import dates, fences
@@ -65,7 +66,7 @@ class _Heading(NamedTuple):
 
 def blocks(source: str, day: date | None, at: int | None, zone: tzinfo) -> Iterator[Block]:
     """`day` and `at` are what the file's name says."""
-    lines = [text.mended(line) for line in re.split(r"\r\n|\r|\n", source)]
+    lines = [encoding.mended(line) for line in re.split(r"\r\n|\r|\n", source)]
     # The headings that the text stands under, from the file's own inwards.
     path = [_Heading(0, "", day, at, "")]
     section = 0

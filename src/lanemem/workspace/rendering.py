@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypedDict
 
+from lanemem.workspace import encoding
 from lanemem import files, text, times, zones
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
@@ -168,7 +169,7 @@ class _Originals:
         if name in self._taken:
             return True
         if name not in self._contents:
-            source = files.read_workspace_file(self._root / name)
+            source = encoding.read_exactly(self._root / name)
             self._contents[name] = text.squeezed(sections.written_by_people(source))
         first_line = content.partition("\n")[0]
         return text.squeezed(first_line) in self._contents[name]
