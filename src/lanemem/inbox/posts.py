@@ -46,7 +46,9 @@ def reserve(session: Session, platform: str, text: str) -> Reservation:
     me = session.settings.identity
     key = times.new_id()
     expires = times.to_iso(times.now() + round(session.settings["posts.claim_seconds"] * times.SECOND))
-    reserving = entries.entry("post", key, me, platform=platform, status="claimed", text=text, expires=expires)
+    reserving = entries.entry(
+        "post", key, me, platform=platform, status="claimed", text=text, expires=expires
+    )
     session.enter(reserving)
     found = _stored(session)
     place = [post["id"] for post in found].index(key)

@@ -8,12 +8,11 @@ import time
 from datetime import datetime, tzinfo
 from typing import Any
 
-from lanemem.workspace import encoding
 from lanemem import files, json_text, limits, text, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import check_label
-from lanemem.workspace import dates
+from lanemem.workspace import dates, encoding
 from lanemem.workspace.layout import CHECKS_FILE, NO_CHECKS
 
 UPKEEP = "memory-upkeep"

@@ -12,7 +12,6 @@ from datetime import date, time, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from lanemem.workspace import encoding
 from lanemem import files, limits, text, times, zones
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
@@ -22,7 +21,7 @@ from lanemem.memory.index import entries
 from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, dates, layout, notes, sections
+from lanemem.workspace import INBOX_FILE, dates, encoding, layout, notes, sections
 from lanemem.workspace.notes import Block
 
 _USEFUL_CHARACTERS = 1200

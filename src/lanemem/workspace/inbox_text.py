@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from lanemem.workspace import encoding
 from lanemem import text
-from lanemem.workspace import dates, fences
+from lanemem.workspace import dates, encoding, fences
 from lanemem.workspace.dates import Stamp
 
 # With its ending, which may be CR alone.

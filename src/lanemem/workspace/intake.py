@@ -14,14 +14,13 @@ from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from typing import NotRequired, TypedDict, cast
 
-from lanemem.workspace import encoding
 from lanemem import files, limits, text, times, zones
 from lanemem.access.session import Session
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import GRACE_SECONDS
 from lanemem.queue.open_files import open_for_writing
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, inbox_text
+from lanemem.workspace import INBOX_FILE, encoding, inbox_text
 from lanemem.workspace.inbox_text import Entry
 
 _SOURCE = "cron-inbox"

@@ -10,10 +10,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from lanemem.workspace import encoding
 from lanemem import text
 from lanemem.memory.language.likeness import slug
-from lanemem.workspace import dates, fences
+from lanemem.workspace import dates, encoding, fences
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

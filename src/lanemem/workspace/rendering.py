@@ -8,14 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TypedDict
 
-from lanemem.workspace import encoding
-from lanemem import files, text, times, zones
+from lanemem import text, times, zones
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
 from lanemem.memory.entries import lessons, posts
 from lanemem.memory.language.suspicion import reads_like_orders
-from lanemem.workspace import dates, layout, pages, sections
+from lanemem.workspace import dates, encoding, layout, pages, sections
 from lanemem.workspace.importing import files_of, identity_of
 from lanemem.workspace.sections import Section
 

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lanemem.workspace import encoding
 from lanemem import files, limits, text
 from lanemem.errors import TryLater
 from lanemem.queue.open_files import open_for_writing
+from lanemem.workspace import encoding
 
 _OPEN = "<!-- lanemem -->"
 _CLOSE = "<!-- /lanemem "
