@@ -9,7 +9,7 @@ from unittest import mock
 from benchmarks import common
 from benchmarks.common import row, scratch, timed
 from lanemem import files
-from lanemem.learning.recurrence import KINDS
+from lanemem.learning.dreams.recurrence import KINDS
 
 
 def _fill(home, count):

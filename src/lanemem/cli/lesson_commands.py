@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from lanemem.api.learning import CRYSTAL, PLACEMENTS
+from lanemem.api.learning import CRYSTAL, PLACEMENTS, PublicLesson
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import UsageError
 from lanemem.learning import format
-from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 Name = Annotated[str, typer.Argument(help="The lesson's name.")]
@@ -146,10 +145,10 @@ def approve(who: Who, name: Name, as_json: AsJson = False) -> None:
     output.report(as_json, approved, "\n".join(f"Wrote {file}" for file in approved["files"]))
 
 
-def _describe(lesson: Record) -> str:
+def _describe(lesson: PublicLesson) -> str:
     return f"{format.heading(lesson)}\n{output.indented(lesson['text'])}"
 
 
-def _print(lessons: list[Record], as_json: bool) -> None:
+def _print(lessons: list[PublicLesson], as_json: bool) -> None:
     described = [_describe(lesson) for lesson in lessons]
     output.report(as_json, {"lessons": lessons}, "\n".join(described) or "No lessons.")

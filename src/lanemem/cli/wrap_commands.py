@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 
 from lanemem import files, limits, times
-from lanemem.api.learning import PAGE, RESULTS
+from lanemem.api.learning import PAGE, RESULTS, DreamStatus, Graph, LessonState, PastWrap
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError, UsageError
 from lanemem.learning import format
-from lanemem.memory.hits import Record
 from lanemem.text import count, one_line
 
 
@@ -107,7 +106,7 @@ def diff(
     output.report(as_json, {"wraps": found}, "\n".join(lines) or "No wraps yet.")
 
 
-def _summary(wrap: Record) -> str:
+def _summary(wrap: PastWrap) -> str:
     changed = count(len(wrap["changes"]), "lesson")
     parts = [f"{wrap['at'][:19]}Z", wrap["series"], wrap["agent"], f"{changed} changed"]
     if wrap["problems"]:
@@ -115,7 +114,7 @@ def _summary(wrap: Record) -> str:
     return " | ".join(parts)
 
 
-def _state(lesson: Record) -> str:
+def _state(lesson: LessonState) -> str:
     text = one_line(lesson["text"], 300)
     return f"{lesson['level']}x | {lesson['placement']} | {lesson['cites']} cited | {text}"
 
@@ -151,7 +150,7 @@ def dream_status(who: Who, as_json: AsJson = False) -> None:
     output.report(as_json, state, "\n".join(lines))
 
 
-def _last_dream(state: Record) -> str:
+def _last_dream(state: DreamStatus) -> str:
     last = state["last"]
     if not last:
         return "never"
@@ -161,7 +160,7 @@ def _last_dream(state: Record) -> str:
     return f"{age}, {count(last['lessons_changed'], 'lesson')} changed"
 
 
-def _next_dream(state: Record) -> str:
+def _next_dream(state: DreamStatus) -> str:
     if state["next"]:
         return f"{state['next']}, if a worker runs"
     if state["every"]:
@@ -214,7 +213,7 @@ def graph(
     output.report(as_json or form == "json", found, _dot(found))
 
 
-def _dot(graph: Record) -> str:
+def _dot(graph: Graph) -> str:
     lines = ["graph associations {", "  node [shape=box];"]
     for node in graph["nodes"]:
         lines.append(f"  {_quoted(node['ref'])} [label={_quoted(one_line(node['text'], 60))}];")

@@ -3,277 +3,429 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from importlib import resources
-from typing import Any
+from typing import TypedDict, Unpack
 
 from lanemem import limits, times
 from lanemem.access.session import Session
 from lanemem.errors import LanememError, NotFound, UsageError
-from lanemem.learning import catalog, judging
-from lanemem.learning.judging import Judge, Verdict
-from lanemem.learning.proposals import SECTIONS, Proposal
+from lanemem.learning import catalog, evidence
+from lanemem.learning.evidence import Judge, Verdict
+from lanemem.learning.proposals import Proposal
 from lanemem.memory import visibility
 from lanemem.memory.entries import associations, lessons
-from lanemem.memory.hits import Record
+from lanemem.memory.entries.associations import Association
+from lanemem.memory.entries.lessons import Lesson, PublicLesson
+from lanemem.memory.hits import HitFields
 from lanemem.memory.index import entries
+from lanemem.memory.index.entries import Affect, Cursor, LessonEntry, NewEntry, WrapEntry, WrapFields
+from lanemem.memory.reading.wrapping import UnwrappedHit
 
-# Each has its own place in the memories, so that a dream leaves a session's memories to its wrap.
-SESSION, DREAM, RULES = "session", "dream", "rules"
+# The series of wraps. Each has its own cursors, so that a dream leaves a session's memories to its wrap.
+SESSION = "session"
+DREAM = "dream"
+RULES = "rules"
+
 PAGE = 200
+PAGE_BYTES = 400 * limits.KIB
 
-_PAGE_BYTES = 400 * limits.KIB
+_LONGEST_PAGE = 5000
 _MOST_ASSOCIATIONS = 20
+
+
+class Sections(TypedDict):
+    """What an agent's wraps last said of each, and when."""
+
+    state: str
+    decisions: str
+    context: str
+    at: str | None
+
+
+class PreparedWrap(TypedDict):
+    """All that a proposer needs to write the edits of an open wrap."""
+
+    token: str
+    memories: list[HitFields]
+    # How many memories wait for the next wrap.
+    remaining: int
+    lessons: list[PublicLesson]
+    stale: list[str]
+    crystal_candidates: list[str]
+    associations: list[Association]
+    continuity: Sections
+    instructions: str
+
+
+class LessonResult(TypedDict):
+    """What became of a proposed lesson. Level 0 means that it was not accepted."""
+
+    name: str
+    level: int
+    placement: str | None
+    # The codes, and a sentence for each.
+    problems: list[str]
+    notes: list[str]
+
+
+class SavedWrap(TypedDict):
+    token: str
+    lessons: list[LessonResult]
+    associations: int
+
+
+class OpenWrap(TypedDict):
+    token: str
+    at: str
+    memories: int
+
+
+class WrapStatus(TypedDict):
+    open: list[OpenWrap]
+    # How many were saved, and when the last one was.
+    saved: int
+    last: str | None
+    unwrapped: int
+    unwrapped_of_all: int
+
+
+class LessonState(TypedDict):
+    text: str
+    level: int
+    placement: str
+    cites: int
+
+
+class LessonChange(TypedDict):
+    name: str
+    before: LessonState | None
+    after: LessonState
+
+
+class PastWrap(TypedDict):
+    """A saved wrap, or a dream."""
+
+    token: str
+    at: str
+    agent: str
+    series: str
+    affect: Affect | None
+    problems: list[str]
+    changes: list[LessonChange]
 
 
 class Wraps:
     """One identity's wraps of one series."""
 
     def __init__(self, session: Session, series: str = SESSION) -> None:
-        self._session, self._series = session, series
+        self._session = session
+        self._series = series
         self._me = session.settings.identity
 
-    def _rows(self) -> list[Record]:
-        rows, me = self._session.read("entries", kind="wrap", keys=[self._series]), self._me
-        return [
-            r
-            for r in rows
-            if (r["agent"], r["user"], r["app"], r["fields"].get("shared"))
-            == (me.agent, me.user, me.app, me.shared)
-        ]
+    def cursors(self) -> list[Cursor]:
+        """How far the saved wraps have come in each store."""
+        return _last_of_each_store(_saved_cursors(self._rows()))
 
-    def cursors(self, rows: list[Record] | None = None) -> list[Record]:
-        saved = (
-            row["fields"]
-            for row in (self._rows() if rows is None else rows)
-            if row["fields"]["state"] == "saved"
-        )
-        return list(
-            {cursor["agent"]: cursor for fields in saved for cursor in fields.get("cursors", ())}.values()
-        )
+    def unwrapped(self, everyone: bool, limit: int) -> list[UnwrappedHit]:
+        author = None if everyone else self._me.agent
+        return self._session.unwrapped(limit, self.cursors(), author)
 
-    def _everyones_cursors(self) -> list[Record]:
-        """A memory does not become fresh again by being cited under another agent's name."""
-        rows = self._session.read("entries", kind="wrap", keys=[SESSION])
-        saved = [
-            cursor
-            for row in rows
-            if row["fields"]["state"] == "saved"
-            for cursor in row["fields"].get("cursors", ())
-        ]
-        return _furthest(saved)
+    def sections(self) -> Sections:
+        """Those written for another user or app are another conversation's, and are left out."""
+        latest = Sections(state="", decisions="", context="", at=None)
+        for row in self._session.entries("continuity", [self._me.agent]):
+            if (row["user"], row["app"]) == (self._me.user, self._me.app):
+                latest = Sections(
+                    state=row["fields"].get("state", latest["state"]),
+                    decisions=row["fields"].get("decisions", latest["decisions"]),
+                    context=row["fields"].get("context", latest["context"]),
+                    at=row["at"],
+                )
+        return latest
 
-    def open_ones(self, rows: list[Record] | None = None) -> list[Record]:
-        latest = {row["fields"]["token"]: row for row in (self._rows() if rows is None else rows)}
-        return [row for row in latest.values() if row["fields"]["state"] == "open"]
+    def status(self) -> WrapStatus:
+        rows = self._rows()
+        opened = []
+        for token, row in _open_by_token(rows).items():
+            opened.append(OpenWrap(token=token, at=row["at"], memories=len(row["fields"].get("refs", ()))))
+        saved = _saved(rows)
+        return {
+            "open": opened,
+            "saved": len(saved),
+            "last": saved[-1]["at"] if saved else None,
+            "unwrapped": _total(self.unwrapped(everyone=False, limit=1)),
+            "unwrapped_of_all": _total(self.unwrapped(everyone=True, limit=1)),
+        }
 
-    def unwrapped(self, everyone: bool, limit: int) -> list[Record]:
-        narrowing = {"author": None if everyone else self._me.agent}
-        request = self._session.request("unwrapped", limit, narrowing, cursors=self.cursors())
-        return list(self._session.read(request.name, **request.arguments))
-
-    def prepare(self, everyone: bool = False, limit: int = PAGE, page_bytes: int = _PAGE_BYTES) -> Record:
-        found = self.unwrapped(everyone, min(limit, 5000))
-        total, page, cursors = found[0]["total"] if found else 0, list[Record](), {}
-        for memory in found:
-            page_bytes -= len(memory["text"]) + 100
-            if page and page_bytes < 0:
-                break
-            cursors[memory["agent"]] = {
-                "agent": memory["agent"],
-                "seq": memory.pop("seq"),
-                "id": memory["id"],
-            }
-            page.append({key: value for key, value in memory.items() if key != "total"} | {"score": None})
-        token, refs = os.urandom(16).hex(), [memory["ref"] for memory in page]
-        self._session.enter(self._entry("open", token, cursors=list(cursors.values()), refs=refs))
+    def prepare(
+        self, everyone: bool = False, limit: int = PAGE, most_bytes: int = PAGE_BYTES
+    ) -> PreparedWrap:
+        waiting = self.unwrapped(everyone, min(limit, _LONGEST_PAGE))
+        total = _total(waiting)
+        page, cursors = _page(waiting, most_bytes)
+        token = new_token()
+        refs = [memory["ref"] for memory in page]
+        self._session.enter(self._entry(state="open", token=token, cursors=cursors, refs=refs))
         known = catalog.listed(self._session)
+        stale = []
+        crystal_candidates = []
+        for lesson in known:
+            if lesson["stale"] and lesson["placement"] == lessons.WORKING:
+                stale.append(lesson["name"])
+            if lessons.is_crystal_candidate(lesson):
+                crystal_candidates.append(lesson["name"])
         return {
             "token": token,
             "memories": sorted(page, key=lambda memory: times.parse(memory["at"])),
             "remaining": total - len(page),
-            "lessons": list(map(lessons.public, known)),
-            "stale": [one["name"] for one in known if one["stale"] and one["placement"] == lessons.WORKING],
-            "crystal_candidates": [one["name"] for one in known if lessons.is_crystal_candidate(one)],
+            "lessons": [lessons.public(lesson) for lesson in known],
+            "stale": stale,
+            "crystal_candidates": crystal_candidates,
             "associations": catalog.links(self._session)[:_MOST_ASSOCIATIONS],
             "continuity": self.sections(),
             "instructions": resources.files(__package__).joinpath("instructions.md").read_text("utf-8"),
         }
 
-    def sections(self) -> Record:
-        """The latest of each section. Written behind other walls, they are another conversation's."""
-        rows, me = self._session.read("entries", kind="continuity", keys=[self._me.agent]), self._me
-        found = dict.fromkeys(SECTIONS, "") | {"at": None}
-        for row in rows:
-            if (row["user"], row["app"]) == (me.user, me.app):
-                found |= {name: row["fields"][name] for name in SECTIONS if name in row["fields"]} | {
-                    "at": row["at"]
-                }
-        return found
-
-    def save(self, proposal: Proposal, must_accept: bool = False) -> Record:
+    def save(self, proposal: Proposal, must_accept: bool = False) -> SavedWrap:
         """With `must_accept`, a proposal whose edits all fail is refused, and the wrap stays open."""
         rows = self._rows()
-        opened = self._opened(proposal, rows)
-        cursors = self.cursors(rows)
-        verdicts = self.judge(proposal, cursors + self._everyones_cursors())
-        if (
-            must_accept
-            and verdicts
-            and not any(verdict.entry or not verdict.problems for verdict in verdicts)
-        ):
-            codes = sorted({code for verdict in verdicts for code in verdict.problems})
-            raise LanememError(f"none of the proposed lessons was accepted: {', '.join(codes)}.")
-        more = []
+        opened = self._wrap_for(proposal, rows)
+        cursors = _last_of_each_store(_saved_cursors(rows))
+        # A memory does not become fresh again by being cited under another agent's name.
+        everyones = _furthest(_saved_cursors(self._session.entries("wrap", [SESSION])))
+        verdicts = self.judge(proposal, cursors + everyones)
+        if must_accept:
+            _refuse_if_all_failed(verdicts)
+        continuity = []
         if proposal.sections:
-            seen_by = "team" if self._me.shared else "private"
-            more.append(
-                entries.entry(
-                    "continuity", self._me.agent, self._me, seen_by, wrap=opened["token"], **proposal.sections
-                )
-            )
-        return self.commit(
-            opened["token"],
-            verdicts,
-            [*cursors, *opened.get("cursors", ())],
-            proposal.affect,
-            more,
-        )
+            continuity.append(self._continuity_entry(opened["token"], proposal.sections))
+        cursors += opened.get("cursors", [])
+        return self.commit(opened["token"], verdicts, cursors, proposal.affect, continuity)
 
-    def judge(self, proposal: Proposal, cursors: list[Record], is_ours: bool = False) -> list[Verdict]:
-        known, edits = catalog.listed(self._session, retired=True), judging.merged(proposal.edits)
-        cited = {ref for edit in edits for ref, _ in edit.evidence}
-        cited |= {citation["ref"] for one in known if not is_ours for citation in one["evidence"]}
-        sources = self._session.read("sources", refs=sorted(cited), cursors=cursors)
-        verdicts = Judge(self._me, known, sources, is_ours).judge(edits)
-        named = {verdict.name for verdict in verdicts}
-        proven = (
-            one
-            for one in known
-            if one["placement"] == lessons.WORKING and one["level"] > 1 and proposal.is_whole
-        )
-        return verdicts + [
-            Verdict(one["name"], one, problems={"dropped": []}) for one in proven if one["name"] not in named
-        ]
+    def judge(self, proposal: Proposal, cursors: list[Cursor], by_rules: bool = False) -> list[Verdict]:
+        known = catalog.listed(self._session, retired=True)
+        edits = evidence.merged(proposal.edits)
+        refs: set[str] = set()
+        for edit in edits:
+            refs.update(ref for ref, _ in edit.evidence)
+        if not by_rules:  # New evidence is compared with the old.
+            for lesson in known:
+                refs.update(citation["ref"] for citation in lesson["evidence"])
+        sources = self._session.sources(sorted(refs), cursors)
+        verdicts = Judge(self._me, known, sources, by_rules).judge(edits)
+        if proposal.is_whole:
+            verdicts += evidence.dropped(known, verdicts)
+        return verdicts
 
     def commit(
         self,
         token: str,
         verdicts: list[Verdict],
-        cursors: list[Record],
-        affect: Record | None = None,
-        more: list[Record] | None = None,
-    ) -> Record:
-        changes = [
-            verdict.entry | {"fields": verdict.entry["fields"] | {"wrap": token}}
-            for verdict in verdicts
-            if verdict.entry
-        ]
-        links = [self._link(verdict, affect) for verdict in verdicts if len(verdict.together) > 1]
-        problems = [code for verdict in verdicts for code in verdict.problems]
-        self._end(
-            "saved",
-            token,
-            [*changes, *links, *(more or [])],
-            cursors=_furthest(cursors),
-            problems=problems,
-            affect=affect,
+        cursors: list[Cursor],
+        affect: Affect | None = None,
+        more: Sequence[NewEntry] = (),
+    ) -> SavedWrap:
+        """Store the verdicts' entries, their associations and `more`, all or nothing."""
+        changes = []
+        links = []
+        problems: list[str] = []
+        for verdict in verdicts:
+            problems += verdict.problems
+            if verdict.entry:
+                change = verdict.entry.copy()
+                change["fields"] = {**change["fields"], "wrap": token}
+                changes.append(change)
+            if len(verdict.together) > 1:
+                links.append(self._link_entry(verdict, affect))
+        ending = WrapFields(
+            state="saved", token=token, cursors=_furthest(cursors), problems=problems, affect=affect
         )
-        now = {lessons.lineage_of(one): one for one in catalog.listed(self._session, retired=True)}
-        return {
-            "token": token,
-            "lessons": [_result(verdict, now) for verdict in verdicts],
-            "associations": len(links),
-        }
+        self._end(ending, [*changes, *links, *more])
+        now = {lessons.lineage_of(lesson): lesson for lesson in catalog.listed(self._session, retired=True)}
+        results = [_result(verdict, now) for verdict in verdicts]
+        return {"token": token, "lessons": results, "associations": len(links)}
 
     def cancel(self) -> int:
         """Return how many wraps were open."""
-        tokens = [row["fields"]["token"] for row in self.open_ones()]
-        for one in tokens:
-            self._end("cancelled", one, [])
-        return len(tokens)
+        opened = _open_by_token(self._rows())
+        for token in opened:
+            self._end(WrapFields(state="cancelled", token=token), [])
+        return len(opened)
 
-    def status(self) -> Record:
-        rows = self._rows()
-        opened = [
-            {"token": r["fields"]["token"], "at": r["at"], "memories": len(r["fields"].get("refs", ()))}
-            for r in self.open_ones(rows)
-        ]
-        saved = [row["at"] for row in rows if row["fields"]["state"] == "saved"]
-        waiting = {
-            name: sum(m["total"] for m in self.unwrapped(everyone, 1))
-            for name, everyone in (("unwrapped", False), ("unwrapped_of_all", True))
-        }
-        return {"open": opened, "saved": len(saved), "last": saved[-1] if saved else None, **waiting}
+    def _rows(self) -> list[WrapEntry]:
+        me = (self._me.agent, self._me.user, self._me.app, self._me.shared)
+        own = []
+        for row in self._session.entries("wrap", [self._series]):
+            if (row["agent"], row["user"], row["app"], row["fields"].get("shared")) == me:
+                own.append(row)
+        return own
 
-    def _opened(self, proposal: Proposal, rows: list[Record]) -> Record:
-        opened = {row["fields"]["token"]: row["fields"] for row in self.open_ones(rows)}
+    def _wrap_for(self, proposal: Proposal, rows: list[WrapEntry]) -> WrapFields:
         if proposal.token is None and not proposal.is_document:
             raise UsageError("the wrap has no token. Give the one that `lanemem wrap prepare` printed.")
-        token = proposal.token or next(reversed(opened), "")
-        if token not in opened:
-            is_spent = any(row["fields"]["token"] == token for row in rows)
-            raise (
-                _spent()
-                if is_spent
-                else NotFound(
-                    f"{self._me.agent} has no open wrap with that token. Run `lanemem wrap prepare`."
-                )
-            )
-        return dict(opened[token])
+        opened = _open_by_token(rows)
+        token = proposal.token
+        if not token and opened:
+            token = list(opened)[-1]
+        if token in opened:
+            return opened[token]["fields"]
+        if any(row["fields"]["token"] == token for row in rows):
+            raise _spent()
+        raise NotFound(f"{self._me.agent} has no open wrap with that token. Run `lanemem wrap prepare`.")
 
-    def _end(self, state: str, token: str, more: list[Record], **fields: Any) -> None:
+    def _end(self, ending: WrapFields, more: list[NewEntry]) -> None:
         """The store takes one event of this id. The nonce tells whose it was."""
         nonce = times.new_id()
-        self._session.enter(self._entry(state, token, nonce=nonce, **fields), *more, id=f"wrap-{token}")
+        ending["nonce"] = nonce
+        self._session.enter(self._entry(**ending), *more, id=f"wrap-{ending['token']}")
         if not any(row["fields"].get("nonce") == nonce for row in self._rows()):
             raise _spent()
 
-    def _entry(self, state: str, token: str, **fields: Any) -> Record:
-        return entries.entry(
-            "wrap", self._series, self._me, state=state, token=token, shared=self._me.shared, **fields
-        )
+    def _entry(self, **fields: Unpack[WrapFields]) -> NewEntry:
+        fields["shared"] = self._me.shared
+        return entries.entry("wrap", self._series, self._me, **fields)
 
-    def _link(self, verdict: Verdict, affect: Record | None) -> Record:
+    def _continuity_entry(self, token: str, sections: dict[str, str]) -> NewEntry:
+        seen_by = "team" if self._me.shared else "private"
+        entry = entries.entry("continuity", self._me.agent, self._me, seen_by)
+        entry["fields"] = {"wrap": token, **sections}
+        return entry
+
+    def _link_entry(self, verdict: Verdict, affect: Affect | None) -> NewEntry:
+        """It is as hidden as the strictest of the memories that it links."""
         sources = verdict.together[: associations.MOST_TOGETHER]
-        fields = {
-            "refs": [source["ref"] for source in sources],
-            "gain": associations.gain(affect["intensity"] if affect else 0),
-        }
         seen_by = visibility.strictest(source["visibility"] for source in sources)
-        walls = {
-            key: next(filter(None, (source[key] for source in sources)), None) for key in ("user", "app")
-        }
-        return (
-            entries.entry(
-                "link", times.new_id(), self._me, seen_by, affect=affect and affect["tag"], **fields
+        refs = [source["ref"] for source in sources]
+        tag, intensity = None, 0.0
+        if affect:
+            tag, intensity = affect["tag"], affect["intensity"]
+        gain = associations.gain(intensity)
+        entry = entries.entry("link", times.new_id(), self._me, seen_by, affect=tag, refs=refs, gain=gain)
+        entry["user"] = None
+        entry["app"] = None
+        for source in sources:
+            entry["user"] = entry["user"] or source["user"]
+            entry["app"] = entry["app"] or source["app"]
+        return entry
+
+
+def new_token() -> str:
+    return os.urandom(16).hex()
+
+
+def history(session: Session, limit: int) -> list[PastWrap]:
+    """The saved wraps and dreams that the caller may see, the newest first, with what each changed."""
+    saved = _saved(session.entries("wrap"))
+    steps = session.entries(lessons.KIND)
+    with_changes = {step["fields"].get("wrap") for step in steps}
+    shown = [row for row in saved if row["key"] == SESSION or row["fields"]["token"] in with_changes]
+    past = []
+    for row in reversed(shown[-limit:]):
+        fields = row["fields"]
+        past.append(
+            PastWrap(
+                token=fields["token"],
+                at=row["at"],
+                agent=row["agent"],
+                series=row["key"],
+                affect=fields.get("affect"),
+                problems=fields.get("problems", []),
+                changes=_changes(steps, fields["token"]),
             )
-            | walls
         )
+    return past
 
 
-def _furthest(cursors: list[Record]) -> list[Record]:
-    """One for each store."""
-    return list({one["agent"]: one for one in sorted(cursors, key=lambda one: one["seq"])}.values())
+def _changes(steps: list[LessonEntry], token: str) -> list[LessonChange]:
+    changes = []
+    for place, step in enumerate(steps):
+        if step["fields"].get("wrap") != token:
+            continue
+        lineage = lessons.lineage(step)
+        earlier = [other for other in steps[:place] if lessons.lineage(other) == lineage]
+        after = _state_after([*earlier, step])
+        if after:
+            changes.append(LessonChange(name=step["key"], before=_state_after(earlier), after=after))
+    return changes
 
 
-def _result(verdict: Verdict, now: dict[lessons.Lineage, Record]) -> Record:
-    whose = (
-        lessons.lineage(verdict.entry)
-        if verdict.entry
-        else verdict.before and lessons.lineage_of(verdict.before)
+def _state_after(steps: list[LessonEntry]) -> LessonState | None:
+    """Of one lesson. None if none of the steps that the caller sees gave it a text."""
+    made = lessons.fold(steps)
+    if not made:
+        return None
+    lesson = made[0]
+    return LessonState(
+        text=lesson["text"], level=lesson["level"], placement=lesson["placement"], cites=lesson["cites"]
     )
-    lesson = now.get(whose, {}) if whose else {}
-    notes = [
-        judging.PROBLEMS[code] + (f": {', '.join(subjects)}" if subjects else "")
-        for code, subjects in verdict.problems.items()
-    ]
-    return {
-        "name": verdict.name,
-        "level": lesson.get("level", 0),
-        "placement": lesson.get("placement"),
-        "problems": list(verdict.problems),
-        "notes": notes,
-    }
+
+
+def _saved(rows: list[WrapEntry]) -> list[WrapEntry]:
+    return [row for row in rows if row["fields"]["state"] == "saved"]
+
+
+def _open_by_token(rows: list[WrapEntry]) -> dict[str, WrapEntry]:
+    """The oldest first."""
+    latest = {row["fields"]["token"]: row for row in rows}
+    return {token: row for token, row in latest.items() if row["fields"]["state"] == "open"}
+
+
+def _saved_cursors(rows: list[WrapEntry]) -> list[Cursor]:
+    cursors = []
+    for row in _saved(rows):
+        cursors += row["fields"].get("cursors", [])
+    return cursors
+
+
+def _last_of_each_store(cursors: Iterable[Cursor]) -> list[Cursor]:
+    by_store = {cursor["agent"]: cursor for cursor in cursors}
+    return list(by_store.values())
+
+
+def _furthest(cursors: list[Cursor]) -> list[Cursor]:
+    return _last_of_each_store(sorted(cursors, key=lambda cursor: cursor["seq"]))
+
+
+def _total(waiting: list[UnwrappedHit]) -> int:
+    if not waiting:
+        return 0
+    return waiting[0]["total"]
+
+
+def _page(waiting: list[UnwrappedHit], room: int) -> tuple[list[HitFields], list[Cursor]]:
+    """The memories that fit into `room` bytes, but one at least, and the cursors that stand after them."""
+    page: list[HitFields] = []
+    cursors = []
+    for memory in waiting:
+        room -= len(memory["text"]) + 100
+        if page and room < 0:
+            break
+        cursors.append(Cursor(agent=memory["agent"], seq=memory.pop("seq"), id=memory["id"]))
+        del memory["total"]
+        memory["score"] = None
+        page.append(memory)
+    return page, _last_of_each_store(cursors)
+
+
+def _refuse_if_all_failed(verdicts: list[Verdict]) -> None:
+    codes: set[str] = set()
+    for verdict in verdicts:
+        if verdict.entry or not verdict.problems:
+            return
+        codes.update(verdict.problems)
+    if codes:
+        raise LanememError(f"none of the proposed lessons was accepted: {', '.join(sorted(codes))}.")
+
+
+def _result(verdict: Verdict, now: dict[lessons.Lineage, Lesson]) -> LessonResult:
+    result = LessonResult(
+        name=verdict.name, level=0, placement=None, problems=list(verdict.problems), notes=verdict.notes()
+    )
+    if verdict.lineage in now:
+        result["level"] = now[verdict.lineage]["level"]
+        result["placement"] = now[verdict.lineage]["placement"]
+    return result
 
 
 def _spent() -> LanememError:

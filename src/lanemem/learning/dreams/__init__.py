@@ -1,1 +1,1 @@
-"""Dreams, and the proposer that may join the rules."""
+"""Dreams: the rules that need no model, and the proposer that may join them."""

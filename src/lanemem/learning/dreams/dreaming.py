@@ -3,137 +3,213 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
+from typing import NamedTuple, TypedDict, cast
 
 from lanemem import files, times
 from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater, describe
 from lanemem.identity import MAIN
-from lanemem.learning import continuity, rules, skills
-from lanemem.learning.dreams import proposer, transcripts
+from lanemem.learning import continuity, skills
+from lanemem.learning.dreams import proposer, rules, transcripts
 from lanemem.learning.proposals import Proposal
-from lanemem.learning.wraps import DREAM, Wraps
-from lanemem.memory.hits import Record
+from lanemem.learning.wraps import DREAM, LessonResult, PreparedWrap, Wraps
+from lanemem.memory.entries.lessons import PublicLesson
+from lanemem.memory.hits import HitFields
 
 _MOST_PAGES = 5
 _LONGEST_PAUSE = 86_400
 
 
-def dream(settings: Settings, may_ask: bool = True) -> Record:
-    """`may_ask` allows the proposer, which may cost money. The result's `error` says if it failed."""
-    home, lock = settings.home, files.Lock(settings.home.join("dream.lock"))
-    home.make()
+class Dream(TypedDict):
+    """What a dream changed. After an `error`, the memories that it did not get to wait for the next."""
+
+    lessons: list[LessonResult]
+    transcript_memories: int
+    error: str | None
+
+
+class LastDream(TypedDict):
+    """Names would outlive a `forget`, so only counts are kept."""
+
+    transcript_memories: int
+    error: str | None
+    at: str
+    lessons_changed: int
+
+
+class DreamStatus(TypedDict):
+    last: LastDream | None
+    # When a worker dreams next, and the seconds between its dreams.
+    next: str | None
+    every: float
+    something_new: bool
+    # A client's name, or "command".
+    proposer: str | None
+
+
+class _State(TypedDict, total=False):
+    """What `dream.json` holds."""
+
+    # When the pause before the next dream began.
+    since: float
+    # How many dreams in a row have failed.
+    failures: int
+    last: LastDream
+
+
+class _Audience(NamedTuple):
+    """Those who may see a memory or a lesson."""
+
+    user: str | None
+    app: str | None
+    visibility: str
+
+    @classmethod
+    def of(cls, shown: HitFields | PublicLesson) -> _Audience:
+        return cls(shown["user"], shown["app"], shown["visibility"])
+
+
+def dream(settings: Settings, may_ask: bool = True) -> Dream:
+    """`may_ask` allows the proposer, which may cost money."""
+    settings.home.make()
+    lock = files.Lock(settings.home.join("dream.lock"))
     if not lock.acquire(timeout=0.1):
         raise TryLater(f"process {lock.holder()} is dreaming already.")
-    result: Record = {"lessons": [], "transcript_memories": 0, "error": None}
     try:
         with _session(settings) as session:
             session.pipeline.require_stores()
-            _dream(session, result, may_ask and proposer.is_configured(settings))
-        # Names would outlive a `forget`, so the note holds only counts.
-        failures = _state(settings).get("failures", 0) + 1 if result["error"] else 0
-        last = {**result, "at": times.to_iso(times.now())}
-        last["lessons_changed"] = len(last.pop("lessons"))
-        files.write_state(home.join("dream.json"), {"since": time.time(), "failures": failures, "last": last})
+            result = _dream(session, may_ask and proposer.is_configured(settings))
+        _note(settings, result)
     finally:
         lock.release()
     return result
 
 
-def _dream(session: Session, result: Record, may_ask: bool) -> None:
+def _dream(session: Session, may_ask: bool) -> Dream:
+    """A failure with the transcripts does not keep the wraps from running."""
+    result = Dream(lessons=[], transcript_memories=0, error=None)
     errors = []
-    try:
-        result["transcript_memories"] = transcripts.take_in(session) if may_ask else 0
-    except (LanememError, OSError) as error:
-        errors.append(error)
+    if may_ask:
+        try:
+            result["transcript_memories"] = transcripts.take_in(session)
+        except (LanememError, OSError) as error:
+            errors.append(describe(error))
     try:
         result["lessons"] += rules.dream(session)
-        for _ in range(_MOST_PAGES if may_ask else 0):
-            if not Wraps(session, DREAM).unwrapped(True, 1):
+        for _ in range(_MOST_PAGES):
+            if not (may_ask and _waits_for_proposer(session)):
                 break
-            result["lessons"] += _propose(session)
+            result["lessons"] += _wrap_by_proposer(session)
         if result["lessons"]:
             skills.publish(session)
     except (LanememError, OSError) as error:
-        errors.append(error)
-    result["error"] = " ".join(map(describe, errors)) or None
+        errors.append(describe(error))
+    result["error"] = " ".join(errors) or None
+    return result
 
 
-def _propose(session: Session) -> list[Record]:
+def _waits_for_proposer(session: Session) -> bool:
+    return bool(Wraps(session, DREAM).unwrapped(everyone=True, limit=1))
+
+
+def _wrap_by_proposer(session: Session) -> list[LessonResult]:
     """The proposer sees one audience's memories at a time, so that it cannot carry text to another."""
     wraps = Wraps(session, DREAM)
-    package: Record = wraps.prepare(everyone=True) | {"task": "wrap", "continuity": None}
+    prepared = wraps.prepare(everyone=True)
     try:
-        whole = Proposal(package["token"])
-        for audience in dict.fromkeys(map(_audience, package["memories"])):
-            own = {
-                key: [one for one in package[key] if _audience(one) == audience]
-                for key in ("memories", "lessons")
-            }
-            names = {lesson["name"] for lesson in own["lessons"]}
-            own |= {
-                key: [name for name in package[key] if name in names]
-                for key in ("stale", "crystal_candidates")
-            }
-            proposal = continuity.read(proposer.ask(session.settings, package | own), "the proposer's answer")
-            for edit in proposal.edits:
+        proposal = Proposal(prepared["token"])
+        for audience in dict.fromkeys(_Audience.of(memory) for memory in prepared["memories"]):
+            answer = proposer.ask(session.settings, _package_for(audience, prepared))
+            for edit in continuity.read(answer, "the proposer's answer").edits:
                 edit.user, edit.app, edit.seen_by = audience
-            whole.edits += proposal.edits
-        return list(wraps.save(whole, must_accept=True)["lessons"])
+                proposal.edits.append(edit)
+        return wraps.save(proposal, must_accept=True)["lessons"]
     finally:
         wraps.cancel()
 
 
-def _audience(one: Record) -> tuple[str | None, str | None, str]:
-    return one["user"], one["app"], one["visibility"]
+def _package_for(audience: _Audience, prepared: PreparedWrap) -> dict[str, object]:
+    lessons = [lesson for lesson in prepared["lessons"] if _Audience.of(lesson) == audience]
+    names = {lesson["name"] for lesson in lessons}
+    return {
+        **prepared,
+        "task": "wrap",
+        "continuity": None,
+        "memories": [memory for memory in prepared["memories"] if _Audience.of(memory) == audience],
+        "lessons": lessons,
+        "stale": [name for name in prepared["stale"] if name in names],
+        "crystal_candidates": [name for name in prepared["crystal_candidates"] if name in names],
+    }
 
 
 def _session(settings: Settings) -> Session:
-    """As main, in no lane. The caller's walls hold."""
+    """As main, in no lane. The caller's user and app stay."""
     return Session(settings.replaced(agent=MAIN, run=None, lane=None, session=None, audience="direct"))
 
 
-def _state(settings: Settings) -> Record:
-    return files.read_state(settings.home.join("dream.json"))
+def _read_state(settings: Settings) -> _State:
+    return cast(_State, files.read_state(settings.home.join("dream.json")))
+
+
+def _write_state(settings: Settings, state: _State) -> None:
+    files.write_state(settings.home.join("dream.json"), dict(state))
+
+
+def _note(settings: Settings, result: Dream) -> None:
+    failures = 0
+    if result["error"]:
+        failures = _read_state(settings).get("failures", 0) + 1
+    last = LastDream(
+        transcript_memories=result["transcript_memories"],
+        error=result["error"],
+        at=times.to_iso(times.now()),
+        lessons_changed=len(result["lessons"]),
+    )
+    _write_state(settings, {"since": time.time(), "failures": failures, "last": last})
 
 
 def next_run(settings: Settings) -> float | None:
     """When a worker dreams next, if there is something new. After failures it waits longer and longer."""
-    state, every = _state(settings), settings["dream.every"]
-    if not (every and "since" in state):
+    state = _read_state(settings)
+    every = settings["dream.every"]
+    if not every or "since" not in state:
         return None
-    pause = max(min(every * 2 ** min(state.get("failures", 0), 20), _LONGEST_PAUSE), every)
+    doubled = every * 2 ** min(state.get("failures", 0), 20)
+    pause = max(min(doubled, _LONGEST_PAUSE), every)
     return float(min(state["since"], time.time()) + pause)
 
 
 def start_clock(settings: Settings) -> None:
     """The pause counts from now if nothing is noted yet, or if the clock has gone back since."""
-    state, now = _state(settings), time.time()
+    state = _read_state(settings)
+    now = time.time()
     if "since" not in state or state["since"] > now:
-        files.write_state(settings.home.join("dream.json"), state | {"since": now})
+        state["since"] = now
+        _write_state(settings, state)
 
 
 def has_something_new(settings: Settings) -> bool:
-    with suppress(LanememError), _session(settings) as session:
-        session.pipeline.require_stores()
-        if rules.has_something_new(session):
-            return True
-        has_ended = files.names_in(settings.home.ended_sessions)
-        return proposer.is_configured(settings) and bool(
-            has_ended or Wraps(session, DREAM).unwrapped(True, 1)
-        )
-    return False
+    try:
+        with _session(settings) as session:
+            session.pipeline.require_stores()
+            if rules.has_something_new(session):
+                return True
+            if not proposer.is_configured(settings):
+                return False
+            return bool(files.names_in(settings.home.ended_sessions)) or _waits_for_proposer(session)
+    except LanememError:
+        return False
 
 
-def status(settings: Settings) -> Record:
+def status(settings: Settings) -> DreamStatus:
     with _session(settings) as session:
         session.pipeline.require_stores()
     due = next_run(settings)
     return {
-        "last": _state(settings).get("last"),
-        "next": due and times.iso_of_seconds(max(due, time.time())),
+        "last": _read_state(settings).get("last"),
+        "next": times.iso_of_seconds(max(due, time.time())) if due else None,
         "every": settings["dream.every"],
         "something_new": has_something_new(settings),
-        "proposer": settings["dream.client"] or (settings["dream.command"] and "command"),
+        "proposer": proposer.name(settings),
     }
