@@ -1,28 +1,23 @@
-"""The two ways in which a caller changes lessons. Each then brings the files that show them up to date."""
-
-from __future__ import annotations
+"""For callers that do not use `project.learning` yet."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from lanemem.access.session import Session
-from lanemem.learning import catalog, continuity, proposals, skills
-from lanemem.learning.proposals import Proposal
-from lanemem.learning.wraps import Wraps
+from lanemem.learning import catalog, continuity, skills
+from lanemem.learning.wraps import SavedWrap, Wraps
 from lanemem.memory.entries import lessons
-from lanemem.memory.hits import Record
 
 
-def save_wrap(session: Session, edits: Proposal | Mapping[str, Any] | str) -> Record:
-    """Text is JSON or a continuity document."""
-    if isinstance(edits, str):
-        edits = continuity.read(edits, "the wrap")
-    saved = Wraps(session).save(edits if isinstance(edits, Proposal) else proposals.from_json(dict(edits)))
+def save_wrap(session: Session, edits: Mapping[str, object] | str) -> SavedWrap:
+    from lanemem.learning import schema
+
+    proposal = continuity.read(edits, "the wrap") if isinstance(edits, str) else schema.proposal(dict(edits))
+    saved = Wraps(session).save(proposal)
     skills.publish(session)
     return saved
 
 
-def place(session: Session, name: str, placement: str, timeless: bool | None) -> Record:
+def place(session: Session, name: str, placement: str, timeless: bool | None) -> lessons.PublicLesson:
     placed = catalog.place(session, name, placement, timeless)
     skills.publish(session)
     return lessons.public(placed)

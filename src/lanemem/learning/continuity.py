@@ -114,7 +114,7 @@ def _refuse(line: str) -> None:
 
 def from_markdown(source: str, on_unreadable: Callable[[str], None] = _refuse) -> Proposal:
     proposal = Proposal(is_document=True)
-    if not source:
+    if not source:  # As in an import that has no continuity.
         return proposal
     from lanemem.learning import schema
 

@@ -13,7 +13,7 @@ from lanemem.memory import visibility
 from lanemem.memory.entries import lessons
 from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.hits import with_title
-from lanemem.memory.index.entries import CitationFields, NewEntry
+from lanemem.memory.index.entries import CitationFields, LessonFields, NewEntry
 from lanemem.memory.language import likeness
 from lanemem.memory.reading.wrapping import CitedSource
 from lanemem.text import squeezed
@@ -225,30 +225,17 @@ class Judge:
     def _fields(self, edit: Edit, verdict: Verdict) -> dict[str, object]:
         """What the edit may change of its lesson."""
         before = verdict.before
-        fields: dict[str, object] = {}
         citations, raises_level = self._citations(edit, verdict)
+        if before is None and not citations:
+            verdict.flag("no-evidence")
+            return {}
+        fields: dict[str, object] = {}
         if citations:
             fields["evidence"] = citations
             fields["counts"] = raises_level
             if any(source["origin"] == "external" for source in verdict.together):
                 fields["external"] = True
-        elif before is None:
-            verdict.flag("no-evidence")
-            return {}
-
-        is_supported = bool(citations) or self._by_rules
-        text = _new_text(edit, before, citations)
-        if text is not None and is_supported:
-            fields["text"] = text
-            self._compare(text, verdict)
-        elif text is not None:
-            verdict.flag("no-evidence")
-
-        if before and is_supported:
-            overturned = self._overturned(edit, verdict, before, text)
-            if overturned:
-                fields["supersedes"] = overturned
-
+        fields.update(self._rewording(edit, verdict, citations))
         fields.update(_new_traits(edit, before))
         level = 1
         if "restarted" in verdict.problems:
@@ -258,6 +245,23 @@ class Judge:
         _check_claims(edit, verdict, level)
         if self._may_move(edit, verdict, level):
             fields["placement"] = edit.placement
+        return fields
+
+    def _rewording(self, edit: Edit, verdict: Verdict, citations: list[CitationFields]) -> LessonFields:
+        """The new text, and the evidence that it overturns. Only the rules need cite nothing for that."""
+        fields: LessonFields = {}
+        text = _new_text(edit, verdict.before, citations)
+        if not citations and not self._by_rules:
+            if text is not None:
+                verdict.flag("no-evidence")
+            return fields
+        if text is not None:
+            fields["text"] = text
+            self._compare(text, verdict)
+        if verdict.before:
+            overturned = self._overturned(edit, verdict, verdict.before, text)
+            if overturned:
+                fields["supersedes"] = overturned
         return fields
 
     def _citations(self, edit: Edit, verdict: Verdict) -> tuple[list[CitationFields], bool]:

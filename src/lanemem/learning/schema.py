@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from lanemem import limits
 from lanemem.errors import LanememError, UsageError, unknown
@@ -102,8 +102,8 @@ class _Lesson(_Object):
 
     name: Annotated[str, _label("its name"), AfterValidator(lambda name: redact(name).strip())]
     text: str = ""
-    evidence: list[_Citation] = []
-    supersedes: list[Annotated[str, _label("a superseded ref")]] = []
+    evidence: list[_Citation] = Field(default_factory=list)
+    supersedes: list[Annotated[str, _label("a superseded ref")]] = Field(default_factory=list)
     placement: Annotated[str | None, BeforeValidator(proposals.placement)] = None
     timeless: bool | None = None
     procedure: bool | None = None
@@ -125,7 +125,7 @@ class _Wrap(_Object):
 
     token: Annotated[str | None, _label("token")] = None
     # Each is parsed by itself, so that a complaint can name the lesson.
-    lessons: list[object] = []
+    lessons: list[object] = Field(default_factory=list)
     affect: _Affect | None = None
     state: str | None = None
     decisions: str | None = None

@@ -73,7 +73,7 @@ class _Audience(NamedTuple):
 def dream(settings: Settings, may_ask: bool = True) -> Dream:
     """`may_ask` allows the proposer, which may cost money."""
     settings.home.make()
-    lock = files.Lock(settings.home.join("dream.lock"))
+    lock = files.Lock(settings.home.dream_lock)
     if not lock.acquire(timeout=0.1):
         raise TryLater(f"process {lock.holder()} is dreaming already.")
     try:
@@ -149,11 +149,11 @@ def _session(settings: Settings) -> Session:
 
 
 def _read_state(settings: Settings) -> _State:
-    return cast(_State, files.read_state(settings.home.join("dream.json")))
+    return cast(_State, files.read_state(settings.home.dream_state))
 
 
 def _write_state(settings: Settings, state: _State) -> None:
-    files.write_state(settings.home.join("dream.json"), dict(state))
+    files.write_state(settings.home.dream_state, dict(state))
 
 
 def _note(settings: Settings, result: Dream) -> None:

@@ -62,7 +62,7 @@ def _edits(session: Session, cursors: list[Cursor]) -> list[Edit]:
 
 
 def _trim(verdict: Verdict) -> None:
-    """Keep only the warnings, since the rules need no telling. Tasks that share a trait are not associated."""
+    """Keep only the warnings, and do not associate tasks for having a trait in common."""
     verdict.problems = {code: about for code, about in verdict.problems.items() if code.startswith("likely")}
     if verdict.name.startswith(reworks.NAME_PREFIX):
         verdict.together = []
