@@ -14,12 +14,15 @@ from lanemem.sqlite import Row, Steps
 KIND = "capture"
 OUTCOME = "outcome"
 COLUMNS = f"{hits.COLUMNS}, event, facts, expires"
+# What the index copies of a store's captures.
+COPIED = "seq, id, at, run, lane, user, app, expires, event, text, tags, facts"
 
 
-def source(agent: str = "") -> str:
+def source(agent: str = "agent") -> str:
     """Captures with the columns of a memory and its thread. In a store, `agent` supplies that column."""
     return f"""(
-        SELECT rowid, *, {agent} iif(expires IS NULL, '{OUTCOME}', '{KIND}') AS kind, '' AS title,
+        SELECT rowid, {COPIED}, {agent} AS agent,
+            iif(expires IS NULL, '{OUTCOME}', '{KIND}') AS kind, '' AS title,
             'team' AS visibility, 'agent' AS origin, NULL AS details, NULL AS place_keys, NULL AS verified_at,
             0 AS verified_count, NULL AS verified_by, '{{}}' AS verified_marks, 0 AS uses
         FROM captures WHERE expires IS NULL OR expires >= {times.now()}
@@ -46,6 +49,10 @@ def by_rowid(rowids: list[int]) -> Steps[list[HitFields]]:
 
 
 def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
-    """Copy a store's rows into the index, and drop those that have expired."""
-    connection.executemany(f"INSERT INTO captures VALUES (?{', ?' * 12})", [(agent, *row) for row in rows])
+    """Copy a store's rows into the index."""
+    sql = f"INSERT INTO captures (agent, {COPIED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    connection.executemany(sql, [(agent, *row) for row in rows])
+
+
+def drop_expired(connection: sqlite3.Connection) -> None:
     connection.execute("DELETE FROM captures WHERE expires < ?", (times.now(),))

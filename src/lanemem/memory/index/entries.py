@@ -17,6 +17,8 @@ from lanemem.sqlite import Row, Steps
 Fields = TypeVar("Fields")
 
 COLUMNS = "id, at, run, lane, user, app, visibility, agent, type, key, fields"
+# What the index copies of a store's entries.
+COPIED = f"seq, place, {COLUMNS}"
 
 
 class CitationFields(TypedDict):
@@ -228,13 +230,15 @@ def read(viewer: Identity, kind: str, keys: list[str] | None = None) -> Steps[li
 
 
 def add(connection: sqlite3.Connection, store: str, rows: list[Row]) -> None:
+    sql = f"INSERT INTO entries (store, {COPIED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     for row in rows:
-        rowid = connection.execute(f"INSERT INTO entries VALUES (NULL{', ?' * 14})", (store, *row)).lastrowid
+        rowid = connection.execute(sql, (store, *row)).lastrowid
         kind, key, fields = row[-3:]
         if cue := _cue(kind, key, fields):
             connection.execute("INSERT INTO cues (rowid, body) VALUES (?, ?)", (rowid, cue))
-        for ref in json.loads(fields)["refs"] if kind == "link" else ():
-            connection.execute("INSERT OR IGNORE INTO linked VALUES (?, ?)", (ref, rowid))
+        if kind == "link":
+            for ref in json.loads(fields)["refs"]:
+                connection.execute("INSERT OR IGNORE INTO linked (ref, entry) VALUES (?, ?)", (ref, rowid))
 
 
 def remove(connection: sqlite3.Connection, store: str, seq: int, kept_places: list[int]) -> None:
@@ -250,5 +254,10 @@ def remove(connection: sqlite3.Connection, store: str, seq: int, kept_places: li
 
 
 def _cue(kind: str, key: str, fields: str) -> str | None:
-    lesson = json.loads(fields) if kind == "lesson" else {}
-    return searchable(f"{key} {lesson.get('topic', '')} {lesson['text']}") if "text" in lesson else None
+    """The words by which a lesson is called to mind, if this entry gives it a text."""
+    if kind != "lesson":
+        return None
+    lesson = json.loads(fields)
+    if "text" not in lesson:
+        return None
+    return searchable(f"{key} {lesson.get('topic', '')} {lesson['text']}")

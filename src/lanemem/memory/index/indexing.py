@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 
 from lanemem import limits, sqlite
@@ -25,6 +25,8 @@ _NEW_VERIFICATIONS = """
     WHERE memory IN (SELECT memory FROM verifications WHERE seq > ?) GROUP BY memory"""
 _NEW_USES = "SELECT count(*), memory FROM uses WHERE seq > ? GROUP BY memory"
 _NEW_FATES = "SELECT run, lane, state, abandoned FROM fates WHERE seq > ? ORDER BY seq"
+_NEW_CAPTURES = f"SELECT {captures.COPIED} FROM captures WHERE seq > ? ORDER BY seq"
+_NEW_ENTRIES = f"SELECT {entries.COPIED} FROM entries WHERE seq > ? ORDER BY seq, place"
 _NEW_ERASURES = """
     SELECT target, id, op, (SELECT json_group_array(place) FROM entries WHERE entries.seq = target)
     FROM erasures CROSS JOIN events ON events.seq = target WHERE erasures.seq > ? AND target <= ?"""
@@ -33,12 +35,12 @@ _NEW_BRIDGES = """
     WHERE erasures.seq > ?"""
 # With more erasures than this at once, building the index anew is quicker.
 _MOST_REMOVED = 5000
-_UPDATES = {
-    "verifications": "verified_at = ?, verified_count = ?, verified_by = ?, verified_marks = ?",
-    "uses": "uses = uses + ?",
-}
-_SET_CURSOR = """INSERT OR REPLACE INTO cursors
+_OF_MEMORY = f"id = ? AND {documents.AGENT_OF_DOC} = ?"
+_SET_CURSOR = """INSERT OR REPLACE INTO cursors (agent, seq, link, stamp, memories)
     SELECT :agent, :seq, :link, :stamp, total(size) FROM threads WHERE agent = :agent"""
+
+# Puts some rows of an agent's store into the index.
+_Copier = Callable[[sqlite3.Connection, str, list[Row]], None]
 
 
 class _Outdated(Exception):
@@ -100,31 +102,84 @@ def _create(connection: sqlite3.Connection) -> None:
 
 def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
     cursor = connection.execute("SELECT seq, link FROM cursors WHERE agent = ?", (agent,)).fetchone()
-    with sqlite.transaction(connection), closing(_news(path, *(cursor or (0, chain.GENESIS)))) as news:
-        for what, rows in news:
-            if what == "memories":
-                documents.add(connection, agent, rows)
-            elif what == "fates":
-                connection.executemany("INSERT OR REPLACE INTO fates VALUES (?, ?, ?, ?)", rows)
-            elif what == "captures":
-                captures.add(connection, agent, rows)
-            elif what == "entries":
-                entries.add(connection, agent, rows)
-            elif what == "bridges":
-                connection.executemany(
-                    "INSERT OR IGNORE INTO bridges VALUES (?, ?, ?)", [(agent, *row) for row in rows]
-                )
-            elif what == "erasures":
-                _remove(connection, agent, rows)
-            elif what in _UPDATES:
-                sql = f"UPDATE docs SET {_UPDATES[what]} WHERE id = ? AND {documents.AGENT_OF_DOC} = ?"
-                connection.executemany(sql, [(*row, agent) for row in rows])
-            else:
-                [(seq, link)] = rows
-                connection.execute(
-                    _SET_CURSOR, {"agent": agent, "seq": seq, "link": link, "stamp": index.stamp(path)}
-                )
+    seq, link = cursor or (0, chain.GENESIS)
+    with sqlite.transaction(connection), closing(_news(path, seq, link)) as news:
+        for copy, rows in news:
+            copy(connection, agent, rows)
+        captures.drop_expired(connection)
         documents.link_replacements(connection)
+
+
+def _news(path: str, seq: int, link: bytes) -> Generator[tuple[_Copier, list[Row]], None, None]:
+    """What a store has gained since a point, with what copies it.
+
+    It is a generator so that an error of the index is raised outside it, and is not laid at the store's door.
+    """
+    try:
+        with store.open_store(path) as connection:
+            if not store.has_link(connection, seq, link):
+                raise _Outdated
+            for chunk in _new_memories(connection, seq):
+                yield documents.add, chunk
+            yield _set_verifications, connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
+            yield _add_uses, connection.execute(_NEW_USES, (seq,)).fetchall()
+            yield _set_fates, connection.execute(_NEW_FATES, (seq,)).fetchall()
+            for chunk in _chunks(connection.execute(_NEW_CAPTURES, (seq,))):
+                yield captures.add, chunk
+            for chunk in _chunks(connection.execute(_NEW_ENTRIES, (seq,))):
+                yield entries.add, chunk
+            yield _add_bridges, connection.execute(_NEW_BRIDGES, (seq,)).fetchall()
+            if erasures := connection.execute(_NEW_ERASURES, (seq, seq)).fetchmany(_MOST_REMOVED + 1):
+                yield _remove, erasures
+            head = store.head(connection)
+    except (Damaged, NewerVersion, Unavailable) as error:
+        raise _StoreFailed(error) from None
+    # Only now, since closing the store changes its files.
+    yield _set_cursor, [(*head, index.stamp(path))]
+
+
+def _new_memories(connection: sqlite3.Connection, seq: int) -> Iterator[list[Row]]:
+    chunk: list[Row] = []
+    characters = 0
+    for row in connection.execute(_NEW_MEMORIES, (seq,)):
+        chunk.append(row)
+        characters += len(row[-1]) + len(row[-2]) + len(row[-3])  # Its text, title and tags.
+        if len(chunk) == _CHUNK_ROWS or characters > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk = []
+            characters = 0
+    yield chunk
+
+
+def _chunks(rows: sqlite3.Cursor) -> Iterator[list[Row]]:
+    while chunk := rows.fetchmany(_CHUNK_ROWS):
+        yield chunk
+
+
+def _set_verifications(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    sql = f"""UPDATE docs SET verified_at = ?, verified_count = ?, verified_by = ?, verified_marks = ?
+        WHERE {_OF_MEMORY}"""
+    connection.executemany(sql, [(*row, agent) for row in rows])
+
+
+def _add_uses(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    sql = f"UPDATE docs SET uses = uses + ? WHERE {_OF_MEMORY}"
+    connection.executemany(sql, [(*row, agent) for row in rows])
+
+
+def _set_fates(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    sql = "INSERT OR REPLACE INTO fates (run, lane, state, abandoned) VALUES (?, ?, ?, ?)"
+    connection.executemany(sql, rows)
+
+
+def _add_bridges(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    sql = "INSERT OR IGNORE INTO bridges (id, old_ref, agent) VALUES (?, ?, ?)"
+    connection.executemany(sql, [(*row, agent) for row in rows])
+
+
+def _set_cursor(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
+    [(seq, link, stamp)] = rows
+    connection.execute(_SET_CURSOR, {"agent": agent, "seq": seq, "link": link, "stamp": stamp})
 
 
 def _remove(connection: sqlite3.Connection, agent: str, erasures: list[Row]) -> None:
@@ -136,35 +191,3 @@ def _remove(connection: sqlite3.Connection, agent: str, erasures: list[Row]) -> 
         entries.remove(connection, agent, seq, json.loads(kept_places))
     sql = "DELETE FROM captures WHERE agent = ? AND seq IN (SELECT value FROM json_each(?))"
     connection.execute(sql, (agent, json.dumps([row[0] for row in erasures])))
-
-
-def _news(path: str, seq: int, link: bytes) -> Generator[tuple[str, list[Row]], None, None]:
-    """What a store has gained since a point. Its head comes last, once the store is closed."""
-    try:
-        with store.open_store(path) as connection:
-            if not store.has_link(connection, seq, link):
-                raise _Outdated
-            chunk: list[Row] = []
-            characters = 0
-            for row in connection.execute(_NEW_MEMORIES, (seq,)):
-                chunk.append(row)
-                characters += len(row[-1]) + len(row[-2]) + len(row[-3])
-                if len(chunk) == _CHUNK_ROWS or characters > _CHUNK_CHARACTERS:
-                    yield "memories", chunk
-                    chunk, characters = [], 0
-            yield "memories", chunk
-            yield "verifications", connection.execute(_NEW_VERIFICATIONS, (seq,)).fetchall()
-            yield "uses", connection.execute(_NEW_USES, (seq,)).fetchall()
-            yield "fates", connection.execute(_NEW_FATES, (seq,)).fetchall()
-            yield "captures", []  # Drops those that have expired.
-            for table in ("captures", "entries"):
-                rows = connection.execute(f"SELECT * FROM {table} WHERE seq > ? ORDER BY 1, 2", (seq,))
-                while chunk := rows.fetchmany(_CHUNK_ROWS):
-                    yield table, chunk
-            yield "bridges", connection.execute(_NEW_BRIDGES, (seq,)).fetchall()
-            if erasures := connection.execute(_NEW_ERASURES, (seq, seq)).fetchmany(_MOST_REMOVED + 1):
-                yield "erasures", erasures
-            head = store.head(connection)
-    except (Damaged, NewerVersion, Unavailable) as error:
-        raise _StoreFailed(error) from None
-    yield "head", [head]

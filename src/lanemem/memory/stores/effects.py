@@ -1,4 +1,7 @@
-"""What each operation does to a store: the rows that it makes, or the rule by which it is refused."""
+"""What each operation does to a store: the rows that it makes, or the rule by which it is refused.
+
+A row has its values in the order of `migrations.HASHED_COLUMNS`.
+"""
 
 from __future__ import annotations
 
@@ -41,8 +44,9 @@ class Refusal(Exception):
 def _add(batch: Batch, seq: int, event: Event) -> Effect:
     body = event.body
     content = (body["kind"], body["title"], body["text"], tags_json(body["tags"]), body["origin"])
-    rarer = (json.dumps(body["details"]) if body["details"] else None, body["extra"])
-    return [("memories", (seq, event.id, event.at, *event.scope, body["visibility"], *content, *rarer))]
+    details = json.dumps(body["details"]) if body["details"] else None
+    row = (seq, event.id, event.at, *event.scope, body["visibility"], *content, details, body["extra"])
+    return [("memories", row)]
 
 
 def _stored_target(batch: Batch, event: Event) -> str:
@@ -62,36 +66,44 @@ def _use(batch: Batch, seq: int, event: Event) -> Effect:
 
 def _capture(batch: Batch, seq: int, event: Event) -> Effect:
     body = event.body
-    expires = times.parse(body["expires"]) if "expires" in body else None
+    expires = None  # An outcome never does.
+    if "expires" in body:
+        expires = times.parse(body["expires"])
     content = (body["event"], body["text"], tags_json(body["tags"]), json.dumps(body["facts"]))
     return [("captures", (seq, event.id, event.at, *event.scope, expires, *content))]
 
 
 def _fate(batch: Batch, seq: int, event: Event) -> Effect:
-    spans = [list(map(times.parse, span)) for span in event.body["abandoned"]]
+    spans = [[times.parse(start), times.parse(end)] for start, end in event.body["abandoned"]]
     return [("fates", (seq, *event.scope[:2], event.body["state"], json.dumps(spans)))]
 
 
 def _message(batch: Batch, seq: int, event: Event) -> Effect:
     """A message takes the place of an unread one with the same `fold`, and counts it."""
-    body, title = event.body, event.body["title"]
+    body = event.body
+    title = body["title"]
+    count = body["count"] or 1
+    acknowledgements: Effect = []
     sql = """SELECT id, count FROM messages WHERE fold = ? AND user IS ? AND app IS ?
         AND id NOT IN (SELECT message FROM acks) ORDER BY seq DESC"""
-    earlier = body["fold"] and batch.one(sql, body["fold"], *event.scope[2:])
-    count = earlier[1] + 1 if earlier else body["count"] or 1
-    title += f" ({count} times)" if earlier else ""
+    if body["fold"] and (earlier := batch.one(sql, body["fold"], *event.scope[2:])):
+        earlier_id, earlier_count = earlier
+        count = earlier_count + 1
+        title += f" ({count} times)"
+        acknowledgements.append(("acks", (seq, earlier_id, event.at)))
     flags = (int(body["significant"]), int(body["needs_person"]), body["fold"], count)
     row = (seq, event.id, event.at, *event.scope, body["sender"], body["source"], title, body["text"], *flags)
-    return [("messages", row), *([("acks", (seq, earlier[0], event.at))] if earlier else [])]
+    return [("messages", row), *acknowledgements]
 
 
 def _enter(batch: Batch, seq: int, event: Event) -> Effect:
-    names = ("user", "app", "visibility", "agent", "type", "key")
-    head = (event.id, event.at, *event.scope[:2])
-    return [
-        ("entries", (seq, place, *head, *(entry[name] for name in names), json.dumps(entry["fields"])))
-        for place, entry in enumerate(event.body["entries"])
-    ]
+    run, lane = event.scope[:2]
+    effect: Effect = []
+    for place, entry in enumerate(event.body["entries"]):
+        owner = (entry["user"], entry["app"], entry["visibility"], entry["agent"])
+        content = (entry["type"], entry["key"], json.dumps(entry["fields"]))
+        effect.append(("entries", (seq, place, event.id, event.at, run, lane, *owner, *content)))
+    return effect
 
 
 def _forget(batch: Batch, seq: int, event: Event) -> Effect:
@@ -113,9 +125,12 @@ def _process(batch: Batch, seq: int, event: Event) -> Effect:
     acknowledgement = _ack(batch, seq, event)
     sql = "SELECT source, title, body, significant, at, run, lane, user, app FROM messages WHERE id = ?"
     source, title, body, significant, *time_and_scope = batch.one(sql, event.body["target"]) or ()
-    tags = tags_json([INBOX, source, *(["significant", LONG_TERM] if significant else [])])
+    tags = [INBOX, source]
+    if significant:
+        tags += ["significant", LONG_TERM]
+    text = f"{title}\n{body}" if body else title
     details = json.dumps({"made_of": f"message:{event.body['target']}"})
-    content = ("episode", title, f"{title}\n{body}" if body else title, tags, "agent", details, None)
+    content = ("episode", title, text, tags_json(tags), "agent", details, None)
     return [("memories", (seq, event.id, *time_and_scope, "team", *content)), *acknowledgement]
 
 

@@ -11,7 +11,10 @@ from lanemem.sqlite import Row, Steps
 COLUMNS = """id, at, source, title, body, sender, run, lane, user, app,
     count, needs_person, significant, id IN (SELECT message FROM acks)"""
 # A message is as visible as a team memory of its recipient.
-SOURCE = "(SELECT *, :owner AS agent, 'team' AS visibility FROM messages)"
+SOURCE = """(
+    SELECT seq, id, at, source, title, body, sender, run, lane, user, app, count, needs_person, significant,
+        :owner AS agent, 'team' AS visibility
+    FROM messages)"""
 
 
 class Message(TypedDict):

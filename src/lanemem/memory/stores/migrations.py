@@ -58,6 +58,25 @@ MIGRATIONS: list[tuple[str, ...]] = [
     ),
 ]
 
+# The columns that the audit chain covers, under the version that brought them and in the order of an
+# effect's row. What is here never changes, since stored digests rest on it. A migration that adds a column
+# names it under its own number, and gives it no default, so that it is null in the rows from before.
+HASHED_COLUMNS: dict[int, dict[str, str]] = {
+    1: {
+        "memories": "seq id at run lane user app visibility kind title text tags origin details extra",
+        "verifications": "seq memory at verifier code_marks",
+        "uses": "seq memory at",
+        "fates": "seq run lane state abandoned",
+        "captures": "seq id at run lane user app expires event text tags facts",
+        "messages": (
+            "seq id at run lane user app sender source title body significant needs_person fold count"
+        ),
+        "acks": "seq message at",
+        "entries": "seq place id at run lane user app visibility agent type key fields",
+        "erasures": "seq target digest replaced",
+    },
+}
+
 
 def check_version(connection: sqlite3.Connection, path: str) -> int:
     found = sqlite.version(connection)

@@ -17,9 +17,12 @@ APPLIED = "applied"
 
 # Nobody wrote these, so nobody expects them counted.
 _UNCOUNTED = ("use", "capture", "fate")
+_INSERT_EVENT = f"INSERT INTO events ({chain.EVENT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 class Outcome:
+    """What became of a batch. `conflicts` are the positions of events whose id another has taken."""
+
     def __init__(self) -> None:
         self.applied = 0
         self.duplicates = 0
@@ -68,7 +71,9 @@ class _Batch:
         self._connection = connection
         self._seq, self._link = head(connection)
         self._now = times.now()
-        self._rows: dict[str, list[Row]] = {table: [] for table in ("events", *chain.TABLES)}
+        self._layout = chain.Layout(sqlite.version(connection))
+        self._events: list[Row] = []
+        self._rows: dict[str, list[Row]] = {table: [] for table in self._layout.tables}
 
     def apply(self, events: Sequence[Event]) -> Outcome:
         outcome = Outcome()
@@ -78,10 +83,10 @@ class _Batch:
             if event.id not in taken:
                 taken.add(event.id)
                 start = position * chain.SALT_BYTES
-                if self._record(event, salts[start : start + chain.SALT_BYTES]) == APPLIED:
-                    outcome.applied += event.op not in _UNCOUNTED
-                else:
+                if self._record(event, salts[start : start + chain.SALT_BYTES]) != APPLIED:
                     outcome.refused += 1
+                elif event.op not in _UNCOUNTED:
+                    outcome.applied += 1
             elif self._is_resend(event):
                 outcome.duplicates += 1
             else:
@@ -94,28 +99,33 @@ class _Batch:
         return row
 
     def flushed(self) -> sqlite3.Connection:
+        if self._events:
+            self._connection.executemany(_INSERT_EVENT, self._events)
+            self._events.clear()
         for table, rows in self._rows.items():
             if rows:
-                marks = ",".join("?" * len(rows[0]))
-                self._connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+                self._connection.executemany(self._layout.insert(table), self._layout.padded(table, rows))
                 rows.clear()
         return self._connection
 
     def _taken_ids(self, events: Sequence[Event]) -> set[str]:
         sql = "SELECT events.id FROM json_each(?) AS given CROSS JOIN events ON events.id = given.value"
-        return {row[0] for row in self._connection.execute(sql, (json.dumps([e.id for e in events]),))}
+        ids = json.dumps([event.id for event in events])
+        return {row[0] for row in self._connection.execute(sql, (ids,))}
 
     def _record(self, event: Event, salt: bytes) -> str:
         seq = self._seq = self._seq + 1
         try:
-            effect, outcome = EFFECTS[event.op](self, seq, event), APPLIED
+            effect = EFFECTS[event.op](self, seq, event)
+            outcome = APPLIED
         except Refusal as refusal:
-            effect, outcome = [], str(refusal)
+            effect = []
+            outcome = str(refusal)
         for table, row in effect:
             self._rows[table].append(row)
-        digest = chain.digest(salt, effect)
+        digest = self._layout.digest(salt, effect)
         self._link = chain.link(self._link, seq, event.id, event.op, outcome, self._now, digest)
-        self._rows["events"].append((seq, event.id, event.op, outcome, self._now, salt, digest, self._link))
+        self._events.append((seq, event.id, event.op, outcome, self._now, salt, digest, self._link))
         return outcome
 
     def _is_resend(self, event: Event) -> bool:

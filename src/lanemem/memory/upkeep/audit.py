@@ -10,7 +10,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import TypedDict
 
-from lanemem import times
+from lanemem import sqlite, times
 from lanemem.errors import LanememError
 from lanemem.home import Home
 from lanemem.memory.stores import anchors, chain, store
@@ -53,26 +53,32 @@ def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list
 def verify(home: Home, agent: str) -> tuple[int, list[str]]:
     """Return the number of events in a store, and what is wrong with it."""
     anchor = anchors.read(home, agent)  # Before the snapshot, so that it cannot be ahead of it.
-    cut_short = [
+    cut_short = (
         f"event {anchor[0]} was stored once but is gone, so the store was cut short, replaced or removed. "
         f"If that was meant, run `lanemem audit accept {agent}`."
-    ]
+    )
     if not os.path.exists(home.store(agent)):
-        return 0, cut_short
+        return 0, [cut_short]
     try:
         with snapshot(home.store(agent)) as connection:
+            if connection is None and anchor[0]:
+                return 0, [cut_short]
             if connection is None:
-                return 0, cut_short if anchor[0] else []
+                return 0, []
             faults = list(islice(_faults(connection), _MOST_FAULTS))
-            return store.head(connection)[0], faults + (
-                [] if store.has_link(connection, *anchor) else cut_short
-            )
+            if not store.has_link(connection, *anchor):
+                faults.append(cut_short)
+            return store.head(connection)[0], faults
     except LanememError as error:
         return 0, [str(error)]
 
 
 def _faults(connection: sqlite3.Connection) -> Iterator[str]:
-    tables = [_rows(connection, table) for table in ("events", *chain.TABLES)]
+    # By the store's own version, since it is read as it is and may not have been migrated yet.
+    layout = chain.Layout(sqlite.version(connection))
+    tables = [_rows(connection, "events", f"SELECT {chain.EVENT_COLUMNS} FROM events")]
+    for table in layout.tables:
+        tables.append(_rows(connection, table, layout.select(table)))
     previous_seq, previous_link = 0, chain.GENESIS
     erased = dict(connection.execute("SELECT target, digest FROM erasures ORDER BY seq"))
     for seq, group in groupby(heapq.merge(*tables, key=itemgetter(0)), key=itemgetter(0)):
@@ -89,10 +95,10 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
         elif link != chain.link(previous_link, seq, event_id, op, outcome, at, digest):
             yield f"event {seq} ({event_id}) was edited or added."
         has_expired = op == "capture" and not effect
-        if erased.get(seq, digest.hex()) != chain.digest(salt, effect).hex() and not has_expired:
+        if erased.get(seq, digest.hex()) != layout.digest(salt, effect).hex() and not has_expired:
             yield f"what event {seq} ({event_id}) stored was edited, removed or added to."
         previous_seq, previous_link = seq, link
 
 
-def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[int, str, Row]]:
-    return ((row[0], table, row) for row in connection.execute(f"SELECT * FROM {table} ORDER BY 1, 2"))
+def _rows(connection: sqlite3.Connection, table: str, select: str) -> Iterator[tuple[int, str, Row]]:
+    return ((row[0], table, row) for row in connection.execute(f"{select} ORDER BY 1, 2"))

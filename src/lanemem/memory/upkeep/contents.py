@@ -17,7 +17,8 @@ from lanemem.memory.stores import messages, migrations
 from lanemem.memory.stores.messages import Message
 
 _MEMORIES = """(
-    SELECT memories.*, :owner AS agent, verified_at, coalesce(checks, 0) AS verified_count, verified_by,
+    SELECT seq, id, at, run, lane, user, app, visibility, kind, title, text, tags, origin, details, extra,
+        :owner AS agent, verified_at, coalesce(checks, 0) AS verified_count, verified_by,
         verified_marks, coalesce(used, 0) AS uses
     FROM memories LEFT JOIN (
         SELECT memory, max(at) AS verified_at, count(*) AS checks, verifier AS verified_by,
@@ -95,7 +96,7 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
             if row[1]:
                 memory["extra"] = json.loads(row[1])
             yield row[0], memory
-        source = captures.source(agent=":owner AS agent,")
+        source = captures.source(agent=":owner")
         sql = f"SELECT {visibility.VISIBLE}, kind, {captures.COLUMNS} FROM {source} ORDER BY seq"
         for row in connection.execute(sql, parameters):
             capture: ExportedMemory = {"type": row[1], **captures.from_row(row[2:])}
