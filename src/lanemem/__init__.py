@@ -3,12 +3,15 @@
 __version__ = "0.1.0"
 __all__ = [
     "AsyncMemory",
+    "AsyncProject",
+    "AsyncRun",
     "Hit",
     "Hits",
     "LanememError",
     "Memory",
     "NotFound",
     "Project",
+    "Run",
     "TryLater",
     "UsageError",
 ]

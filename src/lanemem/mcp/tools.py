@@ -229,7 +229,9 @@ class Tools:
         if not id:
             raise UsageError(f"{action} needs an id. The action list shows them.")
         if action == "touch":
-            return wording.loop_heading(loops.touch(id, priority=priority, due=due or None, note=text or None))
+            return wording.loop_heading(
+                loops.touch(id, priority=priority, due=due or None, note=text or None)
+            )
         if action in ("done", "dropped"):
             closed = loops.close(id, dropped=action == "dropped", note=text or None)
             return f"Closed as {closed['status']}"
