@@ -39,7 +39,7 @@ def home(tmp_path, monkeypatch):
 def repository(tmp_path, monkeypatch):
     """A checkout to stand in, whose home is the default one."""
     folder = make_repository(tmp_path / "Zoë Test" / "my repo")
-    monkeypatch.delenv("LANEMEM_HOME")
+    monkeypatch.delenv("LANEMEM_HOME", raising=False)
     monkeypatch.chdir(folder)
     return folder
 

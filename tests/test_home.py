@@ -22,7 +22,7 @@ def test_worktrees_share_a_home_and_namesakes_do_not(repository, tmp_path):
 
 
 def test_outside_a_repository_the_nearest_home_serves(tmp_path, monkeypatch):
-    monkeypatch.delenv("LANEMEM_HOME")
+    monkeypatch.delenv("LANEMEM_HOME", raising=False)
     (tmp_path / "a/b").mkdir(parents=True)
     assert (
         ask("home", cwd=tmp_path / "a")

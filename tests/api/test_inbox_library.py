@@ -20,7 +20,7 @@ from support import LANEMEM, configure, eventually, make_repository
 def root(request, tmp_path, monkeypatch):
     """A project's checkout, while the current folder is that of another, which must stay as it is."""
     if request.param == "its own home":
-        monkeypatch.delenv("LANEMEM_HOME")
+        monkeypatch.delenv("LANEMEM_HOME", raising=False)
     other = make_repository(tmp_path / "other")
     monkeypatch.chdir(other)
     before = sorted(os.listdir(other))

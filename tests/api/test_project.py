@@ -21,7 +21,7 @@ WAITING = f'echo $$ > "$OUT/pid"; touch draft; until [ -e "$OUT/go" ]; do sleep 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     """A repository that the test does not stand in."""
-    monkeypatch.delenv("LANEMEM_HOME")
+    monkeypatch.delenv("LANEMEM_HOME", raising=False)
     monkeypatch.setenv("OUT", str(tmp_path))
     return make_repository(
         tmp_path / "shop", **{"plan.toml": "protect = 'README'\n" + lane("api", "test -f api-1")}

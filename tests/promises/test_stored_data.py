@@ -52,7 +52,7 @@ def assert_whole(release):
 
 def record(release, monkeypatch):
     with tempfile.TemporaryDirectory(prefix="lanemem-") as scratch:
-        monkeypatch.delenv("LANEMEM_HOME")
+        monkeypatch.delenv("LANEMEM_HOME", raising=False)
         monkeypatch.setenv("XDG_STATE_HOME", scratch)
         monkeypatch.chdir(make_repository(Path(scratch, "shop")))
         tour = Tour(Path(scratch))
