@@ -57,18 +57,15 @@ def run_list(runs: Sequence[RunSummary]) -> str:
 
 
 def report(run: Report) -> str:
-    notes = [f"  {note['lane']}: {note['text']}" for note in run["notes"]]
     sections = {
         "Needs you": _needs(run) or _NOTHING,
         f"Merged into {run['branch']}": _merged(run) or _NOTHING,
-        "Lanes": [f"{_lane_row(lane, run)}, cost {_cost(lane)}" for lane in run["lanes"]],
-        "Corrected or noticed": notes + [f"  {warning}" for warning in run["warnings"]],
+        "Lanes": _lanes(run),
+        "Corrected or noticed": _noticed(run),
         "Cost": [f"  {_cost_and_tokens(run)}"],
-        "Learned": [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]],
-        "Lessons": [
-            f"  {one['name']} | {one['level']}x: {one_line(one['text'], 200)}" for one in run["lessons"]
-        ],
-        "Next": [f"  {name:7} {command}" for name, command in run["commands"].items()],
+        "Learned": _learned(run),
+        "Lessons": _lessons(run),
+        "Next": _next_commands(run),
     }
     parts = [f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."]
     for heading, lines in sections.items():
@@ -96,6 +93,34 @@ def _merged(run: Report) -> list[str]:
             proof += ", no changes"
         lines.append(f"  {feature['lane']}: {one_line(feature['description'], 100)} ({proof})")
     return lines
+
+
+def _lanes(run: Report) -> list[str]:
+    return [f"{_lane_row(lane, run)}, cost {_cost(lane)}" for lane in run["lanes"]]
+
+
+def _noticed(run: Report) -> list[str]:
+    lines = []
+    for note in run["notes"]:
+        lines.append(f"  {note['lane']}: {note['text']}")
+    for warning in run["warnings"]:
+        lines.append(f"  {warning}")
+    return lines
+
+
+def _learned(run: Report) -> list[str]:
+    return [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]]
+
+
+def _lessons(run: Report) -> list[str]:
+    lines = []
+    for lesson in run["lessons"]:
+        lines.append(f"  {lesson['name']} | {lesson['level']}x: {one_line(lesson['text'], 200)}")
+    return lines
+
+
+def _next_commands(run: Report) -> list[str]:
+    return [f"  {name:7} {command}" for name, command in run["commands"].items()]
 
 
 def credit(spent: Credit) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from collections.abc import Mapping
 
 from lanemem import times
 from lanemem.access.writer import Writer
@@ -21,46 +21,76 @@ _WILL_GO_ON = (model.PENDING, model.RUNNING, model.PAUSED, model.INTERRUPTED)
 
 def fate(writer: Writer, lane: str, record: LaneRecord) -> Envelope:
     """Work on a feature that was given up is abandoned, even in a lane whose other work is merged."""
-    is_working = record.status in _WILL_GO_ON
-    is_merged = record.status == model.MERGED or any(state.is_merged for state in record.features.values())
-    lost = {
-        feature.id
-        for feature in record.checklist.features
-        if (feature.blocker and not record.of(feature.id).question)
-        or not (is_working or record.of(feature.id).is_merged)
-    }
-    spans = [
-        [_iso(attempt.started), _iso(attempt.ended or time.time())]
-        for attempt in record.attempts
-        if attempt.feature in lost and attempt.task == model.FEATURE
-    ]
-    state = "working" if is_working else "merged" if is_merged else "abandoned"
-    return writer.envelope("fate", lane=lane, state=state, abandoned=spans[-_MOST_SPANS:])
+    lost = _lost_features(record)
+    spans = []
+    for attempt in record.attempts:
+        if attempt.task == model.FEATURE and attempt.feature in lost:
+            spans.append([_iso(attempt.started), _iso(attempt.ended or time.time())])
+    return writer.envelope("fate", lane=lane, state=_state(record), abandoned=spans[-_MOST_SPANS:])
+
+
+def _state(record: LaneRecord) -> str:
+    if record.status in _WILL_GO_ON:
+        return "working"
+    if record.status == model.MERGED or any(state.is_merged for state in record.features.values()):
+        return "merged"
+    return "abandoned"
+
+
+def _lost_features(record: LaneRecord) -> set[str]:
+    has_ended = record.status not in _WILL_GO_ON
+    lost = set()
+    for feature in record.checklist.features:
+        if _is_given_up(record, feature) or (has_ended and not record.of(feature.id).is_merged):
+            lost.add(feature.id)
+    return lost
+
+
+def _is_given_up(record: LaneRecord, feature: Feature) -> bool:
+    """One that waits for an answer is blocked too, but will go on."""
+    return bool(feature.blocker) and not record.of(feature.id).question
 
 
 def outcomes(writer: Writer, run_id: str, plan: LanePlan, record: LaneRecord) -> list[Envelope]:
     envelopes = []
     for feature in record.checklist.features:
-        attempts = [a for a in record.attempts if a.feature == feature.id and a.task == model.FEATURE]
-        if attempts and (feature.passes or (feature.blocker and not record.of(feature.id).question)):
-            # So named, it is stored once however often the lane ends.
-            name = "o" + fingerprint(f"{run_id} {plan.name} {feature.id} {len(attempts)} {feature.passes}")
-            fields = _outcome(feature, plan.traits | record.checklist.details(feature.id), attempts)
-            envelopes.append(writer.envelope("outcome", id=name, lane=plan.name, **fields))
+        attempts = record.attempts_at(feature.id)
+        if not attempts or not (feature.passes or _is_given_up(record, feature)):
+            continue
+        # So named, it is stored once however often the lane ends.
+        name = "o" + fingerprint(f"{run_id} {plan.name} {feature.id} {len(attempts)} {feature.passes}")
+        traits = plan.traits | record.checklist.details(feature.id)
+        outcome = _outcome(feature, traits, attempts)
+        envelopes.append(writer.envelope("outcome", id=name, lane=plan.name, **outcome))
     return envelopes
 
 
-def _outcome(feature: Feature, traits: dict[str, Any], attempts: list[AttemptRecord]) -> dict[str, Any]:
-    counted = [a for a in attempts if a.outcome in (model.PASSED, model.FAILED)]
+def _outcome(feature: Feature, traits: Mapping[str, object], attempts: list[AttemptRecord]) -> tasks.Outcome:
+    seconds = 0.0
+    first_error = None
+    for attempt in attempts:
+        if attempt.ended:
+            seconds += attempt.ended - attempt.started
+        first_error = first_error or attempt.error
     return tasks.outcome(
         feature.description,
-        "blocked" if feature.blocker else "success" if len(counted) <= 1 else "rework",
+        _result(feature, attempts),
         traits,
-        attempts=len(counted) + sum(a.outcome == model.BLOCKED for a in attempts),
-        seconds=round(sum((a.ended or a.started) - a.started for a in attempts), 1),
+        attempts=sum(attempt.counts for attempt in attempts),
+        seconds=round(seconds, 1),
         feature=feature.id,
-        error=next((attempt.error for attempt in attempts if attempt.error), None),
+        error=first_error,
     )
+
+
+def _result(feature: Feature, attempts: list[AttemptRecord]) -> str:
+    if feature.blocker:
+        return "blocked"
+    # An attempt that only asked a question is no rework.
+    judged = [attempt for attempt in attempts if attempt.outcome in (model.PASSED, model.FAILED)]
+    if len(judged) > 1:
+        return "rework"
+    return "success"
 
 
 def _iso(seconds: float) -> str:

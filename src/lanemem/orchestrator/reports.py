@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 from lanemem.access.session import Session
 from lanemem.clients import registry
@@ -13,13 +13,12 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
 from lanemem.memory.entries import lessons
+from lanemem.memory.entries.lessons import PublicLesson
+from lanemem.memory.hits import HitFields
 from lanemem.runs import model, store, summaries
 from lanemem.runs.model import AttemptRecord, Evidence, LaneRecord, RunRecord
 from lanemem.runs.store import Run
 from lanemem.runs.summaries import Need, RunSummary
-
-if TYPE_CHECKING:
-    from lanemem.memory.hits import Record
 
 _LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern", "workflow")
 _MOST_LEARNED = 10
@@ -48,8 +47,8 @@ class Report(RunSummary):
     needs_you: list[Need]
     merged: list[MergedFeature]
     notes: list[Note]
-    learned: list[Record]
-    lessons: list[Record]
+    learned: list[HitFields]
+    lessons: list[PublicLesson]
     commands: dict[str, str]
 
 
@@ -76,7 +75,8 @@ def read_run(run: Run, is_live: bool | None = None) -> Records:
 
 def _complete(attempt: AttemptRecord, run: Run, lane: str, client: str | None) -> None:
     attempt.outcome, attempt.ended = model.INTERRUPTED, attempt.started
-    path, output = run.attempt_folder(lane, attempt.number) / "agent.log", ClientOutput()
+    path = run.attempt_folder(lane, attempt.number) / "agent.log"
+    output = ClientOutput()
     with suppress(OSError), open(path, "rb") as log:
         read_log(registry.named(client), log, output, is_finished=True)
         attempt.tokens, attempt.cost = output.tokens, output.cost
@@ -94,16 +94,13 @@ def readable_runs(settings: Settings, complain: Callable[[str], None]) -> Iterat
 
 def report(session: Session, run: Run) -> Report:
     _, record, lanes = read_run(run)
-    needs, merged = _needs(run, record, lanes), _merged(lanes)
-    notes: list[Note] = []
-    for name, lane in lanes.items():
-        for text in summaries.notes(lane):
-            notes.append({"lane": name, "text": text})
+    needs = _needs(run, record, lanes)
+    merged = _merged(lanes)
     return {
         **summaries.of_run(run, record, lanes),
         "needs_you": needs,
         "merged": merged,
-        "notes": notes,
+        "notes": _notes(lanes),
         "learned": _learned(session, run),
         "lessons": _lessons(session, run),
         "commands": _commands(run, record, needs, has_merged=bool(merged)),
@@ -118,6 +115,14 @@ def _needs(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Ne
     if way_on := _way_on(run, record, lanes):
         needs.insert(0, {"kind": record.status, "lane": None, "feature": None, "lines": way_on})
     return needs
+
+
+def _notes(lanes: dict[str, LaneRecord]) -> list[Note]:
+    notes: list[Note] = []
+    for name, lane in lanes.items():
+        for text in summaries.notes(lane):
+            notes.append({"lane": name, "text": text})
+    return notes
 
 
 def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
@@ -162,14 +167,13 @@ def _commands(run: Run, record: RunRecord, needs: list[Need], has_merged: bool) 
     return commands
 
 
-def _learned(session: Session, run: Run) -> list[Record]:
+def _learned(session: Session, run: Run) -> list[HitFields]:
     """A report is needed most when something is broken, so it does without memory if it must."""
-    hits = []
+    hits: list[HitFields] = []
     try:
         for kind in _LEARNED_KINDS:
-            hits += session.ask(
-                session.request("timeline", _MOST_LEARNED, {"run": run.id, "kind": kind})
-            ).value
+            request = session.request("timeline", _MOST_LEARNED, {"run": run.id, "kind": kind})
+            hits += session.ask(request).value
     except LanememError:
         return []
     # Of the same text from several lanes, the one that was not abandoned stands.
@@ -180,9 +184,10 @@ def _learned(session: Session, run: Run) -> list[Record]:
     return list(reversed(by_text.values()))
 
 
-def _lessons(session: Session, run: Run) -> list[Record]:
-    found: list[Record] = []
+def _lessons(session: Session, run: Run) -> list[PublicLesson]:
+    found = []
     with suppress(LanememError):
         for topic in catalog.topics(session, run=run.id):
-            found += map(lessons.public, topic["lessons"])
+            for lesson in topic["lessons"]:
+                found.append(lessons.public(lesson))
     return found

@@ -187,6 +187,9 @@ class LaneRecord:
     def of(self, feature_id: str) -> FeatureRecord:
         return self.features.setdefault(feature_id, FeatureRecord())
 
+    def attempts_at(self, feature_id: str) -> list[AttemptRecord]:
+        return [one for one in self.attempts if one.task == FEATURE and one.feature == feature_id]
+
     def blank(self) -> None:
         """Drop all that agents, checks and people said while the lane ran."""
         self.problem, self.notes = None, []
