@@ -133,9 +133,9 @@ def dollars(amount: float | None) -> str:
 
 def without_blocks(text: str) -> str:
     """Take out what lanemem injected, also where a client has escaped the tags or cut the end off."""
-    if "lanemem-memory" not in text:
+    if "lanemem-memory" not in text and "lanemem-owner" not in text:
         return text
     import re
 
-    block = r"(?s)(?:<|&lt;)lanemem-memory(?:>|&gt;).*?(?:(?:<|&lt;)/lanemem-memory(?:>|&gt;)|\Z)"
+    block = r"(?s)(?:<|&lt;)(lanemem-(?:memory|owner))(?:>|&gt;).*?(?:(?:<|&lt;)/\1(?:>|&gt;)|\Z)"
     return re.sub(block, "", text)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from lanemem import code_marks, times
+from lanemem import authority, code_marks, times
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
@@ -334,6 +334,10 @@ class Session(Reads):
             old = self.show(ref).value
             if type_of(old) != "memory":
                 raise LanememError(f"{ref} is a {old['kind']}, and only a memory can be replaced.")
+            if old["origin"] == authority.PERSON and authority.is_in_lane(self.settings.identity):
+                raise LanememError(
+                    f"{ref} is what the project's owner said, which no lane replaces. Ask with `lane ask`."
+                )
             replaced.append(old)
             named.append(old["ref"])
             copies += self._copies_of(old)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from lanemem import code_marks, times
+from lanemem import authority, code_marks, times
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
-from lanemem.queue.envelope import Envelope
+from lanemem.queue.envelope import Envelope, not_a_person
 
 # The states of a write: on disk and waiting to be forwarded to Redis, or in the queue that is drained.
 SPOOLED = "spooled"
@@ -35,7 +35,11 @@ class Writer:
         check_kind(fields["kind"], self._settings["memory.kinds"])
         if fields["kind"] == "diary" and fields.get("visibility") is None:
             fields["visibility"] = "private"
-        if isinstance(text, str):  # Anything else is refused as the envelope is made.
+        if fields.get("origin") == authority.PERSON:
+            if authority.acting_agent(self._settings.identity):
+                raise not_a_person()
+            fields["code_marks"] = {}  # What a person says does not go stale as the code changes.
+        elif isinstance(text, str):  # Anything else is refused as the envelope is made.
             if title:
                 text = f"{title}\n{text}"
             fields["code_marks"] = self.code_marks(text)

@@ -23,7 +23,8 @@ def add(
     tags: Annotated[str | None, typer.Option(help="Tags, with commas between them.")] = None,
     visibility: Annotated[str | None, typer.Option(help="team (the default), personal or private.")] = None,
     origin: Annotated[
-        str | None, typer.Option(help="agent (the default), or external for strangers' text.")
+        str | None,
+        typer.Option(help="agent (the default), external (strangers' text) or person (your own)."),
     ] = None,
     replaces: Annotated[
         str | None, typer.Option(help="The ref that it replaces, or several with commas.")

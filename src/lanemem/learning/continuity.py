@@ -66,7 +66,7 @@ def current(session: Session) -> Continuity:
 def _recorded_decisions(session: Session) -> list[str]:
     lines = []
     for hit in session.timeline(_MOST_DECISIONS, kind="decision").value:
-        if hit["current"] and hit["origin"] == "agent" and not hit["suspicious"]:
+        if hit["current"] and hit["origin"] != "external" and not hit["suspicious"]:
             lines.append(f"- {one_line(hit['text'], 300)} [recorded: {hit['ref']}]")
     return lines
 

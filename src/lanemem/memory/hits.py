@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from lanemem import times
+from lanemem.authority import PERSON
 from lanemem.memory.kinds import signature_and_fix
 from lanemem.memory.language.suspicion import reads_like_orders
 from lanemem.sqlite import Row
@@ -161,6 +162,8 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
     if verified_at is not None:
         hit["verified_at"] = times.to_iso(verified_at)
         hit["stale"] = verified_at < stale_cutoff
+    if origin == PERSON:  # It holds until it is replaced, and may well be an order.
+        hit["stale"] = hit["suspicious"] = False
     if verified_marks:
         hit["code_marks"] = json.loads(verified_marks)
     return hit

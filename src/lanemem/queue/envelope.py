@@ -7,6 +7,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring as _quote
 
 from lanemem import limits, times
+from lanemem.authority import PERSON
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import MAIN, SCOPE_KEYS, check_label, check_name, check_scope
 from lanemem.queue import details
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 VISIBILITIES = ("team", "personal", "private")
-ORIGINS = ("agent", "external")
+ORIGINS = ("agent", "external", PERSON)
 
 # Left out of a line. A shorter line fills fewer disk blocks, and is synced sooner.
 _DEFAULTS = {"kind": "episode", "visibility": VISIBILITIES[0], "origin": ORIGINS[0]}
@@ -186,11 +187,19 @@ def _memory(record: JsonObject) -> JsonObject:
         "details": None,
         "extra": None,
     }
+    if body["origin"] == PERSON and (get("lane") or get("agent") not in (None, MAIN)):
+        raise not_a_person()
     if not details.KEYS.isdisjoint(record):
         body["details"] = details.details_of(record, get("agent") or MAIN)
     if not record.keys() <= MEMORY_KEYS:
         body["extra"] = _extra(record)
     return body
+
+
+def not_a_person() -> UsageError:
+    return UsageError(
+        "the origin 'person' is for the project's owner, and not for an agent, a lane or a job. Leave it out."
+    )
 
 
 def _extra(record: JsonObject) -> str:

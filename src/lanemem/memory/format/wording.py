@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lanemem import times
+from lanemem.authority import PERSON
 from lanemem.identity import PLACES
 from lanemem.memory.hits import HitFields, with_title
 
@@ -32,6 +33,8 @@ def heading(hit: HitFields) -> str:
         parts.append(f"cited with {via}")
     if hit["origin"] == "external":
         parts.append("external")
+    if hit["origin"] == PERSON:
+        parts.append("said by the owner")
     if hit.get("count", 1) > 1:
         parts.append(f"recorded {hit['count']} times")
     for change in hit.get("code_changes", []):

@@ -28,7 +28,7 @@ _OF_DOC = {
     "until": "at <= :until",
     **{part: f"instr(place_keys, :{part}_key)" for part in PLACES},
 }
-_IS_FRESH = "coalesce(verified_at, at) >= :stale_before"
+_IS_FRESH = "(coalesce(verified_at, at) >= :stale_before OR origin = 'person')"
 
 
 def is_current(rowid: str) -> str:

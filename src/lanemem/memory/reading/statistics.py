@@ -27,7 +27,8 @@ def of_memories(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[R
     """One row for each agent, lane, kind and visibility."""
     names = ("agent", "lane", "kind", "visibility", "count", "stale", "replaced", "oldest", "newest")
     rows = yield (
-        f"""SELECT agent, lane, kind, visibility, count(*), sum(coalesce(verified_at, at) < :stale_before),
+        f"""SELECT agent, lane, kind, visibility, count(*),
+            sum(coalesce(verified_at, at) < :stale_before AND origin != 'person'),
             sum(NOT {is_current("d.rowid")}), min(at), max(at)
         FROM {DOCS} WHERE {narrowing.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
         narrowing.parameters(viewer) | {"limit": limit},

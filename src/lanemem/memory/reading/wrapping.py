@@ -110,7 +110,7 @@ def of_kinds(
     """A page of the current memories that rules learn from. `after` is the `place` of the last one."""
     rows = yield (
         f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, d.rowid FROM {DOCS}
-        WHERE d.rowid > :after AND kind IN (SELECT value FROM json_each(:kinds)) AND origin = 'agent'
+        WHERE d.rowid > :after AND kind IN (SELECT value FROM json_each(:kinds)) AND origin != 'external'
             AND {visibility.VISIBLE} AND {is_current("d.rowid")} AND {LANE_STATE} IS NOT 'abandoned'
         ORDER BY d.rowid LIMIT :limit""",
         visibility.parameters(viewer)

@@ -161,7 +161,7 @@ class Signals:
             signals["verification"] = 1 - math.exp2(-memory.verified_count)
         if memory.uses:
             signals["use"] = memory.uses / (memory.uses + 3)
-        if (memory.verified_at or memory.at) < self._evidence.stale_before:
+        if (memory.verified_at or memory.at) < self._evidence.stale_before and memory.origin != "person":
             signals["stale"] = 1
         if memory.lane_state == "abandoned":
             signals["abandoned"] = 1

@@ -3,7 +3,7 @@
 import json
 from typing import TypedDict
 
-from lanemem import times
+from lanemem import authority, times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
 from lanemem.sqlite import Row, Steps
@@ -26,6 +26,8 @@ class Message(TypedDict):
     title: str
     body: str
     sender: str
+    # agent, or person for what the owner has told a lane.
+    origin: str
     run: str | None
     lane: str | None
     user: str | None
@@ -47,6 +49,7 @@ def from_row(row: Row) -> Message:
         "title": title,
         "body": body,
         "sender": sender,
+        "origin": authority.origin_of_message(message_id),
         "run": run,
         "lane": lane,
         "user": user,

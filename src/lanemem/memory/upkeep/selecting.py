@@ -18,7 +18,8 @@ _SOURCES = {
     MESSAGE: "SELECT id, title, body, NULL, at, user, app FROM messages",
 }
 _IS_OLD = {
-    MEMORY: f"NOT {IS_KEPT} AND id NOT IN (SELECT memory FROM verifications WHERE at >= :before)",
+    MEMORY: f"""NOT {IS_KEPT} AND origin != 'person'
+        AND id NOT IN (SELECT memory FROM verifications WHERE at >= :before)""",
     CAPTURE: "1",
     MESSAGE: "id IN (SELECT message FROM acks)",
 }
