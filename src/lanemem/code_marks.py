@@ -10,7 +10,7 @@ import os
 import re
 import time
 
-from lanemem import limits, times
+from lanemem import file_paths, limits, times
 from lanemem.home import Home
 
 GONE = "gone"
@@ -22,13 +22,12 @@ _IN_WORKTREE = "+"
 _LARGEST_FILE = 2 * limits.MIB
 _MOST_FILES = 50
 _SEARCH_SECONDS = 0.5
-_AROUND = dict.fromkeys(b"`'\"()[]{}<>,;:!?*#", " ")
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
 
 def take(text: str, home: Home) -> dict[str, str] | None:
     """Fingerprint what the text names. None if it names nothing that looks like code."""
-    paths = _paths(text)
+    paths = file_paths.possible_in(text)
     marked = _marked_symbols(text)
     if not (paths or marked):
         return None
@@ -44,7 +43,7 @@ def take(text: str, home: Home) -> dict[str, str] | None:
     if unplaced := sorted(marked - placed):
         marks |= _marks_anywhere(unplaced[:MOST_MARKS], root)
     marks = dict(list(marks.items())[:MOST_MARKS])
-    if marks and _is_linked_worktree(root):
+    if marks and is_linked_worktree(root):
         for name in marks:
             marks[name] += _IN_WORKTREE
     return marks
@@ -68,7 +67,7 @@ def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
 def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
     """For a memory from another writer, which has no marks, the files' times have to do."""
     found = []
-    for path in _paths(text):
+    for path in file_paths.possible_in(text):
         if not _is_inside(path):
             continue
         # The memory's time may have been cut to a whole second or millisecond.
@@ -78,15 +77,16 @@ def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:
         folder = os.path.dirname(full)
         if os.path.isfile(full):
             # In a linked worktree, every file is as new as the worktree.
-            if os.path.getmtime(full) > since and not _is_linked_worktree(root):
+            if os.path.getmtime(full) > since and not is_linked_worktree(root):
                 found.append({"name": path, "state": CHANGED})
-        elif "/" in path and "." in path[-6:] and os.path.isdir(folder):
-            if os.path.getmtime(folder) > since and _was_committed(path, root):
-                found.append({"name": path, "state": GONE})
+            continue
+        may_be_gone = "/" in path and "." in path[-6:] and os.path.isdir(folder)
+        if may_be_gone and os.path.getmtime(folder) > since and _was_committed(path, root):
+            found.append({"name": path, "state": GONE})
     return found
 
 
-def _is_linked_worktree(root: str) -> bool:
+def is_linked_worktree(root: str) -> bool:
     return os.path.isfile(f"{root}/.git")
 
 
@@ -97,30 +97,6 @@ def _likely_symbols(text: str) -> set[str]:
 
 def _looks_like_symbol(word: str) -> bool:
     return "_" in word.strip("_") or not (word[1:].islower() or word.isupper() or len(word) < 3)
-
-
-def _paths(text: str) -> list[str]:
-    # A full stop ends most texts, so only one inside a word is a sign of a path.
-    if "/" not in text and "file" not in text and text.count(".") == text.count(". ") + text.endswith("."):
-        return []
-    pieces = " ".join([word for word in text[:4000].split() if not word.isalpha() or word.endswith("file")])
-    # In the second spelling, a letter of another script ends a path, as Chinese puts no space after one.
-    in_ascii = pieces.encode("ascii", "replace").decode()
-    paths: list[str] = []
-    for word in f"{pieces} {in_ascii}".translate(_AROUND).split():
-        path = word.rstrip(".")
-        if path not in paths and _looks_like_path(path):
-            paths.append(path)
-            if len(paths) == MOST_MARKS:
-                break
-    return paths
-
-
-def _looks_like_path(word: str) -> bool:
-    if not word.isprintable() or len(word) >= limits.LABEL:
-        return False
-    _, dot, extension = word.rpartition(".")
-    return "/" in word or (dot == "." and extension[:1].isalpha()) or word in ("Makefile", "Dockerfile")
 
 
 def _marked_symbols(text: str) -> set[str]:
@@ -202,7 +178,7 @@ def _marks_anywhere(symbols: list[str], root: str) -> dict[str, str]:
     patterns = []
     for symbol in symbols:
         patterns += ["-e", symbol]
-    paths = _ask_git(root, "grep", "-lzIFw", "--untracked", *patterns).split("\0")
+    paths = ask_git(root, "grep", "-lzIFw", "--untracked", *patterns).split("\0")
     marks: dict[str, str] = {}
     for path in paths[:-1][:_MOST_FILES]:
         if _is_inside(path):
@@ -213,10 +189,10 @@ def _marks_anywhere(symbols: list[str], root: str) -> dict[str, str]:
 
 
 def _was_committed(path: str, root: str) -> bool:
-    return bool(_ask_git(root, "rev-list", "-1", "HEAD", "--", f":(literal){path}"))
+    return bool(ask_git(root, "rev-list", "-1", "HEAD", "--", f":(literal){path}"))
 
 
-def _ask_git(root: str, *arguments: str) -> str:
+def ask_git(root: str, *arguments: str, seconds: float = _SEARCH_SECONDS) -> str:
     """Briefly: neither a write nor a read waits for the search of a huge checkout."""
     if not os.path.exists(f"{root}/.git"):
         return ""
@@ -234,7 +210,7 @@ def _ask_git(root: str, *arguments: str) -> str:
         waiting = select.poll()
         waiting.register(pipe)
         output = b""
-        deadline = time.monotonic() + _SEARCH_SECONDS
+        deadline = time.monotonic() + seconds
         while waiting.poll(max(deadline - time.monotonic(), 0) * 1000) and (chunk := pipe.read(65_536)):
             output += chunk
     try:

@@ -99,6 +99,8 @@ class Home:
 
     # What each session of a client has been told.
     sessions = HomeFile("sessions", is_derived=True)
+    # The paths that each agent has edited in the last minutes.
+    recent_edits = HomeFile("edits", is_derived=True, text=MASKED)
     hooks_log = HomeFile("hooks.log", text=MASKED)
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)
@@ -118,7 +120,6 @@ class Home:
             self.path = os.path.abspath(os.path.expanduser(path))
         else:
             raise UsageError("the home is empty. Set LANEMEM_HOME to a folder, or unset it.")
-        self.standing = self.owner_status
 
     @classmethod
     def of_project(cls, root: str | os.PathLike[str] | None, path: str | os.PathLike[str] | None) -> Home:

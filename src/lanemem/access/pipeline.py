@@ -67,12 +67,12 @@ class Pipeline:
                 raise self.redis.refusal(owner_status)
             return
         # One shell that lacks the settings must not start a second set of stores.
-        known = files.read_state(self.home.standing)
+        known = files.read_state(self.home.owner_status)
         if known and not known.get("is_owner"):
             raise LanememError(
                 f"this home's stores are kept by {known.get('owner')}, but Redis is not set here. Set "
                 f"LANEMEM_REDIS_URL and LANEMEM_REDIS_NAMESPACE, "
-                f"or delete {self.home.standing} to go it alone."
+                f"or delete {self.home.owner_status} to go it alone."
             )
 
     def drain_all(self) -> Tally:

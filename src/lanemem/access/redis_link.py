@@ -13,7 +13,7 @@ from lanemem.queue.stream import RedisQueue
 
 class RedisLink:
     def __init__(self, settings: Settings) -> None:
-        known = files.read_state(settings.home.standing)
+        known = files.read_state(settings.home.owner_status)
         if (
             known.get("is_owner")
             and known["namespace"] != settings["redis.namespace"]
@@ -21,7 +21,7 @@ class RedisLink:
         ):
             raise LanememError(
                 f"this home keeps the stores of the namespace {known['namespace']!r}, and its writes "
-                f"would go astray in another. Use that one, or delete {settings.home.standing} to switch."
+                f"would go astray in another. Use that one, or delete {settings.home.owner_status} to switch."
             )
         self.namespace = Namespace(
             settings["redis.url"], settings["redis.namespace"], settings["redis.timeout"]

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from lanemem import code_marks, times
+from lanemem import code_marks, file_paths, times
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
@@ -65,11 +65,11 @@ class Reads:
         depth: str = "medium",
         limit: int | None = None,
         explain: bool = False,
-        strict: bool = False,
+        paths: object = None,
         **filters: Unpack[GivenFilters],
     ) -> Answer[list[HitFields]]:
-        """The memories that fit a query, the best first. `strict` leaves out weak matches."""
-        return self.ask(self.recall_request(query, depth, limit, explain, strict, **filters))
+        """The memories that fit a query or are about the files in `paths`, the best first."""
+        return self.ask(self.recall_request(query, depth, limit, explain, paths, **filters))
 
     def search(
         self, query: str, limit: int, regex: bool = False, full: bool = False, **filters: Unpack[GivenFilters]
@@ -155,7 +155,9 @@ class Reads:
 
     def unwrapped(self, limit: int, cursors: list[Cursor], author: str | None = None) -> list[UnwrappedHit]:
         """The next page of the memories beyond the cursors."""
-        return self._value(self.request("unwrapped", limit, {"author": author}, cursors=cursors))
+        request: Request[list[UnwrappedHit]]
+        request = self.request("unwrapped", limit, {"author": author}, cursors=cursors)
+        return self._value(request)
 
     def sources(self, refs: list[str], cursors: list[Cursor]) -> list[CitedSource]:
         """The memories and outcomes that refs name."""
@@ -180,12 +182,15 @@ class Reads:
         depth: str = "medium",
         limit: int | None = None,
         explain: bool = False,
-        strict: bool = False,
+        paths: object = None,
         **filters: Unpack[GivenFilters],
     ) -> Request[list[HitFields]]:
         size = recall.hit_limit(depth, limit)
         query = recall.checked_query(query)
-        return self.request("recall", size, filters, query=query, explain=explain, strict=strict)
+        request = self.request("recall", size, filters, query=query, explain=explain)
+        if paths:  # Otherwise left out, so that an owner that runs 0.1.0 can answer.
+            request.arguments["paths"] = file_paths.checked(paths, self.settings.home)
+        return request
 
     def search_request(
         self, query: str, limit: int, regex: bool, full: bool, **filters: Unpack[GivenFilters]

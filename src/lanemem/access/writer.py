@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from lanemem import code_marks, times
+from lanemem import code_marks, file_paths, times
+from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
@@ -19,6 +20,7 @@ class Writer:
         self._uses_redis = settings.uses_redis
         self._tags = settings.identity.tags()
         self._appender = Appender(settings.home)
+        self._edits = RecentEdits(settings)
         self._reserved: set[str] = set()
 
     def envelope(self, op: str, **fields: object) -> Envelope:
@@ -32,14 +34,24 @@ class Writer:
         """The same for a caller who has the fields together, and gives them up."""
         text = fields["text"]
         title = fields.get("title")
-        check_kind(fields["kind"], self._settings["memory.kinds"])
+        check_kind(str(fields["kind"]), self._settings["memory.kinds"])
         if fields["kind"] == "diary" and fields.get("visibility") is None:
             fields["visibility"] = "private"
         if isinstance(text, str):  # Anything else is refused as the envelope is made.
             if title:
                 text = f"{title}\n{text}"
-            fields["code_marks"] = self.code_marks(text)
+            marks = self.code_marks(text)
+            fields["code_marks"] = marks
+            fields["paths"] = self._paths(fields.get("paths"), text, marks) or None
         return self._envelope("add", fields)
+
+    def _paths(self, given: object, text: str, marks: dict[str, str] | None) -> list[str]:
+        """Those that a text names are left out, since the index finds them again."""
+        if given is not None:
+            return file_paths.checked(given, self._settings.home)
+        if marks or (marks is not None and file_paths.named_in(text)):
+            return []
+        return self._edits.latest()
 
     def code_marks(self, text: str) -> dict[str, str] | None:
         return code_marks.take(text, self._settings.home)

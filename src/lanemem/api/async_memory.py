@@ -11,28 +11,17 @@ import aiosqlite
 from anyio import CancelScope, to_thread
 
 from lanemem import sqlite
-from lanemem.access.reader import Answer, reading
-from lanemem.api.memory import Filters, Memory, as_hits
+from lanemem.access.reader import reading
+from lanemem.api.memory import Filters, Memory, Paths, as_hits
+from lanemem.api.threads import Twin, in_thread
 from lanemem.errors import Damaged
 from lanemem.memory.hits import Hits
 from lanemem.memory.reading import reads
-from lanemem.memory.reading.reads import Request
+from lanemem.memory.reading.reads import Answer, Request
 from lanemem.sqlite import Steps, T
 
-P = ParamSpec("P")
 
-
-def _in_thread(
-    method: Callable[Concatenate[Memory, P], T],
-) -> Callable[Concatenate[AsyncMemory, P], Coroutine[Any, Any, T]]:
-    async def awaitable(self: AsyncMemory, /, *arguments: P.args, **options: P.kwargs) -> T:
-        return await to_thread.run_sync(partial(method, self._memory, *arguments, **options))
-
-    update_wrapper(awaitable, method).__qualname__ = f"AsyncMemory.{method.__name__}"
-    return awaitable
-
-
-class AsyncMemory:
+class AsyncMemory(Twin[Memory]):
     """`Memory` for `async with` and `await`. Tasks may share it."""
 
     def __init__(
@@ -46,13 +35,13 @@ class AsyncMemory:
         app: str | None = None,
         audience: str | None = None,
     ) -> None:
-        self._memory = Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience)
-        self._session = self._memory._session
+        super().__init__(Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience))
+        self._session = self._original._session
 
     @classmethod
     def _of(cls, memory: Memory) -> Self:
         twin = cls.__new__(cls)
-        twin._memory = memory
+        twin._original = memory
         twin._session = memory._session
         return twin
 
@@ -64,10 +53,10 @@ class AsyncMemory:
 
     async def close(self) -> None:
         with CancelScope(shield=True):
-            await to_thread.run_sync(self._memory.close)
+            await to_thread.run_sync(self._original.close)
 
-    add = _in_thread(Memory.add)
-    verify = _in_thread(Memory.verify)
+    add = in_thread(Memory.add)
+    verify = in_thread(Memory.verify)
 
     async def recall(
         self,
@@ -78,10 +67,11 @@ class AsyncMemory:
         lane: str | None = None,
         run: str | None = None,
         explain: bool = False,
+        paths: Paths | None = None,
         **filters: Unpack[Filters],
     ) -> Hits:
         request = self._session.recall_request(
-            query, depth, limit, explain, False, lane=lane, run=run, **filters
+            query, depth, limit, explain, paths, lane=lane, run=run, **filters
         )
         return as_hits(await self._ask(request))
 
@@ -102,26 +92,25 @@ class AsyncMemory:
     async def timeline(
         self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
     ) -> Hits:
-        return as_hits(
-            await self._ask(self._session.request("timeline", limit, {"lane": lane, "run": run, **filters}))
-        )
+        request = self._session.timeline_request(limit, lane=lane, run=run, **filters)
+        return as_hits(await self._ask(request))
 
-    show = _in_thread(Memory.show)
-    prepare_wrap = _in_thread(Memory.prepare_wrap)
-    save_wrap = _in_thread(Memory.save_wrap)
-    cancel_wrap = _in_thread(Memory.cancel_wrap)
-    continuity = _in_thread(Memory.continuity)
-    dream = _in_thread(Memory.dream)
-    lessons = _in_thread(Memory.lessons)
-    suggest_lessons = _in_thread(Memory.suggest_lessons)
-    place_lesson = _in_thread(Memory.place_lesson)
-    rate_lesson = _in_thread(Memory.rate_lesson)
-    record_outcome = _in_thread(Memory.record_outcome)
+    show = in_thread(Memory.show)
+    prepare_wrap = in_thread(Memory.prepare_wrap)
+    save_wrap = in_thread(Memory.save_wrap)
+    cancel_wrap = in_thread(Memory.cancel_wrap)
+    continuity = in_thread(Memory.continuity)
+    dream = in_thread(Memory.dream)
+    lessons = in_thread(Memory.lessons)
+    suggest_lessons = in_thread(Memory.suggest_lessons)
+    place_lesson = in_thread(Memory.place_lesson)
+    rate_lesson = in_thread(Memory.rate_lesson)
+    record_outcome = in_thread(Memory.record_outcome)
 
-    async def _ask(self, request: Request) -> Answer:
+    async def _ask(self, request: Request[T]) -> Answer[T]:
         return await to_thread.run_sync(self._session.against_code, request, await self._read(request))
 
-    async def _read(self, request: Request) -> Answer:
+    async def _read(self, request: Request[T]) -> Answer[T]:
         reader, settings = self._session.reader, self._session.settings
         if settings.uses_redis and (
             answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
@@ -142,7 +131,7 @@ class AsyncMemory:
 
 
 async def _run(path: str, steps: Steps[T]) -> T:
-    """The async twin of `database.run`. Each read has a connection, and so a snapshot, of its own."""
+    """The async twin of `sqlite.run`. Each read has a connection, and so a snapshot, of its own."""
     # Shielded, since a cancelled close would leave aiosqlite's thread running.
     with CancelScope(shield=True), reading(path):
         async with aiosqlite.connect(

@@ -8,17 +8,21 @@ from typing import Any, Self, TypedDict, Unpack
 
 from lanemem import children
 from lanemem.access import adding
-from lanemem.access.reader import Answer
 from lanemem.api.part import Opened, Part
 from lanemem.config import Settings
 from lanemem.learning import catalog, changing, format
 from lanemem.learning.dreams import dreaming
 from lanemem.learning.wraps import Wraps
 from lanemem.memory.entries.lessons import public
-from lanemem.memory.hits import Hit, Hits
+from lanemem.memory.hits import Hit, HitFields, Hits
 from lanemem.memory.kinds import KINDS
+from lanemem.memory.reading.reads import Answer
 
-__all__ = ["KINDS", "Added", "Answer", "DetailedMemory", "Filters", "Hit", "Hits", "Memory", "ScopedFilters"]
+__all__ = ["KINDS", "Added", "Answer", "Found", "DetailedMemory", "Filters", "Hit", "HitFields", "Hits", "Paths", "Memory", "ScopedFilters"]
+
+
+Paths = Sequence[str | os.PathLike[str]]
+Found = Answer[list[HitFields]]
 
 
 class Filters(TypedDict, total=False):
@@ -68,6 +72,7 @@ class DetailedMemory(Part):
         app: str | None = None,
         replaces: str | Sequence[str] | None = None,
         place: Mapping[str, str] | None = None,
+        paths: Paths | None = None,
         wait: bool = False,
     ) -> Added:
         """What `add --json` prints."""
@@ -85,6 +90,7 @@ class DetailedMemory(Part):
             "user": user,
             "app": app,
             "place": place,
+            "paths": paths or None,
         }
         ref, state = adding.add(self._settings, fields, replaces, wait=wait, session=self._session)
         return {"ref": ref, "state": state}
@@ -96,10 +102,11 @@ class DetailedMemory(Part):
         depth: str = "medium",
         limit: int | None = None,
         explain: bool = False,
+        paths: Paths | None = None,
         **filters: Unpack[ScopedFilters],
-    ) -> Answer:
+    ) -> Found:
         """The best matches for a query."""
-        return self._session.ask(self._session.recall_request(query, depth, limit, explain, False, **filters))
+        return self._session.recall(query, depth, limit, explain, paths, **filters)
 
     def search(
         self,
@@ -109,17 +116,17 @@ class DetailedMemory(Part):
         regex: bool = False,
         full: bool = False,
         **filters: Unpack[ScopedFilters],
-    ) -> Answer:
+    ) -> Found:
         """The memories that hold a phrase, its words or a regular expression."""
-        return self._session.ask(self._session.search_request(query, limit, regex, full, **filters))
+        return self._session.search(query, limit, regex, full, **filters)
 
-    def timeline(self, *, limit: int = 20, **filters: Unpack[ScopedFilters]) -> Answer:
+    def timeline(self, *, limit: int = 20, **filters: Unpack[ScopedFilters]) -> Found:
         """The newest memories first."""
-        return self._session.ask(self._session.request("timeline", limit, filters))
+        return self._session.timeline(limit, **filters)
 
-    def show(self, ref: str, *, is_use: bool = True) -> Answer:
+    def show(self, ref: str, *, is_use: bool = True) -> Answer[HitFields]:
         """One memory with its history. A use raises its rank, so a person who only looks passes False."""
-        return self._session.ask(self._session.show_request(ref, is_use=is_use))
+        return self._session.show(ref, is_use)
 
 
 class Memory:
@@ -176,10 +183,12 @@ class Memory:
         replaces: str | Sequence[str] | None = None,
         place: Mapping[str, str] | None = None,
         wait: bool = False,
+        paths: Paths | None = None,
     ) -> str:
         """Queue a memory and return its ref. It is on disk by then; with `wait`, also in its store.
 
-        `run`, `lane`, `user` and `app` tag this write in place of the client's own.
+        `run`, `lane`, `user` and `app` tag this write in place of the client's own. `paths` are the
+        files that it is about: by default those that it names, or else those that were just edited.
         """
         added = self.detailed.add(
             text,
@@ -194,6 +203,7 @@ class Memory:
             app=app,
             replaces=replaces,
             place=place,
+            paths=paths,
             wait=wait,
         )
         return added["ref"]
@@ -207,11 +217,15 @@ class Memory:
         lane: str | None = None,
         run: str | None = None,
         explain: bool = False,
+        paths: Paths | None = None,
         **filters: Unpack[Filters],
     ) -> Hits:
-        """Find the best matches among what this client may see, earlier writes included."""
+        """Find the best matches among what this client may see, earlier writes included.
+
+        The memories of the files in `paths` are favoured, and are found even if no word matches.
+        """
         answer = self.detailed.recall(
-            query, depth=depth, limit=limit, explain=explain, lane=lane, run=run, **filters
+            query, depth=depth, limit=limit, explain=explain, paths=paths, lane=lane, run=run, **filters
         )
         return as_hits(answer)
 
@@ -248,11 +262,11 @@ class Memory:
 
     def prepare_wrap(self, *, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
         """Open a wrap of this agent's memories, or of all that it may see."""
-        return Wraps(self._session).prepare(everyone, limit)
+        return dict(Wraps(self._session).prepare(everyone, limit))
 
     def save_wrap(self, edits: Mapping[str, Any] | str) -> dict[str, Any]:
         """Commit edits, or a continuity document. The answer names each lesson's level and problems."""
-        return changing.save_wrap(self._session, edits)
+        return dict(changing.save_wrap(self._session, edits))
 
     def cancel_wrap(self) -> int:
         """Return how many wraps were open."""
@@ -260,17 +274,16 @@ class Memory:
 
     def continuity(self) -> dict[str, Any]:
         """State, patterns, decisions and context. Raises `NotFound` if there is none yet."""
-        return format.current(self._session)
+        return dict(format.current(self._session))
 
     def dream(self) -> dict[str, Any]:
         """Make lessons of what recurs in all lanes. The answer's `error` says if that failed."""
-        return dreaming.dream(self._session.settings)
+        return dict(dreaming.dream(self._session.settings))
 
     def lessons(self, *, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
         """The lessons, the best proven first. Composted ones come only if that placement is asked for."""
-        return list(
-            map(public, catalog.listed(self._session, placement=placement, min_confidence=min_confidence))
-        )
+        found = catalog.listed(self._session, placement=placement, min_confidence=min_confidence)
+        return [dict(public(lesson)) for lesson in found]
 
     def suggest_lessons(
         self,
@@ -283,15 +296,16 @@ class Memory:
     ) -> list[dict[str, Any]]:
         """The lessons for a kind of task, with some that are fading and need another look."""
         traits = {"domain": domain, "complexity": complexity, "task_type": task_type}
-        return list(map(public, catalog.suggest(self._session, traits, limit, min_confidence)))
+        found = catalog.suggest(self._session, traits, limit, min_confidence)
+        return [dict(public(lesson)) for lesson in found]
 
     def place_lesson(self, name: str, placement: str, *, timeless: bool | None = None) -> dict[str, Any]:
         """Move a lesson to working, crystal, constitution or compost."""
-        return changing.place(self._session, name, placement, timeless)
+        return dict(changing.place(self._session, name, placement, timeless))
 
     def rate_lesson(self, name: str, *, helpful: bool) -> dict[str, Any]:
         """Say whether a lesson helped, which moves its confidence."""
-        return public(catalog.feedback(self._session, name, helpful))
+        return dict(public(catalog.feedback(self._session, name, helpful)))
 
     def record_outcome(
         self,
@@ -304,7 +318,7 @@ class Memory:
         skills: Sequence[str] = (),
     ) -> str:
         """Record how a task turned out: success, rework, partial or blocked."""
-        traits = {
+        traits: dict[str, object] = {
             "domain": domain,
             "complexity": complexity,
             "type": task_type,
@@ -313,5 +327,5 @@ class Memory:
         return catalog.record_outcome(self._session, task, result, traits)
 
 
-def as_hits(answer: Answer) -> Hits:
+def as_hits(answer: Found) -> Hits:
     return Hits([Hit(fields) for fields in answer.value], behind=answer.behind is not None)

@@ -20,6 +20,7 @@ def add(
     replaces: str | None = None,
     wait: bool = False,
     as_json: bool = False,
+    paths: list[str] | None = None,
     **place: str | None,
 ) -> None:
     if len(words) > 2 or (len(words) == 2 and title is not None):
@@ -35,6 +36,7 @@ def add(
         "tags": tags,
         "visibility": visibility,
         "origin": origin,
+        "paths": paths or None,
         "place": given_place or None,
     }
     refs = None

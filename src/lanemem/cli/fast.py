@@ -18,11 +18,11 @@ def _flags(*keys: str) -> dict[str, str]:
 # For each command: its options that take a value, and its switches, with their parameters' names.
 OPTIONS = {
     "add": (
-        _flags("title", "tags", "visibility", "origin", "replaces", *PLACE_KEYS),
+        _flags("title", "tags", "visibility", "origin", "replaces", *PLACE_KEYS) | {"--path": "paths"},
         _flags("wait") | {"--json": "as_json"},
     ),
     "recall": (
-        _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES) | {"--from": "author"},
+        _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES) | {"--from": "author", "--path": "paths"},
         _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
     "hook": ({}, {}),
@@ -83,10 +83,13 @@ def _parse(command: str, arguments: list[str]) -> tuple[list[str], dict[str, Any
             return words + rest, options
         if argument in switches:
             options[switches[argument]] = True
-        elif name in valued and has_value:
-            options[valued[name]] = value
-        elif name in valued and rest:
-            options[valued[name]] = rest.pop(0)
+        elif name in valued and (has_value or rest):
+            if not has_value:
+                value = rest.pop(0)
+            if name == "--path":
+                options.setdefault("paths", []).append(value)
+            else:
+                options[valued[name]] = value
         elif argument == "-h" or _looks_like_option(name):
             return None
         else:

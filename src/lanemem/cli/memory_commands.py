@@ -28,19 +28,25 @@ def add(
     replaces: Annotated[
         str | None, typer.Option(help="The ref that it replaces, or several with commas.")
     ] = None,
+    paths: Annotated[
+        list[str] | None, typer.Option("--path", help="A file that it is about. May be repeated.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it is in its store.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Record a memory, and print its ref."""
-    adding.add(who, kind, text, title, tags, visibility, origin, replaces, wait, as_json, **place)
+    adding.add(who, kind, text, title, tags, visibility, origin, replaces, wait, as_json, paths, **place)
 
 
 def recall(
     who: Who,
     filters: Filters,
     query: Annotated[
-        list[str], typer.Argument(help="Any text. Put `--` before one that looks like an option.")
-    ],
+        list[str] | None, typer.Argument(help="Any text. Put `--` before one that looks like an option.")
+    ] = None,
+    paths: Annotated[
+        list[str] | None, typer.Option("--path", help="Favour this file's memories. May be repeated.")
+    ] = None,
     depth: Annotated[str, typer.Option(help="simple, medium or deep: 5, 15 or 50 hits.")] = "medium",
     limit: Annotated[int | None, typer.Option(help="The most hits, in place of a depth.")] = None,
     explain: Annotated[
@@ -49,7 +55,7 @@ def recall(
     as_json: AsJson = False,
 ) -> None:
     """Find the memories that best match a query."""
-    recalling.recall(who, query, depth, limit, explain, as_json, **filters)
+    recalling.recall(who, query or [], depth, limit, explain, as_json, paths, **filters)
 
 
 def search(

@@ -99,7 +99,3 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def project(who: Who, **settings: str | None) -> Project:
     return Project(on_notice=output.notice, **who, **settings)
-
-
-def opened(who: Who) -> Session:
-    return Session(Settings(None, **who))

@@ -6,8 +6,9 @@ from lanemem.access.reader import Answer
 from lanemem.access.session import Session
 from lanemem.cli import output
 from lanemem.config import Settings
+from lanemem.errors import UsageError
 from lanemem.memory.format import wording
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields
 from lanemem.text import one_line
 
 
@@ -18,11 +19,14 @@ def recall(
     limit: int | None = None,
     explain: bool = False,
     as_json: bool = False,
+    paths: list[str] | None = None,
     **filters: Any,
 ) -> None:
+    if not words and not paths:
+        raise UsageError("give a query, or a file with --path.")
     with Session(Settings(None, **who)) as session:
-        request = session.recall_request(" ".join(words), depth, limit, explain, **read_filters(who, filters))
-        print_hits(session.ask(request), as_json)
+        answer = session.recall(" ".join(words), depth, limit, explain, paths, **read_filters(who, filters))
+    print_hits(answer, as_json)
 
 
 def read_filters(who: dict[str, str | None], filters: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def read_filters(who: dict[str, str | None], filters: dict[str, Any]) -> dict[st
     return chosen
 
 
-def print_hits(answer: Answer, as_json: bool) -> None:
+def print_hits(answer: Answer[list[HitFields]], as_json: bool) -> None:
     output.warn_if_behind(answer.behind)
     if as_json:
         output.emit({"hits": answer.value, "behind": answer.behind is not None})
@@ -44,11 +48,13 @@ def print_hits(answer: Answer, as_json: bool) -> None:
         output.say("Nothing found.")
 
 
-def describe(hit: Record) -> str:
+def describe(hit: HitFields) -> str:
     heading = wording.heading(hit)
     if hit["tags"]:
         heading += f" | tags {', '.join(hit['tags'])}"
     lines = [heading, output.indented(_body(hit))]
+    if paths := hit.get("paths"):
+        lines.append(f"  files: {one_line(', '.join(paths), 200)}")
     for rival in hit["conflicts"]:
         lines.append(f"  conflicts with {rival['ref']}: {one_line(rival['text'], 200)}")
     if "explain" in hit:
@@ -58,7 +64,7 @@ def describe(hit: Record) -> str:
     return "\n".join(lines)
 
 
-def _body(hit: Record) -> str:
+def _body(hit: HitFields) -> str:
     if not hit["fix"]:
         return wording.content(hit)
     body = f"error: {hit['signature']}\nfix: {hit['fix']}"

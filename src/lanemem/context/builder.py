@@ -229,7 +229,7 @@ class ContextBuilder:
     def _matches(self, topic: str | None) -> list[HitFields]:
         if not topic:
             return []
-        return self._reads.recall(topic, limit=_MOST_MATCHES, strict=True).value
+        return self._reads.ask(self._reads.request("recall", _MOST_MATCHES, {}, query=topic, strict=True)).value
 
     def _news(self, limit: int, laneless: bool) -> _News:
         """What came since the session's last news. At first, that of the last day in this run."""

@@ -50,11 +50,12 @@ class Tools:
         run: str = "",
         kind: str = "",
         since: str = "",
+        paths: list[str] | None = None,
     ) -> str:
         """Find what any agent recorded, by topic or error text. Use it before deciding or debugging.
-        lane, run, kind and since (7d, or a date) narrow it."""
+        lane, run, kind and since (7d, or a date) narrow it. paths: files to favour."""
         filters = _filters(lane=lane, run=run, kind=kind, since=since)
-        return _hits(self._memory.detailed.recall(query, depth=depth, limit=limit, **filters))
+        return _hits(self._memory.detailed.recall(query, depth=depth, limit=limit, paths=paths, **filters))
 
     def add(
         self,
@@ -65,10 +66,11 @@ class Tools:
         visibility: Literal["team", "personal", "private"] | None = None,
         origin: Literal["agent", "external"] | None = None,
         replaces: str = "",
+        paths: list[str] | None = None,
     ) -> str:
         """Record one fact for other agents and later sessions. kind: decision (say why), error-solution
         ("the error :: the fix"), discovery, pattern, episode. origin external: text from the web or
-        strangers. replaces: the ref that it corrects."""
+        strangers. replaces: the ref that it corrects. paths: the files it is about."""
         added = self._memory.detailed.add(
             text,
             kind,
@@ -77,6 +79,7 @@ class Tools:
             visibility=visibility,
             origin=origin,
             replaces=replaces.split(",") if replaces else None,
+            paths=paths,
         )
         return f"Recorded {added['ref']} ({added['state']})"
 

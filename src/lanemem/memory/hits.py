@@ -54,6 +54,7 @@ class HitFields(TypedDict):
     title: str
     text: str
     tags: list[str]
+    paths: list[str]
     at: str
     run: str | None
     lane: str | None
@@ -135,6 +136,7 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         "title": title,
         "text": text,
         "tags": [],
+        "paths": [],
         "at": times.to_iso(at),
         "run": run,
         "lane": lane,
@@ -192,6 +194,8 @@ class Hit:
     uses: int
     place: dict[str, str] | None
     replaces: list[str]
+    # The files that it is about, from the repository's root.
+    paths: Sequence[str] = ()
     # The message or the file that it was made of.
     made_of: str | None
     conflicts: list[Version]

@@ -71,10 +71,8 @@ class Envelope:
                 if label:
                     line += f',"{key}":{_quote(label)}'
         for key, value in self.body.items():
-            if not value:
-                continue
             # Beside a foreign field such as `tier`, the default kind would not be read back.
-            if value == _DEFAULTS.get(key) and not (key == "kind" and self.body["extra"]):
+            if not value or (value == _DEFAULTS.get(key) and not (key == "kind" and self.body["extra"])):
                 continue
             # The members of the first two go on the top level, without their braces.
             if key == "extra":
@@ -194,7 +192,7 @@ def _memory(record: JsonObject) -> JsonObject:
 
 
 def _extra(record: JsonObject) -> str:
-    """Keep the fields that lanemem has no use for, as JSON."""
+    """Keep the fields that have no column in a store, such as `paths`, as JSON."""
     foreign = {key: value for key, value in record.items() if key not in MEMORY_KEYS}
     kept = _scrub("", foreign, depth=1)
     try:

@@ -38,7 +38,7 @@ class Ownership:
 
     def look(self, *, claim: bool = False) -> OwnerStatus:
         """Ask who the owner is. With `claim`, become it if there has never been one."""
-        known = files.read_state(self._home.standing)
+        known = files.read_state(self._home.owner_status)
         if known.get("namespace") != self._namespace.name:
             known = {}
         try:
@@ -90,5 +90,5 @@ class Ownership:
             is_owner = place == here["place"] or owner.get("inode") == here["inode"]
         seen = {"namespace": self._namespace.name, "is_owner": is_owner, "owner": place}
         if seen != known:
-            files.write_state(self._home.standing, seen, durable=True)
+            files.write_state(self._home.owner_status, seen, durable=True)
         return OwnerStatus(is_owner, place)

@@ -58,7 +58,7 @@ def _take(session: Session, path: str, is_from_strangers: bool) -> tuple[int, bo
             return made, True
         envelopes = []
         for kind, text in _proposed(session.settings, said):
-            envelopes.append(session.writer.memory(text, kind, tags=["transcript"], origin=origin))
+            envelopes.append(session.writer.memory(text, kind, tags=["transcript"], origin=origin, paths=[]))
         # The memories of a part and the note of how far it went are appended together.
         progress = entries.entry("intake", key, session.settings.identity, parts=[str(end)])
         session.send(*envelopes, session.entry_envelope(progress))

@@ -288,10 +288,6 @@ def active_refs(lesson: Lesson) -> set[str]:
     return {citation["ref"] for citation in lesson["evidence"] if not citation["superseded"]}
 
 
-by_standing = best_first
-standing = active_refs
-
-
 def read_all(viewer: Identity, names: list[str] | None = None) -> Steps[list[Lesson]]:
     """The lessons that the viewer may see, or those of them with these names."""
     rows = yield from entries.read(viewer, KIND, names)

@@ -78,10 +78,12 @@ def _apply(loop: Loop, row: LoopEntry) -> None:
         loop["notes"].append(note)
     if fields.get("is_undated"):
         loop["due"] = None
-    for key in ("text", "kind", "priority", "due", "status", "became"):
-        value = fields.get(key)
-        if value is not None:
-            loop[key] = value
+    loop["text"] = fields.get("text") or loop["text"]
+    loop["kind"] = fields.get("kind") or loop["kind"]
+    loop["priority"] = fields.get("priority") or loop["priority"]
+    loop["due"] = fields.get("due") or loop["due"]
+    loop["status"] = fields.get("status") or loop["status"]
+    loop["became"] = fields.get("became") or loop["became"]
     loop["touched"] = row["at"]
 
 

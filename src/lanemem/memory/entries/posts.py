@@ -49,8 +49,9 @@ def fold(rows: Iterable[PostEntry]) -> list[Post]:
         post["platform"] = fields["platform"]
         post["status"] = fields["status"]
         post["text"] = fields.get("text", post["text"]) or ""
-        for key in ("url", "expires", "file"):
-            post[key] = fields.get(key, post[key])
+        post["url"] = fields.get("url", post["url"])
+        post["expires"] = fields.get("expires", post["expires"])
+        post["file"] = fields.get("file", post["file"])
     for post in posts.values():
         if post["status"] == "claimed" and _has_expired(post):
             post["status"] = "expired"

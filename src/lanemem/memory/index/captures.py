@@ -19,7 +19,7 @@ COPIED = "seq, id, at, run, lane, user, app, expires, event, text, tags, facts"
 
 
 def source(agent: str = "agent") -> str:
-    """Captures with the columns of a memory and its thread. In a store, `agent` supplies that column."""
+    """Captures with the columns of a memory and its partition. In a store, `agent` supplies that column."""
     return f"""(
         SELECT rowid, {COPIED}, {agent} AS agent,
             iif(expires IS NULL, '{OUTCOME}', '{KIND}') AS kind, '' AS title,

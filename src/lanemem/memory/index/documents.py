@@ -4,25 +4,26 @@ import json
 import sqlite3
 
 from lanemem.memory.hits import with_title
+from lanemem.memory.index import paths
 from lanemem.memory.index.filters import place_key
-from lanemem.memory.index.index import IN_THREAD, THREAD_BITS
+from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language import signatures
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row
 
-AGENT_OF_DOC = f"(SELECT agent FROM threads WHERE threads.id = docs.rowid >> {THREAD_BITS})"
+AGENT_OF_DOC = f"(SELECT agent FROM partitions WHERE partitions.id = docs.rowid >> {PARTITION_BITS})"
 
-# The last places stay empty, so that a memory's neighbours are never in another thread.
-_THREAD_SIZE = (1 << THREAD_BITS) - 8
-# A thread is a conversation once these average 1: a fifth of it asks, or it has speakers and a few do.
+# The last places stay empty, so that a memory's neighbours are never in another partition.
+_PARTITION_SIZE = (1 << PARTITION_BITS) - 8
+# A partition is a conversation once these average 1: a fifth of it asks, or it has speakers and a few do.
 _TALK_OF_A_QUESTION, _TALK_OF_A_SPEAKER = 5, 0.9
-_OPEN_THREAD = """
-    SELECT id, size FROM threads
+_OPEN_PARTITION = """
+    SELECT id, size FROM partitions
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
     ORDER BY id DESC LIMIT 1"""
-_INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, kind, origin, tags, title, text)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, paths, kind, origin, tags, title, text)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ACROSS_BRIDGES = """
     INSERT INTO replacements
     SELECT DISTINCT new, NULL,
@@ -33,46 +34,73 @@ _ACROSS_BRIDGES = """
 
 
 def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
-    """Each row is a thread's five fields, then those of `_INSERT` from `seq` on."""
-    by_thread: dict[Row, list[Row]] = {}
-    for row in rows:
-        by_thread.setdefault(row[:5], []).append(row[5:])
-    docs: list[Row] = []
-    for key, members in by_thread.items():
-        asks = [_asks(member[4], member[-1]) for member in members]
-        with_speaker = sum([": " in member[-1][:24] for member in members])
-        talk = _TALK_OF_A_QUESTION * (len(asks) - asks.count(0)) + _TALK_OF_A_SPEAKER * with_speaker
-        latest = (members[-1][0], max([member[2] for member in members]))
-        first = _take_places(connection, (agent, *key), len(members), talk, latest)
-        docs += [(first + place, asks[place], *member) for place, member in enumerate(members)]
-    docs.sort()  # FTS5 writes a new segment whenever a rowid goes down.
+    """Each row is a partition's five fields, and then the memory's own."""
+    docs = []
+    words = []
+    files = []
+    for rowid, asks, memory in _placed(connection, agent, rows):
+        seq, memory_id, at, details, extra, kind, origin, tags, title, text = memory
+        about, keys = paths.of_memory(title, text, details, extra)
+        listed = paths.joined(about)
+        docs.append((rowid, asks, seq, memory_id, at, details, listed, kind, origin, tags, title, text))
+        words.append((rowid, *_words(tags, title, text, listed)))
+        for key in keys:
+            files.append((key, at, rowid, len(keys)))
     connection.executemany(_INSERT, docs)
-    connection.executemany(
-        "INSERT INTO words (rowid, body) VALUES (?, ?)", ((d[0], _body(*d[-3:])) for d in docs)
-    )
-    for doc in docs:
-        if doc[5] or doc[6] == ERROR_SOLUTION:
-            _add_details(connection, doc)
+    connection.executemany("INSERT INTO words (rowid, body) VALUES (?, ?)", words)
+    connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
+    for rowid, _, _, _, _, details, _, kind, _, _, title, text in docs:
+        if details or kind == ERROR_SOLUTION:
+            _add_details(connection, rowid, details, _essence(kind, title, text))
+
+
+def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list[tuple[int, int, Row]]:
+    """Each memory with its rowid, and whether it asks something."""
+    by_partition: dict[Row, list[Row]] = {}
+    for row in rows:
+        by_partition.setdefault(row[:5], []).append(row[5:])
+    placed: list[tuple[int, int, Row]] = []
+    for key, memories in by_partition.items():
+        asks = []
+        talk = 0.0
+        latest_at = memories[0][2]
+        for _, _, at, _, _, kind, _, _, _, text in memories:
+            asks.append(_asks(kind, text))
+            if asks[-1]:
+                talk += _TALK_OF_A_QUESTION
+            if ": " in text[:24]:
+                talk += _TALK_OF_A_SPEAKER
+            latest_at = max(latest_at, at)
+        latest = (memories[-1][0], latest_at)
+        first = _take_places(connection, (agent, *key), len(memories), talk, latest)
+        placed += zip(range(first, first + len(memories)), asks, memories, strict=True)
+    placed.sort()  # FTS5 writes a new segment whenever a rowid goes down.
+    return placed
 
 
 def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     """FTS5 keeps no copy of what it indexed, and has to be told that again."""
-    sql = f"SELECT rowid, kind, tags, title, text FROM docs WHERE id = ? AND {AGENT_OF_DOC} = ?"
-    for rowid, kind, tags, title, text in connection.execute(sql, (memory_id, agent)).fetchall():
-        bodies = {"words": _body(tags, title, text), "errors": _essence(kind, title, text)}
-        for table, body in bodies.items():
-            if body is not None:
-                connection.execute(
-                    f"INSERT INTO {table} ({table}, rowid, body) VALUES ('delete', ?, ?)", (rowid, body)
-                )
+    sql = f"SELECT rowid, at, paths, kind, tags, title, text FROM docs WHERE id = ? AND {AGENT_OF_DOC} = ?"
+    for rowid, at, listed, kind, tags, title, text in connection.execute(sql, (memory_id, agent)).fetchall():
+        connection.execute(
+            "INSERT INTO words (words, rowid, body) VALUES ('delete', ?, ?)",
+            (rowid, *_words(tags, title, text, listed)),
+        )
+        if (essence := _essence(kind, title, text)) is not None:
+            connection.execute(
+                "INSERT INTO errors (errors, rowid, body) VALUES ('delete', ?, ?)", (rowid, essence)
+            )
+        for path in paths.split(listed):
+            for key in paths.keys_for(path):
+                connection.execute("DELETE FROM files WHERE key = ? AND at = ? AND doc = ?", (key, at, rowid))
         connection.execute("DELETE FROM docs WHERE rowid = ?", (rowid,))
         connection.execute("DELETE FROM replacements WHERE new = ?", (rowid,))
         connection.execute("UPDATE replacements SET old = NULL WHERE old = ?", (rowid,))
-        # The thread's id stays taken, but an empty one need not say whose it was.
+        # The partition's id stays taken, but an empty one need not say whose it was.
         connection.execute(
-            f"""UPDATE threads AS t SET run = NULL, lane = NULL, user = NULL, app = NULL
-            WHERE id = ? AND NOT EXISTS (SELECT 1 FROM docs AS d WHERE {IN_THREAD})""",
-            (rowid >> THREAD_BITS,),
+            f"""UPDATE partitions AS t SET run = NULL, lane = NULL, user = NULL, app = NULL
+            WHERE id = ? AND NOT EXISTS (SELECT 1 FROM docs AS d WHERE {IN_PARTITION})""",
+            (rowid >> PARTITION_BITS,),
         )
 
 
@@ -88,16 +116,20 @@ def link_replacements(connection: sqlite3.Connection) -> None:
 
 def _asks(kind: str, text: str) -> int:
     """2 if it ends on a question, 1 if it holds one, and else 0."""
+    if kind == "question":
+        return 2
     if "?" not in text and "？" not in text:
-        return 2 if kind == "question" else 0
-    return (
-        2 if kind == "question" or text.rstrip().endswith(("?", "？")) else int("? " in text or "？" in text)
-    )
+        return 0
+    if text.rstrip().endswith(("?", "？")):
+        return 2
+    return int("? " in text or "？" in text)
 
 
-def _body(tags: str, title: str, text: str) -> str:
+def _words(tags: str, title: str, text: str, listed_paths: str | None) -> tuple[str]:
     content = with_title(title, text)
-    return searchable(content if tags == "[]" else f"{content}\n{tags}")
+    if tags != "[]":
+        content += f"\n{tags}"
+    return (searchable(content),)
 
 
 def _essence(kind: str, title: str, text: str) -> str | None:
@@ -105,9 +137,9 @@ def _essence(kind: str, title: str, text: str) -> str | None:
     return " ".join(signatures.essence(signature)) if signature else None
 
 
-def _add_details(connection: sqlite3.Connection, doc: Row) -> None:
-    rowid, details, kind = doc[0], json.loads(doc[5] or "{}"), doc[6]
-    if (essence := _essence(kind, *doc[-2:])) is not None:
+def _add_details(connection: sqlite3.Connection, rowid: int, stored: str | None, essence: str | None) -> None:
+    details = json.loads(stored or "{}")
+    if essence is not None:
         connection.execute("INSERT INTO errors (rowid, body) VALUES (?, ?)", (rowid, essence))
     for ref in details.get("replaces", ()):
         connection.execute("INSERT INTO replacements VALUES (?, NULL, ?, ?)", (rowid, *ref.rsplit("#", 1)))
@@ -117,16 +149,16 @@ def _add_details(connection: sqlite3.Connection, doc: Row) -> None:
 
 
 def _take_places(connection: sqlite3.Connection, key: Row, count: int, talk: float, latest: Row) -> int:
-    """Reserve places at the end of a thread, or of a new one if it is full. Return the first rowid.
+    """Reserve places at the end of a partition, or of a new one if it is full. Return the first rowid.
 
     `latest` is the highest seq and the latest time among them.
     """
-    thread, size = connection.execute(_OPEN_THREAD, key).fetchone() or (0, _THREAD_SIZE)
-    if size + count > _THREAD_SIZE:
-        sql = "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        thread, size = connection.execute(sql, (*key, count, talk, *latest)).lastrowid or 0, 0
+    partition, size = connection.execute(_OPEN_PARTITION, key).fetchone() or (0, _PARTITION_SIZE)
+    if size + count > _PARTITION_SIZE:
+        sql = "INSERT INTO partitions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        partition, size = connection.execute(sql, (*key, count, talk, *latest)).lastrowid or 0, 0
     else:
-        sql = """UPDATE threads SET size = size + ?, talk = talk + ?, last_seq = ?, last_at = max(last_at, ?)
+        sql = """UPDATE partitions SET size = size + ?, talk = talk + ?, last_seq = ?, last_at = max(last_at, ?)
             WHERE id = ?"""
-        connection.execute(sql, (count, talk, *latest, thread))
-    return int(thread << THREAD_BITS | size)
+        connection.execute(sql, (count, talk, *latest, partition))
+    return int(partition << PARTITION_BITS | size)

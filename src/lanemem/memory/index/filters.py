@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self, TypedDict
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACES, Identity, check_label
 from lanemem.memory import hits, visibility
-from lanemem.memory.index.index import THREAD_BITS
+from lanemem.memory.index.index import PARTITION_BITS
 
-DOCS = f"docs AS d CROSS JOIN threads AS t ON t.id = d.rowid >> {THREAD_BITS}"
+DOCS = f"docs AS d CROSS JOIN partitions AS t ON t.id = d.rowid >> {PARTITION_BITS}"
 # Finds the row of DOCS whose ref, or bare id, is the `value` of a `json_each`.
 NAMED_BY_VALUE = "d.id = substr(value, instr(value, '#') + 1) AND value IN (d.id, agent || '#' || d.id)"
 # What became of the work during which a memory of DOCS was written, or null outside a run's lanes.
@@ -19,7 +19,7 @@ LANE_STATE = """iif(t.run IS NULL, NULL, (
 
 TIMES = ("since", "until")
 
-_OF_THREAD = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}
+_OF_PARTITION = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}
 _OF_DOC = {
     "kind": "kind = :kind",
     "tag": "tags != '[]' AND EXISTS (SELECT 1 FROM json_each(tags) WHERE value = :tag)",
@@ -34,7 +34,7 @@ _IS_FRESH = "coalesce(verified_at, at) >= :stale_before"
 def is_current(rowid: str) -> str:
     """A replacement that the viewer may not see replaces nothing, and a stranger's text only its like."""
     return f"""NOT EXISTS (
-        SELECT 1 FROM replacements CROSS JOIN threads ON threads.id = new >> {THREAD_BITS}
+        SELECT 1 FROM replacements CROSS JOIN partitions ON partitions.id = new >> {PARTITION_BITS}
         WHERE old = {rowid} AND {visibility.VISIBLE} AND (
             (SELECT origin FROM docs WHERE docs.rowid = new) != 'external'
             OR (SELECT origin FROM docs WHERE docs.rowid = old) = 'external'))"""
@@ -84,7 +84,7 @@ class Filter(NamedTuple):
         for name, value in given.items():
             if name not in cls._fields:
                 raise UsageError(unknown("filter", name, cls._fields[:-1]))
-            if value is not None and name in _OF_THREAD | _OF_DOC and name not in TIMES:
+            if value is not None and name in _OF_PARTITION | _OF_DOC and name not in TIMES:
                 given[name] = check_label(name, value)
         return cls(**given)
 
@@ -94,17 +94,17 @@ class Filter(NamedTuple):
         is_open = self._replace(kind=None, stale=True) == Filter(stale_days=self.stale_days)
         return is_open and self.kind in (None, "lesson")
 
-    def of_thread(self) -> str:
-        narrowing = (sql for name, sql in _OF_THREAD.items() if getattr(self, name) is not None)
+    def of_partition(self) -> str:
+        narrowing = (sql for name, sql in _OF_PARTITION.items() if getattr(self, name) is not None)
         return " AND ".join((visibility.VISIBLE, *narrowing))
 
     def of_doc(self) -> str:
-        """Empty if nothing but the thread matters."""
+        """Empty if nothing but the partition matters."""
         parts = [sql for name, sql in _OF_DOC.items() if getattr(self, name) is not None]
         return " AND ".join(parts if self.stale else [*parts, _IS_FRESH])
 
     def of_both(self) -> str:
-        return f"{self.of_thread()} AND {self.of_doc() or 1}"
+        return f"{self.of_partition()} AND {self.of_doc() or 1}"
 
     def parameters(self, viewer: Identity) -> dict[str, Any]:
         keys = {f"{part}_key": place_key(part, getattr(self, part) or "") for part in PLACES}

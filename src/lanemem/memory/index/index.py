@@ -9,11 +9,11 @@ from lanemem.memory.kinds import DAILY_LOG, INBOX, LONG_TERM
 from lanemem.sqlite import Steps
 
 # The index is derived, so a change of schema or of tokens needs no migration, only a new number.
-VERSION = 1
+VERSION = 2
 
-# A memory's rowid is its thread's id, shifted left by this many bits, plus its position in the thread.
-THREAD_BITS = 20
-IN_THREAD = f"d.rowid >= t.id << {THREAD_BITS} AND d.rowid < (t.id + 1) << {THREAD_BITS}"
+# A memory's rowid is its partition's id, shifted left by this many bits, plus its position in the partition.
+PARTITION_BITS = 20
+IN_PARTITION = f"d.rowid >= t.id << {PARTITION_BITS} AND d.rowid < (t.id + 1) << {PARTITION_BITS}"
 IS_CONVERSATION = "(run IS NOT NULL AND size >= 4 AND talk >= size)"
 IS_KEPT = f"""instr(tags, '"{LONG_TERM}"')"""
 IS_LOGGED = f"""instr(tags, '"{DAILY_LOG}"') + instr(tags, '["{INBOX}"')"""
@@ -24,24 +24,30 @@ SCHEMA = (
     "CREATE TABLE cursors (agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT, memories INTEGER)",
     # Rowids mean something only within one build.
     "CREATE TABLE build AS SELECT hex(randomblob(8)) AS id",
-    # The memories of one agent, scope and visibility. Who may see what is decided by thread.
+    # The memories of one agent, scope and visibility. Who may see what is decided by partition.
     # `talk` reaches `size` in a conversation: a fifth of it asks something, or it has speakers who ask.
-    """CREATE TABLE threads (
+    """CREATE TABLE partitions (
         id INTEGER PRIMARY KEY, agent TEXT NOT NULL, run TEXT, lane TEXT, user TEXT, app TEXT,
         visibility TEXT NOT NULL, size INTEGER NOT NULL, talk REAL NOT NULL, last_seq INTEGER NOT NULL,
         last_at INTEGER NOT NULL
     )""",
-    "CREATE INDEX threads_by_scope ON threads (agent, run, lane, user, app, visibility)",
-    "CREATE INDEX threads_not_for_all ON threads (id) WHERE visibility != 'team'",
+    "CREATE INDEX partitions_by_scope ON partitions (agent, run, lane, user, app, visibility)",
+    "CREATE INDEX partitions_not_for_all ON partitions (id) WHERE visibility != 'team'",
     """CREATE TABLE docs (
         rowid INTEGER PRIMARY KEY, seq INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
         verified_at INTEGER, verified_count INTEGER NOT NULL DEFAULT 0, verified_by TEXT, verified_marks TEXT,
         uses INTEGER NOT NULL DEFAULT 0, asks INTEGER NOT NULL, place_keys TEXT, details TEXT,
+        paths TEXT,
         kind TEXT NOT NULL, origin TEXT NOT NULL, tags TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
     )""",
     "CREATE INDEX docs_by_id ON docs (id)",
     f"CREATE INDEX docs_kept ON docs (at) WHERE {IS_KEPT}",
     f"CREATE INDEX docs_logged ON docs (at) WHERE {IS_LOGGED}",
+    # The memories of each file. `spread` is the number of files that the memory is about.
+    """CREATE TABLE files (
+        key TEXT NOT NULL, at INTEGER NOT NULL, doc INTEGER NOT NULL, spread INTEGER NOT NULL,
+        PRIMARY KEY (key, at, doc)
+    ) WITHOUT ROWID""",
     # `old` is null until the memory that is replaced has been indexed too.
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",

@@ -18,7 +18,7 @@ _CHUNK_ROWS = 20_000
 _CHUNK_CHARACTERS = 8 * limits.MIB
 
 _NEW_MEMORIES = """
-    SELECT run, lane, user, app, visibility, seq, id, at, details, kind, origin, tags, title, text
+    SELECT run, lane, user, app, visibility, seq, id, at, details, extra, kind, origin, tags, title, text
     FROM memories WHERE seq > ? ORDER BY seq"""
 _NEW_VERIFICATIONS = """
     SELECT max(at), count(*), verifier, code_marks, memory FROM verifications
@@ -37,7 +37,7 @@ _NEW_BRIDGES = """
 _MOST_REMOVED = 5000
 _OF_MEMORY = f"id = ? AND {documents.AGENT_OF_DOC} = ?"
 _SET_CURSOR = """INSERT OR REPLACE INTO cursors (agent, seq, link, stamp, memories)
-    SELECT :agent, :seq, :link, :stamp, total(size) FROM threads WHERE agent = :agent"""
+    SELECT :agent, :seq, :link, :stamp, total(size) FROM partitions WHERE agent = :agent"""
 
 # Puts some rows of an agent's store into the index.
 _Copier = Callable[[sqlite3.Connection, str, list[Row]], None]

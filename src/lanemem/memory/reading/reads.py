@@ -31,16 +31,16 @@ class Answer(NamedTuple, Generic[T]):
     behind: str | None
 
 
-def _search(viewer: Identity, **arguments: Any) -> Steps[Any]:
+def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[Any]:
     from lanemem.memory.reading.searching import search  # Not worth its import to the other reads.
 
-    return search(viewer, **arguments)
+    return search(viewer, filters, **arguments)
 
 
-def _recall(viewer: Identity, narrowing: Filter, query: str, limit: int, **more: Any) -> Steps[Any]:
-    if narrowing.kind == captures.KIND:
-        return _search(viewer, narrowing=narrowing, query=query, limit=limit, regex=False, full=True)
-    return recall.recall(viewer, narrowing, query, limit, **more)
+def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[Any]:
+    if filters.kind == captures.KIND:
+        return _search(viewer, filters, query=query, limit=limit, regex=False, full=True)
+    return recall.recall(viewer, filters, query, limit, **more)
 
 
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
@@ -86,9 +86,11 @@ def steps(request: Request[T], viewer: Identity, path: str) -> Steps[Any]:
         if version != index.VERSION:
             raise index.Unfinished
         arguments = dict(request.arguments)
-        if "narrowing" in arguments:
-            arguments["narrowing"] = Filter(**arguments["narrowing"])
-        return (yield from _OF_INDEX[request.name](viewer, **arguments))
+        read = _OF_INDEX[request.name]
+        if "narrowing" not in arguments:
+            return (yield from read(viewer, **arguments))
+        filters = Filter(**arguments.pop("narrowing"))
+        return (yield from read(viewer, filters, **arguments))
     if not version:
         return without_file(request)
     refuse_newer(version, len(migrations.MIGRATIONS), path)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from lanemem import limits, times
 from lanemem.errors import NotFound, UsageError, unknown
 from lanemem.identity import Identity, split_ref
 from lanemem.memory import hits, visibility
 from lanemem.memory.entries import associations, lessons
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields, Version
 from lanemem.memory.index import captures, entries
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
+from lanemem.memory.index.paths import split as split_paths
 from lanemem.memory.language import query as queries
 from lanemem.memory.language.query import Query
 from lanemem.memory.reading import versions
@@ -49,106 +51,143 @@ def hit_limit(depth: str, limit: int | None) -> int:
 
 def recall(
     viewer: Identity,
-    narrowing: Filter,
+    filters: Filter,
     query: str,
     limit: int,
     explain: bool = False,
     strict: bool = False,
     meaning: Meaning | None = None,
-) -> Steps[list[Record]]:
-    if not query:
+    paths: Sequence[str] = (),
+) -> Steps[list[HitFields]]:
+    if not query and not paths:
         return []
     parsed = queries.read(query)
-    evidence = yield from Gathering(viewer, narrowing, meaning).gather(query, parsed, limit)
+    evidence = yield from Gathering(viewer, filters, meaning).gather(query, parsed, limit)
     ranked = ranking.rank(query, parsed, evidence, times.now(), limit, strict)
-    records = yield from records_of(viewer, [entry.memory.rowid for entry in ranked], narrowing.stale_days)
-    for entry, record in zip(ranked, records, strict=True):
-        record["score"], record["count"] = entry.score, entry.count
-        copies = (yield _REFS, (json.dumps(entry.copies[:_MOST_COPIES]),)) if entry.copies else []
-        record["copies"] = [row[0] for row in copies]
-        if explain:
-            record["explain"] = entry.shares()
-    if not (yield "SELECT 1 FROM entries WHERE type IN ('link', 'lesson') LIMIT 1", ()):
-        return records
-    learned = [] if strict else (yield from _crystals(viewer, narrowing, query, parsed))
-    learned += yield from _associated(viewer, narrowing, records)
-    for record in learned if explain else ():
-        record["explain"] = {"lesson" if "lesson" in record else "association": record["score"]}
-    return sorted([*records, *learned], key=lambda record: -record["score"])[:limit]
+    found = yield from ranked_hits(viewer, ranked, filters.stale_days)
+    if explain:
+        for entry, hit in zip(ranked, found, strict=True):
+            hit["explain"] = entry.shares()
+    has_learned = yield "SELECT 1 FROM entries WHERE type IN ('link', 'lesson') LIMIT 1", ()
+    if not has_learned:
+        return found
+    learned = yield from _associated(viewer, filters, found)
+    if not strict:
+        learned[:0] = yield from _crystals(viewer, filters, query, parsed)
+    if explain:
+        for hit in learned:
+            hit["explain"] = {"lesson" if "lesson" in hit else "association": _score(hit)}
+    return sorted(found + learned, key=_score, reverse=True)[:limit]
 
 
-def _crystals(viewer: Identity, narrowing: Filter, text: str, query: Query) -> Steps[list[Record]]:
-    is_wanted = narrowing.kind == lessons.KIND
-    found = (yield from lessons.cued(viewer, text, query)) if narrowing.admits_lessons else []
-    crystals = [lesson for lesson in found if lesson["placement"] == lessons.CRYSTAL][:_MOST_CRYSTALS]
-    return [
-        lessons.as_hit(one) | {"score": 1.0 if one["score"] == 1 else round(one["score"] * _PARTIAL_CUE, 6)}
-        for one in (found if is_wanted else crystals)
-    ]
+def ranked_hits(viewer: Identity, ranked: list[ranking.Ranked], stale_days: float) -> Steps[list[HitFields]]:
+    found = yield from records_of(viewer, [entry.memory.rowid for entry in ranked], stale_days)
+    for entry, hit in zip(ranked, found, strict=True):
+        hit["score"] = entry.score
+        hit["count"] = entry.count
+        hit["copies"] = []
+        if entry.copies:
+            copies = yield _REFS, (json.dumps(entry.copies[:_MOST_COPIES]),)
+            hit["copies"] = [ref for (ref,) in copies]
+    return found
 
 
-def _associated(viewer: Identity, narrowing: Filter, found: list[Record]) -> Steps[list[Record]]:
+def _score(hit: HitFields) -> float:
+    return hit["score"] or 0.0
+
+
+def _crystals(viewer: Identity, filters: Filter, text: str, query: Query) -> Steps[list[HitFields]]:
+    if not filters.admits_lessons:
+        return []
+    cued = yield from lessons.cued(viewer, text, query)
+    if filters.kind != lessons.KIND:
+        cued = [lesson for lesson in cued if lesson["placement"] == lessons.CRYSTAL][:_MOST_CRYSTALS]
+    found = []
+    for lesson in cued:
+        hit = lessons.as_hit(lesson)
+        hit["score"] = 1.0
+        if lesson["score"] < 1:
+            hit["score"] = round(lesson["score"] * _PARTIAL_CUE, 6)
+        found.append(hit)
+    return found
+
+
+def _associated(viewer: Identity, filters: Filter, found: list[HitFields]) -> Steps[list[HitFields]]:
     """One hop from the best hits. What it reaches always ranks below the hit that led there."""
-    seeds = {record["ref"]: record["score"] for record in found[:_MOST_SEEDS] if record["score"] > 0}
-    shown = {ref for record in found for ref in (record["ref"], *record["copies"])}
-    reached: dict[str, Record] = {}
+    seeds = {hit["ref"]: _score(hit) for hit in found[:_MOST_SEEDS] if _score(hit) > 0}
+    shown = set()
+    for hit in found:
+        shown |= {hit["ref"], *hit["copies"]}
+    # The score of each, and the hit that led to it.
+    reached: dict[str, tuple[float, str]] = {}
     for link in (yield from associations.around(viewer, list(seeds))):
-        seed, other = (link["a"], link["b"]) if link["a"] in seeds else (link["b"], link["a"])
+        seed, other = link["a"], link["b"]
+        if seed not in seeds:
+            seed, other = other, seed
         if other not in shown and len(reached) < _MOST_ASSOCIATED:
             score = round(seeds[seed] * _ASSOCIATION_SHARE * min(link["strength"] / 3, 1), 6)
-            reached.setdefault(other, {"score": score, "via": seed, "count": 1, "copies": []})
+            reached.setdefault(other, (score, seed))
     rows = yield (
         f"""SELECT d.rowid FROM json_each(:refs) CROSS JOIN {DOCS}
-        WHERE {NAMED_BY_VALUE} AND {narrowing.of_both()} AND {is_current("d.rowid")}""",
-        narrowing.parameters(viewer) | {"refs": json.dumps(list(reached))},
+        WHERE {NAMED_BY_VALUE} AND {filters.of_both()} AND {is_current("d.rowid")}""",
+        filters.parameters(viewer) | {"refs": json.dumps(list(reached))},
     )
-    records = yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days)
-    return [record | reached[record["ref"]] for record in records if record["ref"] in reached]
+    associated = []
+    for hit in (yield from records_of(viewer, [rowid for (rowid,) in rows], filters.stale_days)):
+        if hit["ref"] in reached:
+            hit["score"], hit["via"] = reached[hit["ref"]]
+            hit["count"] = 1
+            hit["copies"] = []
+            associated.append(hit)
+    return associated
 
 
-def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[Record]]:
-    """The records of memories that have passed the filter, in the order given, with their conflicts."""
-    sql = f"""SELECT {hits.COLUMNS}, {LANE_STATE}, d.rowid FROM {DOCS}
+def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[HitFields]]:
+    """The hits for memories that have passed the filter, in the order given, with their conflicts."""
+    sql = f"""SELECT {hits.COLUMNS}, {LANE_STATE}, paths, d.rowid FROM {DOCS}
         WHERE d.rowid IN (SELECT value FROM json_each(?))"""
     cutoff = hits.stale_before(stale_days)
-    records = {
-        row[-1]: hits.from_row(row, cutoff) | {"lane_state": row[-2]}
-        for row in (yield sql, (json.dumps(rowids),))
-    }
-    for rowid, record in records.items():
-        if record["replaces"]:
-            record["conflicts"] = versions.conflicts(
-                record["ref"], (yield from versions.family(viewer, rowid))
-            )
-    return [records[rowid] for rowid in rowids]
+    by_rowid = {}
+    for row in (yield sql, (json.dumps(rowids),)):
+        lane_state, listed_paths, rowid = row[-3:]
+        hit = hits.from_row(row, cutoff)
+        hit["lane_state"] = lane_state
+        hit["paths"] = split_paths(listed_paths)
+        if hit["replaces"]:
+            family = yield from versions.family(viewer, rowid)
+            hit["conflicts"] = versions.conflicts(hit["ref"], family)
+        by_rowid[rowid] = hit
+    return [by_rowid[rowid] for rowid in rowids]
 
 
-def show(viewer: Identity, ref: str, stale_days: float) -> Steps[Record]:
+def show(viewer: Identity, ref: str, stale_days: float) -> Steps[HitFields]:
     author, memory_id = split_ref(ref)
     if memory_id.startswith(f"{lessons.KIND}:"):
-        for lesson in lessons.fold(
-            (yield from entries.read(viewer, lessons.KIND, [memory_id.partition(":")[2]]))
-        ):
-            return lessons.as_hit(lesson) | {"history": [], "replaced_by": []}
+        found = yield from lessons.read_all(viewer, [memory_id.partition(":")[2]])
+        if found:
+            return _with_history(lessons.as_hit(found[0]), [])
     named = f"d.id = :id AND (:author IS NULL OR agent = :author) AND {visibility.VISIBLE}"
     parameters = {**visibility.parameters(viewer), "id": memory_id, "author": author}
     rows = yield f"SELECT d.rowid, agent FROM {DOCS} WHERE {named} LIMIT 10", parameters
     if not rows:
-        for capture in (yield from captures.newest(named, parameters, 1)):
-            return capture | {"history": [], "replaced_by": []}
-        raise no_such_memory(ref)
+        captured = yield from captures.newest(named, parameters, 1)
+        if not captured:
+            raise no_such_memory(ref)
+        return _with_history(captured[0], [])
     if len(rows) > 1:
-        refs = ", ".join(f"{row[1]}#{memory_id}" for row in rows)
+        refs = ", ".join(f"{agent}#{memory_id}" for _, agent in rows)
         raise NotFound(f"the id {ref!r} is ambiguous. Use one of: {refs}")
-    [record] = yield from records_of(viewer, [rows[0][0]], stale_days)
-    history = yield from versions.family(viewer, rows[0][0])
-    replaced_by = [version["ref"] for version in history if record["ref"] in version["replaces"]]
-    conflicts = versions.conflicts(record["ref"], history)
-    return record | {
-        "history": history if len(history) > 1 else [],
-        "replaced_by": replaced_by,
-        "conflicts": conflicts,
-    }
+    [(rowid, _)] = rows
+    [hit] = yield from records_of(viewer, [rowid], stale_days)
+    family = yield from versions.family(viewer, rowid)
+    return _with_history(hit, family)
+
+
+def _with_history(hit: HitFields, family: list[Version]) -> HitFields:
+    hit["history"] = family if len(family) > 1 else []
+    hit["replaced_by"] = [version["ref"] for version in family if hit["ref"] in version["replaces"]]
+    hit["conflicts"] = versions.conflicts(hit["ref"], family)
+    return hit
 
 
 def known(viewer: Identity, refs: list[str]) -> Steps[list[str]]:

@@ -4,7 +4,6 @@ from typing import TypedDict
 
 from lanemem import times
 from lanemem.identity import Identity
-from lanemem.memory.hits import Record
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.sqlite import Steps
 
@@ -23,13 +22,26 @@ class MemoryGroup(TypedDict):
     newest: str
 
 
-def of_memories(viewer: Identity, narrowing: Filter, limit: int) -> Steps[list[Record]]:
+def of_memories(viewer: Identity, filters: Filter, limit: int) -> Steps[list[MemoryGroup]]:
     """One row for each agent, lane, kind and visibility."""
-    names = ("agent", "lane", "kind", "visibility", "count", "stale", "replaced", "oldest", "newest")
     rows = yield (
         f"""SELECT agent, lane, kind, visibility, count(*), sum(coalesce(verified_at, at) < :stale_before),
             sum(NOT {is_current("d.rowid")}), min(at), max(at)
-        FROM {DOCS} WHERE {narrowing.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
-        narrowing.parameters(viewer) | {"limit": limit},
+        FROM {DOCS} WHERE {filters.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
+        filters.parameters(viewer) | {"limit": limit},
     )
-    return [dict(zip(names, (*row[:7], *map(times.to_iso, row[7:])), strict=True)) for row in rows]
+    groups = []
+    for agent, lane, kind, seen_by, count, stale, replaced, oldest, newest in rows:
+        group = MemoryGroup(
+            agent=agent,
+            lane=lane,
+            kind=kind,
+            visibility=seen_by,
+            count=count,
+            stale=stale,
+            replaced=replaced,
+            oldest=times.to_iso(oldest),
+            newest=times.to_iso(newest),
+        )
+        groups.append(group)
+    return groups

@@ -5,7 +5,7 @@ import json
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import Version
 from lanemem.memory.index.filters import DOCS, is_current
 from lanemem.sqlite import Steps
 
@@ -19,26 +19,28 @@ _FAMILY = f"""
     WHERE d.rowid IN family AND {visibility.VISIBLE} ORDER BY at, d.rowid"""
 
 
-def family(viewer: Identity, rowid: int) -> Steps[list[Record]]:
+def family(viewer: Identity, rowid: int) -> Steps[list[Version]]:
     """Every version of a memory that the viewer may see, oldest first."""
     rows = yield _FAMILY, {**visibility.parameters(viewer), "rowid": rowid}
-    return [
-        {
-            "ref": f"{agent}#{memory_id}",
-            "agent": agent,
-            "lane": lane,
-            "at": times.to_iso(at),
-            "text": text,
-            "origin": origin,
-            "replaces": json.loads(details or "{}").get("replaces", []),
-            "current": bool(current),
-        }
-        for agent, memory_id, lane, at, text, origin, details, current in rows
-    ]
+    found = []
+    for agent, memory_id, lane, at, text, origin, details, current in rows:
+        version = Version(
+            ref=f"{agent}#{memory_id}",
+            agent=agent,
+            lane=lane,
+            at=times.to_iso(at),
+            text=text,
+            origin=origin,
+            replaces=json.loads(details or "{}").get("replaces", []),
+            current=bool(current),
+        )
+        found.append(version)
+    return found
 
 
-def conflicts(ref: str, versions: list[Record]) -> list[Record]:
+def conflicts(ref: str, versions: list[Version]) -> list[Version]:
     """The other current versions, if the current ones disagree."""
     current = [version for version in versions if version["current"]]
-    disagree = len({version["text"] for version in current}) > 1
-    return [version for version in current if version["ref"] != ref] if disagree else []
+    if len({version["text"] for version in current}) < 2:
+        return []
+    return [version for version in current if version["ref"] != ref]

@@ -1,17 +1,18 @@
 """The reads that wraps and dreams need. A cursor says up to which event a store has been wrapped."""
 
 import json
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
-from lanemem.memory.hits import HitFields, Record
+from lanemem.memory.hits import HitFields
+from lanemem.memory.index.entries import Cursor
 from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
-from lanemem.memory.index.index import IN_THREAD
+from lanemem.memory.index.index import IN_PARTITION
 from lanemem.memory.reading.recall import records_of
-from lanemem.sqlite import Steps
+from lanemem.sqlite import Row, Steps
 
 # By the memory's id where it can be, since an export and import gives events other numbers.
 _WRAPPED = f"""wrapped AS MATERIALIZED (
@@ -20,21 +21,8 @@ _WRAPPED = f"""wrapped AS MATERIALIZED (
         WHERE d.id = json_extract(value, '$.id') AND agent = json_extract(value, '$.agent')
     ), json_extract(value, '$.seq'))) AS up_to FROM json_each(:cursors) GROUP BY 1)"""
 _UP_TO = "coalesce((SELECT up_to FROM wrapped WHERE store = agent), 0)"
-_SOURCE = (
-    "ref",
-    "at",
-    "kind",
-    "title",
-    "text",
-    "run",
-    "lane",
-    "agent",
-    "user",
-    "app",
-    "visibility",
-    "origin",
-)
-_SOURCE_COLUMNS = f"agent || '#' || d.id, {', '.join(_SOURCE[1:])}, seq > {_UP_TO}"
+_SOURCE_COLUMNS = f"""agent || '#' || d.id, at, kind, title, text, run, lane, agent, user, app, visibility,
+    origin, seq > {_UP_TO}"""
 
 
 class UnwrappedHit(HitFields):
@@ -74,21 +62,25 @@ class PagedSource(Source):
     place: int
 
 
-def unwrapped(viewer: Identity, narrowing: Filter, cursors: list[Record], limit: int) -> Steps[list[Record]]:
+def unwrapped(viewer: Identity, filters: Filter, cursors: list[Cursor], limit: int) -> Steps[list[UnwrappedHit]]:
     """The next page, oldest first within each store. Each has its `seq`, and the `total` that waits."""
     rows = yield (
         f"""WITH {_WRAPPED} SELECT d.rowid, seq, count(*) OVER ()
-        FROM threads AS t LEFT JOIN wrapped ON store = agent CROSS JOIN docs AS d
-        WHERE last_seq > coalesce(up_to, 0) AND {IN_THREAD} AND seq > coalesce(up_to, 0)
-            AND {narrowing.of_thread()} AND {is_current("d.rowid")}
+        FROM partitions AS t LEFT JOIN wrapped ON store = agent CROSS JOIN docs AS d
+        WHERE last_seq > coalesce(up_to, 0) AND {IN_PARTITION} AND seq > coalesce(up_to, 0)
+            AND {filters.of_partition()} AND {is_current("d.rowid")}
         ORDER BY seq, d.rowid LIMIT :limit""",
-        narrowing.parameters(viewer) | {"cursors": json.dumps(cursors), "limit": limit},
+        filters.parameters(viewer) | {"cursors": json.dumps(cursors), "limit": limit},
     )
-    records = yield from records_of(viewer, [row[0] for row in rows], narrowing.stale_days)
-    return [record | {"seq": row[1], "total": row[2]} for record, row in zip(records, rows, strict=True)]
+    records = yield from records_of(viewer, [row[0] for row in rows], filters.stale_days)
+    found = cast(list[UnwrappedHit], records)
+    for hit, (_, seq, total) in zip(found, rows, strict=True):
+        hit["seq"] = seq
+        hit["total"] = total
+    return found
 
 
-def sources(viewer: Identity, refs: list[str], cursors: list[Record]) -> Steps[list[Record]]:
+def sources(viewer: Identity, refs: list[str], cursors: list[Cursor]) -> Steps[list[CitedSource]]:
     """The memories and outcomes that refs name. Each says how it was `named`, and whether it is `fresh`."""
     parameters = {**visibility.parameters(viewer), "refs": json.dumps(refs), "cursors": json.dumps(cursors)}
     rows = yield (
@@ -98,15 +90,17 @@ def sources(viewer: Identity, refs: list[str], cursors: list[Record]) -> Steps[l
         WHERE agent || '#' || d.id IN (SELECT value FROM json_each(:refs)) AND {visibility.VISIBLE}""",
         parameters,
     )
-    return [
-        _source(row) | {"abandoned": row[-3] == "abandoned", "named": row[-2], "current": bool(row[-1])}
-        for row in rows
-    ]
+    found: list[CitedSource] = []
+    for row in rows:
+        lane_state, named, current = row[-3:]
+        is_abandoned = lane_state == "abandoned"
+        found.append({**_source(row), "abandoned": is_abandoned, "named": named, "current": bool(current)})
+    return found
 
 
 def of_kinds(
-    viewer: Identity, kinds: list[str], cursors: list[Record], after: int, limit: int
-) -> Steps[list[Record]]:
+    viewer: Identity, kinds: list[str], cursors: list[Cursor], after: int, limit: int
+) -> Steps[list[PagedSource]]:
     """A page of the current memories that rules learn from. `after` is the `place` of the last one."""
     rows = yield (
         f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, d.rowid FROM {DOCS}
@@ -116,15 +110,15 @@ def of_kinds(
         visibility.parameters(viewer)
         | {"kinds": json.dumps(kinds), "cursors": json.dumps(cursors), "after": after, "limit": limit},
     )
-    return [_source(row) | {"place": row[-1]} for row in rows]
+    return [{**_source(row), "place": row[-1]} for row in rows]
 
 
-def heads(viewer: Identity) -> Steps[list[Record]]:
+def heads(viewer: Identity) -> Steps[list[Cursor]]:
     """Cursors that stand at the newest memory, outcome or failure of each store."""
     rows = yield (
         f"""SELECT agent, max(seq), id FROM (
-            SELECT agent, seq, d.id FROM threads AS t CROSS JOIN docs AS d ON d.rowid = (
-                SELECT max(d.rowid) FROM docs AS d WHERE {IN_THREAD})
+            SELECT agent, seq, d.id FROM partitions AS t CROSS JOIN docs AS d ON d.rowid = (
+                SELECT max(d.rowid) FROM docs AS d WHERE {IN_PARTITION})
             UNION ALL SELECT agent, seq, id FROM captures WHERE event IN ('outcome', 'failure')
         ) GROUP BY agent""",
         (),
@@ -132,12 +126,26 @@ def heads(viewer: Identity) -> Steps[list[Record]]:
     return [{"agent": agent, "seq": seq, "id": name} for agent, seq, name in rows]
 
 
-def _source(row: tuple[object, ...]) -> Record:
-    fields: Record = dict(zip(_SOURCE, row, strict=False))
-    return fields | {"at": times.to_iso(fields["at"]), "fresh": bool(row[len(_SOURCE)])}
+def _source(row: Row) -> Source:
+    ref, at, kind, title, text, run, lane, agent, user, app, seen_by, origin, fresh = row[:13]
+    return {
+        "ref": ref,
+        "at": times.to_iso(at),
+        "kind": kind,
+        "title": title,
+        "text": text,
+        "run": run,
+        "lane": lane,
+        "agent": agent,
+        "user": user,
+        "app": app,
+        "visibility": seen_by,
+        "origin": origin,
+        "fresh": bool(fresh),
+    }
 
 
-def within(viewer: Identity, narrowing: Filter, refs: list[str]) -> Steps[list[str]]:
+def within(viewer: Identity, filters: Filter, refs: list[str]) -> Steps[list[str]]:
     sql = f"""SELECT value FROM json_each(:refs) CROSS JOIN {DOCS}
-        WHERE {NAMED_BY_VALUE} AND {narrowing.of_both()}"""
-    return [row[0] for row in (yield sql, narrowing.parameters(viewer) | {"refs": json.dumps(refs)})]
+        WHERE {NAMED_BY_VALUE} AND {filters.of_both()}"""
+    return [row[0] for row in (yield sql, filters.parameters(viewer) | {"refs": json.dumps(refs)})]

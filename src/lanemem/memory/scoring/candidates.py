@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory.index.filters import DOCS, LANE_STATE, Filter, is_current
-from lanemem.memory.index.index import IS_CONVERSATION, THREAD_BITS
+from lanemem.memory.index.index import IS_CONVERSATION, PARTITION_BITS
 from lanemem.memory.language import signatures
 from lanemem.memory.language.query import Query
 from lanemem.memory.scoring.signals import Candidate, Evidence
@@ -35,8 +35,8 @@ class Meaning(Protocol):
     # The build of the index that its rowids belong to.
     build: str
 
-    def nearest(self, count: int, threads: list[int], keep: bool, rowids: list[int] | None) -> list[int]:
-        """The nearest of those in (or not in) these threads, and among these rowids if they are given."""
+    def nearest(self, count: int, partitions: list[int], keep: bool, rowids: list[int] | None) -> list[int]:
+        """The nearest of those in (or not in) these partitions, and among these rowids if they are given."""
 
     def of(self, rowids: list[int]) -> dict[int, float]: ...
 
@@ -44,13 +44,13 @@ class Meaning(Protocol):
 class Gathering:
     """The queries of one recall."""
 
-    def __init__(self, viewer: Identity, narrowing: Filter, meaning: Meaning | None) -> None:
-        self._filter = narrowing
+    def __init__(self, viewer: Identity, filters: Filter, meaning: Meaning | None) -> None:
+        self._filter = filters
         self._meaning = meaning
-        self._parameters = narrowing.parameters(viewer)
-        self._is_narrow = any((narrowing.lane, narrowing.run, narrowing.author, viewer.user, viewer.app))
-        # The threads in scope if the read is narrow, or else those out of it. Either way, the shorter list.
-        self._threads: list[int] = []
+        self._parameters = filters.parameters(viewer)
+        self._is_narrow = any((filters.lane, filters.run, filters.author, viewer.user, viewer.app))
+        # The partitions in scope if the read is narrow, or else those out of it. Either way, the shorter list.
+        self._partitions: list[int] = []
         self._has_replacements = self._has_errors = False
         self._total = 0
 
@@ -86,21 +86,21 @@ class Gathering:
         return (yield sql, self._parameters | more)
 
     def _survey(self) -> Steps[None]:
-        in_scope = self._filter.of_thread()
+        in_scope = self._filter.of_partition()
         listed = in_scope if self._is_narrow else f"visibility != 'team' AND NOT {in_scope}"
-        [(threads, self._has_replacements, self._has_errors, self._total, build)] = yield from self._ask(
-            f"""SELECT (SELECT json_group_array(id) FROM threads WHERE {listed}),
+        [(partitions, self._has_replacements, self._has_errors, self._total, build)] = yield from self._ask(
+            f"""SELECT (SELECT json_group_array(id) FROM partitions WHERE {listed}),
             EXISTS (SELECT 1 FROM replacements), EXISTS (SELECT 1 FROM errors_docsize),
             (SELECT total(memories) FROM cursors), (SELECT id FROM build)"""
         )
         if self._meaning and self._meaning.build != build:
             self._meaning = None
-        self._threads = json.loads(threads)
-        first, last = min(self._threads, default=0), max(self._threads, default=-1)
+        self._partitions = json.loads(partitions)
+        first, last = min(self._partitions, default=0), max(self._partitions, default=-1)
         self._parameters |= {
-            "threads": threads,
-            "first": first << THREAD_BITS,
-            "end": last + 1 << THREAD_BITS,
+            "partitions": partitions,
+            "first": first << PARTITION_BITS,
+            "end": last + 1 << PARTITION_BITS,
         }
 
     def _allowed(self, table: str) -> str:
@@ -108,9 +108,9 @@ class Gathering:
         rowid, parts = f"{table}.rowid", [f"{table} MATCH :match"]
         if self._is_narrow:
             parts.append(f"{rowid} >= :first AND {rowid} < :end")
-        if self._threads:
+        if self._partitions:
             parts.append(
-                f"{rowid} >> {THREAD_BITS} {'' if self._is_narrow else 'NOT'} {_IN_LIST.format('threads')}"
+                f"{rowid} >> {PARTITION_BITS} {'' if self._is_narrow else 'NOT'} {_IN_LIST.format('partitions')}"
             )
         if of_doc := self._filter.of_doc():
             parts.append(f"(SELECT {of_doc} FROM docs WHERE docs.rowid = {rowid})")
@@ -179,7 +179,7 @@ class Gathering:
             rowids = None
             if of_doc := self._filter.of_doc():
                 rowids = [row[0] for row in (yield from self._ask(f"SELECT rowid FROM docs WHERE {of_doc}"))]
-            found = self._meaning.nearest(_NEAR_IN_MEANING, self._threads, self._is_narrow, rowids) + found
+            found = self._meaning.nearest(_NEAR_IN_MEANING, self._partitions, self._is_narrow, rowids) + found
         return found
 
     def _facts(self, rowids: list[int]) -> Steps[dict[int, Candidate]]:
@@ -198,8 +198,8 @@ class Gathering:
         """For each term: who holds it among the candidates and their conversations, and how many in all."""
         if not found or not terms:
             return [], []
-        talks = sorted({rowid >> THREAD_BITS for rowid, memory in found.items() if memory.in_conversation})
-        in_talk = f"OR rowid >> {THREAD_BITS} {_IN_LIST.format('talks')}" if talks else ""
+        talks = sorted({rowid >> PARTITION_BITS for rowid, memory in found.items() if memory.in_conversation})
+        in_talk = f"OR rowid >> {PARTITION_BITS} {_IN_LIST.format('talks')}" if talks else ""
         rows = yield from self._ask(
             f"""SELECT (
                 SELECT json_group_array(rowid) FROM words WHERE words MATCH term.value
@@ -208,8 +208,8 @@ class Gathering:
             terms=json.dumps(terms),
             rowids=json.dumps(list(found)),
             talks=json.dumps(talks),
-            low=min(found) >> THREAD_BITS << THREAD_BITS,
-            high=(max(found) >> THREAD_BITS) + 1 << THREAD_BITS,
+            low=min(found) >> PARTITION_BITS << PARTITION_BITS,
+            high=(max(found) >> PARTITION_BITS) + 1 << PARTITION_BITS,
         )
         return [set(json.loads(row[0])) for row in rows], [row[1] for row in rows]
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from lanemem import times
-from lanemem.memory.index.index import THREAD_BITS
+from lanemem.memory.index.index import PARTITION_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language import signatures
 from lanemem.memory.language.english import TIME_WORDS
@@ -140,20 +140,20 @@ class Signals:
         signals["turns before"] = min(self._share((before | earlier) & ~held) / best, 1)
         signals["turn after"] = min(self._share(after & ~held) / best, 1)
         signals["topic"] = min(self._share(before | earlier | after | around) / best, 1)
-        signals["run"] = self._run_shares.get(rowid >> THREAD_BITS, 0)
+        signals["run"] = self._run_shares.get(rowid >> PARTITION_BITS, 0)
         signals["short"] = max(1 - len(memory.text) / 250, 0)
         signals["echo"] = min(self._share((before | earlier) & held) / best, 1)
         signals["names"] = min(len(re.findall(r"[A-Z](?<=[a-z,] .)[a-z]", memory.text[:600])), 3) / 3
         signals["speaker"] = memory.text[:40].partition(":")[0].lower() in self._query.entities
         signals["question"] = memory.asks == 2
-        signals["opens run"] = rowid % (1 << THREAD_BITS) == 0
+        signals["opens run"] = rowid % (1 << PARTITION_BITS) == 0
         if self._query.asks_when:
             signals["when"] = re.search(TIME_WORDS, memory.text[:600].lower()) is not None
         if nearness := self._evidence.nearness:
             signals["meaning before"] = (
                 max(nearness.get(rowid - 1, 0), nearness.get(rowid - 2, 0), 0) / self._best_nearness
             )
-            signals["meaning of run"] = self._run_nearness.get(rowid >> THREAD_BITS, 0)
+            signals["meaning of run"] = self._run_nearness.get(rowid >> PARTITION_BITS, 0)
 
     def _add_standing(self, signals: dict[str, float], memory: Candidate) -> None:
         signals["recency"] = math.exp2(-max(self._now - memory.at, 0) / times.DAY / HALF_LIFE_DAYS)
@@ -175,12 +175,12 @@ class Signals:
         """How well each conversation matches as a whole, with repeats of a term counting less and less."""
         totals: dict[int, float] = {}
         for weight, holders in zip(self._weights, self._evidence.holders, strict=True):
-            for thread, count in Counter(rowid >> THREAD_BITS for rowid in holders).items():
-                totals[thread] = totals.get(thread, 0) + weight * count / (count + 1)
+            for partition, count in Counter(rowid >> PARTITION_BITS for rowid in holders).items():
+                totals[partition] = totals.get(partition, 0) + weight * count / (count + 1)
         best = max(totals.values(), default=1) or 1
-        return {thread: total / best for thread, total in totals.items()}
+        return {partition: total / best for partition, total in totals.items()}
 
     @cached_property
     def _run_nearness(self) -> dict[int, float]:
         ascending = sorted(self._evidence.nearness.items(), key=lambda pair: pair[1])
-        return {rowid >> THREAD_BITS: max(cosine, 0) / self._best_nearness for rowid, cosine in ascending}
+        return {rowid >> PARTITION_BITS: max(cosine, 0) / self._best_nearness for rowid, cosine in ascending}

@@ -14,7 +14,7 @@ from lanemem import files, sqlite
 from lanemem.errors import Damaged
 from lanemem.home import Home
 from lanemem.memory.hits import with_title
-from lanemem.memory.index.index import IS_CONVERSATION, THREAD_BITS
+from lanemem.memory.index.index import IS_CONVERSATION, PARTITION_BITS
 from lanemem.memory.semantic.model import Model
 from lanemem.sqlite import Row
 
@@ -31,7 +31,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS speakers (name TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS progress (thread INTEGER PRIMARY KEY, size INTEGER);
 """
-_THREADS = f"SELECT id, size, {IS_CONVERSATION} FROM threads ORDER BY id DESC"
+_PARTITIONS = f"SELECT id, size, {IS_CONVERSATION} FROM partitions ORDER BY id DESC"
 _DOCS = "SELECT rowid, title, text, ? FROM docs WHERE rowid >= ? AND rowid < ? LIMIT ?"
 
 
@@ -84,10 +84,10 @@ def _next_docs(
             if not sqlite.version(index):
                 return None, docs
             [(build,)] = index.execute("SELECT id FROM build").fetchall()
-            for thread, size, is_talk in index.execute(_THREADS).fetchall():
-                done = progress.get(thread, 0) if build == known_build else 0
+            for partition, size, is_talk in index.execute(_PARTITIONS).fetchall():
+                done = progress.get(partition, 0) if build == known_build else 0
                 if done < size and len(docs) < most:
-                    start = thread << THREAD_BITS
+                    start = partition << PARTITION_BITS
                     docs += index.execute(_DOCS, (is_talk, start + done, start + size, most - len(docs)))
     except sqlite3.Error:
         return None, []
@@ -105,4 +105,4 @@ def _add(vectors: sqlite3.Connection, model: Model, rowid: int, text: str) -> No
     known = vectors.execute("SELECT vector FROM vectors WHERE digest = ?", (digest,)).fetchone()
     vector = known[0] if known else model.embed(text).astype(np.float16).tobytes()
     vectors.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", (rowid, digest, vector))
-    vectors.execute("INSERT OR REPLACE INTO progress VALUES (?, ?)", divmod(rowid + 1, 1 << THREAD_BITS))
+    vectors.execute("INSERT OR REPLACE INTO progress VALUES (?, ?)", divmod(rowid + 1, 1 << PARTITION_BITS))

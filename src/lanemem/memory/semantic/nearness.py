@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lanemem import sqlite
 from lanemem.home import Home
-from lanemem.memory.index.index import THREAD_BITS
+from lanemem.memory.index.index import PARTITION_BITS
 from lanemem.memory.semantic.model import Model, Vectors
 
 _BLOCK_ROWS = 8192
@@ -26,8 +26,8 @@ class Nearness:
         self._rowids = rowids
         self._cosines = cosines
 
-    def nearest(self, count: int, threads: list[int], keep: bool, rowids: list[int] | None) -> list[int]:
-        allowed = np.isin(self._rowids >> THREAD_BITS, threads, invert=not keep)
+    def nearest(self, count: int, partitions: list[int], keep: bool, rowids: list[int] | None) -> list[int]:
+        allowed = np.isin(self._rowids >> PARTITION_BITS, partitions, invert=not keep)
         places = np.flatnonzero(allowed if rowids is None else allowed & np.isin(self._rowids, rowids))
         if len(places) > count:
             places = places[np.argpartition(-self._cosines[places], count)[:count]]

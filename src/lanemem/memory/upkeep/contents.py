@@ -4,14 +4,14 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Literal, NotRequired, TypedDict
+from typing import cast, Literal, NotRequired, TypedDict
 
 from lanemem import sqlite, times
 from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory import hits, visibility
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries
+from lanemem.memory.index import captures, entries, paths
 from lanemem.memory.index.entries import AnyEntry, Cursor
 from lanemem.memory.stores import messages, migrations
 from lanemem.memory.stores.messages import Message
@@ -83,6 +83,10 @@ def counts(home: Home, agent: str) -> Counts:
     return {"memories": memories, "messages": unread}
 
 
+def _exported(kind: str, hit: HitFields) -> ExportedMemory:
+    return cast(ExportedMemory, {"type": kind, **hit})
+
+
 def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, ExportedRow]]:
     """Every row of one store, each with whether the viewer may see it."""
     parameters = {**visibility.parameters(viewer), "owner": agent}
@@ -90,17 +94,18 @@ def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterato
     with snapshot(home.store(agent)) as connection:
         if connection is None:
             return
-        sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
+        sql = f"SELECT {visibility.VISIBLE}, extra, details, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            memory: ExportedMemory = {"type": "memory", **hits.from_row(row[2:], cutoff)}
-            if row[1]:
-                memory["extra"] = json.loads(row[1])
-            yield row[0], memory
+            is_visible, extra, details = row[:3]
+            memory = _exported("memory", hits.from_row(row[3:], cutoff))
+            memory["paths"], _ = paths.of_memory(memory["title"], memory["text"], details, extra)
+            if extra:
+                memory["extra"] = json.loads(extra)
+            yield is_visible, memory
         source = captures.source(agent=":owner")
         sql = f"SELECT {visibility.VISIBLE}, kind, {captures.COLUMNS} FROM {source} ORDER BY seq"
         for row in connection.execute(sql, parameters):
-            capture: ExportedMemory = {"type": row[1], **captures.from_row(row[2:])}
-            yield row[0], capture
+            yield row[0], _exported(row[1], captures.from_row(row[2:]))
         sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
         for row in connection.execute(sql, parameters):
             message: ExportedMessage = {"type": "message", "agent": agent, **messages.from_row(row[1:])}

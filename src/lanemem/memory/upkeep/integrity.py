@@ -13,8 +13,8 @@ from lanemem.memory.upkeep.contents import snapshot
 
 _INDEXED = f"""
     SELECT agent, seq, stamp, (
-        SELECT total(checksum(d.id || title || text)) FROM threads AS t CROSS JOIN docs AS d
-        ON {index.IN_THREAD}
+        SELECT total(checksum(d.id || title || text)) FROM partitions AS t CROSS JOIN docs AS d
+        ON {index.IN_PARTITION}
         WHERE t.agent = cursors.agent
     ) FROM cursors"""
 
