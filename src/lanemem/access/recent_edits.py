@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import cached_property
 
 from lanemem import code_marks, files
 from lanemem.config import Settings
@@ -19,24 +20,28 @@ _SECONDS_FOR_GIT = 0.1
 class RecentEdits:
     def __init__(self, settings: Settings) -> None:
         self._home = settings.home
-        self._is_in_lane = settings.identity.lane is not None
-        self._path = f"{self._home.recent_edits}/{fingerprint(repr(settings.identity.tags()))}.json"
+        self._identity = settings.identity
+        self._folder = self._home.recent_edits
+
+    @cached_property
+    def _path(self) -> str:
+        return f"{self._folder}/{fingerprint(repr(self._identity.tags()))}.json"
 
     def note(self, paths: list[str]) -> None:
         """Hooks call this with the paths of each edit."""
         edited = self._noted() | dict.fromkeys(paths, time.time())
-        files.make_folder(self._home.recent_edits)
+        files.make_folder(self._folder)
         files.write_state(self._path, {path: edited[path] for path in _latest(edited)})
 
     def latest(self) -> list[str]:
         """The newest first."""
         edited = self._noted()
-        if not edited and self._is_in_lane:
+        if not edited and self._identity.lane:
             edited = self._changed_in_worktree()
         return _latest(edited) if edited else []
 
     def _noted(self) -> dict[str, float]:
-        if not os.access(self._path, os.R_OK):
+        if not (os.access(self._folder, os.R_OK) and os.access(self._path, os.R_OK)):
             return {}
         return files.read_state(self._path)
 

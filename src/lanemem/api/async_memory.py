@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Coroutine
-from functools import partial, update_wrapper
-from typing import Any, Concatenate, ParamSpec, Self, Unpack, cast
+from typing import Any, Self, Unpack, cast
 
 import aiosqlite
 from anyio import CancelScope, to_thread

@@ -34,6 +34,7 @@ __all__ = [
     "PLACEMENTS",
     "RESULTS",
     "ApprovedSkill",
+    "Association",
     "Continuity",
     "Dream",
     "DreamStatus",

@@ -18,7 +18,20 @@ from lanemem.memory.hits import Hit, HitFields, Hits
 from lanemem.memory.kinds import KINDS
 from lanemem.memory.reading.reads import Answer
 
-__all__ = ["KINDS", "Added", "Answer", "Found", "DetailedMemory", "Filters", "Hit", "HitFields", "Hits", "Paths", "Memory", "ScopedFilters"]
+__all__ = [
+    "KINDS",
+    "Added",
+    "Answer",
+    "DetailedMemory",
+    "Filters",
+    "Found",
+    "Hit",
+    "HitFields",
+    "Hits",
+    "Memory",
+    "Paths",
+    "ScopedFilters",
+]
 
 
 Paths = Sequence[str | os.PathLike[str]]

@@ -22,7 +22,8 @@ OPTIONS = {
         _flags("wait") | {"--json": "as_json"},
     ),
     "recall": (
-        _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES) | {"--from": "author", "--path": "paths"},
+        _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES)
+        | {"--from": "author", "--path": "paths"},
         _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
     "hook": ({}, {}),

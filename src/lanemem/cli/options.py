@@ -7,10 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from lanemem.access.session import Session
 from lanemem.api.project import Project
 from lanemem.cli import output
-from lanemem.config import Settings
 
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]

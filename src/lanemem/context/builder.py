@@ -229,7 +229,9 @@ class ContextBuilder:
     def _matches(self, topic: str | None) -> list[HitFields]:
         if not topic:
             return []
-        return self._reads.ask(self._reads.request("recall", _MOST_MATCHES, {}, query=topic, strict=True)).value
+        return list(self._reads.ask(
+            self._reads.request("recall", _MOST_MATCHES, {}, query=topic, strict=True)
+        ).value
 
     def _news(self, limit: int, laneless: bool) -> _News:
         """What came since the session's last news. At first, that of the last day in this run."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from functools import cached_property
 
-from lanemem import children, files, limits
+from lanemem import children, file_paths, files, limits
+from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.session_state import SessionState
@@ -66,6 +68,7 @@ class Delivery:
         failure = Failure(call)
         for verb, path in call.edits[:_MOST_EDITS]:
             self._capture(self._capturer.edit, verb, path)
+        self._note_edits(call)
         if failure.cause is not None:
             self._capture(self._capturer.failure, failure.action, failure.cause)
         subject = self._subject(call, failure)
@@ -81,6 +84,20 @@ class Delivery:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp
         return self._text_of(block)
+
+    def _note_edits(self, call: ToolCall) -> None:
+        if edited := self._in_repository([path for _, path in call.edits[:_MOST_EDITS]]):
+            with suppress(LanememError, OSError):  # The only loss is that a memory lacks its files.
+                self._settings.home.make()
+                RecentEdits(self._settings).note(edited)
+
+    def _in_repository(self, paths: list[str]) -> list[str]:
+        inside = []
+        for path in paths:
+            found = file_paths.from_root(os.path.abspath(path.replace("\0", "")), self._settings.home)
+            if found and len(found) <= limits.LABEL and found not in inside:
+                inside.append(found)
+        return inside
 
     def _subject(self, call: ToolCall, failure: Failure) -> str:
         """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""

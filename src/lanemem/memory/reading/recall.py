@@ -11,7 +11,7 @@ from lanemem.identity import Identity, split_ref
 from lanemem.memory import hits, visibility
 from lanemem.memory.entries import associations, lessons
 from lanemem.memory.hits import HitFields, Version
-from lanemem.memory.index import captures, entries
+from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.paths import split as split_paths
 from lanemem.memory.language import query as queries

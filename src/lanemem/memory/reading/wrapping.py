@@ -7,8 +7,8 @@ from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index.entries import Cursor
 from lanemem.memory.index import captures
+from lanemem.memory.index.entries import Cursor
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION
 from lanemem.memory.reading.recall import records_of
@@ -62,7 +62,9 @@ class PagedSource(Source):
     place: int
 
 
-def unwrapped(viewer: Identity, filters: Filter, cursors: list[Cursor], limit: int) -> Steps[list[UnwrappedHit]]:
+def unwrapped(
+    viewer: Identity, filters: Filter, cursors: list[Cursor], limit: int
+) -> Steps[list[UnwrappedHit]]:
     """The next page, oldest first within each store. Each has its `seq`, and the `total` that waits."""
     rows = yield (
         f"""WITH {_WRAPPED} SELECT d.rowid, seq, count(*) OVER ()

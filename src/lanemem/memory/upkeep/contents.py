@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import cast, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 from lanemem import sqlite, times
 from lanemem.home import Home
