@@ -25,6 +25,7 @@ from lanemem.learning.wraps import (
     Wraps,
     WrapStatus,
 )
+from lanemem.memory.entries.associations import Association
 from lanemem.memory.entries.lessons import CRYSTAL, PLACEMENTS, PublicLesson, Topic, public
 from lanemem.memory.entries.tasks import RESULTS
 

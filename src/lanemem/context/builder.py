@@ -229,7 +229,7 @@ class ContextBuilder:
     def _matches(self, topic: str | None) -> list[HitFields]:
         if not topic:
             return []
-        return list(self._reads.ask(
+        return self._reads.ask(
             self._reads.request("recall", _MOST_MATCHES, {}, query=topic, strict=True)
         ).value
 
