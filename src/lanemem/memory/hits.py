@@ -55,6 +55,7 @@ class HitFields(TypedDict):
     title: str
     text: str
     tags: list[str]
+    paths: list[str]
     at: str
     run: str | None
     lane: str | None
@@ -136,6 +137,7 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         "title": title,
         "text": text,
         "tags": [],
+        "paths": [],
         "at": times.to_iso(at),
         "run": run,
         "lane": lane,
@@ -195,6 +197,8 @@ class Hit:
     uses: int
     place: dict[str, str] | None
     replaces: list[str]
+    # The files that it is about, from the repository's root.
+    paths: Sequence[str] = ()
     # The message or the file that it was made of.
     made_of: str | None
     conflicts: list[Version]
