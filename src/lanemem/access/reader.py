@@ -107,10 +107,10 @@ class Reader:
                 self.recover(error, path, failures)
 
     def prepare(self, request: Request[T]) -> Request[T]:
-        if request.name != "recall" or self._semantics is None:
+        if request.name not in ("recall", "related") or self._semantics is None:
             return request
         meaning = self._semantics.meaning_of(request.arguments["query"])
-        return Request(request.name, request.arguments | {"meaning": meaning})
+        return request._replace(arguments=request.arguments | {"meaning": meaning})
 
     def _finish(self, request: Request[T], value: Any, behind: str | None) -> Answer[T]:
         if request.is_use and "capture" not in value and "lesson" not in value:

@@ -8,7 +8,7 @@ from lanemem import times
 from lanemem.identity import MAIN, Identity
 from lanemem.memory import hits, visibility
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import entries
+from lanemem.memory.index import entries, index
 from lanemem.memory.index.entries import CitationFields, LessonEntry, LessonFields
 from lanemem.memory.language import likeness
 from lanemem.memory.language.query import Query, read
@@ -292,6 +292,13 @@ def read_all(viewer: Identity, names: list[str] | None = None) -> Steps[list[Les
     """The lessons that the viewer may see, or those of them with these names."""
     rows = yield from entries.read(viewer, KIND, names)
     return fold(rows)
+
+
+def constitution(viewer: Identity) -> Steps[list[Lesson]]:
+    """Without reading any lesson that never was in it."""
+    rows = yield f"SELECT DISTINCT key FROM entries INDEXED BY entries_placed WHERE {index.WAS_PLACED}", ()
+    found = yield from read_all(viewer, [name for (name,) in rows])
+    return best_first(lesson for lesson in found if lesson["placement"] == CONSTITUTION)
 
 
 def cued(viewer: Identity, query: str, parsed: Query | None = None) -> Steps[list[Lesson]]:

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from lanemem import times
+from lanemem.identity import Identity
+from lanemem.memory.index import entries, index
+from lanemem.sqlite import Steps
 from lanemem.memory.index.entries import LoopEntry
 
 KINDS = ("task", "question", "thought")
@@ -47,6 +50,21 @@ def fold(rows: Iterable[LoopEntry]) -> list[Loop]:
         if loop["status"] == "open":
             _mark_urgency(loop)
     return sorted(found, key=lambda loop: (not loop["is_due"], PRIORITIES.index(loop["priority"])))
+
+
+def due(viewer: Identity) -> Steps[list[Loop]]:
+    """Without reading the loops that never had a date, or that are closed."""
+    rows = yield (
+        f"""SELECT DISTINCT key FROM entries AS dated INDEXED BY entries_dated WHERE {index.WAS_DATED}
+        AND coalesce((
+            SELECT json_extract(fields, '$.status') FROM entries
+            WHERE type = 'loop' AND key = dated.key AND json_extract(fields, '$.status') IS NOT NULL
+            ORDER BY rowid DESC LIMIT 1
+        ), 'open') = 'open'""",
+        (),
+    )
+    found = fold((yield from entries.read(viewer, "loop", [key for (key,) in rows])))
+    return [loop for loop in found if loop["is_due"]]
 
 
 def _begun(row: LoopEntry) -> Loop:

@@ -1,14 +1,15 @@
 """Putting memories into the index's tables, and taking them out."""
 
 import json
+import re
 import sqlite3
 
 from lanemem.memory.hits import with_title
 from lanemem.memory.index import paths
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
-from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
-from lanemem.memory.language import signatures
+from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, signature_and_fix
+from lanemem.memory.language import languages, signatures
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row
 
@@ -18,12 +19,16 @@ AGENT_OF_DOC = f"(SELECT agent FROM partitions WHERE partitions.id = docs.rowid 
 _PARTITION_SIZE = (1 << PARTITION_BITS) - 8
 # A partition is a conversation once these average 1: a fifth of it asks, or it has speakers and a few do.
 _TALK_OF_A_QUESTION, _TALK_OF_A_SPEAKER = 5, 0.9
+# Past this, a first line is a paragraph, of which only the start says what it is about.
+_LONGEST_HEAD = 120
+# How a lane's closing messages begin, and a run's.
+_RECEIPT = r"Lane \S+ (?:\w+: \d|blocked |asks about )|Run \S+ (?:paused|failed)$|.*\b\d+ features? pass"
 _OPEN_PARTITION = """
     SELECT id, size FROM partitions
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
     ORDER BY id DESC LIMIT 1"""
-_INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, paths, kind, origin, tags, title, text)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, paths, stems, kind, origin, tags, title, text)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ACROSS_BRIDGES = """
     INSERT INTO replacements
     SELECT DISTINCT new, NULL,
@@ -42,14 +47,19 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         seq, memory_id, at, details, extra, kind, origin, tags, title, text = memory
         about, keys = paths.of_memory(title, text, details, extra)
         listed = paths.joined(about)
-        docs.append((rowid, asks, seq, memory_id, at, details, listed, kind, origin, tags, title, text))
-        words.append((rowid, *_words(tags, title, text, listed)))
+        content = with_title(title, text)
+        stems = _stems(connection, content)
+        row = (rowid, asks, seq, memory_id, at, details, listed, stems, kind, origin, tags, title, text)
+        docs.append(row)
+        words.append((rowid, *_words(content, tags, about, stems)))
+        if tags != "[]" and _is_quiet(tags, title):
+            connection.execute("INSERT INTO quiet VALUES (?)", (rowid,))
         for key in keys:
             files.append((key, at, rowid, len(keys)))
     connection.executemany(_INSERT, docs)
-    connection.executemany("INSERT INTO words (rowid, body) VALUES (?, ?)", words)
+    connection.executemany("INSERT INTO words (rowid, head, body, paths) VALUES (?, ?, ?, ?)", words)
     connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
-    for rowid, _, _, _, _, details, _, kind, _, _, title, text in docs:
+    for rowid, _, _, _, _, details, _, _, kind, _, _, title, text in docs:
         if details or kind == ERROR_SOLUTION:
             _add_details(connection, rowid, details, _essence(kind, title, text))
 
@@ -80,12 +90,15 @@ def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list
 
 def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     """FTS5 keeps no copy of what it indexed, and has to be told that again."""
-    sql = f"SELECT rowid, at, paths, kind, tags, title, text FROM docs WHERE id = ? AND {AGENT_OF_DOC} = ?"
-    for rowid, at, listed, kind, tags, title, text in connection.execute(sql, (memory_id, agent)).fetchall():
+    sql = f"""SELECT rowid, at, paths, stems, kind, tags, title, text FROM docs
+        WHERE id = ? AND {AGENT_OF_DOC} = ?"""
+    rows = connection.execute(sql, (memory_id, agent)).fetchall()
+    for rowid, at, listed, stems, kind, tags, title, text in rows:
         connection.execute(
-            "INSERT INTO words (words, rowid, body) VALUES ('delete', ?, ?)",
-            (rowid, *_words(tags, title, text, listed)),
+            "INSERT INTO words (words, rowid, head, body, paths) VALUES ('delete', ?, ?, ?, ?)",
+            (rowid, *_words(with_title(title, text), tags, paths.split(listed), stems)),
         )
+        connection.execute("DELETE FROM quiet WHERE doc = ?", (rowid,))
         if (essence := _essence(kind, title, text)) is not None:
             connection.execute(
                 "INSERT INTO errors (errors, rowid, body) VALUES ('delete', ?, ?)", (rowid, essence)
@@ -125,11 +138,41 @@ def _asks(kind: str, text: str) -> int:
     return int("? " in text or "？" in text)
 
 
-def _words(tags: str, title: str, text: str, listed_paths: str | None) -> tuple[str]:
-    content = with_title(title, text)
+def _words(content: str, tags: str, about: list[str], stems: str | None) -> tuple[str, str, str]:
+    """The three columns of `words`."""
+    head, body = _head_and_body(content)
     if tags != "[]":
-        content += f"\n{tags}"
-    return (searchable(content),)
+        body += f"\n{tags}"
+    head, body = searchable(head), searchable(body)
+    if stems:
+        of_head, _, of_body = stems.partition("\n")
+        head += f" {of_head}"
+        body += f" {of_body}"
+    return head, body, paths.words_of(about) if about else ""
+
+
+def _head_and_body(content: str) -> tuple[str, str]:
+    end = content.find("\n", 0, _LONGEST_HEAD)
+    if end < 0:
+        end = content.find(" ", _LONGEST_HEAD)
+    if end < 0:
+        return content, ""
+    return content[:end], content[end:]
+
+
+def _stems(connection: sqlite3.Connection, content: str) -> str | None:
+    """A line each for the head and the body. They are kept, since a later stemmer may give others."""
+    language = languages.of(content)
+    if language is None:
+        return None
+    connection.execute("INSERT OR IGNORE INTO languages VALUES (?)", (language,))
+    return "\n".join(" ".join(languages.stems(part, language).values()) for part in _head_and_body(content))
+
+
+def _is_quiet(tags: str, title: str) -> bool:
+    if f'"{LEARNED_FIX}"' in tags:
+        return True
+    return tags.startswith(f'["{INBOX}"') and re.match(_RECEIPT, title) is not None
 
 
 def _essence(kind: str, title: str, text: str) -> str | None:
@@ -156,9 +199,10 @@ def _take_places(connection: sqlite3.Connection, key: Row, count: int, talk: flo
     partition, size = connection.execute(_OPEN_PARTITION, key).fetchone() or (0, _PARTITION_SIZE)
     if size + count > _PARTITION_SIZE:
         sql = "INSERT INTO partitions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        partition, size = connection.execute(sql, (*key, count, talk, *latest)).lastrowid or 0, 0
+        partition = connection.execute(sql, (*key, count, talk, *latest)).lastrowid or 0
+        size = 0
     else:
-        sql = """UPDATE partitions SET size = size + ?, talk = talk + ?, last_seq = ?, last_at = max(last_at, ?)
-            WHERE id = ?"""
+        sql = """UPDATE partitions SET size = size + ?, talk = talk + ?, last_seq = ?,
+            last_at = max(last_at, ?) WHERE id = ?"""
         connection.execute(sql, (count, talk, *latest, partition))
     return int(partition << PARTITION_BITS | size)

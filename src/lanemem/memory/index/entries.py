@@ -229,6 +229,15 @@ def read(viewer: Identity, kind: str, keys: list[str] | None = None) -> Steps[li
     return [from_row(row) for row in rows]
 
 
+def last_state(viewer: Identity) -> Steps[list[AnyEntry]]:
+    """The viewer's newest entry of continuity that has a state, if there is one."""
+    sql = f"""SELECT {COLUMNS} FROM entries WHERE type = 'continuity' AND key = :agent AND user IS :user
+        AND app IS :app AND json_type(fields, '$.state') IS NOT NULL AND {visibility.VISIBLE}
+        ORDER BY rowid DESC LIMIT 1"""
+    rows = yield sql, visibility.parameters(viewer)
+    return [from_row(row) for row in rows]
+
+
 def add(connection: sqlite3.Connection, store: str, rows: list[Row]) -> None:
     sql = f"INSERT INTO entries (store, {COPIED}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     for row in rows:

@@ -17,6 +17,9 @@ LANE_STATE = """iif(t.run IS NULL, NULL, (
         WHERE d.at BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')
     ), 'abandoned', state) FROM fates WHERE fates.run = t.run AND fates.lane = t.lane))"""
 
+# Whether a memory of DOCS may be delivered unasked.
+IS_KNOWLEDGE = "d.rowid NOT IN quiet"
+
 TIMES = ("since", "until")
 
 _OF_PARTITION = {"lane": "lane = :lane", "run": "run = :run", "author": "agent = :author"}

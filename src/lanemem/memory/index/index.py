@@ -18,10 +18,17 @@ IS_CONVERSATION = "(run IS NOT NULL AND size >= 4 AND talk >= size)"
 IS_KEPT = f"""instr(tags, '"{LONG_TERM}"')"""
 IS_LOGGED = f"""instr(tags, '"{DAILY_LOG}"') + instr(tags, '["{INBOX}"')"""
 
-_FTS = """body, content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'" """
+WAS_PLACED = """type = 'lesson' AND instr(fields, '"constitution"')"""
+WAS_DATED = """type = 'loop' AND instr(fields, '"due"')"""
+# BM25 in `words`. A word counts several times in a memory's first line, and in the paths of its files.
+STRENGTH = "-bm25(words, 8, 1, 8)"
+
+_FTS = """content='', tokenize="porter unicode61 remove_diacritics 0 categories 'L* N* M* Co'" """
 SCHEMA = (
     # How far each store has been indexed, and how its files looked then.
-    "CREATE TABLE cursors (agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT, memories INTEGER)",
+    """CREATE TABLE cursors (
+        agent TEXT PRIMARY KEY, seq INTEGER, link BLOB, stamp TEXT, memories INTEGER, latest INTEGER
+    )""",
     # Rowids mean something only within one build.
     "CREATE TABLE build AS SELECT hex(randomblob(8)) AS id",
     # The memories of one agent, scope and visibility. Who may see what is decided by partition.
@@ -37,7 +44,7 @@ SCHEMA = (
         rowid INTEGER PRIMARY KEY, seq INTEGER NOT NULL, id TEXT NOT NULL, at INTEGER NOT NULL,
         verified_at INTEGER, verified_count INTEGER NOT NULL DEFAULT 0, verified_by TEXT, verified_marks TEXT,
         uses INTEGER NOT NULL DEFAULT 0, asks INTEGER NOT NULL, place_keys TEXT, details TEXT,
-        paths TEXT,
+        paths TEXT, stems TEXT,
         kind TEXT NOT NULL, origin TEXT NOT NULL, tags TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL
     )""",
     "CREATE INDEX docs_by_id ON docs (id)",
@@ -48,6 +55,10 @@ SCHEMA = (
         key TEXT NOT NULL, at INTEGER NOT NULL, doc INTEGER NOT NULL, spread INTEGER NOT NULL,
         PRIMARY KEY (key, at, doc)
     ) WITHOUT ROWID""",
+    # The memories that are found when asked for, and are never news or related: receipts and learned fixes.
+    "CREATE TABLE quiet (doc INTEGER PRIMARY KEY)",
+    # Those beside English that some memory is written in.
+    "CREATE TABLE languages (name TEXT PRIMARY KEY) WITHOUT ROWID",
     # `old` is null until the memory that is replaced has been indexed too.
     "CREATE TABLE replacements (new INTEGER NOT NULL, old INTEGER, old_agent TEXT, old_id TEXT)",
     "CREATE INDEX replacements_by_old ON replacements (old)",
@@ -70,14 +81,16 @@ SCHEMA = (
         fields TEXT NOT NULL
     )""",
     "CREATE INDEX entries_by_key ON entries (type, key)",
+    f"CREATE INDEX entries_placed ON entries (key) WHERE {WAS_PLACED}",
+    f"CREATE INDEX entries_dated ON entries (key) WHERE {WAS_DATED}",
     "CREATE INDEX entries_by_event ON entries (store, seq)",
     # The refs in each entry of the type link.
     "CREATE TABLE linked (ref TEXT NOT NULL, entry INTEGER NOT NULL, PRIMARY KEY (ref, entry)) WITHOUT ROWID",
     # The words of lessons, by their entries.
-    f"CREATE VIRTUAL TABLE cues USING fts5({_FTS})",
-    f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",
+    f"CREATE VIRTUAL TABLE cues USING fts5(body, {_FTS})",
+    f"CREATE VIRTUAL TABLE words USING fts5(head, body, paths, {_FTS})",
     # The signatures of error-solutions, without their paths and numbers.
-    f"CREATE VIRTUAL TABLE errors USING fts5({_FTS})",
+    f"CREATE VIRTUAL TABLE errors USING fts5(body, {_FTS})",
     # Lets a whole batch become one segment. At the default of 1 MB, merging took a tenth of the drain.
     "INSERT INTO words (words, rank) VALUES ('hashsize', 16000000)",
 )

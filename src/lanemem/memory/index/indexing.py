@@ -36,8 +36,8 @@ _NEW_BRIDGES = """
 # With more erasures than this at once, building the index anew is quicker.
 _MOST_REMOVED = 5000
 _OF_MEMORY = f"id = ? AND {documents.AGENT_OF_DOC} = ?"
-_SET_CURSOR = """INSERT OR REPLACE INTO cursors (agent, seq, link, stamp, memories)
-    SELECT :agent, :seq, :link, :stamp, total(size) FROM partitions WHERE agent = :agent"""
+_SET_CURSOR = """INSERT OR REPLACE INTO cursors (agent, seq, link, stamp, memories, latest)
+    SELECT :agent, :seq, :link, :stamp, total(size), max(last_at) FROM partitions WHERE agent = :agent"""
 
 # Puts some rows of an agent's store into the index.
 _Copier = Callable[[sqlite3.Connection, str, list[Row]], None]

@@ -3,11 +3,13 @@
 import json
 
 from lanemem import file_paths, limits
+from lanemem.memory.language import words
 
 # Begins the key of a file that a text names without saying where it is, as in "see rates.py".
 _ANYWHERE = "*/"
 # So many files have these names that one alone means none of them.
 _COMMON_NAMES = ("__init__", "index", "main", "mod", "lib", "utils", "types", "readme", "package", "conftest")
+_MOST_WITH_WORDS = 20
 
 
 def of_memory(title: str, text: str, details: str | None, extra: str | None) -> tuple[list[str], list[str]]:
@@ -40,6 +42,12 @@ def keys_for(path: str) -> list[str]:
     for start in range(len(parts)):
         keys.append(_ANYWHERE + "/".join(parts[start:]))
     return keys
+
+
+def words_of(paths: list[str]) -> str:
+    """For the index: each word once, without the files' endings."""
+    names = [path.rpartition(".")[0] or path for path in paths[:_MOST_WITH_WORDS]]
+    return " ".join(dict.fromkeys(words.split(" ".join(names))))
 
 
 def joined(paths: list[str]) -> str | None:

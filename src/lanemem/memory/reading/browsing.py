@@ -8,7 +8,7 @@ from lanemem.identity import Identity
 from lanemem.memory import visibility
 from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures
-from lanemem.memory.index.filters import DOCS, Filter, is_current
+from lanemem.memory.index.filters import DOCS, IS_KNOWLEDGE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION, IS_KEPT, IS_LOGGED, PARTITION_BITS
 from lanemem.memory.reading.recall import records_of
 from lanemem.sqlite import Steps
@@ -75,7 +75,7 @@ def news(
             AND coalesce(lane != coalesce(:own, ''), :laneless AND agent != :agent)
             AND {IN_PARTITION}
             AND seq > coalesce(up_to, 0) AND {filters.of_both()} AND {is_current("d.rowid")}
-            AND NOT (kind = 'episode' AND tags LIKE '["inbox"%')
+            AND {IS_KNOWLEDGE} AND NOT (kind = 'episode' AND tags LIKE '["inbox"%')
         ORDER BY at DESC, seq DESC LIMIT :limit""",
         parameters,
     )
@@ -105,7 +105,7 @@ def _newest(
     viewer: Identity, filters: Filter, limit: int, source: str, condition: str
 ) -> Steps[list[HitFields]]:
     rows = yield (
-        f"""SELECT d.rowid FROM {source} WHERE {condition} AND {filters.of_both()}
+        f"""SELECT d.rowid FROM {source} WHERE {condition} AND {filters.of_both()} AND {IS_KNOWLEDGE}
             AND {is_current("d.rowid")} ORDER BY at DESC, seq DESC LIMIT :limit""",
         filters.parameters(viewer) | {"limit": limit},
     )

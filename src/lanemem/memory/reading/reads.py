@@ -6,10 +6,11 @@ from typing import Any, Generic, NamedTuple
 from lanemem.errors import refuse_newer
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory.entries import lessons
+from lanemem.memory.entries import lessons, loops
+from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures, entries, index
 from lanemem.memory.index.filters import Filter
-from lanemem.memory.reading import browsing, fixes, recall, statistics, wrapping
+from lanemem.memory.reading import browsing, fixes, recall, related, statistics, wrapping
 from lanemem.memory.stores import messages, migrations
 from lanemem.sqlite import Steps, T
 
@@ -37,14 +38,23 @@ def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[Any]:
     return search(viewer, filters, **arguments)
 
 
-def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[Any]:
+def _recall(
+    viewer: Identity, filters: Filter, query: str, limit: int, strict: bool = False, **more: Any
+) -> Steps[list[HitFields]]:
     if filters.kind == captures.KIND:
-        return _search(viewer, filters, query=query, limit=limit, regex=False, full=True)
-    return recall.recall(viewer, filters, query, limit, **more)
+        return (yield from _search(viewer, filters, query=query, limit=limit, regex=False, full=True))
+    if strict:  # So the hooks of a home that runs 0.1.0 ask for what is related.
+        return (yield from related.to_text(viewer, filters, query, limit))["memories"]
+    return (yield from recall.recall(viewer, filters, query, limit, **more))
 
 
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "recall": _recall,
+    "related": related.to_text,
+    "of_file": related.to_file,
+    "constitution": lessons.constitution,
+    "due": loops.due,
+    "state": entries.last_state,
     "fixes": fixes.find,
     "show": recall.show,
     "search": _search,
@@ -66,6 +76,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
 # Each with its answer for an agent that has no store.
 _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
     "inbox": (messages.unacknowledged, list),
+    "newest_unread": (messages.newest_unread, lambda: {"messages": [], "total": 0}),
     "messages": (messages.by_id, list),
     "receipts": (messages.receipts, dict),
 }
@@ -101,6 +112,8 @@ def without_file(request: Request[T]) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
         raise recall.no_such_memory(request.arguments["ref"])
+    if request.name == "related":
+        return {"memories": [], "lessons": []}
     if request.name == "news":
         return {"hits": [], "total": 0, "cursors": {}}
     return [] if request.name in _OF_INDEX else _OF_STORE[request.name][1]()

@@ -19,6 +19,7 @@ from lanemem.memory.language.query import Query
 from lanemem.memory.reading import versions
 from lanemem.memory.scoring import ranking
 from lanemem.memory.scoring.candidates import Gathering, Meaning
+from lanemem.memory.scoring.signals import Signals
 from lanemem.sqlite import Steps
 from lanemem.text import well_formed
 
@@ -55,15 +56,14 @@ def recall(
     query: str,
     limit: int,
     explain: bool = False,
-    strict: bool = False,
     meaning: Meaning | None = None,
     paths: Sequence[str] = (),
 ) -> Steps[list[HitFields]]:
     if not query and not paths:
         return []
-    parsed = queries.read(query)
-    evidence = yield from Gathering(viewer, filters, meaning).gather(query, parsed, limit)
-    ranked = ranking.rank(query, parsed, evidence, times.now(), limit, strict)
+    parsed = yield from read_query(query)
+    evidence = yield from Gathering(viewer, filters, meaning).gather(query, parsed, limit, paths)
+    ranked = ranking.rank(Signals(query, parsed, evidence, times.now()), evidence, limit)
     found = yield from ranked_hits(viewer, ranked, filters.stale_days)
     if explain:
         for entry, hit in zip(ranked, found, strict=True):
@@ -71,13 +71,17 @@ def recall(
     has_learned = yield "SELECT 1 FROM entries WHERE type IN ('link', 'lesson') LIMIT 1", ()
     if not has_learned:
         return found
-    learned = yield from _associated(viewer, filters, found)
-    if not strict:
-        learned[:0] = yield from _crystals(viewer, filters, query, parsed)
+    learned = yield from _crystals(viewer, filters, query, parsed)
+    learned += yield from _associated(viewer, filters, found)
     if explain:
         for hit in learned:
             hit["explain"] = {"lesson" if "lesson" in hit else "association": _score(hit)}
     return sorted(found + learned, key=_score, reverse=True)[:limit]
+
+
+def read_query(text: str) -> Steps[Query]:
+    rows = yield "SELECT name FROM languages", ()
+    return queries.read(text, [name for (name,) in rows])
 
 
 def ranked_hits(viewer: Identity, ranked: list[ranking.Ranked], stale_days: float) -> Steps[list[HitFields]]:

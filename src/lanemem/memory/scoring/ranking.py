@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from lanemem.memory.language.query import Query
 from lanemem.memory.scoring.signals import Candidate, Evidence, Signals
 
 # Each signal's weight for notes, for turns of a conversation, and for those when there are embeddings.
 # In a conversation, the answer is often in a turn that shares few words with the question.
 _WEIGHTS = {
-    "words": (0.6, 0.27, 0.32),
-    "coverage": (0.4, 0.37, 0.36),
+    "words": (0.4, 0.27, 0.32),
+    "coverage": (0.6, 0.37, 0.36),
     "all words": (0.2, 0.09, 0.15),
     "entities": (0.1, 0.03, 0.03),
     "signature": (1.0, 1.0, 1.0),
+    "file": (0.5, 0.5, 0.5),
     "answer": (0.3, 0.28, 0.32),
     "date": (0.3, 0.73, 1.05),
     "meaning": (1.0, 0, 0.52),
@@ -37,17 +37,29 @@ _WEIGHTS = {
     # Enough to put what was merged first, though its words fit a little less well.
     "abandoned": (-0.3, -0.3, -0.3),
 }
-_NOTES, _TURNS, _EMBEDDED_TURNS = (
-    {name: row[column] for name, row in _WEIGHTS.items()} for column in range(3)
-)
+_NOTES = {name: row[0] for name, row in _WEIGHTS.items()}
+_TURNS = {name: row[1] for name, row in _WEIGHTS.items()}
+_EMBEDDED_TURNS = {name: row[2] for name, row in _WEIGHTS.items()}
+# The part of its score that an old note loses, if it holds only some of the query.
+_COST_OF_AGE = 0.45
 
 
 class Ranked:
-    __slots__ = ("copies", "count", "memory", "score", "values", "weights")
+    __slots__ = ("age", "copies", "count", "memory", "score", "values", "weights")
 
-    def __init__(self, memory: Candidate, values: dict[str, float], weights: dict[str, float]) -> None:
-        self.memory, self.values, self.weights = memory, values, weights
-        self.score = round(sum([weights[name] * value for name, value in values.items()]), 6)
+    def __init__(
+        self, memory: Candidate, values: dict[str, float], weights: dict[str, float], ageing: float
+    ) -> None:
+        self.memory = memory
+        self.values = values
+        self.weights = weights
+        score = 0.0
+        for name, value in values.items():
+            score += weights[name] * value
+        self.age = 0.0
+        if ageing and score > 0:
+            self.age = -_COST_OF_AGE * ageing * score
+        self.score = round(score + self.age, 6)
         # How many memories have this very text, and the rowids of those others that were candidates.
         self.count = 0
         self.copies: list[int] = []
@@ -55,28 +67,39 @@ class Ranked:
     def shares(self) -> dict[str, float]:
         """Each signal's part of the score."""
         parts = {name: round(self.weights[name] * value, 6) for name, value in self.values.items()}
+        parts["age"] = round(self.age, 6)
         return {name: part for name, part in parts.items() if part}
 
 
-def rank(text: str, query: Query, evidence: Evidence, now: int, limit: int, strict: bool) -> list[Ranked]:
-    """The best candidates, with identical texts folded into one. `strict` leaves out weak matches."""
-    signals = Signals(text, query, evidence, now)
+def rank(signals: Signals, evidence: Evidence, limit: int) -> list[Ranked]:
+    """The best candidates, with identical texts folded into one."""
     turns = _EMBEDDED_TURNS if evidence.nearness else _TURNS
     scored = []
     for memory in evidence.candidates.values():
         values = signals.of(memory)
-        if values is not None and (not strict or values.get("signature") or signals.is_telling(memory.rowid)):
-            scored.append(Ranked(memory, values, turns if "run" in values else _NOTES))
+        if values is None:
+            continue
+        if "run" in values:
+            scored.append(Ranked(memory, values, turns, ageing=0))
+        elif "date" in values or values.get("signature"):  # Its time is asked for, or does not matter.
+            scored.append(Ranked(memory, values, _NOTES, ageing=0))
+        else:
+            scored.append(Ranked(memory, values, _NOTES, signals.ageing(memory)))
     # Ties are settled by nothing that a rebuild of the index changes.
     scored.sort(key=lambda entry: (-entry.score, -entry.memory.at, -entry.memory.seq, entry.memory.text))
+    return _folded(scored, evidence.counts)[:limit]
+
+
+def _folded(scored: list[Ranked], counts: dict[int, int]) -> list[Ranked]:
     # A stranger's copy stays apart, or it could stand in for a trusted one and keep it out of prompts.
     by_text: dict[tuple[str, str, str], Ranked] = {}
     for entry in scored:
         memory = entry.memory
         first = by_text.setdefault((memory.title, memory.text, memory.origin), entry)
-        first.count = (
-            max(first.count, evidence.counts.get(memory.rowid, 1)) if evidence.counts else first.count + 1
-        )
+        if counts:
+            first.count = max(first.count, counts.get(memory.rowid, 1))
+        else:
+            first.count += 1
         if first is not entry:
             first.copies.append(memory.rowid)
-    return list(by_text.values())[:limit]
+    return list(by_text.values())

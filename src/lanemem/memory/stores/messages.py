@@ -39,6 +39,12 @@ class Message(TypedDict):
     acknowledged: bool
 
 
+class Unread(TypedDict):
+    # The newest, in the order of their arrival.
+    messages: list[Message]
+    total: int
+
+
 def from_row(row: Row) -> Message:
     message_id, at, source, title, body, sender, run, lane, user, app = row[:10]
     count, needs_person, significant, acknowledged = row[10:]
@@ -63,6 +69,19 @@ def from_row(row: Row) -> Message:
 
 def unacknowledged(viewer: Identity) -> Steps[list[Message]]:
     return _select(viewer, "id NOT IN (SELECT message FROM acks)", [])
+
+
+def newest_unread(viewer: Identity, limit: int) -> Steps[Unread]:
+    """For a prompt, which must not cost more as an inbox fills up."""
+    parameters = {**visibility.parameters(viewer), "owner": viewer.agent, "limit": limit}
+    unread = f"{SOURCE} WHERE id NOT IN (SELECT message FROM acks) AND {visibility.VISIBLE}"
+    rows = yield f"SELECT {COLUMNS} FROM {unread} ORDER BY seq DESC LIMIT :limit", parameters
+    total = len(rows)
+    if total == limit and (viewer.user or viewer.app):
+        [(total,)] = yield f"SELECT count(*) FROM {unread}", parameters
+    elif total == limit:
+        [(total,)] = yield "SELECT (SELECT count(*) FROM messages) - (SELECT count(*) FROM acks)", ()
+    return {"messages": [from_row(row) for row in reversed(rows)], "total": total}
 
 
 def by_id(viewer: Identity, ids: list[str]) -> Steps[list[Message]]:
