@@ -25,9 +25,9 @@ _SEARCH_SECONDS = 0.5
 _DEFINERS = "def|class|function|func|fn|struct|enum|trait|interface|type|const|let|var|module"
 
 
-def take(text: str, home: Home) -> dict[str, str] | None:
-    """Fingerprint what the text names. None if it names nothing that looks like code."""
-    paths = file_paths.possible_in(text)
+def take(text: str, home: Home, about: list[str]) -> dict[str, str] | None:
+    """Fingerprint the files that a text is about, and what it names. None if nothing looks like code."""
+    paths = about[:MOST_MARKS] + file_paths.possible_in(text)
     marked = _marked_symbols(text)
     if not (paths or marked):
         return None
@@ -52,16 +52,24 @@ def take(text: str, home: Home) -> dict[str, str] | None:
 def changes(marks: dict[str, str], root: str) -> list[dict[str, str]]:
     found = []
     for name, mark in marks.items():
-        path, _, symbol = name.partition("::")
+        path = name.partition("::")[0]
         if not _is_inside(path):
             continue
-        now = _marks_in(root, path, [symbol]).get(name)
+        now = current(name, root)
         is_absent = now is None and not os.path.exists(os.path.join(root, path))
         is_unmerged = is_absent and mark.endswith(_IN_WORKTREE) and not _was_committed(path, root)
         if now != mark.removesuffix(_IN_WORKTREE) and not is_unmerged:
             state = GONE if now is None else CHANGED
             found.append({"name": name, "state": state})
     return found
+
+
+def current(name: str, root: str) -> str | None:
+    """The mark that a file or a symbol would get now. None if it is not there."""
+    path, _, symbol = name.partition("::")
+    if not _is_inside(path):
+        return None
+    return _marks_in(root, path, [symbol]).get(name)
 
 
 def changes_by_time(text: str, written: str, root: str) -> list[dict[str, str]]:

@@ -33,12 +33,16 @@ class RecentEdits:
         files.make_folder(self._folder)
         files.write_state(self._path, {path: edited[path] for path in _latest(edited)})
 
-    def latest(self) -> list[str]:
-        """The newest first."""
+    def noted(self) -> list[str]:
+        """Those that hooks saw, the newest first."""
         edited = self._noted()
-        if not edited and self._identity.lane:
-            edited = self._changed_in_worktree()
         return _latest(edited) if edited else []
+
+    def latest(self) -> list[str]:
+        noted = self.noted()
+        if noted or not self._identity.lane:
+            return noted
+        return _latest(self._changed_in_worktree())
 
     def _noted(self) -> dict[str, float]:
         if not (os.access(self._folder, os.R_OK) and os.access(self._path, os.R_OK)):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from lanemem import authority, code_marks, file_paths, times
+from lanemem.access import staleness
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
@@ -39,13 +40,16 @@ if TYPE_CHECKING:
     from lanemem.memory.reading.browsing import JournalMemory, News
     from lanemem.memory.reading.statistics import MemoryGroup
     from lanemem.memory.reading.wrapping import CitedSource, PagedSource, UnwrappedHit
-    from lanemem.memory.stores.messages import Message
+    from lanemem.memory.stores.messages import Message, Unread
+    from lanemem.memory.reading.related import Related
+    from lanemem.memory.entries.loops import Loop
 
 # On the owner, a drain may have the lock, and a write does not wait for a database.
 _SECONDS_FOR_LOCK = 0.25
 # Asked for on top of the limit, to stand in for hits that turn out stale by their code.
 _SPARE_HITS = 35
-_READS_OF_HITS = ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped")
+_MOST_OWN_NOTES = 200
+_READS_OF_HITS = ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped", "of_file")
 
 
 class Reads:
@@ -103,9 +107,31 @@ class Reads:
         """The latest of the daily logs. With `everything`, any memory counts as part of them."""
         return self.ask(self.request("days", limit, {"since": since}, everything=everything))
 
+    def related(self, query: str, limit: int, paths: list[str]) -> Answer[Related]:
+        """The memories and lessons that are relevant enough to a text to be delivered unasked."""
+        checked = recall.checked_query(query)
+        return self.ask(self.request("related", limit, {}, query=checked, paths=paths))
+
+    def of_file(self, path: str, limit: int) -> Answer[list[HitFields]]:
+        """A file's most useful memories."""
+        return self.ask(self.request("of_file", limit, {}, path=path))
+
     def cued(self, query: str) -> Answer[list[Lesson]]:
         """The lessons that a text calls to mind, the best first."""
         return self.ask(Request("cued", {"query": query}))
+
+    def constitution(self) -> Answer[list[Lesson]]:
+        return self.ask(Request("constitution", {}))
+
+    def due_loops(self) -> Answer[list[Loop]]:
+        return self.ask(Request("due", {}))
+
+    def last_state(self) -> Answer[list[ContinuityEntry]]:
+        """One's newest entry of continuity that has a state, if there is one."""
+        return self.ask(Request("state", {}))
+
+    def newest_unread(self, limit: int) -> Answer[Unread]:
+        return self.ask(Request("newest_unread", {"limit": limit}))
 
     def statistics(self) -> Answer[list[MemoryGroup]]:
         return self.ask(self.request("statistics", 2**31, {}))
@@ -155,9 +181,8 @@ class Reads:
 
     def unwrapped(self, limit: int, cursors: list[Cursor], author: str | None = None) -> list[UnwrappedHit]:
         """The next page of the memories beyond the cursors."""
-        request: Request[list[UnwrappedHit]]
-        request = self.request("unwrapped", limit, {"author": author}, cursors=cursors)
-        return self._value(request)
+        page: list[UnwrappedHit] = self._value(self.request("unwrapped", limit, {"author": author}, cursors=cursors))
+        return page
 
     def sources(self, refs: list[str], cursors: list[Cursor]) -> list[CitedSource]:
         """The memories and outcomes that refs name."""
@@ -222,12 +247,15 @@ class Reads:
     def against_code(self, request: Request[T], answer: Answer[Any]) -> Answer[T]:
         """Flag the memories whose code has changed. Only the caller stands in the checkout."""
         value, behind = answer
+        checkout = staleness.Checkout(self.settings)
         if request.name == "show":
-            _flag_changed_code([value], self.settings.home)
+            checkout.flag([value])
         elif request.name == "news":
-            _flag_changed_code(value["hits"], self.settings.home)
+            checkout.flag(value["hits"])
+        elif request.name == "related":
+            checkout.flag(value["memories"])
         elif request.name in _READS_OF_HITS:
-            _flag_changed_code(value, self.settings.home)
+            checkout.flag(value)
             if not request.arguments["narrowing"]["stale"]:
                 fresh = [hit for hit in value if not hit["stale"]]
                 value = fresh[: request.arguments["limit"] - _SPARE_HITS]
@@ -355,6 +383,12 @@ class Session(Reads):
         fields["replaces"] = list(dict.fromkeys(named + copies))[:room]
         return fields
 
+    def note_own_edits(self) -> None:
+        """For a lane whose agent has ended. See `staleness.note_own_edits`."""
+        me = self.settings.identity
+        request = self.timeline_request(_MOST_OWN_NOTES, run=me.run, lane=me.lane)
+        staleness.note_own_edits(self.settings, self.reader.ask(request, me).value)
+
     def _copies_of(self, memory: HitFields) -> list[str]:
         """Recall shows identical texts as one hit, so replacing that hit means all of them."""
         for hit in self.recall(cut(memory["text"], 1000), limit=5).value:
@@ -371,7 +405,7 @@ class Session(Reads):
             raise LanememError(f"{ref} is a capture, which states nothing that could be verified.")
         if by is None:
             by = self.settings.identity.agent
-        marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}")
+        marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}", memory.get("paths", []))
         envelope = self.writer.envelope(
             "verify", agent=memory["agent"], target=memory["id"], by=by, code_marks=marks
         )
@@ -410,20 +444,3 @@ def _owner_scope(memories: list[HitFields]) -> dict[str, str]:
         if memory["visibility"] != "team" and scope.get("visibility") != "private":
             scope["visibility"] = memory["visibility"]
     return scope
-
-
-def _flag_changed_code(hits: list[HitFields], home: Home) -> None:
-    if not hits:
-        return
-    root = home.checkout()
-    for hit in hits:
-        marks = hit.pop("code_marks")
-        if not root:
-            changes = []
-        elif marks is None:
-            changes = code_marks.changes_by_time(hit["text"], hit["verified_at"] or hit["at"], root)
-        else:
-            changes = code_marks.changes(marks, root)
-        hit["code_changes"] = changes
-        if changes:
-            hit["stale"] = True

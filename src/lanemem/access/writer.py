@@ -40,25 +40,24 @@ class Writer:
         if isinstance(text, str):  # Anything else is refused as the envelope is made.
             if title:
                 text = f"{title}\n{text}"
-            marks = self.code_marks(text)
-            fields["code_marks"] = marks
-            fields["paths"] = self._paths(fields.get("paths"), text, marks) or None
-        if fields.get("origin") == authority.PERSON:
-            if authority.acting_agent(self._settings.identity):
-                raise not_a_person()
-            fields["code_marks"] = {}  # What a person says does not go stale as the code changes.
+            self._tie_to_code(fields, text)
         return self._envelope("add", fields)
 
-    def _paths(self, given: object, text: str, marks: dict[str, str] | None) -> list[str]:
-        """Those that a text names are left out, since the index finds them again."""
+    def _tie_to_code(self, fields: dict[str, object], text: str) -> None:
+        given = fields.get("paths")
+        paths = []
         if given is not None:
-            return file_paths.checked(given, self._settings.home)
-        if marks or (marks is not None and file_paths.named_in(text)):
-            return []
-        return self._edits.latest()
+            paths = file_paths.checked(given, self._settings.home)
+        marks = self.code_marks(text, paths)
+        # The files that a text names need no field, since the index finds them again.
+        names_files = marks is not None and (marks or file_paths.named_in(text))
+        if given is None and not names_files:
+            paths = self._edits.latest()  # These get no marks, as their author is likely to go on editing.
+        fields["code_marks"] = marks
+        fields["paths"] = paths or None
 
-    def code_marks(self, text: str) -> dict[str, str] | None:
-        return code_marks.take(text, self._settings.home)
+    def code_marks(self, text: str, paths: list[str]) -> dict[str, str] | None:
+        return code_marks.take(text, self._settings.home, paths)
 
     def append(self, *envelopes: Envelope) -> None:
         """Put envelopes on disk."""

@@ -2,8 +2,10 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from typing import TypedDict, TypeVar
 
+from lanemem import file_paths
 from lanemem.api.part import Notice, Part
 from lanemem.context.builder import ContextBuilder
 from lanemem.context.captures import Capturer
@@ -35,18 +37,33 @@ class Capture(TypedDict):
 class Context(Part):
     """`project.agent_context`."""
 
-    def block(self, query: str | None = None, budget: int | None = None) -> ContextBlock:
+    def block(
+        self,
+        query: str | None = None,
+        budget: int | None = None,
+        *,
+        only_relevant: bool = False,
+        paths: Sequence[str | os.PathLike[str]] = (),
+    ) -> ContextBlock:
         """The block for an agent's prompt: its feature, messages, news and related memories.
 
         `query` is what the agent is about to do, by default its feature. `budget` is the most bytes.
         If the project was opened with a `session`, nothing is told twice within it.
+        `only_relevant` gives what a hook would for that prompt, which is often nothing. `paths` are the
+        files in play.
         """
         if budget is not None and budget < 0:
             raise UsageError("the budget is a number of bytes, and cannot be negative.")
         if self._settings["session"] is not None:
             check_label("session", self._settings["session"])
         builder = ContextBuilder(self._session, budget)
-        block = builder.context(query)
+        in_play = file_paths.checked(paths, self._settings.home)
+        if not only_relevant:
+            block = builder.context(query, in_play)
+        elif query is None:
+            block = builder.at_start(afresh=False, is_subagent=False)
+        else:
+            block = builder.for_prompt(query, in_play)
         if builder.behind:
             self._notice(f"behind, so earlier writes may be missing: {builder.behind}")
         return {

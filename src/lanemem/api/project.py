@@ -140,9 +140,19 @@ class Project:
         """Apply all queued writes, and count them."""
         return self.maintenance.drain()
 
-    def context(self, query: str | None = None, *, budget: int | None = None) -> str:
-        """The block for an agent's prompt: its feature, messages, news and memories related to the query."""
-        return self.agent_context.block(query, budget)["context"]
+    def context(
+        self,
+        query: str | None = None,
+        *,
+        budget: int | None = None,
+        only_relevant: bool = False,
+        paths: Sequence[str | os.PathLike[str]] = (),
+    ) -> str:
+        """The block for an agent's prompt: its feature, messages, news and memories related to the query.
+
+        A program that calls it on every turn passes `only_relevant`, and gets what a hook would deliver.
+        """
+        return self.agent_context.block(query, budget, only_relevant=only_relevant, paths=paths)["context"]
 
     @property
     def identity(self) -> dict[str, str]:

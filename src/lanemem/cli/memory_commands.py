@@ -99,11 +99,17 @@ def context(
     session_id: Annotated[
         str | None, typer.Option("--session", help="Within one, nothing is repeated.")
     ] = None,
+    only_relevant: Annotated[
+        bool, typer.Option("--only-relevant", help="Give what a hook would, which is often nothing.")
+    ] = False,
+    paths: Annotated[list[str] | None, typer.Option("--path", help="A file in play. May be repeated.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the block for an agent's prompt: its feature, messages, news and related memories."""
     with options.project(who, session=session_id) as project:
-        block = project.agent_context.block(" ".join(query) if query else None, budget)
+        block = project.agent_context.block(
+            " ".join(query) if query else None, budget, only_relevant=only_relevant, paths=paths or ()
+        )
     if as_json:
         output.emit(block)
     elif block["context"]:

@@ -9,9 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from lanemem import limits, times
+from lanemem import file_paths, limits
+from lanemem.access import staleness
+from lanemem.context import news
+from lanemem.context.news import News
+from lanemem.memory.entries.lessons import Lesson
+from lanemem.memory.kinds import is_quiet
 from lanemem.access.session import Session
-from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace
+from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace, lesson_entries
 from lanemem.context.session_state import SessionState
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
@@ -20,7 +25,7 @@ from lanemem.memory.format.block import Block, Entry
 from lanemem.memory.hits import HitFields, type_of
 from lanemem.memory.language import topics
 from lanemem.memory.stores.messages import Message
-from lanemem.text import cut, fingerprint
+from lanemem.text import cut, fingerprint, one_line, printable
 from lanemem.workspace import INBOX_FILE
 
 Sections = Sequence[list[Entry]]
@@ -34,19 +39,16 @@ MATCHES = "Related memories"
 _MOST_FIXES = 3
 _SECONDS_TO_REPEAT_A_FIX = 600
 _MOST_MESSAGES = 50
-_MOST_NEWS = 10
-_MOST_NEWS_SIFTED = 100
+# For whoever asks.
 _MOST_MATCHES = 15
+# Unasked: lessons, memories and news together, and the bytes that their texts share.
+_MOST_RELATED = 5
+_RELATED_BYTES = 1800
+_MOST_LESSONS_BESIDE_MEMORIES = 2
+_MOST_OF_A_FILE = 3
+_MOST_FILES = 10
 # What an entry is taken to need beside its heading, before the block is built.
 _BYTES_OF_BODY = 100
-
-
-class _News(NamedTuple):
-    hits: list[HitFields]
-    # With those that were not read.
-    total: int
-    # Where the session stands once these are told. None if it is to stay where it is.
-    cursors: dict[str, int] | None
 
 
 class ContextBuilder:
@@ -65,83 +67,142 @@ class ContextBuilder:
         """Why earlier writes may be missing from the block."""
         return self._reads.behind
 
-    def context(self, query: str | None, *, afresh: bool = False, is_subagent: bool = False) -> Block:
-        """Everything. `afresh` is for an agent that has lost what it was told before."""
+    def context(self, query: str | None, paths: list[str]) -> Block:
+        """Everything, for whoever asks. The best matches are given however weak they are."""
+        self._take_in_files()
+        with self._state as state:
+            first, topic = self._opening(query)
+            latest = news.latest(self._reads, state)
+            if state.cursors is None and query is not None and self._settings.identity.lane is None:
+                latest = News([], 0, latest.cursors)  # Outside the lanes, a first question is only a question.
+            matches = []
+            if topic or paths:
+                matches = self._reads.recall(topic, limit=_MOST_MATCHES, paths=paths).value
+            memories = _memory_entries(NEWS, latest.hits)
+            memories += _memory_entries(MATCHES, list(filter(_is_knowledge, matches)))
+            before = [self._fixed.due_loops(), self._fixed.state(), self._fixed.all_lessons(topic)]
+            return self._tell(first, latest, [*before, _distinct(memories), *self._journal(False)])
+
+    def at_start(self, *, afresh: bool, is_subagent: bool) -> Block:
+        """`afresh` is for an agent that has lost what it was told before."""
         self._take_in_files()
         with self._state as state:
             if afresh:
                 state.start_afresh()
-            first = []
-            topic = query
-            if feature := self._feature():
-                first.append(feature)
-                if query is None:
-                    topic = cut(feature.body, limits.QUERY)
-            news = self._news(_MOST_NEWS, laneless=False)
-            if state.cursors is None and query is not None and self._settings.identity.lane is None:
-                news = _News([], 0, news.cursors)  # Outside the lanes, a first question is only a question.
-            state.widen_topic(topic or "")
-            constitution, lessons = self._fixed.lessons(topic)
-            before = [self._fixed.due_loops(), self._fixed.state(), lessons]
-            after = [
-                _memory_entries(LONG_TERM, self._fixed.long_term()),
-                _memory_entries(DAYS, self._fixed.recent_days(is_subagent)),
-            ]
-            return self._tell(first + constitution, news, self._matches(topic), before, after)
+            first, topic = self._opening(None)
+            latest = news.relevant(self._reads, state, laneless=False)
+            related = self._related(topic, [], latest)
+            before = [self._fixed.due_loops(), self._fixed.state()]
+            return self._tell(first, latest, [*before, related, *self._journal(is_subagent)])
 
-    def for_attempt(self, query: str, traits: dict[str, str | None]) -> Block:
-        """For a prompt that states the feature itself."""
+    def for_attempt(self, query: str, traits: dict[str, str | None], paths: list[str]) -> Block:
+        """For a prompt that states the feature itself. `paths` are files that the lane has changed."""
         with self._state as state:
             state.widen_topic(query)
-            matches = self._reads.recall(query, limit=_MOST_MATCHES).value
-            constitution, lessons = self._fixed.lessons(query, traits)
-            memories = [hit for hit in matches if type_of(hit) != "lesson"]
-            return self._tell(constitution, _News([], 0, None), memories, [lessons])
+            related = self._related(query, paths, news.NONE, self._fixed.lessons_for(traits))
+            return self._tell(self._fixed.constitution(), news.NONE, [related])
 
-    def for_prompt(self, prompt: str) -> Block:
+    def for_prompt(self, prompt: str, paths: list[str]) -> Block:
+        """`paths` are the files in play."""
         with self._state as state:
             state.widen_topic(prompt)
-            return self._tell([], self._relevant_news(), self._matches(prompt), [self._fixed.cued(prompt)])
+            if state.cursors is None:  # What was stored before has to pass the same test as any memory.
+                latest = news.skipped(self._reads, state)
+            else:
+                latest = news.relevant(self._reads, state, laneless=True)
+            return self._tell([], latest, [self._related(prompt, paths, latest)])
 
-    def after_tool(self, output_lines: list[str]) -> Block:
-        """`output_lines` are those of a tool that may have failed."""
-        with self._state:
+    def after_tool(self, output_lines: list[str], paths: list[str]) -> Block:
+        """`output_lines` are those of a tool that may have failed. `paths` are what it read or edited."""
+        with self._state as state:
             fixes = []
             if output_lines:
                 fixes = self._reads.fixes(output_lines, _MOST_FIXES).value
-            return self._tell(_memory_entries(FIXES, fixes), self._relevant_news(), [])
+            of_files = self._of_files(paths)
+            latest = news.relevant(self._reads, state, laneless=True)
+            related = self._few(of_files, latest)
+            return self._tell(_memory_entries(FIXES, fixes), latest, [related])
 
-    def _tell(
-        self,
-        first: list[Entry],
-        news: _News,
-        matches: list[HitFields],
-        before: Sections = (),
-        after: Sections = (),
-    ) -> Block:
-        """Build the block of what is new, and note what it shows.
+    def _opening(self, query: str | None) -> tuple[list[Entry], str]:
+        """The feature and the constitution, and what the agent is about to do."""
+        first = []
+        topic = query or ""
+        if feature := self._feature():
+            first.append(feature)
+            if query is None:
+                topic = cut(feature.body, limits.QUERY)
+        self._state.widen_topic(topic)
+        return first + self._fixed.constitution(), topic
 
-        `first` and the messages have room before all else. The sections `before` and `after` the memories
-        share the rest with them.
+    def _journal(self, is_subagent: bool) -> Sections:
+        long_term = _memory_entries(LONG_TERM, self._fixed.long_term())
+        return [long_term, _memory_entries(DAYS, self._fixed.recent_days(is_subagent))]
+
+    def _related(self, text: str, paths: list[str], latest: News, meant: Sequence[Lesson] = ()) -> list[Entry]:
+        """What passes the test of relevance, and then the memories of the files that the text names."""
+        if not text:
+            return self._few([], latest)
+        named = file_paths.named_in(text)[:_MOST_FILES]
+        in_play = list(dict.fromkeys(named + paths))[:_MOST_FILES]
+        found = self._reads.related(text, 2 * _MOST_RELATED, in_play).value
+        memories = _memory_entries(MATCHES, found["memories"])
+        for path in named:
+            memories += _memory_entries(MATCHES, self._reads.of_file(path, _MOST_OF_A_FILE).value)
+        lessons = lesson_entries([*found["lessons"], *meant])
+        room = max(_MOST_LESSONS_BESIDE_MEMORIES, _MOST_RELATED - len(memories))
+        return self._few(lessons[:room] + memories, latest)
+
+    def _of_files(self, paths: list[str]) -> list[Entry]:
+        """Each file's memories are given once in a session."""
+        entries = []
+        for path in self._state.new_files(paths):
+            if len(entries) >= _MOST_RELATED:
+                break
+            hits = self._reads.of_file(path, _MOST_OF_A_FILE).value
+            section = f"About {block.inert(one_line(printable(path), 200))}"
+            entries += [entry for entry in _memory_entries(section, hits) if entry.key not in self._state.seen]
+            if not self.behind:
+                self._state.note_files([path])
+        return entries
+
+    def _few(self, best_first: list[Entry], latest: News) -> list[Entry]:
+        """The first few, and news if they leave room, each cut to its share.
+
+        One that was told before keeps its place, so that asking twice does not bring the next best.
         """
         seen = set(self._state.seen)
-        messages = self._new_messages(seen)
+        chosen = []
+        withheld = []
+        for entry in _distinct(best_first):
+            if not entry.is_trusted:
+                withheld.append(entry)
+            elif len(chosen) < _MOST_RELATED:
+                chosen.append(entry)
+        chosen = [entry for entry in chosen if entry.key not in seen]
+        seen.update(entry.key for entry in chosen)
+        for entry in _distinct(_memory_entries(NEWS, latest.hits)):
+            if not entry.is_trusted:
+                withheld.append(entry)
+            elif entry.key not in seen and len(chosen) < _MOST_RELATED:
+                chosen.append(entry)
+        return block.shortened(chosen, _RELATED_BYTES) + withheld
+
+    def _tell(self, first: list[Entry], latest: News, sections: Sections) -> Block:
+        """Build the block of what is new, and note what it shows.
+
+        `first` and the messages have room before all else, and the sections share the rest.
+        """
+        seen = set(self._state.seen)
         marks = self._marks(first)
         entries = [entry for entry in first if marks[entry.key] not in seen]
-        entries += messages[:_MOST_MESSAGES]
         unlisted: Counter[str] = Counter()
-        if len(messages) > _MOST_MESSAGES:
-            unlisted[MESSAGES] = len(messages) - _MOST_MESSAGES
-        if news.total > len(news.hits):
-            unlisted[NEWS] = news.total - len(news.hits)
-
-        memories = _distinct(_memory_entries(NEWS, news.hits) + _memory_entries(MATCHES, matches))
-        sections = _without_repeats([*before, memories, *after], seen.union(marks))
-        entries += self._fair_shares(sections, entries, unlisted)
+        entries += self._new_messages(seen, unlisted)
+        if latest.total > len(latest.hits):
+            unlisted[NEWS] = latest.total - len(latest.hits)
+        entries += self._fair_shares(_without_repeats(sections, seen.union(marks)), entries, unlisted)
         built = block.build(entries, self._budget, self._settings.identity.shared, unlisted)
-
-        self._note_news(news, entries, built.shown)
         self._note_shown(built.shown, marks)
+        self._note_news(latest, built.shown)
         return built
 
     def _marks(self, first: list[Entry]) -> dict[str, str]:
@@ -169,25 +230,25 @@ class ContextBuilder:
         chosen = []
         for section, count in zip(sections, block.fair_counts(list(sections), room), strict=True):
             # News and matches are cut only by the budget, since what is left of the news must stay news.
-            if section and section[0].section in (NEWS, MATCHES):
+            if section and section[-1].section in (NEWS, MATCHES):
                 count = len(section)
             chosen += section[:count]
             for entry in section[count:]:
                 unlisted[entry.section] += 1
         return chosen
 
-    def _note_news(self, news: _News, offered: list[Entry], shown: list[Entry]) -> None:
+    def _note_news(self, latest: News, shown: list[Entry]) -> None:
         """News that found no room stays news. A flood of it is told once, by its newest and a count."""
-        self._state.has_untold = news.cursors is None
-        if news.cursors is None:
-            return
-        were_shown = []
-        for entry in offered:
-            if entry.section == NEWS and entry.is_trusted:
-                were_shown.append(entry in shown)
-        is_flood = news.total > _MOST_NEWS
-        if all(were_shown) or (is_flood and any(were_shown)):
-            self._state.cursors = news.cursors
+        told = {entry.key for entry in shown}.union(self._state.seen)
+        were_told = []
+        for entry in _memory_entries(NEWS, latest.hits):
+            if entry.is_trusted:
+                were_told.append(entry.key in told)
+        is_flood = latest.total > news.MOST_LISTED
+        is_done = latest.cursors is not None and (all(were_told) or (is_flood and any(were_told)))
+        if is_done:
+            self._state.cursors = latest.cursors
+        self._state.has_untold = not is_done
 
     def _note_shown(self, shown: list[Entry], marks: dict[str, str]) -> None:
         keys = []
@@ -211,12 +272,17 @@ class ContextBuilder:
 
                 importing.take_in_changed(self._session, importing.is_current)
 
-    def _new_messages(self, seen: set[str]) -> list[Entry]:
+    def _new_messages(self, seen: set[str], unlisted: Counter[str]) -> list[Entry]:
+        """Of very many, the newest. The rest are counted in `unlisted`."""
+        unread = self._reads.newest_unread(_MOST_MESSAGES).value
         entries = []
-        for message in self._reads.messages().value:
+        for message in unread["messages"]:
             entry = block.message_entry(MESSAGES, message)
             if entry.key not in seen and not self._is_of_earlier_run(message):
                 entries.append(entry)
+        older = unread["total"] - len(unread["messages"])
+        if entries and older > 0:
+            unlisted[MESSAGES] = older
         return entries
 
     def _is_of_earlier_run(self, message: Message) -> bool:
@@ -225,41 +291,6 @@ class ContextBuilder:
         if not me.run or not me.lane:
             return False
         return message["lane"] == me.lane and message["run"] not in (None, me.run)
-
-    def _matches(self, topic: str | None) -> list[HitFields]:
-        if not topic:
-            return []
-        return self._reads.ask(
-            self._reads.request("recall", _MOST_MATCHES, {}, query=topic, strict=True)
-        ).value
-
-    def _news(self, limit: int, laneless: bool) -> _News:
-        """What came since the session's last news. At first, that of the last day in this run."""
-        if self._state.cursors is None:
-            since = times.to_iso(times.now() - times.DAY)
-            answer = self._reads.news(limit, {}, laneless, since=since, run=self._settings.identity.run)
-        else:
-            answer = self._reads.news(limit, self._state.cursors, laneless)
-        return _News(answer.value["hits"], answer.value["total"], answer.value["cursors"])
-
-    def _relevant_news(self) -> _News:
-        """News that is beside the point now is kept a while, in case the topic turns to it."""
-        news = self._news(_MOST_NEWS_SIFTED, laneless=True)
-        seen = set(self._state.seen)
-        relevant = []
-        for hit in news.hits:
-            if self._is_relevant(hit) and _memory_entry(NEWS, hit).key not in seen:
-                relevant.append(hit)
-        cursors = news.cursors
-        may_wait = self._state.cursors is not None and news.total < _MOST_NEWS_SIFTED // 2
-        if may_wait and len(relevant) < len(news.hits):
-            cursors = None
-        return _News(relevant[:_MOST_NEWS], len(relevant), cursors)
-
-    def _is_relevant(self, hit: HitFields) -> bool:
-        if not self._state.topic:
-            return True
-        return topics.is_about(" ".join((hit["title"], *hit["tags"], hit["text"])), self._state.topic)
 
     def _feature(self) -> Entry | None:
         from lanemem.runs import current_feature  # Most hooks do without it.
@@ -286,7 +317,13 @@ def _memory_entry(section: str, hit: HitFields) -> Entry:
 
 
 def _memory_entries(section: str, hits: list[HitFields]) -> list[Entry]:
-    return [_memory_entry(section, hit) for hit in hits]
+    """What a person has since deleted from MEMORY.md is left out."""
+    return [_memory_entry(section, hit) for hit in hits if not staleness.is_dropped(hit)]
+
+
+def _is_knowledge(hit: HitFields) -> bool:
+    """Lessons have a section of their own."""
+    return type_of(hit) == "memory" and not is_quiet(hit["tags"], hit["title"])
 
 
 def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from lanemem import children, file_paths, files, limits
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
+from lanemem.context import files_in_play
 from lanemem.context.captures import Capturer
 from lanemem.context.session_state import SessionState
 from lanemem.context.tool_calls import Failure, ToolCall
@@ -55,14 +56,15 @@ class Delivery:
         self._capture(self._capturer.session, f"A {client} session {verb}", session_id)
 
     def at_start(self, *, afresh: bool, is_subagent: bool) -> str:
-        return self._text_of(self._builder.context(None, afresh=afresh, is_subagent=is_subagent))
+        return self._text_of(self._builder.at_start(afresh=afresh, is_subagent=is_subagent))
 
     def for_prompt(self, prompt: str) -> str:
         if prompt.startswith(_OWN_PROMPTS):
             return ""
         if len(prompt) > limits.QUERY // 4:  # The question is usually before or after what was pasted.
             prompt = f"{prompt[: limits.QUERY // 8]}\n{prompt[-limits.QUERY // 8 :]}"
-        return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY)))
+        in_play = RecentEdits(self._settings).noted()
+        return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY), in_play))
 
     def after_tool(self, call: ToolCall) -> str:
         failure = Failure(call)
@@ -72,32 +74,27 @@ class Delivery:
         if failure.cause is not None:
             self._capture(self._capturer.failure, failure.action, failure.cause)
         subject = self._subject(call, failure)
+        home = self._settings.home
         stamp = _stamp_of_writes(self._settings)
         with SessionState(self._settings) as state:
-            # With no topic all news is relevant, and that stays so until the first prompt.
-            is_wider = bool(state.topic) and state.widen_topic(subject)
+            new_files = state.new_files(files_in_play.touched(call, home))
+            is_wider = state.widen_topic(subject) or bool(new_files)
             is_unchanged = stamp is not None and stamp == state.looked_at
-            if is_unchanged and not failure.lines and not (is_wider and state.has_untold):
+            may_be_idle = is_unchanged and not failure.lines and not (is_wider and state.has_untold)
+            if may_be_idle and not files_in_play.may_have_memories(new_files, home):
+                state.note_files(new_files)
                 return ""
-        block = self._builder.after_tool(failure.lines)
+        block = self._builder.after_tool(failure.lines, new_files)
         if not block.left_out and not self._builder.behind:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp
         return self._text_of(block)
 
     def _note_edits(self, call: ToolCall) -> None:
-        if edited := self._in_repository([path for _, path in call.edits[:_MOST_EDITS]]):
+        if edited := files_in_play.edited(call, self._settings.home):
             with suppress(LanememError, OSError):  # The only loss is that a memory lacks its files.
                 self._settings.home.make()
                 RecentEdits(self._settings).note(edited)
-
-    def _in_repository(self, paths: list[str]) -> list[str]:
-        inside = []
-        for path in paths:
-            found = file_paths.from_root(os.path.abspath(path.replace("\0", "")), self._settings.home)
-            if found and len(found) <= limits.LABEL and found not in inside:
-                inside.append(found)
-        return inside
 
     def _subject(self, call: ToolCall, failure: Failure) -> str:
         """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""

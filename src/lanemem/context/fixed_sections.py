@@ -37,67 +37,43 @@ class FixedSections:
     def _has_workspace(self) -> bool:
         return has_workspace(self._settings.home)
 
-    def lessons(
-        self, query: str | None, traits: dict[str, str | None] | None = None
-    ) -> tuple[list[Entry], list[Entry]]:
-        """The constitution; then those that fit the query or the task, and all that are working."""
-        known = lessons.best_first(lessons.fold(self._reads.entries(lessons.KIND)))
-        if not known:
-            return [], []
-        fitting = self._cued(query)
-        if traits:
-            fitting += lessons.suggested(known, traits, _MOST_SUGGESTED, _LEAST_CONFIDENCE)
-        constitution = []
-        for lesson in known:
-            if lesson["placement"] == lessons.CONSTITUTION:
-                constitution.append(block.lesson_entry(CONSTITUTION, lesson))
-            elif lesson["placement"] == lessons.WORKING:
+    def constitution(self) -> list[Entry]:
+        return [block.lesson_entry(CONSTITUTION, lesson) for lesson in self._reads.constitution().value]
+
+    def all_lessons(self, query: str | None) -> list[Entry]:
+        """For whoever asks: those that a query calls to mind, and then all that are working."""
+        fitting = []
+        if query:
+            fitting = self._reads.cued(query).value[:_MOST_SUGGESTED]
+        for lesson in lessons.best_first(lessons.fold(self._reads.entries(lessons.KIND))):
+            if lesson["placement"] == lessons.WORKING:
                 fitting.append(lesson)
-        by_name = {}
-        for lesson in fitting:
-            if lesson["placement"] != lessons.CONSTITUTION:
-                by_name[lesson["name"]] = block.lesson_entry(LESSONS, lesson)
-        return constitution, list(by_name.values())
+        return lesson_entries(fitting)
 
-    def cued(self, query: str) -> list[Entry]:
-        return [block.lesson_entry(LESSONS, lesson) for lesson in self._cued(query)]
-
-    def _cued(self, query: str | None) -> list[Lesson]:
-        if not query:
-            return []
-        return self._reads.cued(query).value[:_MOST_SUGGESTED]
+    def lessons_for(self, traits: dict[str, str | None]) -> list[Lesson]:
+        """Those that say that they are for this kind of task."""
+        known = lessons.best_first(lessons.fold(self._reads.entries(lessons.KIND)))
+        meant = [lesson for lesson in known if lessons.is_meant_for(lesson, traits)]
+        return lessons.suggested(meant, traits, _MOST_SUGGESTED, _LEAST_CONFIDENCE)
 
     def due_loops(self) -> list[Entry]:
         """Main sees everyone's, since a lane that opened one may be gone."""
         entries = []
-        for loop in loops.fold(self._reads.entries("loop")):
-            if loop["is_due"] and self._me.agent in (MAIN, loop["agent"]):
+        for loop in self._reads.due_loops().value:
+            if self._me.agent in (MAIN, loop["agent"]):
                 entries.append(block.loop_entry(LOOPS, loop))
         return entries
 
     def state(self) -> list[Entry]:
-        for row in reversed(self._reads.entries("continuity", [self._me.agent])):
-            is_own = row["user"] == self._me.user and row["app"] == self._me.app
-            if not is_own or "state" not in row["fields"]:
-                continue
-            if not row["fields"]["state"]:  # The last wrap emptied it.
-                return []
-            heading = f"{times.age(times.parse(row['at']))} | more: lanemem continuity"
-            return [Entry(STATE, f"state {row['id']}", heading, "", row["fields"]["state"])]
-        return []
+        entries = []
+        for row in self._reads.last_state().value:
+            if row["fields"]["state"]:  # The last wrap may have emptied it.
+                heading = f"{times.age(times.parse(row['at']))} | more: lanemem continuity"
+                entries.append(Entry(STATE, f"state {row['id']}", heading, "", row["fields"]["state"]))
+        return entries
 
     def long_term(self) -> list[HitFields]:
-        """What a person has since deleted from MEMORY.md is long-term no more."""
-        hits = self._reads.kept(_MOST_LISTED, with_personal=self._has_workspace).value
-        if not hits:
-            return []
-        contents = _contents_of_curated_files(self._settings.home)
-        kept = []
-        for hit in hits:
-            content = contents.get(hit["made_of"] or "")
-            if content is None or _is_still_in(content, hit):
-                kept.append(hit)
-        return kept
+        return self._reads.kept(_MOST_LISTED, with_personal=self._has_workspace).value
 
     def recent_days(self, is_subagent: bool) -> list[HitFields]:
         """Today and yesterday, and for a sub-agent a day more."""
@@ -123,21 +99,10 @@ def has_workspace(home: Home) -> bool:
     return any(workspace.get("is_initialised") for workspace in workspaces.values())
 
 
-def _contents_of_curated_files(home: Home) -> dict[str, str]:
-    """What the imported files at the workspace's root hold now, by the `made_of` of their memories."""
-    root = home.workspace()
-    workspace = files.read_state(home.workspace_state).get(root, {})
-    contents = {}
-    for name in workspace.get("files", {}):
-        path = f"{root}/{name}"
-        if "/" not in name and os.path.isfile(path):
-            lines = [text.mended(line) for line in files.read_workspace_file(path).split("\n")]
-            contents[f"file:{name}"] = text.squeezed(" ".join(lines))
-    return contents
-
-
-def _is_still_in(content: str, hit: HitFields) -> bool:
-    for line in hit["text"].splitlines():
-        if "[REDACTED]" not in line and text.squeezed(line) not in content:
-            return False
-    return True
+def lesson_entries(fitting: list[Lesson]) -> list[Entry]:
+    """Each once. Those of the constitution have a section of their own."""
+    by_name = {}
+    for lesson in fitting:
+        if lesson["placement"] != lessons.CONSTITUTION:
+            by_name[lesson["name"]] = block.lesson_entry(LESSONS, lesson)
+    return list(by_name.values())

@@ -86,6 +86,8 @@ class SessionState(_StateFile):
         self.topic: list[int] = saved.get("topic", [])
         # The keys of the entries that were shown.
         self.seen: list[str] = saved.get("seen", [])
+        # Fingerprints of the paths whose memories it was given.
+        self.files: list[str] = saved.get("files", [])
         # When it was first given a block, in Unix seconds.
         self.began: float | None = saved.get("began")
         # How far it has had the news of each store. None before its first block.
@@ -101,6 +103,7 @@ class SessionState(_StateFile):
         state = {
             "topic": self.topic,
             "seen": self.seen,
+            "files": self.files,
             "began": self.began,
             "cursors": self.cursors,
             "has_untold": self.has_untold,
@@ -119,6 +122,13 @@ class SessionState(_StateFile):
         if self._is_session:
             self.topic = topics.widened(known, text)
         return not set(known).issuperset(self.topic)
+
+    def new_files(self, paths: list[str]) -> list[str]:
+        return [path for path in paths if fingerprint(path) not in self.files]
+
+    def note_files(self, paths: list[str]) -> None:
+        if self._is_session:
+            self.files = [*self.files, *map(fingerprint, self.new_files(paths))][-_MOST_SEEN:]
 
     def note_seen(self, keys: list[str]) -> None:
         if self._is_session:

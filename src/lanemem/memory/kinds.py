@@ -9,6 +9,7 @@ ERROR_SOLUTION = "error-solution"
 LONG_TERM, DAILY_LOG, INBOX = "long-term", "daily-log", "inbox"
 # The tag of an error-solution that lanemem made of what it saw happen. It is delivered only at its error.
 LEARNED_FIX = "learned-fix"
+_RECEIPT = r"Lane \S+ (?:\w+: \d|blocked |asks about )|Run \S+ (?:paused|failed)$|.*\b\d+ features? pass"
 KINDS = (
     "episode",
     "decision",
@@ -31,6 +32,18 @@ def check_kind(kind: str, configured: list[str]) -> None:
     if kind not in KINDS and kind not in configured:
         complaint = unknown("kind", kind, (*KINDS, *configured))
         raise UsageError(f"{complaint} Add your own under [memory] kinds in config.toml.")
+
+
+def is_quiet(tags: list[str], title: str) -> bool:
+    """Whether a memory is kept out of news and related entries: a learned fix, or a receipt.
+
+    A receipt was a message that says how a lane or a run went, and nothing that is worth knowing later.
+    """
+    import re
+
+    if LEARNED_FIX in tags:
+        return True
+    return tags[:1] == [INBOX] and re.match(_RECEIPT, title) is not None
 
 
 def signature_and_fix(kind: str, title: str, text: str) -> tuple[str | None, str | None]:

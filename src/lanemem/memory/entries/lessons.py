@@ -431,6 +431,15 @@ def suggested(
     return sure[: limit - len(fading)] + fading
 
 
+def is_meant_for(lesson: Lesson, traits: Mapping[str, str | None]) -> bool:
+    """Whether it names the task's domain or type. Every task has a complexity, so that says too little."""
+    for trait in ("domain", "task_type"):
+        value = (traits.get(trait) or "general").lower()
+        if value != "general" and _stated(lesson, trait) == value:
+            return True
+    return False
+
+
 def _stated(lesson: Lesson, trait: str) -> str:
     return str(lesson.get(trait) or "").lower()
 

@@ -90,7 +90,7 @@ class _Item(NamedTuple):
 
 
 def memory_entry(section: str, hit: HitFields) -> Entry:
-    heading = wording.heading(hit)
+    heading = wording.heading_for_prompt(hit)
     for rival in hit["conflicts"]:
         heading += f" | against {rival['ref']}"
     return Entry(
@@ -119,11 +119,26 @@ def lesson_entry(section: str, lesson: Lesson | PublicLesson) -> Entry:
     if lesson["fading"]:
         heading += " | fading: say whether it still helps"
     key = f"lesson {fingerprint(lesson['name'] + lesson['text'])}"
-    return Entry(section, key, heading, "", lesson["text"], is_external=lesson["origin"] == "external")
+    is_external = lesson["origin"] == "external"
+    return Entry(section, key, heading, "", lesson["text"], is_external=is_external)
 
 
 def loop_entry(section: str, loop: Loop) -> Entry:
     return Entry(section, f"loop {loop['id']} {loop['due']}", wording.loop_heading(loop), "", loop["text"])
+
+
+def shortened(entries: list[Entry], room: int) -> list[Entry]:
+    """Entries whose texts share so many bytes. The owner's words are not cut for room's sake."""
+    most = _largest_body([_size(entry.body) for entry in entries if not entry.is_owners], room)
+    result = []
+    for entry in entries:
+        if _size(entry.body) > most and not entry.is_owners:
+            more = f" [more: lanemem show {entry.ref}]" if entry.ref else _CUT
+            start = cut(entry.body, max(most - _size(more), _LEAST_BODY))
+            whole_words = start.rsplit(maxsplit=1)[0] if " " in start[-40:].strip() else start
+            entry = entry._replace(body=whole_words + more)
+        result.append(entry)
+    return result
 
 
 def fair_counts(sections: list[list[Entry]], budget: int) -> list[int]:

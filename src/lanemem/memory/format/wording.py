@@ -8,6 +8,7 @@ from lanemem import times
 from lanemem.authority import PERSON
 from lanemem.identity import PLACES
 from lanemem.memory.hits import HitFields, with_title
+from lanemem.text import count
 
 if TYPE_CHECKING:
     from lanemem.memory.entries.loops import Loop
@@ -17,10 +18,48 @@ _FATES: dict[str | None, str] = {
     "merged": " (merged)",
     "abandoned": " (tried but not merged)",
 }
+_CHANGES = {"changed": "has changed since", "gone": "has been removed since"}
+_MOST_CHANGES = 3
 
 
 def heading(hit: HitFields) -> str:
-    parts = [hit["ref"], hit["kind"], times.age(times.parse(hit["at"]))]
+    """For a terminal."""
+    parts = _facts(hit, times.age(times.parse(hit["at"])))
+    for change in hit.get("code_changes", []):
+        parts.append(f"{change['name']} {change['state']}")
+    stale = "[STALE] " if hit["stale"] else ""
+    return stale + _flags(hit) + " | ".join(parts)
+
+
+def heading_for_prompt(hit: HitFields) -> str:
+    """An agent can weigh what is known of a memory, while a bare alarm only makes it ignore the memory."""
+    parts = _facts(hit, _age_in_words(hit["at"]))
+    if hit["verified_at"]:
+        parts.append(f"verified {times.age(times.parse(hit['verified_at']))}")
+    by_file: dict[str, str] = {}
+    for change in hit.get("code_changes", []):
+        path, _, symbol = change["name"].partition("::")
+        subject = f"{symbol} in {path}" if symbol else path
+        by_file.setdefault(path, f"{subject} {_CHANGES.get(change['state'], change['state'])}")
+    parts += list(by_file.values())[:_MOST_CHANGES]
+    if len(by_file) > _MOST_CHANGES:
+        parts.append(f"so have {count(len(by_file) - _MOST_CHANGES, 'more file')}")
+    return _flags(hit) + " | ".join(parts)
+
+
+def _age_in_words(at: str) -> str:
+    days = (times.now() - times.parse(at)) // times.DAY
+    if days >= 730:
+        return f"{days // 365} years old"
+    if days >= 60:
+        return f"{days // 30} months old"
+    if days >= 2:
+        return f"{days} days old"
+    return times.age(times.parse(at))
+
+
+def _facts(hit: HitFields, age: str) -> list[str]:
+    parts = [hit["ref"], hit["kind"], age]
     if hit["lane"]:
         parts.append(f"lane {hit['lane']}{_FATES.get(hit.get('lane_state'), '')}")
     if hit["place"] and (names := _place_names(hit["place"])):
@@ -37,9 +76,7 @@ def heading(hit: HitFields) -> str:
         parts.append("said by the owner")
     if hit.get("count", 1) > 1:
         parts.append(f"recorded {hit['count']} times")
-    for change in hit.get("code_changes", []):
-        parts.append(f"{change['name']} {change['state']}")
-    return _flags(hit) + " | ".join(parts)
+    return parts
 
 
 def _place_names(place: dict[str, str]) -> list[str]:
@@ -52,8 +89,6 @@ def _place_names(place: dict[str, str]) -> list[str]:
 
 def _flags(hit: HitFields) -> str:
     flags = ""
-    if hit["stale"]:
-        flags += "[STALE] "
     if hit["conflicts"]:
         flags += "[CONFLICT] "
     if hit.get("replaced_by") or hit.get("current") is False:

@@ -8,7 +8,7 @@ from lanemem.memory.hits import with_title
 from lanemem.memory.index import paths
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
-from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, signature_and_fix
+from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, is_quiet, signature_and_fix
 from lanemem.memory.language import languages, signatures
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row
@@ -21,8 +21,6 @@ _PARTITION_SIZE = (1 << PARTITION_BITS) - 8
 _TALK_OF_A_QUESTION, _TALK_OF_A_SPEAKER = 5, 0.9
 # Past this, a first line is a paragraph, of which only the start says what it is about.
 _LONGEST_HEAD = 120
-# How a lane's closing messages begin, and a run's.
-_RECEIPT = r"Lane \S+ (?:\w+: \d|blocked |asks about )|Run \S+ (?:paused|failed)$|.*\b\d+ features? pass"
 _OPEN_PARTITION = """
     SELECT id, size FROM partitions
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
@@ -52,7 +50,7 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         row = (rowid, asks, seq, memory_id, at, details, listed, stems, kind, origin, tags, title, text)
         docs.append(row)
         words.append((rowid, *_words(content, tags, about, stems)))
-        if tags != "[]" and _is_quiet(tags, title):
+        if (INBOX in tags or LEARNED_FIX in tags) and is_quiet(json.loads(tags), title):
             connection.execute("INSERT INTO quiet VALUES (?)", (rowid,))
         for key in keys:
             files.append((key, at, rowid, len(keys)))
@@ -167,12 +165,6 @@ def _stems(connection: sqlite3.Connection, content: str) -> str | None:
         return None
     connection.execute("INSERT OR IGNORE INTO languages VALUES (?)", (language,))
     return "\n".join(" ".join(languages.stems(part, language).values()) for part in _head_and_body(content))
-
-
-def _is_quiet(tags: str, title: str) -> bool:
-    if f'"{LEARNED_FIX}"' in tags:
-        return True
-    return tags.startswith(f'["{INBOX}"') and re.match(_RECEIPT, title) is not None
 
 
 def _essence(kind: str, title: str, text: str) -> str | None:

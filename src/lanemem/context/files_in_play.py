@@ -1,0 +1,68 @@
+"""The files that an agent has just read or edited, and whether memory knows anything of them."""
+
+from __future__ import annotations
+
+import os
+
+from lanemem import file_paths, limits
+from lanemem.context.tool_calls import ToolCall
+from lanemem.home import Home
+from lanemem.memory.index.paths import keys_for
+
+_MOST_EDITS = 50
+_MOST_READ = 5
+# Codex has no tool for reading, and the others often use the shell too.
+_READERS = frozenset(("cat", "sed", "head", "tail", "nl", "less", "bat"))
+_SHELL_SIGNS = str.maketrans("|;&()'\"", "\n\n\n\n\n  ")
+
+
+def edited(call: ToolCall, home: Home) -> list[str]:
+    return _in_repository([path for _, path in call.edits[:_MOST_EDITS]], home)
+
+
+def touched(call: ToolCall, home: Home) -> list[str]:
+    """Read or edited, from the repository's root."""
+    paths = [path for _, path in call.edits[:_MOST_EDITS]]
+    if call.path and not call.failed:
+        paths.append(call.path)
+    return _in_repository(paths + _printed_by(call.command), home)
+
+
+def may_have_memories(paths: list[str], home: Home) -> bool:
+    """A glance at an index that is known to be up to date. It spares most hooks the imports of a read."""
+    if not paths or not os.path.exists(home.index):
+        return False
+    import sqlite3
+
+    from lanemem import sqlite
+
+    keys = []
+    for path in paths:
+        keys += keys_for(path)
+    sql = f"SELECT 1 FROM files WHERE key IN ({', '.join('?' * len(keys))}) LIMIT 1"
+    try:
+        connection = sqlite.open_reader(home.index)
+        try:
+            return connection.execute(sql, keys).fetchone() is not None
+        finally:
+            connection.close()
+    except sqlite3.Error:  # A whole read will mend the index, or say what is wrong.
+        return True
+
+
+def _printed_by(command: str) -> list[str]:
+    found = []
+    for part in command[:2000].partition("<<")[0].translate(_SHELL_SIGNS).split("\n"):
+        program, *arguments = part.partition(">")[0].split() or [""]
+        if program in _READERS:
+            found += filter(os.path.isfile, arguments)
+    return found[:_MOST_READ]
+
+
+def _in_repository(paths: list[str], home: Home) -> list[str]:
+    inside = []
+    for path in paths:
+        found = file_paths.from_root(os.path.abspath(path.replace("\0", "")), home)
+        if found and len(found) <= limits.LABEL and found not in inside:
+            inside.append(found)
+    return inside
