@@ -51,3 +51,17 @@ def raw_recall(connection, query, limit=50, stop_words=STOP_WORDS):
         SELECT rowid AS seq, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
     ) CROSS JOIN memories USING (seq) ORDER BY score"""
     return connection.execute(sql, (" OR ".join(f'"{word}"' for word in words) or '""', limit)).fetchall()
+
+
+def words_only():
+    """What `raw_recall` needs, for memories that arrive bit by bit."""
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE memories (seq INTEGER PRIMARY KEY, id TEXT, text TEXT)")
+    connection.execute("CREATE VIRTUAL TABLE words USING fts5(text, tokenize='porter unicode61')")
+    return connection
+
+
+def add_words(connection, memories):
+    for memory in memories:
+        added = connection.execute("INSERT INTO memories VALUES (NULL, ?, ?)", (memory["key"], memory["text"]))
+        connection.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, memory["text"]))

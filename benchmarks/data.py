@@ -2,6 +2,7 @@
 
 A memory has `key`, `text`, `at` and `run`, in write order.
 A question has `query` and `evidence`, a list of keys.
+In a history, both also have `paths`, and a question has `at`.
 """
 
 import json
@@ -13,8 +14,13 @@ from benchmarks import common
 class Collection(NamedTuple):
     """What goes into one home."""
 
+    name: str
     memories: list[dict]
     questions: list[dict]
+
+    @property
+    def is_history(self):
+        return "at" in self.questions[0] and "paths" in self.questions[0]
 
     def in_runs_of(self, size):
         return self._replace(memories=[m | {"run": f"run{n // size}"} for n, m in enumerate(self.memories)])
@@ -34,7 +40,7 @@ def data_sets(folder):
     found = {}
     for path in sorted(folder.rglob("*.memories.jsonl")):
         questions = _lines(path.with_name(path.name.replace(".memories.", ".questions.")))
-        found.setdefault(path.parent.name, []).append(Collection(_lines(path), questions))
+        found.setdefault(path.parent.name, []).append(Collection(path.name.partition(".")[0], _lines(path), questions))
     if not found:
         raise SystemExit(f"{folder} has no *.memories.jsonl")
     return found

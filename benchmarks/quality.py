@@ -6,9 +6,9 @@ import statistics
 
 import anneal_memory
 
-from benchmarks import baselines, common, data
+from benchmarks import baselines, common, data, history
 
-PLAIN = "Plain FTS5 BM25"
+PLAIN = "BM25 with a stop list"
 
 
 def _answers(collection):
@@ -19,7 +19,7 @@ def _answers(collection):
         collection.load(home)
         baselines.raw_drain(home / "queue.jsonl", folder / "raw.sqlite")
         raw = sqlite3.connect(folder / "raw.sqlite")
-        yield PLAIN, [[key for key, _ in baselines.raw_recall(raw, query, 15, ())] for query in queries]
+        yield PLAIN, [[key for key, _ in baselines.raw_recall(raw, query, 15)] for query in queries]
         with anneal_memory.Store(folder / "anneal.db") as peer:
             keys = {
                 peer.record(m["text"], "observation", timestamp=m["at"]).id: m["key"]
@@ -57,8 +57,15 @@ def _measure(name, collections):
 
 
 def report(folder):
-    print("| Data | System | R@5 | R@15 | R@15 over plain BM25 |\n|---|---|---|---|---|")
+    others = {}
     for name, collections in data.data_sets(folder).items():
+        if collections[0].is_history:
+            history.report(collections)
+        else:
+            others[name] = collections
+    if others:
+        print("| Data | System | R@5 | R@15 | R@15 over BM25 |\n|---|---|---|---|---|")
+    for name, collections in others.items():
         _measure(name, collections)
         if not any(memory["run"] for collection in collections for memory in collection.memories):
             _measure(f"{name} in runs of 50", [collection.in_runs_of(50) for collection in collections])

@@ -6,14 +6,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from lanemem import authority, code_marks, file_paths, times
+from lanemem import authority, file_paths, times
 from lanemem.access import staleness
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
 from lanemem.config import Settings
 from lanemem.errors import LanememError, TryLater
-from lanemem.home import Home
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.hits import Hit, HitFields, type_of
 from lanemem.memory.index.filters import TIMES, Filter, GivenFilters
@@ -26,6 +25,7 @@ from lanemem.text import cut
 
 if TYPE_CHECKING:
     from lanemem.memory.entries.lessons import Lesson
+    from lanemem.memory.entries.loops import Loop
     from lanemem.memory.index.entries import (
         ContinuityEntry,
         Cursor,
@@ -38,11 +38,10 @@ if TYPE_CHECKING:
         WrapEntry,
     )
     from lanemem.memory.reading.browsing import JournalMemory, News
+    from lanemem.memory.reading.related import Related
     from lanemem.memory.reading.statistics import MemoryGroup
     from lanemem.memory.reading.wrapping import CitedSource, PagedSource, UnwrappedHit
     from lanemem.memory.stores.messages import Message, Unread
-    from lanemem.memory.reading.related import Related
-    from lanemem.memory.entries.loops import Loop
 
 # On the owner, a drain may have the lock, and a write does not wait for a database.
 _SECONDS_FOR_LOCK = 0.25
@@ -181,7 +180,9 @@ class Reads:
 
     def unwrapped(self, limit: int, cursors: list[Cursor], author: str | None = None) -> list[UnwrappedHit]:
         """The next page of the memories beyond the cursors."""
-        page: list[UnwrappedHit] = self._value(self.request("unwrapped", limit, {"author": author}, cursors=cursors))
+        page: list[UnwrappedHit] = self._value(
+            self.request("unwrapped", limit, {"author": author}, cursors=cursors)
+        )
         return page
 
     def sources(self, refs: list[str], cursors: list[Cursor]) -> list[CitedSource]:

@@ -100,7 +100,7 @@ def note_own_edits(settings: Settings, notes: list[HitFields]) -> None:
     if not run or not lane or not root:
         return
     known = _own_marks(settings.home, run, lane)
-    names = set()
+    names: set[str] = set()
     for note in notes:
         names.update(note.get("code_marks") or ())
     new = {_fingerprint(name, root) for name in names}.difference(known)

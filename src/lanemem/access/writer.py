@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from lanemem import authority, code_marks, file_paths, times
+from lanemem import code_marks, file_paths, times
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
-from lanemem.queue.envelope import Envelope, not_a_person
+from lanemem.queue.envelope import Envelope
 
 # The states of a write: on disk and waiting to be forwarded to Redis, or in the queue that is drained.
 SPOOLED = "spooled"

@@ -102,7 +102,9 @@ def context(
     only_relevant: Annotated[
         bool, typer.Option("--only-relevant", help="Give what a hook would, which is often nothing.")
     ] = False,
-    paths: Annotated[list[str] | None, typer.Option("--path", help="A file in play. May be repeated.")] = None,
+    paths: Annotated[
+        list[str] | None, typer.Option("--path", help="A file in play. May be repeated.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the block for an agent's prompt: its feature, messages, news and related memories."""

@@ -7,23 +7,21 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from lanemem import file_paths, limits
 from lanemem.access import staleness
-from lanemem.context import news
-from lanemem.context.news import News
-from lanemem.memory.entries.lessons import Lesson
-from lanemem.memory.kinds import is_quiet
 from lanemem.access.session import Session
+from lanemem.context import news
 from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace, lesson_entries
+from lanemem.context.news import News
 from lanemem.context.session_state import SessionState
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
+from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Block, Entry
 from lanemem.memory.hits import HitFields, type_of
-from lanemem.memory.language import topics
+from lanemem.memory.kinds import is_quiet
 from lanemem.memory.stores.messages import Message
 from lanemem.text import cut, fingerprint, one_line, printable
 from lanemem.workspace import INBOX_FILE
@@ -74,7 +72,9 @@ class ContextBuilder:
             first, topic = self._opening(query)
             latest = news.latest(self._reads, state)
             if state.cursors is None and query is not None and self._settings.identity.lane is None:
-                latest = News([], 0, latest.cursors)  # Outside the lanes, a first question is only a question.
+                latest = News(
+                    [], 0, latest.cursors
+                )  # Outside the lanes, a first question is only a question.
             matches = []
             if topic or paths:
                 matches = self._reads.recall(topic, limit=_MOST_MATCHES, paths=paths).value
@@ -138,7 +138,9 @@ class ContextBuilder:
         long_term = _memory_entries(LONG_TERM, self._fixed.long_term())
         return [long_term, _memory_entries(DAYS, self._fixed.recent_days(is_subagent))]
 
-    def _related(self, text: str, paths: list[str], latest: News, meant: Sequence[Lesson] = ()) -> list[Entry]:
+    def _related(
+        self, text: str, paths: list[str], latest: News, meant: Sequence[Lesson] = ()
+    ) -> list[Entry]:
         """What passes the test of relevance, and then the memories of the files that the text names."""
         if not text:
             return self._few([], latest)
@@ -154,13 +156,15 @@ class ContextBuilder:
 
     def _of_files(self, paths: list[str]) -> list[Entry]:
         """Each file's memories are given once in a session."""
-        entries = []
+        entries: list[Entry] = []
         for path in self._state.new_files(paths):
             if len(entries) >= _MOST_RELATED:
                 break
             hits = self._reads.of_file(path, _MOST_OF_A_FILE).value
             section = f"About {block.inert(one_line(printable(path), 200))}"
-            entries += [entry for entry in _memory_entries(section, hits) if entry.key not in self._state.seen]
+            entries += [
+                entry for entry in _memory_entries(section, hits) if entry.key not in self._state.seen
+            ]
             if not self.behind:
                 self._state.note_files([path])
         return entries
@@ -171,7 +175,7 @@ class ContextBuilder:
         One that was told before keeps its place, so that asking twice does not bring the next best.
         """
         seen = set(self._state.seen)
-        chosen = []
+        chosen: list[Entry] = []
         withheld = []
         for entry in _distinct(best_first):
             if not entry.is_trusted:

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from functools import cached_property
 
-from lanemem import children, file_paths, files, limits
+from lanemem import children, files, limits
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.context import files_in_play

@@ -51,7 +51,7 @@ def may_have_memories(paths: list[str], home: Home) -> bool:
 
 
 def _printed_by(command: str) -> list[str]:
-    found = []
+    found: list[str] = []
     for part in command[:2000].partition("<<")[0].translate(_SHELL_SIGNS).split("\n"):
         program, *arguments = part.partition(">")[0].split() or [""]
         if program in _READERS:

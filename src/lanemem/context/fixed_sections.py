@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 
-from lanemem import files, text, times
+from lanemem import files, times
 from lanemem.access.session import Reads
 from lanemem.home import Home
 from lanemem.identity import MAIN
-from lanemem.memory.entries import lessons, loops
+from lanemem.memory.entries import lessons
 from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Entry

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from anyio import to_thread
 
-from lanemem import children, files, limits
+from lanemem import children, code_marks, files, limits
 from lanemem.access.session import Session
 from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
 from lanemem.context.builder import ContextBuilder
@@ -140,6 +140,7 @@ class _AgentRun:
                     self._read(unread, is_finished=True)
                     processes.mask_secrets(log)
             tail = processes.tail_of(log)
+        await to_thread.run_sync(self._note_own_edits)
         lane.client.finish(code, tail, self.reading)
         ending = self._ending if code is None else f"exited with {code}"
         said = redact(self.reading.complaint) or ("" if self.reading.tokens is not None else tail)
@@ -193,20 +194,35 @@ class _AgentRun:
 
     def _prepare(self) -> str:
         """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
-        lane, memory = self._lane, ""
+        lane = self._lane
         lane.save()
         self._task.checklist.write(lane.checklist_path)
-        task = self._task
-        subject, stated = (
-            task.checklist.get(task.feature_id).description,
-            lane.plan.traits | task.checklist.details(task.feature_id),
-        )
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        memory = ""
         try:
-            with Session(lane.settings_for(self._session)) as session:
-                memory = (
-                    ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated)).text
-                )
+            memory = self._recalled()
         except LanememError as error:
             lane.log.warning("no memory for the prompt", reason=str(error))
         return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))
+
+    def _recalled(self) -> str:
+        lane, task = self._lane, self._task
+        subject = task.checklist.get(task.feature_id).description
+        traits = tasks.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
+        with Session(lane.settings_for(self._session)) as session:
+            return ContextBuilder(session).for_attempt(task.query, traits, self._changed_files()).text
+
+    def _changed_files(self) -> list[str]:
+        """What the lane has changed and not yet merged."""
+        lane = self._lane
+        if self.record.number == 1 or not lane.record.merged:
+            return []
+        listing = ("diff", "--name-only", "--no-renames", "-z", lane.record.merged, "--")
+        return code_marks.ask_git(str(lane.worktree.folder), *listing).split("\0")[:-1]
+
+    def _note_own_edits(self) -> None:
+        try:
+            with Session(self._lane.settings_for(None)) as session:
+                session.note_own_edits()
+        except (LanememError, OSError) as error:  # Its notes may then be said to be outdated.
+            self._lane.log.warning("cannot compare the lane's notes with its edits", reason=str(error))

@@ -13,6 +13,7 @@ from lanemem.errors import LanememError
 from lanemem.git import paths
 from lanemem.git.keeping import Keeper
 from lanemem.git.worktree import Worktree
+from lanemem.home import Home
 from lanemem.lanes.pacing import Slot
 from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
@@ -80,7 +81,11 @@ class Lane:
         return self.record.last_pass
 
     def settings_for(self, session: str | None) -> Settings:
-        return _settings(self.context.run, self.context.record, self.plan, session)
+        """Memories are compared with the lane's own worktree, once it has one."""
+        settings = _settings(self.context.run, self.context.record, self.plan, session)
+        if self._worktree is not None:
+            settings.home = Home(settings.home.path, str(self._worktree.folder))
+        return settings
 
     def environment(self, feature_id: str | None = None) -> dict[str, str]:
         if feature_id is None:

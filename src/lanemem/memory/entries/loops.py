@@ -6,8 +6,8 @@ from typing import TypedDict
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory.index import entries, index
-from lanemem.sqlite import Steps
 from lanemem.memory.index.entries import LoopEntry
+from lanemem.sqlite import Steps
 
 KINDS = ("task", "question", "thought")
 PRIORITIES = ("high", "normal", "low", "parked")

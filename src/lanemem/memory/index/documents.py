@@ -1,7 +1,6 @@
 """Putting memories into the index's tables, and taking them out."""
 
 import json
-import re
 import sqlite3
 
 from lanemem.memory.hits import with_title
@@ -25,7 +24,8 @@ _OPEN_PARTITION = """
     SELECT id, size FROM partitions
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
     ORDER BY id DESC LIMIT 1"""
-_INSERT = """INSERT INTO docs (rowid, asks, seq, id, at, details, paths, stems, kind, origin, tags, title, text)
+_INSERT = """INSERT INTO docs
+    (rowid, asks, seq, id, at, details, paths, stems, kind, origin, tags, title, text)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ACROSS_BRIDGES = """
     INSERT INTO replacements

@@ -32,7 +32,7 @@ class Answer(NamedTuple, Generic[T]):
     behind: str | None
 
 
-def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[Any]:
+def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[list[HitFields]]:
     from lanemem.memory.reading.searching import search  # Not worth its import to the other reads.
 
     return search(viewer, filters, **arguments)

@@ -239,7 +239,7 @@ class Signals:
 
 
 def _term_weights(query: Query, evidence: Evidence) -> list[float]:
-    """Each term's part of the query's information. Rare terms have more, and so have those of its first line."""
+    """Each term's part of the query's information. Rare terms and those of its first line have more."""
     rarities = []
     in_first_line = []
     for term, frequency in zip(evidence.terms, evidence.frequencies, strict=True):
