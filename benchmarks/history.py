@@ -26,6 +26,15 @@ CHORES = """run the tests|commit this|push it|fix the lint errors|format the cod
     |create a new branch|update the readme|fix the typo|add type hints|review my changes|resolve the merge conflicts
     |sort the imports|delete the unused code|what time is it?|tag the release|stash my work|rerun the failing test
     |wait for CI to finish|make this function shorter|print the log"""
+# Written after the words of `language/everyday.py` were chosen, and never tuned on.
+LATER_CHORES = """prettify everything under scripts|kick off the pipeline|can you run mypy|push to my fork
+    |amend the last commit with these changes|see if it compiles|get rid of the trailing whitespace
+    |is the working tree clean?|double check your work|give me a short recap|drop the TODO comments
+    |put that in a separate commit|cherry-pick it onto the release branch|run only the quick tests
+    |translate the comment to English|save your progress|benchmark it|show me the stack trace
+    |pin the versions|kill the background process|move these helpers to their own file|add a licence header
+    |reword the error message|run it with verbose output|mark the PR as ready|refresh the snapshots
+    |what did you change?|wrap lines at 100 characters|address the review comments|spell check the docs"""
 _FOREIGN_LINES = 100
 
 
@@ -94,6 +103,7 @@ def _replay(collection, foreign_lines):
             unrelated = {
                 "short replies": _listed(REPLIES),
                 "chores": _listed(CHORES),
+                "other chores": _listed(LATER_CHORES),
                 "first lines of another project": foreign_lines,
             }
             for name, prompts in unrelated.items():

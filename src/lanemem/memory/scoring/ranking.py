@@ -7,10 +7,10 @@ from lanemem.memory.scoring.signals import Candidate, Evidence, Signals
 # Each signal's weight for notes, for turns of a conversation, and for those when there are embeddings.
 # In a conversation, the answer is often in a turn that shares few words with the question.
 _WEIGHTS = {
-    "words": (0.4, 0.27, 0.32),
-    "coverage": (0.6, 0.37, 0.36),
+    "words": (0.5, 0.27, 0.32),
+    "coverage": (0.5, 0.37, 0.36),
     "all words": (0.2, 0.09, 0.15),
-    "entities": (0.1, 0.03, 0.03),
+    "entities": (0.05, 0.03, 0.03),
     "signature": (1.0, 1.0, 1.0),
     "file": (0.5, 0.5, 0.5),
     "answer": (0.3, 0.28, 0.32),
@@ -40,8 +40,8 @@ _WEIGHTS = {
 _NOTES = {name: row[0] for name, row in _WEIGHTS.items()}
 _TURNS = {name: row[1] for name, row in _WEIGHTS.items()}
 _EMBEDDED_TURNS = {name: row[2] for name, row in _WEIGHTS.items()}
-# The part of its score that an old note loses, if it holds only some of the query.
-_COST_OF_AGE = 0.45
+# The part of its score that an old note loses, if another holds more of the query.
+_COST_OF_AGE = 0.6
 
 
 class Ranked:

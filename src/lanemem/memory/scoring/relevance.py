@@ -20,14 +20,19 @@ _COST_OF_UNKNOWN = 2
 _LENGTH_EXPONENT = 0.35
 # The more memories there are, the better is the best match by chance, and the higher is the bar.
 _FEW, _MANY = 10, 1000
-_BAR_AMONG_FEW, _BAR_AMONG_MANY = 0.85, 1.3
+_BAR_AMONG_FEW, _BAR_AMONG_MANY = 0.85, 1.35
 # Once one memory is over the bar, the subject is known to memory, and others need only this part of it.
 FOLLOWER_SHARE = 0.7
 
 
 def bar(memories: float) -> float:
+    return _BAR_AMONG_FEW + (_BAR_AMONG_MANY - _BAR_AMONG_FEW) * _crowding(memories)
+
+
+def _crowding(memories: float) -> float:
+    """From 0 for a few memories to 1 for many."""
     growth = math.log(max(memories, 1) / _FEW) / math.log(_MANY / _FEW)
-    return _BAR_AMONG_FEW + (_BAR_AMONG_MANY - _BAR_AMONG_FEW) * min(max(growth, 0), 1)
+    return min(max(growth, 0), 1)
 
 
 class Relevance:
@@ -39,10 +44,11 @@ class Relevance:
         self._weights = {}
         self._costs = {}
         for term, frequency in frequencies.items():
-            self._weights[term] = min(self._rarity(frequency), _most_weight(term, query))
+            most = _most_weight(term, query, _crowding(total))
+            self._weights[term] = min(self._rarity(frequency), most)
             self._costs[term] = self._weights[term]
             if not frequency:
-                self._costs[term] = _cost_of_unknown(term, query)
+                self._costs[term] = _cost_of_unknown(query.words.get(term), most)
 
     @property
     def has_subject(self) -> bool:
@@ -66,20 +72,18 @@ class Relevance:
         return math.log((self._total + 1) / (frequency + 0.5)) / math.log((self._total + 1) / 0.5)
 
 
-def _most_weight(term: str, query: Query) -> float:
+def _most_weight(term: str, query: Query, crowding: float) -> float:
     word = query.words.get(term)
     if word is None:  # An identifier. Its parts are terms of their own, so it is worth what they are.
-        return max(everyday.most_weight(part) for part in term.strip('()"').split())
+        return max(everyday.most_weight(part, crowding) for part in term.strip('()"').split())
     if not query.has_content or languages.is_filler_pair(word):
         return 0.0
-    return everyday.most_weight(word)
+    return everyday.most_weight(word, crowding)
 
 
-def _cost_of_unknown(term: str, query: Query) -> float:
-    word = query.words.get(term)
+def _cost_of_unknown(word: str | None, most_weight: float) -> float:
     if word is None:
         return 0.0
-    weight = _most_weight(term, query)
-    if weight < 1 or word > "\u0e00":  # Half of the pairs of characters lie between two words.
-        return weight
+    if most_weight < 1 or word > "\u0e00":  # Half of the pairs of characters lie between two words.
+        return most_weight
     return _COST_OF_UNKNOWN

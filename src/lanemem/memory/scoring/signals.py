@@ -119,8 +119,8 @@ class Signals:
         return signals
 
     def ageing(self, memory: Candidate) -> float:
-        """0 for a new memory, and near 1 for an old one. One that holds every word asked for does not age."""
-        if memory.origin == PERSON or (self._all_terms and self._held.get(memory.rowid) == self._all_terms):
+        """0 for a new memory, and near 1 for an old one. The best matches do not age."""
+        if memory.origin == PERSON or self._share(self._held.get(memory.rowid, 0)) == self._best_share:
             return 0.0
         return 1 - self._newness(memory)
 
