@@ -1,55 +1,83 @@
-"""The state of a home and its whole contents: `status`, `stats` and `export`."""
+"""The whole contents of a home, counted for `stats` and listed for `export`."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Literal, TypedDict
 
-from lanemem import files
 from lanemem.access.session import Session
-from lanemem.access.status import status as status
-from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.memory.entries import lessons, loops
-from lanemem.memory.hits import Record
+from lanemem.memory.reading.statistics import MemoryGroup
 from lanemem.memory.upkeep import contents
-
-if TYPE_CHECKING:
-    pass
+from lanemem.memory.upkeep.contents import ExportedRow
 
 
-def statistics(session: Session) -> dict[str, Any]:
+class Statistics(TypedDict):
+    memories: int
+    stale: int
+    replaced: int
+    oldest: str | None
+    newest: str | None
+    by_agent: dict[str, int]
+    by_lane: dict[str, int]
+    by_kind: dict[str, int]
+    by_visibility: dict[str, int]
+    lessons_by_level: dict[str, int]
+    lessons_by_placement: dict[str, int]
+    loops_by_status: dict[str, int]
+    # Of the whole home.
+    bytes: int
+
+
+def statistics(session: Session) -> Statistics:
     """What the caller may see, counted."""
-    groups = session.ask(session.request("statistics", 2**31, {})).value
-    known, all_loops = (
-        fold(session.read("entries", kind=kind))
-        for kind, fold in (("lesson", lessons.fold), ("loop", loops.fold))
+    groups = session.statistics().value
+    levels: Counter[str] = Counter()
+    placements: Counter[str] = Counter()
+    for lesson in lessons.fold(session.entries("lesson")):
+        levels[f"{lesson['level']}x"] += 1
+        placements[lesson["placement"]] += 1
+    statuses: Counter[str] = Counter()
+    for loop in loops.fold(session.entries("loop")):
+        statuses[loop["status"]] += 1
+    return Statistics(
+        memories=sum(group["count"] for group in groups),
+        stale=sum(group["stale"] for group in groups),
+        replaced=sum(group["replaced"] for group in groups),
+        oldest=min((group["oldest"] for group in groups), default=None),
+        newest=max((group["newest"] for group in groups), default=None),
+        by_agent=_count_by("agent", groups),
+        by_lane=_count_by("lane", groups),
+        by_kind=_count_by("kind", groups),
+        by_visibility=_count_by("visibility", groups),
+        lessons_by_level=dict(sorted(levels.items())),
+        lessons_by_placement=dict(placements),
+        loops_by_status=dict(statuses),
+        bytes=_size_of(session.settings.home.path),
     )
-    counted = {name: Counter[str]() for name in ("agent", "lane", "kind", "visibility")}
+
+
+def _count_by(
+    field: Literal["agent", "lane", "kind", "visibility"], groups: list[MemoryGroup]
+) -> dict[str, int]:
+    counts: Counter[str] = Counter()
     for group in groups:
-        for name, counter in counted.items():
-            counter.update({group[name]: group["count"]} if group[name] else {})
-    paths = (
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(session.settings.home.path)
-        for name in names
-    )
-    return {
-        **{
-            name: sum(group[key] for group in groups)
-            for name, key in (("memories", "count"), ("stale", "stale"), ("replaced", "replaced"))
-        },
-        "oldest": min((group["oldest"] for group in groups), default=None),
-        "newest": max((group["newest"] for group in groups), default=None),
-        **{f"by_{name}": dict(counter.most_common()) for name, counter in counted.items()},
-        "lessons_by_level": dict(sorted(Counter(f"{one['level']}x" for one in known).items())),
-        "lessons_by_placement": dict(Counter(one["placement"] for one in known)),
-        "loops_by_status": dict(Counter(one["status"] for one in all_loops)),
-        "bytes": sum(int(stamp.split()[1]) for stamp in map(files.stamp, paths) if stamp),
-    }
+        if value := group[field]:
+            counts[value] += group["count"]
+    return dict(counts.most_common())
+
+
+def _size_of(root: str) -> int:
+    size = 0
+    for folder, _, names in os.walk(root):
+        for name in names:
+            with suppress(FileNotFoundError, NotADirectoryError):  # A drain may remove it meanwhile.
+                size += os.stat(os.path.join(folder, name)).st_size
+    return size
 
 
 class Export:
@@ -60,26 +88,22 @@ class Export:
         self.problems: list[str] = []
         self._session = session
         self._everything = everything
-        self._lasting = lru_cache(maxsize=4096)(partial(contents.lasting_cursor, session.settings.home))
 
-    def __iter__(self) -> Iterator[Record]:
-        settings = self._session.settings
+    def __iter__(self) -> Iterator[ExportedRow]:
         if behind := self._session.reader.catch_up(with_captures=True):
             self.problems.append(behind)
-        for agent in settings.home.agents():
+        for agent in self._session.settings.home.agents():
             try:
-                yield from self._rows_of(agent, settings)
+                yield from self._rows_of(agent)
             except LanememError as error:
-                self.problems += [] if str(error) in "".join(self.problems) else [str(error)]
+                if str(error) not in "".join(self.problems):
+                    self.problems.append(str(error))
 
-    def _rows_of(self, agent: str, settings: Settings) -> Iterator[Record]:
-        for visible, row in contents.rows(
-            settings.home, agent, settings.identity, settings["recall.stale_days"]
-        ):
-            if row["type"] == "wrap" and "cursors" in row["fields"]:
-                cursors = row["fields"]["cursors"]
-                row["fields"]["cursors"] = [self._lasting(c["agent"], c["id"], c["seq"]) for c in cursors]
-            if visible or self._everything:
+    def _rows_of(self, agent: str) -> Iterator[ExportedRow]:
+        settings = self._session.settings
+        rows = contents.rows(settings.home, agent, settings.identity, settings["recall.stale_days"])
+        for is_visible, row in rows:
+            if is_visible or self._everything:
                 yield row
             else:
                 self.hidden += 1

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanemem import times
+from lanemem.access.overview import Export, Statistics, statistics
 from lanemem.api.part import Part
 from lanemem.data.reports import (
     DRY_RUN,
@@ -18,7 +19,6 @@ from lanemem.data.reports import (
     ImportReport,
     Manifest,
     Preview,
-    Statistics,
 )
 from lanemem.errors import LanememError, UsageError
 from lanemem.text import count
@@ -26,7 +26,7 @@ from lanemem.text import count
 # Each operation imports its own module, so that `stats` does not load the importers and tarfile.
 if TYPE_CHECKING:
     from lanemem.data.selection import Selection
-    from lanemem.memory.hits import Record
+    from lanemem.memory.upkeep.contents import ExportedRow
 
 __all__ = [
     "DRY_RUN",
@@ -50,13 +50,11 @@ _EARLIEST = -(2**62)
 class Data(Part):
     """`project.data`. Nothing here asks before it erases or replaces."""
 
-    def export(self, *, everything: bool = False) -> Iterator[Record]:
+    def export(self, *, everything: bool = False) -> Iterator[ExportedRow]:
         """All agents' memories, messages, lessons and loops. `everything` adds what you may not see.
 
         If a store cannot be read, the others' rows come first and then a LanememError.
         """
-        from lanemem.access.overview import Export
-
         rows = Export(self._session, everything)
         yield from rows
         if rows.hidden:
@@ -153,8 +151,6 @@ class Data(Part):
 
     def stats(self) -> Statistics:
         """Count the memories, lessons and loops that you may see."""
-        from lanemem.access.overview import statistics
-
         return statistics(self._session)
 
     def _scope(self, **values: str | None) -> dict[str, str]:

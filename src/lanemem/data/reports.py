@@ -57,20 +57,3 @@ class Manifest(TypedDict):
 
 class Backup(Manifest):
     path: str
-
-
-class Statistics(TypedDict):
-    memories: int
-    stale: int
-    replaced: int
-    oldest: str | None
-    newest: str | None
-    by_agent: dict[str, int]
-    by_lane: dict[str, int]
-    by_kind: dict[str, int]
-    by_visibility: dict[str, int]
-    lessons_by_level: dict[str, int]
-    lessons_by_placement: dict[str, int]
-    loops_by_status: dict[str, int]
-    # Of the whole home.
-    bytes: int

@@ -17,11 +17,10 @@ from lanemem.identity import MAIN, Identity, split_ref
 from lanemem.learning import catalog
 from lanemem.learning.proposals import SECTIONS
 from lanemem.memory.entries import lessons
-from lanemem.memory.hits import Record
+from lanemem.memory.index.entries import AnyEntry
 from lanemem.memory.language import likeness
-from lanemem.memory.reading.reads import Request
 from lanemem.memory.upkeep import contents, selecting
-from lanemem.memory.upkeep.selecting import CAPTURE, MEMORY, MESSAGE, Found
+from lanemem.memory.upkeep.selecting import CAPTURE, MEMORY, MESSAGE, Found, PlacedEntry
 from lanemem.text import squeezed
 
 _MOST_COPIES = 20
@@ -48,7 +47,7 @@ class Selection:
     # Empty, unless everything that has these values is meant.
     scope: Scope
     rows: list[Found] = field(default_factory=list)
-    entries: list[Record] = field(default_factory=list)
+    entries: list[PlacedEntry] = field(default_factory=list)
     # Refs of what stays, though it has the same words.
     copies: list[str] = field(default_factory=list)
 
@@ -93,7 +92,7 @@ class Selection:
             yield from texts_of(entry)
 
 
-def texts_of(entry: Record) -> list[str]:
+def texts_of(entry: AnyEntry) -> list[str]:
     names = SECTIONS if entry["type"] == "continuity" else ("text", "note")
     return [entry["fields"].get(name, "") for name in names]
 
@@ -104,7 +103,7 @@ def by_refs(session: Session, refs: Sequence[str], scope: Scope) -> Selection:
     subjects: set[Subject] = set()
     for ref in refs:
         try:
-            hit = session.ask(session.show_request(ref)).value
+            hit = session.show(ref).value
         except NotFound:
             agent, key = split_ref(ref)
             agent = agent or session.settings.identity.agent
@@ -128,17 +127,14 @@ def by_refs(session: Session, refs: Sequence[str], scope: Scope) -> Selection:
 
 
 def _loops_and_posts(session: Session, key: str) -> set[Subject]:
-    subjects = set()
-    for kind in ("loop", "post"):
-        for entry in session.read("entries", kind=kind, keys=[key]):
-            subjects.add(_subject(entry))
-    return subjects
+    entries: list[AnyEntry] = [*session.entries("loop", [key]), *session.entries("post", [key])]
+    return {_subject(entry) for entry in entries}
 
 
 def _has_message(session: Session, agent: str, message_id: str) -> bool:
     me = session.settings.identity
     recipient = Identity(agent, None, None, me.user, me.app, me.shared)
-    return bool(session.reader.ask(Request("messages", {"ids": [message_id]}), recipient).value)
+    return bool(session.messages_by_id([message_id], recipient).value)
 
 
 def by_scope(home: Home, scope: Scope) -> Selection:
@@ -150,7 +146,7 @@ def by_scope(home: Home, scope: Scope) -> Selection:
     return selection
 
 
-def _is_in_scope(entry: Record, scope: Scope) -> bool:
+def _is_in_scope(entry: AnyEntry, scope: Scope) -> bool:
     # What says only how far something was read stays, unless its very user or app is to go.
     if entry["type"] in ("wrap", "intake") and "user" not in scope and "app" not in scope:
         return False
@@ -189,7 +185,7 @@ def _without_corrections(home: Home, rows: list[Found]) -> list[Found]:
 
 
 def _with_derived(
-    home: Home, entries: list[Record], rows: list[Found], subjects: set[Subject], own: list[Record]
+    home: Home, entries: list[PlacedEntry], rows: list[Found], subjects: set[Subject], own: list[PlacedEntry]
 ) -> Selection:
     """Of all `entries`, the `own` go in any case, and so does each step of the `subjects`."""
     quoting, copies = _holding_the_same(home, rows)
@@ -263,7 +259,7 @@ def _twins(home: Home, rows: list[Found], subjects: set[Subject]) -> list[Found]
 class _Derivation:
     """Tells which lessons, associations, posts and continuities came of the rows that are to go."""
 
-    def __init__(self, home: Home, rows: list[Found], entries: list[Record]) -> None:
+    def __init__(self, home: Home, rows: list[Found], entries: list[PlacedEntry]) -> None:
         self._home = home
         self._refs = _refs(rows)
         self._memories = {row.ref: row for row in rows if row.what == MEMORY}
@@ -276,19 +272,19 @@ class _Derivation:
         # Words of the forgotten memories that earlier summaries took up, and that later ones may carry on.
         self._carried: dict[Subject, frozenset[str]] = {}
 
-    def is_founded_on_rows(self, entry: Record) -> bool:
+    def is_founded_on_rows(self, entry: AnyEntry) -> bool:
         """Whether the whole of its lesson or post has to go."""
         if entry["type"] == "post" and "file" in entry["fields"]:
             return self._is_also_a_memory(entry)
         return not self._refs.isdisjoint(_cited_refs(entry))
 
-    def holds_some_of_rows(self, entry: Record) -> bool:
+    def holds_some_of_rows(self, entry: AnyEntry) -> bool:
         """Ask this of entries in the order in which they were stored."""
         if entry["type"] == "link":
             return not self._refs.isdisjoint(entry["fields"]["refs"])
         return entry["type"] == "continuity" and self._shares_words(entry)
 
-    def _is_also_a_memory(self, post: Record) -> bool:
+    def _is_also_a_memory(self, post: AnyEntry) -> bool:
         """A workspace's log of posts is imported twice: as posts, and as memories."""
         source = f"file:{post['fields']['file']}"
         _, _, body = post["fields"]["text"].partition("\n")
@@ -298,7 +294,7 @@ class _Derivation:
                 return True
         return False
 
-    def _shares_words(self, continuity: Record) -> bool:
+    def _shares_words(self, continuity: AnyEntry) -> bool:
         """A summary cites nothing, so its words must tell."""
         said = likeness.terms(" ".join(texts_of(continuity)))
         carried = self._carried.get(_subject(continuity), frozenset())
@@ -344,11 +340,11 @@ def _may_see(viewer: tuple[object, object], owner: tuple[str | None, str | None]
     return True
 
 
-def _subject(entry: Record) -> Subject:
+def _subject(entry: AnyEntry) -> Subject:
     return entry["type"], *lessons.lineage(entry)
 
 
-def _cited_refs(entry: Record) -> list[str]:
+def _cited_refs(entry: AnyEntry) -> list[str]:
     return [citation["ref"] for citation in entry["fields"].get("evidence", ())]
 
 
@@ -388,7 +384,7 @@ def _look_up(home: Home, refs: list[str]) -> list[Found]:
     return _matching(home, {}, _ids_of(refs))
 
 
-def _all_entries(home: Home) -> list[Record]:
+def _all_entries(home: Home) -> list[PlacedEntry]:
     entries = []
     for agent, store in _stores(home, [MAIN]):
         entries += selecting.all_entries(store, agent)

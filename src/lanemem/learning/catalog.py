@@ -145,7 +145,7 @@ def links(session: Session) -> list[Association]:
 
 def graph(session: Session, min_strength: float = 0) -> Graph:
     strong = [link for link in links(session) if link["strength"] >= min_strength]
-    refs = set()
+    refs: set[str] = set()
     for link in strong:
         refs.update((link["a"], link["b"]))
     nodes = {}

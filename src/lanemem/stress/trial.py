@@ -18,6 +18,7 @@ from lanemem import children, files
 from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, RedisDown
+from lanemem.home import Home
 from lanemem.memory.upkeep import audit, contents, integrity
 from lanemem.stress import writers
 
@@ -169,9 +170,8 @@ def _count_of(name: str, place: Place, process: subprocess.Popen[bytes]) -> int:
 
 
 def _judge(places: list[Place], written: dict[str, int]) -> Verdict:
-    settings = places[0].pipeline.settings
-    home = settings.home
-    counts = compare(written, _stored_texts(settings))
+    home = places[0].pipeline.home
+    counts = compare(written, _stored_texts(home))
     faults = []
     for agent in audit.agents(home):
         _, found = audit.verify(home, agent)
@@ -190,10 +190,9 @@ def _judge(places: list[Place], written: dict[str, int]) -> Verdict:
     return {**counts, "chains_ok": chains_ok, "faults": faults, "ok": is_ok}
 
 
-def _stored_texts(settings: Settings) -> Iterator[str]:
-    for agent in settings.home.agents():
-        for _, row in contents.rows(settings.home, agent, settings.identity, 0):
-            yield row["text"]
+def _stored_texts(home: Home) -> Iterator[str]:
+    for agent in home.agents():
+        yield from contents.texts(home, agent)
 
 
 def compare(written: dict[str, int], stored: Iterable[str]) -> Counts:

@@ -87,7 +87,7 @@ def take_in(session: Session, notice: Callable[[str], None], *, leave_nothing: b
 
 def envelopes_of(session: Session, entries: list[Entry], name: str, zone: tzinfo) -> list[Envelope]:
     """The same name and entries give the same ids. A long entry becomes several messages."""
-    envelopes = []
+    envelopes: list[Envelope] = []
     for number, entry in enumerate(entries):
         envelopes.extend(_envelopes_of_entry(session, entry, f"{name}.{number}", zone))
     return envelopes

@@ -8,8 +8,8 @@ from pathlib import Path
 from lanemem.access.session import Session
 from lanemem.data.importers import anneal, claudemax, export, sources, typeclaw
 from lanemem.data.importers.loader import Loader
+from lanemem.data.reports import ImportReport, Skipped
 from lanemem.errors import LanememError, NotFound
-from lanemem.memory.hits import Record
 from lanemem.workspace import INBOX_FILE, importing, layout
 
 _KNOWN = (
@@ -19,7 +19,7 @@ _KNOWN = (
 )
 
 
-def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> Record:
+def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> ImportReport:
     if not path.exists():
         raise NotFound(f"{path} does not exist.")
     if not (path.is_file() or path.is_dir()):
@@ -32,7 +32,7 @@ def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> Re
         raise LanememError(f"{path} is nothing that lanemem can import. It reads {_KNOWN}.")
     loader.flush()
     session.pipeline.pass_on()
-    skipped = [
+    skipped: list[Skipped] = [
         {"count": count, "reason": reason, "first": first}
         for reason, (count, first) in loader.skipped.items()
     ]

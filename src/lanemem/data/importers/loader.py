@@ -13,7 +13,7 @@ from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.hits import Record
-from lanemem.memory.index import entries
+from lanemem.memory.index.entries import NewEntry
 from lanemem.memory.language import likeness
 from lanemem.memory.reading.reads import Request
 from lanemem.queue.envelope import Envelope
@@ -96,10 +96,13 @@ class Loader:
 
         A link's gains would add up, so it comes once.
         """
-        row = entries.entry(kind, key, self.me, seen_by, **fields)
+        me = self.me
+        row = NewEntry(
+            type=kind, key=key, agent=me.agent, user=me.user, app=me.app, visibility=seen_by, fields=fields
+        )
         # What has no time in its source is cited with the time of the import, which is no change.
         timeless = fields | {"evidence": [citation["ref"] for citation in fields.get("evidence", ())]}
-        version = key if kind == "link" else entries.entry(kind, key, self.me, seen_by, **timeless)
+        version = key if kind == "link" else {**row, "fields": timeless}
         self.add(
             what,
             where,

@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import Literal, NotRequired, TypedDict
+from functools import lru_cache, partial
+from typing import Literal, TypedDict
 
 from lanemem import sqlite, times
 from lanemem.home import Home
@@ -31,8 +32,11 @@ _MEMORIES = """(
 
 class ExportedMemory(HitFields):
     type: Literal["memory", "capture", "outcome"]
+
+
+class ExtendedMemory(ExportedMemory):
     # The fields of its envelope that lanemem does not know.
-    extra: NotRequired[dict[str, object]]
+    extra: dict[str, object]
 
 
 class ExportedMessage(Message):
@@ -86,30 +90,66 @@ def counts(home: Home, agent: str) -> Counts:
 def rows(home: Home, agent: str, viewer: Identity, stale_days: float) -> Iterator[tuple[bool, ExportedRow]]:
     """Every row of one store, each with whether the viewer may see it."""
     parameters = {**visibility.parameters(viewer), "owner": agent}
-    cutoff = hits.stale_before(stale_days)
     with snapshot(home.store(agent)) as connection:
         if connection is None:
             return
-        sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
-        for row in connection.execute(sql, parameters):
-            memory: ExportedMemory = {"type": "memory", **hits.from_row(row[2:], cutoff)}
-            if row[1]:
-                memory["extra"] = json.loads(row[1])
-            yield row[0], memory
-        source = captures.source(agent=":owner")
-        sql = f"SELECT {visibility.VISIBLE}, kind, {captures.COLUMNS} FROM {source} ORDER BY seq"
-        for row in connection.execute(sql, parameters):
-            capture: ExportedMemory = {"type": row[1], **captures.from_row(row[2:])}
-            yield row[0], capture
-        sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
-        for row in connection.execute(sql, parameters):
-            message: ExportedMessage = {"type": "message", "agent": agent, **messages.from_row(row[1:])}
-            yield row[0], message
-        sql = f"SELECT {visibility.VISIBLE}, {entries.COLUMNS} FROM entries ORDER BY seq, place"
-        for row in connection.execute(sql, parameters):
-            yield row[0], entries.from_row(row[1:])
+        yield from _memories(connection, parameters, hits.stale_before(stale_days))
+        yield from _captures(connection, parameters)
+        yield from _messages(connection, parameters, agent)
+        yield from _entries(connection, parameters, home)
         for fate in _fates(connection, agent):
             yield True, fate
+
+
+def texts(home: Home, agent: str) -> Iterator[str]:
+    """Those of a store's memories, in the order in which they were stored."""
+    with snapshot(home.store(agent)) as connection:
+        if connection is None:
+            return
+        for (text,) in connection.execute("SELECT text FROM memories ORDER BY seq"):
+            yield text
+
+
+def _memories(
+    connection: sqlite3.Connection, parameters: Mapping[str, object], stale_cutoff: int
+) -> Iterator[tuple[bool, ExportedMemory]]:
+    sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
+    for is_visible, extra, *columns in connection.execute(sql, parameters):
+        memory: ExportedMemory = {"type": "memory", **hits.from_row(tuple(columns), stale_cutoff)}
+        if extra:
+            yield is_visible, ExtendedMemory(**memory, extra=json.loads(extra))
+        else:
+            yield is_visible, memory
+
+
+def _captures(
+    connection: sqlite3.Connection, parameters: Mapping[str, object]
+) -> Iterator[tuple[bool, ExportedMemory]]:
+    source = captures.source(agent=":owner")
+    sql = f"SELECT {visibility.VISIBLE}, kind, {captures.COLUMNS} FROM {source} ORDER BY seq"
+    for is_visible, kind, *columns in connection.execute(sql, parameters):
+        yield is_visible, {"type": kind, **captures.from_row(tuple(columns))}
+
+
+def _messages(
+    connection: sqlite3.Connection, parameters: Mapping[str, object], agent: str
+) -> Iterator[tuple[bool, ExportedMessage]]:
+    sql = f"SELECT {visibility.VISIBLE}, {messages.COLUMNS} FROM {messages.SOURCE} ORDER BY seq"
+    for is_visible, *columns in connection.execute(sql, parameters):
+        yield is_visible, {"type": "message", "agent": agent, **messages.from_row(tuple(columns))}
+
+
+def _entries(
+    connection: sqlite3.Connection, parameters: Mapping[str, object], home: Home
+) -> Iterator[tuple[bool, AnyEntry]]:
+    lasting_cursor = lru_cache(maxsize=4096)(partial(_lasting_cursor, home))
+    sql = f"SELECT {visibility.VISIBLE}, {entries.COLUMNS} FROM entries ORDER BY seq, place"
+    for is_visible, *columns in connection.execute(sql, parameters):
+        entry = entries.from_row(tuple(columns))
+        fields = entry["fields"]
+        if entry["type"] == "wrap" and "cursors" in fields:
+            fields["cursors"] = [lasting_cursor(c["agent"], c["id"], c["seq"]) for c in fields["cursors"]]
+        yield is_visible, entry
 
 
 def _fates(connection: sqlite3.Connection, agent: str) -> Iterator[ExportedFate]:
@@ -121,7 +161,7 @@ def _fates(connection: sqlite3.Connection, agent: str) -> Iterator[ExportedFate]
         )
 
 
-def lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Cursor:
+def _lasting_cursor(home: Home, agent: str, event_id: str, seq: int) -> Cursor:
     """A wrap's cursor, moved to the last memory at or before it, since only ids survive an import."""
     sql = """SELECT id FROM memories WHERE seq <= coalesce((SELECT seq FROM events WHERE id = ?), ?)
         ORDER BY seq DESC LIMIT 1"""
