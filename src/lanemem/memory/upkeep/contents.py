@@ -12,7 +12,7 @@ from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory import hits, visibility
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries
+from lanemem.memory.index import captures, entries, paths
 from lanemem.memory.index.entries import AnyEntry, Cursor
 from lanemem.memory.stores import messages, migrations
 from lanemem.memory.stores.messages import Message
@@ -113,9 +113,10 @@ def texts(home: Home, agent: str) -> Iterator[str]:
 def _memories(
     connection: sqlite3.Connection, parameters: Mapping[str, object], stale_cutoff: int
 ) -> Iterator[tuple[bool, ExportedMemory]]:
-    sql = f"SELECT {visibility.VISIBLE}, extra, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
-    for is_visible, extra, *columns in connection.execute(sql, parameters):
+    sql = f"SELECT {visibility.VISIBLE}, extra, details, {hits.COLUMNS} FROM {_MEMORIES} ORDER BY seq"
+    for is_visible, extra, details, *columns in connection.execute(sql, parameters):
         memory: ExportedMemory = {"type": "memory", **hits.from_row(tuple(columns), stale_cutoff)}
+        memory["paths"], _ = paths.of_memory(memory["title"], memory["text"], details, extra)
         if extra:
             yield is_visible, ExtendedMemory(**memory, extra=json.loads(extra))
         else:
