@@ -7,7 +7,8 @@ import pytest
 from lanemem import LanememError
 from lanemem.runs import current_feature
 from lanemem.runs.plans.checklist import Checklist
-from lanemem.runs.plans.plan import check_features, read_plan
+from lanemem.runs.plans.plan import check_features
+from lanemem.runs.plans.plan_file import read_plan
 from support import ask, run
 
 TASKS = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lanemem import files, limits
 from lanemem.errors import LanememError
-from lanemem.runs.plans import markdown, marks, task_list
+from lanemem.runs.plans import markdown, marks, task_list, titles
 from lanemem.runs.plans.markdown import Kind, Line
 from lanemem.runs.plans.marks import Box
 from lanemem.runs.plans.task_list import NESTING_STEP
@@ -23,6 +23,10 @@ _JSON_OPENING = re.compile(
 _JSON_STRING_OR_BLANK = re.compile(r'\s*(?:"(?:[^"\\]|\\.)*",?\s*)?')
 _LANE_TABLE = re.compile(r"^\s*\[\[\s*lanes?\s*\]\]", re.M)
 _TOML_OPENING = re.compile(r"\[\[|[\w-]+\s*=")
+_HEADING_OR_COMMENT = (
+    "may be a comment, or say that the lines under it are not to be built. "
+    "Delete it, or begin each of those lines with #."
+)
 _INSTEAD_OF_JSON = (
     "Write one goal on each line. To work through a JSON checklist, "
     'name it in a lane of a --plan: checklist = "features.json".'
@@ -77,6 +81,7 @@ def _goals(source: str, is_markdown: bool) -> list[str]:
         has_sections = any(line.heading_level > 1 or line.kind is Kind.FENCE for line in lines)
         return task_list.open_items(lines, is_markdown or has_sections)
     lines = markdown.read_lines(source, keep_inline_comments=True)
+    lines = _without_finished_sections(lines, is_markdown)
     if is_markdown:
         _check_no_prose(lines)
         lines = [line for line in lines if line.kind is not Kind.UNDERLINED_HEADING]
@@ -102,6 +107,34 @@ def _begins_list(item: Line, goal: Line | None) -> bool:
     if not item.marks.has_bullet:
         return False
     return goal is None or goal.content.endswith(":") or item.indent < goal.indent + NESTING_STEP
+
+
+def _without_finished_sections(lines: list[Line], is_markdown: bool) -> list[Line]:
+    """In a text file, `# Done` may be a heading or a comment on one line, so there it is refused."""
+    kept = []
+    headings: list[Line] = []
+    for line in lines:
+        if line.heading_level:
+            headings = [above for above in headings if above.heading_level < line.heading_level]
+            headings.append(line)
+        is_goal = line.kind is Kind.TEXT and not _is_closed(line)
+        if not is_goal or not _are_finished(headings, is_markdown):
+            kept.append(line)
+    return kept
+
+
+def _are_finished(headings: list[Line], is_markdown: bool) -> bool:
+    for heading in headings:
+        verdict = titles.read(heading.content)
+        if verdict is None:
+            continue
+        if is_markdown and verdict.is_certain:
+            return True
+        if is_markdown:
+            raise heading.refusal(titles.doubt(verdict))
+        if verdict.is_certain:
+            raise heading.refusal(_HEADING_OR_COMMENT)
+    return False
 
 
 def _check_no_prose(lines: list[Line]) -> None:

@@ -24,21 +24,21 @@ _RESOLUTION_KEYS = ("resolution", "statereason")
 _NAMES_OF_PARTS = ("out of scope", "descoped", "not planned", "deleted")
 _AFFIRMATION = re.compile(r"true$|yes$|y$|1$|\d{8}")
 _DENIALS = ("", "no", "none", "false", "null", "na", "0", "never")
-_LONGEST_PHRASE = 4
+LONGEST_PHRASE = 4
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text[:100].lower())
 
 
 @lru_cache(maxsize=256)  # The same few keys come with every feature.
 def letters(text: str) -> str:
     """One spelling for `Won't do`, `wont_do` and `wontDo`."""
-    return "".join(_words(text))
+    return "".join(words(text))
 
 
-_FLAG_BY_LETTERS = {letters(phrase): phrase for phrase in _FLAGS} | {"skip": "skipped"}
-_STATUS_BY_LETTERS = {letters(phrase): phrase for phrase in _STATUSES} | _FLAG_BY_LETTERS
+FLAG_BY_LETTERS = {letters(phrase): phrase for phrase in _FLAGS} | {"skip": "skipped"}
+_STATUS_BY_LETTERS = {letters(phrase): phrase for phrase in _STATUSES} | FLAG_BY_LETTERS
 
 
 def in_status(value: object) -> str | None:
@@ -47,9 +47,9 @@ def in_status(value: object) -> str | None:
         value = value.get("name")
     if not isinstance(value, str):
         return None
-    words = _words(value)
-    for length in range(1, _LONGEST_PHRASE + 1):
-        if phrase := _FLAG_BY_LETTERS.get("".join(words[:length])):
+    said = words(value)
+    for length in range(1, LONGEST_PHRASE + 1):
+        if phrase := FLAG_BY_LETTERS.get("".join(said[:length])):
             return phrase
     return _in_first_clause(value)
 
@@ -59,14 +59,9 @@ def _in_first_clause(text: str) -> str | None:
     return _STATUS_BY_LETTERS.get(letters(clause))
 
 
-def in_title(title: str) -> str | None:
-    """The word that is the whole name of a list or a section."""
-    return _FLAG_BY_LETTERS.get(letters(title))
-
-
 def in_flag(key: str, value: object) -> str | None:
     """The name of a flag that is set, such as `isCancelled` or `archived_at`."""
-    phrase = _FLAG_BY_LETTERS.get(letters(key).removeprefix("is").removesuffix("at"))
+    phrase = FLAG_BY_LETTERS.get(letters(key).removeprefix("is").removesuffix("at"))
     if phrase is None:
         return None
     if value == 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lanemem import limits
 from lanemem.errors import LanememError
 from lanemem.json_text import Path
-from lanemem.runs.plans import left_out
+from lanemem.runs.plans import left_out, titles
 from lanemem.text import well_formed
 
 # An object of the file as its writer shaped it.
@@ -43,6 +43,13 @@ class Feature(NamedTuple):
     left_out: str | None = None
 
 
+class _GroupState(NamedTuple):
+    """What a phase or a list says of all the features in it."""
+
+    title: str
+    verdict: titles.Verdict
+
+
 def features_in(document: object, name: str) -> list[Feature]:
     items = _items(document, (), is_group=False)
     if items is None and tags_in(document) and not filled_tags(document):
@@ -53,11 +60,15 @@ def features_in(document: object, name: str) -> list[Feature]:
             'It should look like {"features": [{"description": "...", "passes": false}]}.'
         )
     features: dict[str, Feature] = {}
-    groups: dict[Path, str | None] = {}
+    groups: dict[Path, list[_GroupState]] = {}
     for number, (path, item) in enumerate(items, start=1):
         feature = _feature(item, path, number, name)
         if not feature.passes and not feature.left_out:
-            feature = _left_out_with_group(feature, document, groups)
+            holder = path[:-1]
+            if holder not in groups:
+                groups[holder] = _states_of_groups(document, holder)
+            if why := _why_left_out_with_group(item, groups[holder], name):
+                feature = feature._replace(left_out=why, blocker=None)
         if feature.id in features:
             if features[feature.id].path[0] != path[0] and tags_in(document):
                 raise several_tags(document, name)
@@ -89,23 +100,33 @@ def several_tags(document: object, name: str) -> LanememError:
     )
 
 
-def _left_out_with_group(feature: Feature, document: object, known: dict[Path, str | None]) -> Feature:
-    """An open feature is left out with the phase or the list that holds it."""
-    holder = feature.path[:-1]
-    if holder not in known:
-        known[holder] = _why_group_is_left_out(document, holder)
-    if known[holder] is None:
-        return feature
-    return feature._replace(left_out=known[holder], blocker=None)
-
-
-def _why_group_is_left_out(node: Any, path: Path) -> str | None:
+def _states_of_groups(node: Any, path: Path) -> list[_GroupState]:
+    """Of the groups along a path, by their keys, their names and their fields."""
+    states = []
     for step in path:
         node = node[step]
-        if isinstance(step, str) and (why := left_out.in_title(step)):
-            return why
+        names = [step]
+        if isinstance(node, dict):
+            names += [node.get("name"), node.get("title")]
+        for title in names:
+            if isinstance(title, str) and (verdict := titles.read(title)):
+                states.append(_GroupState(title, verdict))
         if isinstance(node, dict) and (why := left_out.in_group(node)):
-            return why
+            states.append(_GroupState(why, titles.Verdict(why)))
+    return states
+
+
+def _why_left_out_with_group(item: Item, states: list[_GroupState], name: str) -> str | None:
+    """An open feature is left out with the phase or the list that holds it."""
+    doubts = []
+    for title, verdict in states:
+        if verdict.is_done and _has_state(item):  # It says itself that it is open.
+            continue
+        if verdict.is_certain:
+            return verdict.word
+        doubts.append(LanememError(f"{name}: {title[:60]!r} {titles.doubt(verdict)}"))
+    if doubts:
+        raise doubts[0]
     return None
 
 

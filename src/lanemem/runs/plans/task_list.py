@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from lanemem.runs.plans import left_out, marks
+from lanemem.runs.plans import left_out, marks, titles
 from lanemem.runs.plans.markdown import Kind, Line
 from lanemem.runs.plans.marks import Box
 
@@ -58,7 +58,7 @@ class TaskList:
     """Items with no heading or prose between them."""
 
     # Those of the sections that it is in, the nearest last.
-    titles: list[str]
+    titles: list[Line]
     items: list[Item] = field(default_factory=list)
 
     @property
@@ -67,7 +67,7 @@ class TaskList:
 
     @property
     def is_notes(self) -> bool:
-        return bool(self.titles) and _names_notes(self.titles[-1])
+        return bool(self.titles) and _names_notes(self.titles[-1].content)
 
 
 class Outline:
@@ -78,7 +78,7 @@ class Outline:
         self.lists: list[TaskList] = []
         self.prose: list[Line] = []
         self._headings: list[Line] = []
-        self._label: str | None = None
+        self._label: Line | None = None
         # The last item, after those that it is nested in.
         self._parents: list[Item] = []
         self._is_in_list = False
@@ -121,10 +121,10 @@ class Outline:
 
     def _current_list(self) -> TaskList:
         if not self._is_in_list:
-            titles = [heading.content for heading in self._headings]
+            above = list(self._headings)
             if self._label:
-                titles.append(self._label)
-            self.lists.append(TaskList(titles))
+                above.append(self._label)
+            self.lists.append(TaskList(above))
             self._is_in_list = True
             self._label = None
         return self.lists[-1]
@@ -158,7 +158,7 @@ class Outline:
             self._headings.append(line)
             self._label = None
         elif is_label:
-            self._label = line.content
+            self._label = line
         elif line.kind is Kind.TEXT and not line.is_quoted and not line.is_indented_code:
             self.prose.append(line)
 
@@ -212,14 +212,21 @@ def _without_asides(lists: list[TaskList]) -> list[TaskList]:
 
 def _without_finished(lists: list[TaskList]) -> list[TaskList]:
     """Drop the sections with titles such as Deferred, and those called Done unless a box in them is open."""
-    kept = []
-    for task_list in lists:
-        if any(left_out.in_title(title) for title in task_list.titles):
+    return [task_list for task_list in lists if not _is_finished(task_list)]
+
+
+def _is_finished(task_list: TaskList) -> bool:
+    doubts = []
+    for title in task_list.titles:
+        verdict = titles.read(title.content)
+        if verdict is None or (verdict.is_done and _has_open_box([task_list])):
             continue
-        is_done = any(_names_done(title) for title in task_list.titles)
-        if not is_done or _has_open_box([task_list]):
-            kept.append(task_list)
-    return kept
+        if verdict.is_certain:
+            return True
+        doubts.append(title.refusal(titles.doubt(verdict)))
+    if doubts and (_has_open_box([task_list]) or _plain_items(task_list)):
+        raise doubts[0]
+    return False
 
 
 def _has_box(lists: list[TaskList]) -> bool:
@@ -231,7 +238,13 @@ def _has_open_box(lists: list[TaskList]) -> bool:
 
 
 def _names_done(title: str) -> bool:
-    return left_out.letters(title) in marks.DONE_WORDS
+    verdict = titles.read(title)
+    return verdict is not None and verdict.is_certain and verdict.is_done
+
+
+def _names_left_out(title: str) -> bool:
+    verdict = titles.read(title)
+    return verdict is not None and verdict.is_certain and not verdict.is_done
 
 
 def _names_notes(title: str) -> bool:
@@ -302,7 +315,7 @@ def _is_ticked(item: Item) -> bool:
 def _is_cancelled(item: Item) -> bool:
     if item.line.marks.box is Box.CANCELLED or marks.is_struck_out(item.own_text):
         return True
-    return bool(item.children) and not item.has_box and left_out.in_title(item.own_text) is not None
+    return bool(item.children) and not item.has_box and _names_left_out(item.own_text)
 
 
 def _goal(item: Item) -> str:
