@@ -124,7 +124,7 @@ def test_a_cancelled_feature_cannot_be_claimed(tmp_path, monkeypatch):
     monkeypatch.setenv("LANEMEM_FEATURES", str(tmp_path / "tasks.json"))
     monkeypatch.setenv("LANEMEM_FEATURE", "1")
     with pytest.raises(LanememError, match="feature 1 is marked as cancelled"):
-        current_feature.claim()
+        current_feature.report_done()
 
 
 def test_lane_show_names_what_is_left_out(tmp_path):

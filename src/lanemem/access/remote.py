@@ -6,7 +6,7 @@ import json
 import os
 import time
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanemem import errors
 from lanemem.errors import LanememError, TryLater
@@ -15,12 +15,13 @@ from lanemem.memory.reading.reads import Answer, Request
 from lanemem.sqlite import T
 
 if TYPE_CHECKING:
-    from lanemem.access.reader import Reader
+    from redis.client import PubSub
+
     from lanemem.queue.namespace import Namespace
 
 # A worker says this at once, which tells one that is busy from one that is gone.
 HEARD = b"heard"
-_VERSION = 1
+VERSION = 1
 _SECONDS_TO_ANSWER = 60
 _ERRORS = {error.__name__: error for error in (errors.NotFound, errors.UsageError, errors.TryLater)}
 
@@ -29,7 +30,7 @@ def ask(namespace: Namespace, owner: str, request: Request[T], viewer: Identity)
     """Put a read to the owner's workers. Each of them answers, and the first answer counts."""
     channel = namespace.channel(f"reply:{os.urandom(12).hex()}")
     question = {
-        "v": _VERSION,
+        "v": VERSION,
         "reply": channel,
         "request": request,
         "viewer": viewer.tags(),
@@ -45,12 +46,17 @@ def ask(namespace: Namespace, owner: str, request: Request[T], viewer: Identity)
         raise TryLater(
             f"no worker is answering at {owner}, which keeps the stores. Start `lanemem worker` there."
         )
+    return _answer_in(reply)
+
+
+def _answer_in(data: bytes) -> Answer[T]:
+    reply = json.loads(data)
     if "error" in reply:
         raise _ERRORS.get(reply["error"], LanememError)(reply["message"])
     return Answer(reply["value"], reply["behind"])
 
 
-def _await_reply(namespace: Namespace, replies: Any) -> dict[str, Any] | None:
+def _await_reply(namespace: Namespace, replies: PubSub) -> bytes | None:
     deadline = time.monotonic() + (namespace.timeout or _SECONDS_TO_ANSWER)
     while time.monotonic() < deadline:
         message = replies.get_message(ignore_subscribe_messages=True, timeout=0.5)
@@ -60,27 +66,11 @@ def _await_reply(namespace: Namespace, replies: Any) -> dict[str, Any] | None:
         elif message["data"] == HEARD:
             deadline = time.monotonic() + _SECONDS_TO_ANSWER
         else:
-            return dict(json.loads(message["data"]))
+            return bytes(message["data"])
     return None
 
 
 def listening_workers(namespace: Namespace) -> int:
     with namespace.errors():
-        return int(namespace.client.pubsub_numsub(namespace.channel("workers"))[0][1])
-
-
-def answer(reader: Reader, question: dict[str, Any]) -> str:
-    """Answer another home's read, as the identity that asked."""
-    try:
-        if question["v"] != _VERSION:
-            raise LookupError
-        viewer = Identity(**question["viewer"], shared=question["shared"])
-        return json.dumps(reader.ask_here(Request(*question["request"]), viewer)._asdict())
-    except LanememError as error:
-        return json.dumps({"error": type(error).__name__, "message": str(error)})
-    except (LookupError, TypeError):
-        return json.dumps(
-            {"error": "", "message": "the owner's lanemem does not know this read. Upgrade both."}
-        )
-    except Exception as error:  # The guest would otherwise wait for an answer that never comes.
-        return json.dumps({"error": "", "message": f"the owner's worker failed: {error!r}"})
+        [(_, listeners)] = namespace.client.pubsub_numsub(namespace.channel("workers"))
+    return int(listeners)

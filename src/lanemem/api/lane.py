@@ -54,7 +54,9 @@ class Lane(Part):
             run = store.find_lane(self._settings, lane_or_file, run_id)
         except LanememError:
             if os.path.exists(lane_or_file):
-                return _view(Checklist.read(lane_or_file), {})
+                checklist = Checklist.read(lane_or_file)
+                checklist.check_tags()
+                return _view(checklist, {})
             raise
         record = LaneRecord.read(run, lane_or_file)
         return _view(record.checklist, {name: state.evidence for name, state in record.features.items()})

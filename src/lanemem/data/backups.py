@@ -171,7 +171,7 @@ def _fault_of(staged: Home, agent: str) -> str | None:
     if fault := integrity.store_fault(staged, agent):
         return fault
     _, faults = audit.verify(staged, agent)
-    return faults[0] if faults else None
+    return next(iter(faults), None)
 
 
 def _discard_stores(home: Home) -> None:

@@ -139,8 +139,13 @@ def _has_message(session: Session, agent: str, message_id: str) -> bool:
 
 def by_scope(home: Home, scope: Scope) -> Selection:
     entries = _all_entries(home)
-    own = [entry for entry in entries if _is_in_scope(entry, scope)]
-    subjects = {_subject(entry) for entry in own if "text" in entry["fields"]}
+    own = []
+    subjects = set()
+    for entry in entries:
+        if _is_in_scope(entry, scope):
+            own.append(entry)
+            if "text" in entry["fields"]:
+                subjects.add(_subject(entry))
     selection = _with_derived(home, entries, _matching(home, scope), subjects, own)
     selection.scope = scope
     return selection
@@ -250,7 +255,9 @@ def _twins(home: Home, rows: list[Found], subjects: set[Subject]) -> list[Found]
     twins = _matching(home, {}, source_messages)
     # Any agent can have made a memory of a loop, but of a message only its recipient.
     loops = [f"loop:{key}" for kind, key, *_ in subjects if kind == "loop"]
-    agents = home.agents() if loops else list(sources_by_agent)
+    agents = list(sources_by_agent)
+    if loops:
+        agents = home.agents()
     for agent, store in _stores(home, agents):
         twins += selecting.made_of(store, agent, loops + sources_by_agent.get(agent, []))
     return twins
@@ -369,7 +376,9 @@ def _stores(home: Home, agents: Iterable[str]) -> Iterator[tuple[str, sqlite3.Co
 
 def _matching(home: Home, scope: Scope, ids: Ids | None = None, before: int | None = None) -> list[Found]:
     """With no `ids`, among all rows."""
-    agents = set(home.agents() if ids is None else ids)
+    agents = set(home.agents())
+    if ids is not None:
+        agents &= ids.keys()
     columns = dict(scope)
     if "agent" in columns:  # That is a store, and no column.
         agents &= {columns.pop("agent")}

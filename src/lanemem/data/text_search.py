@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from lanemem import limits
 
@@ -14,6 +13,7 @@ from lanemem import limits
 _SHORTEST = 8
 _HEAD_BYTES = 40
 _FEW = 100
+_ALWAYS_TRIED = b""
 _CHUNK = 8 * limits.MIB
 _WORD = re.compile(rb"[A-Za-z0-9]+")
 # A hit as lanemem prints it: its ref and heading, and then indented lines. The second form is inside JSON.
@@ -28,41 +28,55 @@ class TextSearch:
     def __init__(self, texts: Iterable[str], refs: Iterable[str] = (), *, whole: bool = False) -> None:
         """With `whole`, the beginning of a line counts only where the data ends with it."""
         self._whole = whole
-        self._agents: dict[bytes, tuple[bytes, ...]] = {}
-        for agent, _, key in (ref.encode().partition(b"#") for ref in refs):
-            self._agents[key] = (*self._agents.get(key, ()), agent)
-        lines = {
-            line.strip()
-            for text in texts
-            for full in text.splitlines()
-            for line in (full, *full.split(" :: "))
-        }
-        forms = {form for line in lines if len(line.encode()) >= _SHORTEST for form in _forms(line)}
+        # The agents of the refs, by the id in each.
+        self._agents: dict[bytes, list[bytes]] = {}
+        for ref in refs:
+            agent, _, row_id = ref.encode().partition(b"#")
+            self._agents.setdefault(row_id, []).append(agent)
+        lines = _encoded_lines(texts)
         # By a word that any match must hold. Those without one, and all if they are few, are always tried.
-        self._by_word: dict[bytes, list[bytes]] = {}
-        for form in sorted(forms, key=len, reverse=True):
-            inner = _WORD.findall(form[:_HEAD_BYTES])[1:-1] if len(forms) > _FEW else []
-            self._by_word.setdefault(max(inner, key=len, default=b""), []).append(form)
+        self._lines_by_word: dict[bytes, list[bytes]] = {}
+        for line in sorted(lines, key=len, reverse=True):
+            word = _ALWAYS_TRIED
+            if len(lines) > _FEW:
+                whole_words = _WORD.findall(line[:_HEAD_BYTES])[1:-1]
+                word = max(whole_words, key=len, default=_ALWAYS_TRIED)
+            self._lines_by_word.setdefault(word, []).append(line)
 
     @classmethod
     def of_longest_lines(cls, texts: Iterable[str]) -> TextSearch:
         """Finds copies of the texts, where a shared greeting or title is none."""
-        return cls((max(text.replace(" :: ", "\n").split("\n"), key=len) for text in texts), whole=True)
+        return cls(map(_longest_line, texts), whole=True)
 
     def spans(self, data: bytes) -> Iterator[tuple[int, int]]:
-        for ref in _REF_END.finditer(data) if self._agents else ():
-            if data.endswith(self._agents.get(ref[1], ()), 0, ref.start()):
-                blocks = (form.match(data, ref.end()) for form in _UNDER_A_HEADING)
-                yield from (block.span(1) for block in islice(filter(None, blocks), 1))
-        words = {b"", *_WORD.findall(data)} if len(self._by_word) > 1 else self._by_word.keys()
-        for word in words & self._by_word.keys():
-            for needle in self._by_word[word]:
-                start = data.find(needle[:_HEAD_BYTES])
-                while start >= 0:
-                    end = start + _shared_length(needle, data[start : start + len(needle)])
-                    if not self._whole or end - start == len(needle) or end >= len(data.rstrip()):
-                        yield start, _at_a_boundary(data, start, end)
-                    start = data.find(needle[:_HEAD_BYTES], end)
+        """The start and the end of each find."""
+        if self._agents:
+            yield from self._spans_under_refs(data)
+        words: Iterable[bytes] = self._lines_by_word
+        if len(self._lines_by_word) > 1:
+            words = {_ALWAYS_TRIED, *_WORD.findall(data)} & self._lines_by_word.keys()
+        for word in words:
+            for line in self._lines_by_word[word]:
+                yield from self._spans_of_line(line, data)
+
+    def _spans_under_refs(self, data: bytes) -> Iterator[tuple[int, int]]:
+        for ref in _REF_END.finditer(data):
+            agents = tuple(self._agents.get(ref[1], ()))
+            if not data.endswith(agents, 0, ref.start()):
+                continue
+            for form in _UNDER_A_HEADING:
+                if block := form.match(data, ref.end()):
+                    yield block.span(1)
+                    break
+
+    def _spans_of_line(self, line: bytes, data: bytes) -> Iterator[tuple[int, int]]:
+        head = line[:_HEAD_BYTES]
+        start = data.find(head)
+        while start >= 0:
+            end = start + _shared_length(line, data[start : start + len(line)])
+            if not self._whole or end - start == len(line) or end >= len(data.rstrip()):
+                yield start, _at_a_boundary(data, start, end)
+            start = data.find(head, end)
 
     def occur_in(self, text: str) -> bool:
         return any(self.spans(text.encode(errors="replace")))
@@ -87,19 +101,37 @@ class TextSearch:
         with open(path, "rb") as file:
             for offset in range(0, os.fstat(file.fileno()).st_size, _CHUNK):
                 data = os.pread(file.fileno(), _CHUNK + limits.LINE * 2, offset)
-                yield from ((offset + start, offset + end) for start, end in self.spans(data))
+                for start, end in self.spans(data):
+                    yield offset + start, offset + end
 
 
-def _shared_length(needle: bytes, found: bytes) -> int:
-    differences = (place for place, pair in enumerate(zip(needle, found, strict=False)) if pair[0] != pair[1])
-    return len(found) if needle == found else next(differences, len(found))
+def _longest_line(text: str) -> str:
+    return max(text.replace(" :: ", "\n").split("\n"), key=len)
 
 
-def _forms(line: str) -> set[bytes]:
-    return {
-        line.encode(),
-        *(json.dumps(line, ensure_ascii=is_ascii)[1:-1].encode() for is_ascii in (False, True)),
-    }
+def _encoded_lines(texts: Iterable[str]) -> set[bytes]:
+    """Each line that is long enough, as it is and as JSON holds it. Both sides of a ` :: ` count too."""
+    lines = set()
+    for text in texts:
+        for line in text.splitlines():
+            lines.add(line.strip())
+            lines.update(map(str.strip, line.split(" :: ")))
+    encoded = set()
+    for line in lines:
+        if len(line.encode()) >= _SHORTEST:
+            encoded.add(line.encode())
+            encoded.add(json.dumps(line, ensure_ascii=False)[1:-1].encode())
+            encoded.add(json.dumps(line)[1:-1].encode())
+    return encoded
+
+
+def _shared_length(line: bytes, found: bytes) -> int:
+    """How far they are the same. `found` is no longer than the line."""
+    if line != found:
+        for position, byte in enumerate(found):
+            if byte != line[position]:
+                return position
+    return len(found)
 
 
 def _at_a_boundary(data: bytes, start: int, end: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from lanemem.errors import UsageError, unknown
 from lanemem.memory.entries.lessons import CRYSTAL, PLACEMENTS, Lesson
@@ -27,7 +26,7 @@ class Edit:
     # Topic, domain, timeless and the like, as far as they are stated.
     traits: Traits = field(default_factory=dict)
     # The computed measures that it tried to set, as they stood in the JSON.
-    claims: dict[str, Any] = field(default_factory=dict)
+    claims: dict[str, object] = field(default_factory=dict)
     # Whose lesson is meant, where the evidence does not say.
     user: str | None = None
     app: str | None = None

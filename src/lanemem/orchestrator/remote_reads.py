@@ -9,12 +9,15 @@ from typing import Any
 
 from lanemem.access import remote
 from lanemem.access.reader import Reader
-from lanemem.errors import RedisDown
+from lanemem.errors import LanememError, RedisDown
+from lanemem.identity import Identity
+from lanemem.memory.reading.reads import Request
 from lanemem.queue.namespace import Namespace
 from lanemem.queue.stream import WAKE
 
 _POLL_SECONDS = 0.25
 _READS_AT_ONCE = 4
+_UNKNOWN_READ = "the owner's lanemem does not know this read. Upgrade both."
 
 
 class Answering:
@@ -46,9 +49,28 @@ class Answering:
                     pool.submit(self._answer, question)
 
     def _answer(self, question: dict[str, Any]) -> None:
-        reply = remote.answer(self._reader, question)
+        reply = _reply(self._reader, question)
         with suppress(RedisDown), self._namespace.errors():
             self._namespace.client.publish(question["reply"], reply)
+
+
+def _reply(reader: Reader, question: dict[str, Any]) -> str:
+    """Answer another home's read, as the identity that asked. `remote.ask` reads the reply."""
+    try:
+        if question["v"] != remote.VERSION:
+            return _refusal(_UNKNOWN_READ)
+        viewer = Identity(**question["viewer"], shared=question["shared"])
+        return json.dumps(reader.ask_here(Request(*question["request"]), viewer)._asdict())
+    except LanememError as error:
+        return _refusal(str(error), type(error).__name__)
+    except (LookupError, TypeError):
+        return _refusal(_UNKNOWN_READ)
+    except Exception as error:  # The guest would otherwise wait for an answer that never comes.
+        return _refusal(f"the owner's worker failed: {error!r}")
+
+
+def _refusal(message: str, error_class: str = "") -> str:
+    return json.dumps({"error": error_class, "message": message})
 
 
 def _question(data: bytes) -> dict[str, Any] | None:

@@ -16,26 +16,25 @@ _QUEUES = ("memory.queue.jsonl.draining", "memory.queue.jsonl")
 
 
 def folder_in(path: Path) -> Path | None:
-    signs = ("memory.sqlite", *_QUEUES, "state/resumable")
-    return next(
-        (folder for folder in (path / ".claudemax", path) if any((folder / sign).exists() for sign in signs)),
-        None,
-    )
+    for folder in (path / ".claudemax", path):
+        for sign in ("memory.sqlite", *_QUEUES, "state/resumable"):
+            if (folder / sign).exists():
+                return folder
+    return None
 
 
 def load(folder: Path, loader: Loader) -> None:
     importer = Importer(loader)
-    for path in (*folder.glob("memory.sqlite"), *sorted(folder.glob("state/resumable/*/*.memory.sqlite"))):
-        is_lane = path.parent != folder
+    for path in folder.glob("memory.sqlite"):
         with sources.database(path) as database:
-            importer.database(
-                database,
-                {"run": path.parent.name, "lane": path.name.removesuffix(".memory.sqlite")}
-                if is_lane
-                else {},
-            )
-    for path in (folder / name for name in _QUEUES if (folder / name).exists()):
-        importer.queue(path)
+            importer.database(database, {})
+    for path in sorted(folder.glob("state/resumable/*/*.memory.sqlite")):
+        scope = {"run": path.parent.name, "lane": path.name.removesuffix(".memory.sqlite")}
+        with sources.database(path) as database:
+            importer.database(database, scope)
+    for name in _QUEUES:
+        if (folder / name).exists():
+            importer.queue(folder / name)
     for path in folder.glob("lanes/*/features.json"):
         loader.skip(str(path), "a checklist is no memory. Name it as a lane's `checklist` in a plan.")
 
@@ -43,7 +42,9 @@ def load(folder: Path, loader: Loader) -> None:
 def _tags_or_text(value: object) -> tuple[list[str], str]:
     """The newer way of writing keeps tags in a column that was meant for prose."""
     said = str(value or "")
-    return ([tag.strip() for tag in said[5:].split(",")], "") if said.startswith("tags: ") else ([], said)
+    if not said.startswith("tags: "):
+        return [], said
+    return [tag.strip() for tag in said.removeprefix("tags: ").split(",")], ""
 
 
 def _joined(*parts: object) -> str:
@@ -52,12 +53,12 @@ def _joined(*parts: object) -> str:
 
 def _episode(row: Row) -> Row:
     meta = dict(sources.parsed(row.get("meta_json")))
-    tags = meta.pop("tags", None)
-    tags = [
-        *(tags if isinstance(tags, list) else []),
-        *([row["kind"]] if row.get("kind") not in ("note", "graph", None) else []),
-    ]
-    kind = "graph" if row.get("kind") == "graph" else "episode"
+    tags = list(sources.listed(meta.pop("tags", None)))
+    kind = "episode"
+    if row.get("kind") == "graph":
+        kind = "graph"
+    elif row.get("kind") not in ("note", None):
+        tags.append(row["kind"])
     return {
         "kind": kind,
         "title": row.get("title"),
@@ -79,7 +80,9 @@ def _decision(row: Row) -> Row:
 
 def _error(row: Row) -> Row:
     tags, context = _tags_or_text(row.get("context"))
-    error = row.get("error") if row.get("error") != row.get("signature") else None
+    error = row.get("error")
+    if error == row.get("signature"):
+        error = None
     text = _joined(row.get("solution"), error and f"Error: {error}", context and f"Context: {context}")
     return {"kind": ERROR_SOLUTION, "title": row.get("signature"), "text": text, "tags": tags}
 
@@ -95,25 +98,41 @@ def _run(row: Row) -> Row:
     }
 
 
+def _pattern(row: Row) -> Row:
+    return {"kind": "pattern", "title": row.get("name"), "text": row.get("body")}
+
+
+def _sub_spec(row: Row) -> Row:
+    return {"kind": "outcome", "text": f"{row.get('status')}: {row.get('title')}", "tags": ["sub-spec"]}
+
+
+def _taste(row: Row) -> Row:
+    return {"kind": "context", "text": row.get("body"), "tags": ["taste"]}
+
+
+def _research(row: Row) -> Row:
+    tags = ["research"]
+    if row.get("topic"):
+        tags.append(row["topic"])
+    return {
+        "kind": "discovery",
+        "title": row.get("title"),
+        "text": _joined(row.get("excerpt"), row.get("url")),
+        "tags": tags,
+        "origin": "external",
+    }
+
+
+# What makes a memory of each table's rows.
 _TABLES: dict[str, Callable[[Row], Row]] = {
     "episodes": _episode,
     "decisions": _decision,
     "errors_solutions": _error,
-    "patterns": lambda row: {"kind": "pattern", "title": row.get("name"), "text": row.get("body")},
+    "patterns": _pattern,
     "runs": _run,
-    "sub_specs": lambda row: {
-        "kind": "outcome",
-        "text": f"{row.get('status')}: {row.get('title')}",
-        "tags": ["sub-spec"],
-    },
-    "taste_history": lambda row: {"kind": "context", "text": row.get("body"), "tags": ["taste"]},
-    "research_sources": lambda row: {
-        "kind": "discovery",
-        "title": row.get("title"),
-        "text": _joined(row.get("excerpt"), row.get("url")),
-        "tags": ["research", *filter(None, [row.get("topic")])],
-        "origin": "external",
-    },
+    "sub_specs": _sub_spec,
+    "taste_history": _taste,
+    "research_sources": _research,
 }
 
 
@@ -123,22 +142,35 @@ class Importer:
         self._seen: Counter[str] = Counter()
 
     def database(self, database: Database, scope: Row) -> None:
-        for table, convert in _TABLES.items():
-            rows = [row for row in database.rows(table) if not self._is_bookkeeping(table, row)]
-            memories = {
-                row.get("id"): self._named(
-                    convert(row) | scope | _scope(row, "{}_id", table) | {"at": row.get("ts")}
-                )
-                for row in rows
-            }
-            for row in rows:
-                if row.get("superseded_by") and row["superseded_by"] in memories:
-                    memories[row["superseded_by"]].setdefault("replaces", []).append(
-                        memories[row["id"]]["id"]
-                    )
-            for row in rows:
-                verified = (row.get("verified_count"), row.get("last_verified_at") or row.get("ts"))
-                self._loader.memory(f"{table}#{row.get('id')}", memories[row.get("id")], verified)
+        for table in _TABLES:
+            rows = []
+            for row in database.rows(table):
+                if table == "episodes" and str(row.get("title")).startswith("memory-verify:"):
+                    reason = "it only notes a verification, which its memory keeps."
+                    self._loader.skip(f"episodes#{row.get('id')}", reason)
+                else:
+                    rows.append(row)
+            self._table(table, rows, scope)
+
+    def _table(self, table: str, rows: list[Row], scope: Row) -> None:
+        memories = {}
+        for row in rows:
+            fields = _TABLES[table](row) | scope
+            if table != "sub_specs":  # Its run_id is the number of a row.
+                fields |= _scope(row, suffix="_id")
+            fields["at"] = row.get("ts")
+            memories[row.get("id")] = self._with_id(fields)
+        for row in rows:
+            successor = row.get("superseded_by")
+            if successor and successor in memories:
+                memories[successor].setdefault("replaces", []).append(memories[row["id"]]["id"])
+        for row in rows:
+            self._loader.memory(
+                f"{table}#{row.get('id')}",
+                memories[row.get("id")],
+                verified_count=row.get("verified_count"),
+                verified_at=row.get("last_verified_at") or row.get("ts"),
+            )
 
     def queue(self, path: Path) -> None:
         for where, line in sources.lines(path):
@@ -150,29 +182,23 @@ class Importer:
                 "title": line.get("title"),
                 "text": line.get("body"),
                 "at": line.get("ts"),
+                "tags": sources.parsed(line.get("meta")).get("tags"),
+                **_scope(sources.parsed(line.get("scope")), suffix="Id"),
             }
-            fields |= {"tags": sources.parsed(line.get("meta")).get("tags")} | _scope(
-                sources.parsed(line.get("scope")), "{}Id", ""
-            )
-            self._loader.memory(where, self._named(fields))
+            self._loader.memory(where, self._with_id(fields))
 
-    def _is_bookkeeping(self, table: str, row: Row) -> bool:
-        is_note = table == "episodes" and str(row.get("title")).startswith("memory-verify:")
-        if is_note:
-            self._loader.skip(
-                f"episodes#{row.get('id')}", "it only notes a verification, which its memory keeps."
-            )
-        return is_note
-
-    def _named(self, fields: Row) -> Row:
+    def _with_id(self, fields: Row) -> Row:
         """By content, so that a line is known again after claudemax has drained it into its database."""
         fields["text"] = fields["text"] or fields.get("title")
-        content = name_of("", *(fields.get(key) for key in ("kind", "title", "text", *SCOPE_KEYS)))
+        content = name_of("", *map(fields.get, ("kind", "title", "text", *SCOPE_KEYS)))
         self._seen[content] += 1
         return fields | {"id": name_of("cmax", content, self._seen[content])}
 
 
-def _scope(row: Row, spelling: str, table: str) -> Row:
-    if table == "sub_specs":  # Its run_id is the number of a row.
-        return {}
-    return {key: row[spelling.format(key)] for key in SCOPE_KEYS if row.get(spelling.format(key))}
+def _scope(row: Row, suffix: str) -> Row:
+    """The run, lane, user and app, from fields such as `run_id` or `runId`."""
+    scope = {}
+    for key in SCOPE_KEYS:
+        if value := row.get(key + suffix):
+            scope[key] = value
+    return scope

@@ -36,59 +36,74 @@ def load(path: Path, loader: Loader) -> None:
     for where, row in sources.lines(path):
         if not (isinstance(row.get("type"), str) and isinstance(row.get("id"), str)):
             raise LanememError(f"the export is damaged or cut short at {where}. Nothing was imported.")
-    for _, group in groupby(
-        sources.lines(path),
-        key=lambda found: found[1]["id"] if found[1]["type"] in entries.TYPES else found[0],
-    ):
-        (where, row), *more = group
-        if row["type"] in entries.TYPES:
-            steps = [row, *(other for _, other in more)]
-            event = _picked(row, ("id", "at", "run", "lane")) | {
-                "op": "enter",
-                "agent": MAIN,
-                "entries": steps,
-            }
-            loader.add(
-                next((_STEPS[step["type"]] for step in steps if step["type"] in _STEPS), ""), where, event
-            )
-        elif row["type"] in TYPES:
-            loader.add(
-                {"memory": "memories", "fate": ""}.get(row["type"], f"{row['type']}s"), where, *_lines(row)
-            )
+    for _, group in groupby(sources.lines(path), key=_event_of):
+        places, rows = zip(*group, strict=True)
+        if rows[0]["type"] in entries.TYPES:
+            _load_entries(list(rows), places[0], loader)
         else:
-            loader.skip(where, "its type is unknown to this version. Upgrade lanemem and import it again.")
+            _load_row(rows[0], places[0], loader)
+
+
+def _event_of(line: tuple[str, Row]) -> object:
+    """Entries that were stored together share an id. Any other line stands alone."""
+    where, row = line
+    if row["type"] in entries.TYPES:
+        return row["id"]
+    return where
+
+
+def _load_entries(rows: list[Row], where: str, loader: Loader) -> None:
+    what = ""
+    for row in rows:
+        what = what or _STEPS.get(row["type"], "")
+    event = _picked(rows[0], ("id", "at", "run", "lane"))
+    loader.add(what, where, event | {"op": "enter", "agent": MAIN, "entries": rows})
+
+
+def _load_row(row: Row, where: str, loader: Loader) -> None:
+    kind = row["type"]
+    if kind == "memory":
+        loader.add("memories", where, *_memory_lines(row))
+    elif kind == "message":
+        loader.add("messages", where, *_message_lines(row))
+    elif kind in ("capture", "outcome"):
+        loader.add(f"{kind}s", where, _capture_line(row))
+    elif kind == "fate":
+        loader.add("", where, _picked(row, (*_HEAD, "state", "abandoned")) | {"op": "fate"})
+    else:
+        loader.skip(where, "its type is unknown to this version. Upgrade lanemem and import it again.")
+
+
+def _memory_lines(row: Row) -> list[Row]:
+    memory = sources.parsed(row.get("extra")) | _picked(row, _OF_MEMORY)
+    verifications = repeated(
+        "verify",
+        row,
+        row.get("verified_count"),
+        at=row.get("verified_at"),
+        by=row.get("verified_by"),
+        code_marks=row.get("code_marks"),
+    )
+    return [memory, *verifications, *repeated("use", row, row.get("uses"))]
+
+
+def _message_lines(row: Row) -> list[Row]:
+    message = _picked(row, _OF_MESSAGE) | {"op": "message", "text": row.get("body")}
+    if not row.get("acknowledged"):
+        return [message]
+    ack = {"op": "ack", "agent": row.get("agent"), "id": name_of("ack", row["id"]), "target": row["id"]}
+    return [message, ack]
+
+
+def _capture_line(row: Row) -> Row:
+    facts = dict(sources.parsed(row.get("capture")))
+    line = _picked(row, (*_HEAD, "text", "tags"))
+    line["op"] = row["type"]
+    line["event"] = facts.pop("event", None)
+    line["expires"] = facts.pop("expires", None)
+    line["facts"] = facts
+    return line
 
 
 def _picked(row: Row, keys: tuple[str, ...]) -> Row:
     return {key: row.get(key) for key in keys}
-
-
-def _lines(row: Row) -> list[Row]:
-    if row["type"] == "memory":
-        check = {
-            "at": row.get("verified_at"),
-            "by": row.get("verified_by"),
-            "code_marks": row.get("code_marks"),
-        }
-        memory = sources.parsed(row.get("extra")) | _picked(row, _OF_MEMORY)
-        return [
-            memory,
-            *repeated("verify", row, row.get("verified_count"), **check),
-            *repeated("use", row, row.get("uses")),
-        ]
-    if row["type"] == "message":
-        ack = {"op": "ack", "agent": row.get("agent"), "id": name_of("ack", row["id"]), "target": row["id"]}
-        return [
-            _picked(row, _OF_MESSAGE) | {"op": "message", "text": row.get("body")},
-            *([ack] if row.get("acknowledged") else []),
-        ]
-    if row["type"] == "fate":
-        return [_picked(row, (*_HEAD, "state", "abandoned")) | {"op": "fate"}]
-    facts = dict(sources.parsed(row.get("capture")))
-    seen = {
-        "op": row["type"],
-        "event": facts.pop("event", None),
-        "expires": facts.pop("expires", None),
-        "facts": facts,
-    }
-    return [_picked(row, (*_HEAD, "text", "tags")) | seen]

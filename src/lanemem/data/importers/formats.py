@@ -24,72 +24,79 @@ def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> Im
         raise NotFound(f"{path} does not exist.")
     if not (path.is_file() or path.is_dir()):
         raise LanememError(f"{path} is a pipe or a device. Save it to a file, and import that.")
-    loader, path = Loader(session, progress), path.resolve()
-    letters = session.pipeline.drain.dead_letters
-    letters_before = letters.count()
-    formats = _folder(path, loader, progress) if path.is_dir() else _file(path, loader, progress)
+    path = path.resolve()
+    loader = Loader(session, progress)
+    dead_letters = session.pipeline.drain.dead_letters
+    dead_before = dead_letters.count()
+    formats = _folder(path, loader) if path.is_dir() else _file(path, loader)
     if not formats:
         raise LanememError(f"{path} is nothing that lanemem can import. It reads {_KNOWN}.")
     loader.flush()
     session.pipeline.pass_on()
-    skipped: list[Skipped] = [
-        {"count": count, "reason": reason, "first": first}
-        for reason, (count, first) in loader.skipped.items()
-    ]
-    if (clashes := letters.count() - letters_before) > 0:
+    skipped = list(loader.skipped.values())
+    clashes = max(dead_letters.count() - dead_before, 0)
+    if clashes:
         reason = "its id is taken here by other text. `lanemem dead list` has it."
-        skipped.append({"count": clashes, "reason": reason, "first": path.name})
-    return {
-        "formats": formats,
-        "imported": dict(+loader.taken),
-        "already_there": max(loader.known - max(clashes, 0), 0),
-        "skipped": skipped,
-    }
+        skipped.append(Skipped(count=clashes, reason=reason, first=path.name))
+    return ImportReport(
+        formats=formats,
+        imported={what: number for what, number in loader.taken.items() if number},
+        already_there=max(loader.known - clashes, 0),
+        skipped=skipped,
+    )
 
 
-def _folder(path: Path, loader: Loader, progress: Callable[[int], None]) -> list[str]:
+# Each of the following imports what it finds, and returns the names of the formats.
+
+
+def _folder(path: Path, loader: Loader) -> list[str]:
     formats = []
     if folder := claudemax.folder_in(path):
         claudemax.load(folder, loader)
         formats.append("claudemax")
-    for store in sorted({*path.glob("*.db"), *path.glob(".anneal-memory/*.db")}):
-        if store.stem == "memory" or any(store.parent.glob(f"{store.stem}.[ac][uo]*.*")):
-            formats += _database(store, loader)
+    for store in anneal.stores_in(path):
+        formats += _database(store, loader)
     if not formats and (path / "export.json").is_file():
-        formats += _file(path / "export.json", loader, progress)
-    tree, root = (
-        typeclaw.folder_in(path),
-        path.parent if path.name == "memory" and not (path / "memory").is_dir() else path,
-    )
-    if tree:
+        formats += _file(path / "export.json", loader)
+
+    root = path
+    if path.name == "memory" and not (path / "memory").is_dir():
+        root = path.parent
+    taken_already = ["memory.continuity.md"]
+    if tree := typeclaw.folder_in(path):
         typeclaw.load(tree, loader)
         formats.append("typeclaw")
+        taken_already += ["memory/topics/", "memory/references/"]
     else:
         typeclaw.load_skills(root / "memory", loader)
-    theirs = ("memory.continuity.md", *(("memory/topics/", "memory/references/") if tree else ()))
-    names = [
-        name
-        for name in importing.files_of(root)
-        if not name.startswith(theirs) and (root == path or "/" in name)
-    ]
+
+    names = _workspace_files(root, path, taken_already)
     if (root / INBOX_FILE).exists():
         loader.skip(INBOX_FILE, "it is for messages, which `lanemem inbox list` in that workspace takes in.")
-    return formats + (
-        _workspace(root, names, loader, progress)
-        if names or (layout.is_workspace(root) and not formats)
-        else []
-    )
+    if names or (layout.is_workspace(root) and not formats):
+        formats += _workspace(root, names, loader)
+    return formats
 
 
-def _file(path: Path, loader: Loader, progress: Callable[[int], None]) -> list[str]:
+def _workspace_files(root: Path, given: Path, taken_already: list[str]) -> list[str]:
+    """If only its `memory` folder was given, the files beside that are not meant."""
+    names = []
+    for name in importing.files_of(root):
+        is_meant = given == root or "/" in name
+        if is_meant and not name.startswith(tuple(taken_already)):
+            names.append(name)
+    return names
+
+
+def _file(path: Path, loader: Loader) -> list[str]:
     if sources.is_database(path) or path.suffix in (".db", ".sqlite"):
         return _database(path, loader)
     if path.name.endswith((".tar.gz", ".tgz")):
         raise LanememError(f"{path} is an archive. Unpack it or, if it is a backup, use `lanemem restore`.")
     if path.suffix.lower() == ".md":
-        root = next((folder.parent for folder in path.parents[:2] if folder.name == "memory"), path.parent)
-        return _workspace(root, [path.relative_to(root).as_posix()], loader, progress)
-    first = next((row for _, row in sources.lines(path)), None)
+        root = _workspace_of(path)
+        return _workspace(root, [path.relative_to(root).as_posix()], loader)
+    first = sources.first_line(path)
     if first is None or first.get("type") in export.TYPES:
         export.load(path, loader)
         return ["lanemem"]
@@ -100,6 +107,13 @@ def _file(path: Path, loader: Loader, progress: Callable[[int], None]) -> list[s
         anneal.load_export(contents, loader)
         return ["anneal-memory"]
     return []
+
+
+def _workspace_of(file: Path) -> Path:
+    for folder in file.parents[:2]:
+        if folder.name == "memory":
+            return folder.parent
+    return file.parent
 
 
 def _database(path: Path, loader: Loader) -> list[str]:
@@ -114,8 +128,8 @@ def _database(path: Path, loader: Loader) -> list[str]:
     return []
 
 
-def _workspace(root: Path, names: list[str], loader: Loader, progress: Callable[[int], None]) -> list[str]:
-    taken = importing.take_in(loader.session, root, names, progress)
+def _workspace(root: Path, names: list[str], loader: Loader) -> list[str]:
+    taken = importing.take_in(loader.session, root, names, loader.progress)
     loader.taken.update(memories=taken.memories, posts=taken.posts)
     for name, reason in taken.skipped.items():
         loader.skip(name, reason)

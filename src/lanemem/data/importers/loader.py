@@ -1,21 +1,25 @@
-"""Sending what an importer has read, in batches, and keeping count."""
+"""Sending what an importer has read, in batches, and keeping count.
+
+Every id comes from the content, so that a second import adds nothing. An entry's id covers its fields in
+their order: an importer that changes that order makes all earlier imports new again.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 from lanemem import limits, times
 from lanemem.access.session import Session
+from lanemem.data.importers.sources import Row
+from lanemem.data.reports import Skipped
 from lanemem.errors import LanememError
-from lanemem.identity import MAIN, Identity
-from lanemem.memory.hits import Record
-from lanemem.memory.index.entries import NewEntry
+from lanemem.identity import MAIN
+from lanemem.memory.index.entries import CitationFields, NewEntry
 from lanemem.memory.language import likeness
-from lanemem.memory.reading.reads import Request
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
 from lanemem.text import one_line
@@ -27,38 +31,47 @@ _MOST_REPEATS = 1000
 
 def name_of(prefix: str, *parts: object) -> str:
     """An id that comes out the same whenever the same thing is imported."""
-    return f"{prefix}-{hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]}"
+    digest = hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
+    return f"{prefix}-{digest[:16]}"
+
+
+class _Item(NamedTuple):
+    # What the report counts it among, such as "memories". Empty if it is not counted.
+    what: str
+    envelope: Envelope
+    # Such as a memory's verifications. They are sent only if it is new.
+    followers: list[Envelope]
 
 
 class Loader:
+    """In its methods, `where` is the place in the source that the report names if something is skipped."""
+
     def __init__(self, session: Session, progress: Callable[[int], None]) -> None:
         self.session = session
+        self.progress = progress
         self.me = session.settings.identity
         self.taken: Counter[str] = Counter()
         self.known = 0
-        # Each reason, with how often it came up and where it first did.
-        self.skipped: dict[str, tuple[int, str]] = {}
-        self._progress = progress
-        self._waiting: list[tuple[str, list[Envelope]]] = []
+        # By their reasons.
+        self.skipped: dict[str, Skipped] = {}
+        self._waiting: list[_Item] = []
         self._bytes = 0
 
     def skip(self, where: str, reason: str) -> None:
-        count, first = self.skipped.get(reason, (0, where))
-        self.skipped[reason] = (count + 1, first)
+        skipped = self.skipped.setdefault(reason, Skipped(count=0, reason=reason, first=where))
+        skipped["count"] += 1
 
-    def add(self, what: str, where: str, *records: Record) -> bool:
-        """One thing, as queue lines. Those after the first are sent only if the first is new."""
+    def add(self, what: str, where: str, line: Row, *followers: Row) -> bool:
+        """One thing, as lines of the queue. Return whether it can be sent."""
         try:
-            envelopes = [
-                Envelope({k: v for k, v in r.items() if v is not None}, "", times.now()) for r in records
-            ]
-            size = len(envelopes[0].encode())
+            item = _Item(what, _envelope(line), list(map(_envelope, followers)))
+            size = len(item.envelope.encode())
             if size > limits.LINE:
                 raise limits.too_long("it", limits.LINE)
         except LanememError as error:
             self.skip(where, str(error))
             return False
-        self._waiting.append((what, envelopes))
+        self._waiting.append(item)
         self._bytes += size
         if len(self._waiting) >= _ITEMS_AT_ONCE or self._bytes >= _BYTES_AT_ONCE:
             self.flush()
@@ -66,79 +79,91 @@ class Loader:
 
     def own_id(self, key: object) -> object:
         """Each user and app may import the same source."""
-        return name_of("own", key, self.me.user, self.me.app) if self.me.user or self.me.app else key
+        if self.me.user or self.me.app:
+            return name_of("own", key, self.me.user, self.me.app)
+        return key
 
     def memory(
-        self, where: str, fields: Record, verified: tuple[object, object] = (0, None)
-    ) -> Record | None:
-        """Another tool's memory, with how often and when it was last verified. Return it as a citation."""
-        record: Record = self.me.tags() | {
-            key: value for key, value in fields.items() if value not in (None, "")
-        }
-        record["id"] = self.own_id(record.get("id"))
-        record["replaces"] = [self.own_id(key) for key in record.get("replaces", ())] or None
-        checks = repeated("verify", record, verified[0], at=verified[1], by="import")
-        if not self.add("memories", where, record, *checks):
+        self, where: str, fields: Row, verified_count: object = 0, verified_at: object = None
+    ) -> CitationFields | None:
+        """Another tool's memory. Return what a lesson cites it by, unless it was skipped."""
+        line: Row = dict(self.me.tags())
+        for name, value in fields.items():
+            if value not in (None, ""):
+                line[name] = value
+        line["id"] = self.own_id(line.get("id"))
+        line["replaces"] = [self.own_id(key) for key in line.get("replaces", ())] or None
+        verifications = repeated("verify", line, verified_count, at=verified_at, by="import")
+        if not self.add("memories", where, line, *verifications):
             return None
-        text = str(record["text"])
-        at = record.get("at") or times.to_iso(times.now())
-        return {
-            "ref": f"{self.me.agent}#{record['id']}",
-            "at": at,
-            "why": one_line(redact(text), 200),
-            "print": likeness.print_of(text),
-        }
+        text = str(line["text"])
+        return CitationFields(
+            ref=f"{self.me.agent}#{line['id']}",
+            at=line.get("at") or times.to_iso(times.now()),
+            why=one_line(redact(text), 200),
+            print=likeness.print_of(text),
+        )
 
     def entry(
-        self, what: str, where: str, kind: str, key: str, at: object, seen_by: str = "team", /, **fields: Any
+        self, what: str, where: str, fields: Row, *, kind: str, key: str, at: object, seen_by: str = "team"
     ) -> None:
-        """A changed one is a new step of its lesson or loop.
-
-        A link's gains would add up, so it comes once.
-        """
-        me = self.me
-        row = NewEntry(
-            type=kind, key=key, agent=me.agent, user=me.user, app=me.app, visibility=seen_by, fields=fields
+        """A changed one is a new step of its lesson or loop. Its envelope checks the fields."""
+        entry = NewEntry(
+            type=kind,
+            key=key,
+            agent=self.me.agent,
+            user=self.me.user,
+            app=self.me.app,
+            visibility=seen_by,
+            fields=fields,
         )
-        # What has no time in its source is cited with the time of the import, which is no change.
-        timeless = fields | {"evidence": [citation["ref"] for citation in fields.get("evidence", ())]}
-        version = key if kind == "link" else {**row, "fields": timeless}
-        self.add(
-            what,
-            where,
-            {
-                "op": "enter",
-                "agent": MAIN,
-                "id": name_of("import", version),
-                "at": at,
-                "entries": [row],
-            },
-        )
+        if kind == "link":  # Its gains would add up, so it comes once.
+            event_id = name_of("import", key)
+        else:
+            # What has no time in its source is cited with the time of the import, which is no change.
+            cited = [citation["ref"] for citation in fields.get("evidence", ())]
+            event_id = name_of("import", {**entry, "fields": fields | {"evidence": cited}})
+        self.add(what, where, {"op": "enter", "agent": MAIN, "id": event_id, "at": at, "entries": [entry]})
 
     def flush(self) -> None:
-        ids: dict[str, list[str]] = {}
-        for _, (first, *_) in self._waiting:
-            ids.setdefault(first.agent, []).append(first.id)
-        seen = {(agent, known) for agent in ids for known in self._receipts(agent, ids[agent])}
+        seen = self._ids_in_stores()
         sending = []
-        for what, envelopes in self._waiting:
-            is_known = (envelopes[0].agent, envelopes[0].id) in seen
-            seen.add((envelopes[0].agent, envelopes[0].id))
-            self.known += is_known
-            self.taken.update([what] if what and not is_known else [])
+        for what, envelope, followers in self._waiting:
             # A known id is sent again, so that other text under it is kept as a dead letter.
-            sending += envelopes[:1] if is_known else envelopes
+            sending.append(envelope)
+            if envelope.id in seen[envelope.agent]:
+                self.known += 1
+                continue
+            seen[envelope.agent].add(envelope.id)
+            sending += followers
+            if what:
+                self.taken[what] += 1
         if sending:
             self.session.send(*sending)
-            self._progress(self.taken.total() + self.known)
-        self._waiting, self._bytes = [], 0
+            self.progress(self.taken.total() + self.known)
+        self._waiting = []
+        self._bytes = 0
 
-    def _receipts(self, agent: str, ids: list[str]) -> list[str]:
-        return list(self.session.reader.ask(Request("receipts", {"ids": ids}), Identity(agent)).value)
+    def _ids_in_stores(self) -> dict[str, set[str]]:
+        """Those of the waiting ids that each agent's store has seen."""
+        waiting = defaultdict(list)
+        for item in self._waiting:
+            waiting[item.envelope.agent].append(item.envelope.id)
+        return {agent: set(self.session.receipts(agent, ids).value) for agent, ids in waiting.items()}
 
 
-def repeated(op: str, memory: Record, count: object, **fields: object) -> list[Record]:
+def _envelope(line: Row) -> Envelope:
+    given = {name: value for name, value in line.items() if value is not None}
+    return Envelope(given, "", times.now())
+
+
+def repeated(op: str, memory: Row, count: object, **fields: object) -> list[Row]:
     """So many verifications or uses of a memory."""
-    about = {"op": op, "agent": memory.get("agent"), "target": memory.get("id"), **fields}
-    times_over = min(count, _MOST_REPEATS) if isinstance(count, int) else 0
-    return [about | {"id": name_of(op, memory.get("id"), number)} for number in range(times_over)]
+    if not isinstance(count, int):
+        return []
+    lines = []
+    for number in range(min(count, _MOST_REPEATS)):
+        line = {"op": op, "agent": memory.get("agent"), "target": memory.get("id"), **fields}
+        line["id"] = name_of(op, memory.get("id"), number)
+        lines.append(line)
+    return lines

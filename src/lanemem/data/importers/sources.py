@@ -14,6 +14,7 @@ from typing import Any
 from lanemem import files, json_text, limits, text
 from lanemem.errors import LanememError
 
+# An object as another tool wrote it, or a line for the queue that is made of one. It is not checked yet.
 Row = dict[str, Any]
 
 LARGEST_DOCUMENT = 512 * limits.MIB
@@ -22,20 +23,22 @@ LARGEST_DOCUMENT = 512 * limits.MIB
 class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._tables = {
-            row[0] for row in connection.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
-        }
+        self._tables = self._names("SELECT name FROM sqlite_schema WHERE type = 'table'")
 
     def columns(self, table: str) -> set[str]:
-        return {row[0] for row in self._connection.execute("SELECT name FROM pragma_table_info(?)", (table,))}
+        return self._names("SELECT name FROM pragma_table_info(?)", table)
 
     def rows(self, table: str) -> Iterator[Row]:
         """Nothing, if that version has no such table."""
-        if table in self._tables:
-            cursor = self._connection.execute(f'SELECT * FROM "{table}"')
-            yield from (
-                dict(zip((column[0] for column in cursor.description), row, strict=True)) for row in cursor
-            )
+        if table not in self._tables:
+            return
+        cursor = self._connection.cursor()
+        cursor.row_factory = sqlite3.Row
+        for row in cursor.execute(f'SELECT * FROM "{table}"'):
+            yield dict(row)
+
+    def _names(self, sql: str, *parameters: str) -> set[str]:
+        return {name for (name,) in self._connection.execute(sql, parameters)}
 
 
 def is_database(path: Path) -> bool:
@@ -53,7 +56,8 @@ def database(path: Path) -> Iterator[Database]:
         try:
             with closing(sqlite3.connect(f"{scratch}/copy")) as connection:
                 connection.text_factory = lambda data: data.decode(errors="replace")
-                if (finding := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+                if finding != "ok":
                     raise sqlite3.DatabaseError(text.squeezed(finding))
                 if not connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
                     raise sqlite3.DatabaseError("it has no tables")
@@ -71,17 +75,33 @@ def document(path: Path) -> Row:
     return found
 
 
+def listed(value: object) -> list[Any]:
+    """What should be a list, and is taken for an empty one if it is not."""
+    if isinstance(value, list):
+        return value
+    return []
+
+
 def objects(value: object) -> list[Row]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return [item for item in listed(value) if isinstance(item, dict)]
 
 
 def parsed(value: object) -> Row:
-    """An object that may be kept as JSON text."""
-    try:
-        value = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+    """An object that may be kept as JSON text. Anything else gives an empty one."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return {}
+    if isinstance(value, dict):
+        return value
+    return {}
+
+
+def first_line(path: Path) -> Row | None:
+    for _, row in lines(path):
+        return row
+    return None
 
 
 def lines(path: Path) -> Iterator[tuple[str, Row]]:

@@ -29,13 +29,18 @@ def in_copy(path: str, copies: dict[str, int]) -> str | None:
         return None
     for folder, levels in copies.items():
         if real.startswith(folder + os.sep):
-            return os.sep.join(real[len(folder) + 1 :].split(os.sep)[levels:]).rstrip(os.sep)
+            parts = real[len(folder) + 1 :].split(os.sep)
+            return os.sep.join(parts[levels:]).rstrip(os.sep)
     return None
 
 
 def _moved(path: str) -> str:
-    inside = in_copy(path, COPIES) if os.path.isabs(path) else None
-    return path if inside is None else os.path.normpath(os.path.join(WORKTREE, inside))
+    if not os.path.isabs(path):
+        return path
+    inside = in_copy(path, COPIES)
+    if inside is None:
+        return path
+    return os.path.normpath(os.path.join(WORKTREE, inside))
 
 
 def _redirect_finder(finder: Any) -> None:
@@ -48,9 +53,15 @@ def _redirect_finder(finder: Any) -> None:
         from importlib.util import spec_from_file_location
 
         moved = _moved(spec.origin)
-        return spec_from_file_location(name, moved) if os.path.exists(moved) else None
+        if not os.path.exists(moved):
+            return None
+        return spec_from_file_location(name, moved)
 
-    finder.find_spec = staticmethod(find_in_worktree) if isinstance(finder, type) else find_in_worktree
+    is_class = isinstance(finder, type)
+    if is_class:
+        finder.find_spec = staticmethod(find_in_worktree)
+    else:
+        finder.find_spec = find_in_worktree
 
 
 class _LinkedPackages:
@@ -73,7 +84,10 @@ class _LinkedPackages:
 
 
 def _redirect() -> None:
-    sys.path[:] = [_moved(path) for entry in sys.path for path in LINK_TREES.get(entry, [entry])]
+    folders = []
+    for entry in sys.path:
+        folders += LINK_TREES.get(entry, [entry])
+    sys.path[:] = map(_moved, folders)
     for finder in sys.meta_path:
         if hasattr(finder, "find_spec") and "importlib" not in getattr(finder, "__module__", ""):
             _redirect_finder(finder)

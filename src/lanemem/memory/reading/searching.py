@@ -7,12 +7,13 @@ import math
 import re
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lanemem import times
 from lanemem.errors import LanememError, UsageError
 from lanemem.identity import Identity
 from lanemem.memory.entries import lessons
-from lanemem.memory.hits import Record
+from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures, entries
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.language.words import without_accents
@@ -24,76 +25,129 @@ _MOST_REPEATS = 100_000
 _PAGE_ROWS = 400
 _EXCERPT = 240
 _PLACE_LABEL = re.compile(r"\n\w+:")
+_MOST_WORDS = 200
+# The quality of a text that holds the query as it stands. Otherwise that is the number of words found.
+_WHOLE_PHRASE = math.inf
 
 # Gives how well a text matches (0 for not at all) and about where.
 Matcher = Callable[[str], tuple[float, int]]
-# The quality of a match, the time, the rowid, and where in the text it is.
-Rank = tuple[float, int, int, int]
+
+
+class Rank(NamedTuple):
+    """A greater one is a better match, or as good and newer."""
+
+    quality: float
+    at: int
+    rowid: int
+    # Where in the text the match is.
+    position: int
+
+
+class Match(NamedTuple):
+    rank: Rank
+    hit: HitFields
 
 
 def search(
     viewer: Identity, narrowing: Filter, query: str, limit: int, regex: bool, full: bool
-) -> Steps[list[Record]]:
+) -> Steps[list[HitFields]]:
     if not query:
         return []
-    match = _by_regex(query) if regex else _by_words(query)
-    of_captures = narrowing.kind == captures.KIND
-    source, current = (captures.source(), "1") if of_captures else (DOCS, is_current("d.rowid"))
+    matcher = _by_regex(query) if regex else _by_words(query)
+    matches = yield from _memories(viewer, narrowing, matcher, limit)
+    if narrowing.admits_lessons:
+        matches += yield from _lessons(viewer, matcher)
+    matches.sort(key=lambda match: match.rank, reverse=True)
+    phrases = [match for match in matches if match.rank.quality == _WHOLE_PHRASE]
+    hits = []
+    for rank, hit in (phrases or matches)[:limit]:
+        hit["match"] = _manner(rank, regex)
+        if not full:
+            hit["text"] = _excerpt(hit["text"], rank.position)
+            hit["fix"] = None
+        hits.append(hit)
+    return hits
+
+
+def _manner(rank: Rank, regex: bool) -> str:
+    if regex:
+        return "regex"
+    if rank.quality == _WHOLE_PHRASE:
+        return "phrase"
+    return "words"
+
+
+def _memories(viewer: Identity, filters: Filter, matcher: Matcher, limit: int) -> Steps[list[Match]]:
+    """Or the captures, if the filters ask for those."""
+    ranks = yield from _best_ranks(viewer, filters, matcher, limit)
+    rowids = [rank.rowid for rank in ranks]
+    if filters.kind == captures.KIND:
+        hits = yield from captures.by_rowid(rowids)
+    else:
+        hits = yield from records_of(viewer, rowids, filters.stale_days)
+    return list(map(Match, ranks, hits))
+
+
+def _best_ranks(viewer: Identity, filters: Filter, matcher: Matcher, limit: int) -> Steps[list[Rank]]:
+    """Try every text that passes the filters, a page at a time."""
+    source = DOCS
+    current = is_current("d.rowid")
+    if filters.kind == captures.KIND:
+        source = captures.source()
+        current = "1"
     sql = f"""SELECT d.rowid, at, title, text, place_keys FROM {source}
-        WHERE d.rowid > :after AND {narrowing.of_both()} AND {current}
+        WHERE d.rowid > :after AND {filters.of_both()} AND {current}
         ORDER BY d.rowid LIMIT {_PAGE_ROWS}"""
-    parameters = narrowing.parameters(viewer) | {"after": -1}
+    parameters = {**filters.parameters(viewer), "after": -1}
     best: list[Rank] = []
     while rows := (yield sql, parameters):
-        for rowid, at, title, text, place in rows:
-            where = place and _PLACE_LABEL.sub("\n", place)
-            quality, position = match(
-                "\n".join(filter(None, (text, title, where))) if title or place else text
-            )
-            if quality:
-                (heapq.heappush if len(best) < limit else heapq.heappushpop)(
-                    best, (quality, at, rowid, position)
-                )
-        parameters["after"] = rows[-1][0]
-    rowids = [entry[2] for entry in best]
-    records = yield from (
-        captures.by_rowid(rowids) if of_captures else records_of(viewer, rowids, narrowing.stale_days)
-    )
-    found = [*zip(best, records, strict=False), *(yield from _lessons(viewer, narrowing, match))]
-    found.sort(key=lambda one: one[0], reverse=True)
-    if found and found[0][0][0] == math.inf:
-        found = [one for one in found if one[0][0] == math.inf]
-    for (quality, _, _, position), record in found:
-        record["match"] = "regex" if regex else "phrase" if quality == math.inf else "words"
-        record["text"] = record["text"] if full else _excerpt(record["text"], position)
-        record["fix"] = record["fix"] if full else None
-    return [record for _, record in found[:limit]]
+        for rowid, at, title, text, place_keys in rows:
+            quality, position = matcher(_searched_text(title, text, place_keys))
+            if not quality:
+                continue
+            heapq.heappush(best, Rank(quality, at, rowid, position))
+            if len(best) > limit:
+                heapq.heappop(best)
+        parameters["after"] = rowid
+    return best
 
 
-def _lessons(viewer: Identity, narrowing: Filter, match: Matcher) -> Steps[list[tuple[Rank, Record]]]:
-    found = []
-    for lesson in (
-        lessons.fold((yield from entries.read(viewer, lessons.KIND))) if narrowing.admits_lessons else ()
-    ):
-        quality, position = match(f"{lesson['text']}\n{lesson['name']}\n{lesson['topic']}")
+def _searched_text(title: str, text: str, place_keys: str | None) -> str:
+    """The text comes first, so that a position in this is one in the text."""
+    if not title and not place_keys:
+        return text
+    places = place_keys and _PLACE_LABEL.sub("\n", place_keys)
+    return "\n".join(filter(None, (text, title, places)))
+
+
+def _lessons(viewer: Identity, matcher: Matcher) -> Steps[list[Match]]:
+    steps = yield from entries.read(viewer, lessons.KIND)
+    matches = []
+    for lesson in lessons.fold(steps):
+        quality, position = matcher(f"{lesson['text']}\n{lesson['name']}\n{lesson['topic']}")
         if quality and lesson["placement"] != lessons.COMPOST:
-            found.append(
-                ((quality, times.parse(lesson["last_reinforced"]), 0, position), lessons.as_hit(lesson))
-            )
-    return found
+            rank = Rank(quality, times.parse(lesson["last_reinforced"]), rowid=0, position=position)
+            matches.append(Match(rank, lessons.as_hit(lesson)))
+    return matches
 
 
 def _by_words(query: str) -> Matcher:
     phrase = " ".join(without_accents(query).split())
     bare = (word.strip("\"'`()[]{},.;:!?") or word for word in phrase.split())
-    words = list(dict.fromkeys(bare))[:200]
+    words = list(dict.fromkeys(bare))[:_MOST_WORDS]
 
     def match(text: str) -> tuple[float, int]:
         plain = without_accents(text)
-        places = [place for word in words if (place := plain.find(word)) >= 0]
-        if len(places) == len(words) and (place := " ".join(plain.split()).find(phrase)) >= 0:
-            return math.inf, max(plain.find(phrase), place)
-        return len(places), min(places, default=0)
+        positions = []
+        for word in words:
+            position = plain.find(word)
+            if position >= 0:
+                positions.append(position)
+        if len(positions) == len(words):
+            position = " ".join(plain.split()).find(phrase)
+            if position >= 0:
+                return _WHOLE_PHRASE, max(plain.find(phrase), position)
+        return len(positions), min(positions, default=0)
 
     return match
 
@@ -102,11 +156,7 @@ def _by_regex(pattern: str) -> Matcher:
     import regex  # Unlike `re`, it can stop a match that takes too long.
 
     # It unrolls counted repeats as it compiles, which no time limit covers.
-    if (
-        math.prod(max(int(count[:9]), 1) for count in re.findall(r"[)}]\{(\d+)", pattern))
-        * max([int(count[:9]) for count in re.findall(r"(?<![)}])\{(\d+)", pattern)] + [1])
-        > _MOST_REPEATS
-    ):
+    if _counted_repeats(pattern) > _MOST_REPEATS:
         raise UsageError(f"the regular expression is over the limit of {_MOST_REPEATS:,} counted repeats.")
     try:
         compiled = regex.compile(pattern, regex.IGNORECASE | regex.MULTILINE)
@@ -123,12 +173,29 @@ def _by_regex(pattern: str) -> Matcher:
             message = f"the regular expression went over its time limit of {REGEX_SECONDS} s."
             raise LanememError(f"{message} Simplify it, or narrow the search.") from None
         left -= time.monotonic() - start
-        return (1, found.start()) if found else (0, 0)
+        if found is None:
+            return 0, 0
+        return 1, found.start()
 
     return match
+
+
+def _counted_repeats(pattern: str) -> int:
+    """At most. The counts of groups multiply, since groups may be nested."""
+    repeats = 1
+    for count in re.findall(r"(?<![)}])\{(\d+)", pattern):
+        repeats = max(repeats, int(count[:9]))
+    for count in re.findall(r"[)}]\{(\d+)", pattern):
+        repeats *= max(int(count[:9]), 1)
+    return repeats
 
 
 def _excerpt(text: str, position: int) -> str:
     start = max(min(position - _EXCERPT // 3, len(text) - _EXCERPT), 0)
     end = start + _EXCERPT
-    return ("..." if start else "") + text[start:end] + ("..." if end < len(text) else "")
+    excerpt = text[start:end]
+    if start:
+        excerpt = f"...{excerpt}"
+    if end < len(text):
+        excerpt += "..."
+    return excerpt

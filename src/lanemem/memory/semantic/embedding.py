@@ -32,6 +32,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS progress (thread INTEGER PRIMARY KEY, size INTEGER);
 """
 _PARTITIONS = f"SELECT id, size, {IS_CONVERSATION} FROM partitions ORDER BY id DESC"
+_SPEAKER = re.compile(r"(\w{2,30}): ")
 _DOCS = "SELECT rowid, title, text, ? FROM docs WHERE rowid >= ? AND rowid < ? LIMIT ?"
 
 
@@ -53,16 +54,19 @@ def embed_some(home: Home, model: Model, most: int) -> int | None:
 def _embed_some(home: Home, model: Model, most: int) -> int:
     with sqlite.errors_of(home.vectors), closing(sqlite.open_writer(home.vectors)) as vectors:
         vectors.executescript(_SCHEMA)
-        made_for = vectors.execute("SELECT model, build FROM made_for").fetchone() or (None, None)
-        build, docs = _next_docs(home, vectors, made_for[1] if made_for[0] == model.identity else None, most)
+        row = vectors.execute("SELECT model, build FROM made_for").fetchone()
+        known_model, known_build = row or (None, None)
+        if known_model != model.identity:
+            known_build = None
+        build, docs = _next_docs(home, vectors, known_build, most)
         if build is None:
             return 0
         with sqlite.transaction(vectors):
-            if made_for != (model.identity, build):
-                _start_over(vectors, keep=made_for[0] == model.identity)
+            if build != known_build:
+                _start_over(vectors, keep=known_model == model.identity)
                 vectors.execute("INSERT INTO made_for VALUES (?, ?)", (model.identity, build))
             for rowid, title, text, in_conversation in docs:
-                if speaker := in_conversation and re.match(r"(\w{2,30}): ", text):
+                if in_conversation and (speaker := _SPEAKER.match(text)):
                     vectors.execute("INSERT OR IGNORE INTO speakers VALUES (?)", (speaker[1],))
                 _add(vectors, model, rowid, with_title(title, text))
             if len(docs) < most:
@@ -75,27 +79,37 @@ def _next_docs(
 ) -> tuple[str | None, list[Row]]:
     """The index's build, and memories of it that have no vector. No build while it cannot be read."""
     progress = dict(vectors.execute("SELECT thread, size FROM progress"))
-    docs: list[Row] = []
     if not os.path.exists(home.index):
-        return None, docs
+        return None, []
     try:
         with closing(sqlite.open_reader(home.index)) as index:
             index.execute("BEGIN")
             if not sqlite.version(index):
-                return None, docs
+                return None, []
             [(build,)] = index.execute("SELECT id FROM build").fetchall()
-            for partition, size, is_talk in index.execute(_PARTITIONS).fetchall():
-                done = progress.get(partition, 0) if build == known_build else 0
-                if done < size and len(docs) < most:
-                    start = partition << PARTITION_BITS
-                    docs += index.execute(_DOCS, (is_talk, start + done, start + size, most - len(docs)))
+            if build != known_build:
+                progress = {}
+            return build, _docs_beyond(index, progress, most)
     except sqlite3.Error:
         return None, []
-    return build, docs
+
+
+def _docs_beyond(index: sqlite3.Connection, progress: dict[int, int], most: int) -> list[Row]:
+    """`progress` says how many memories of each partition have a vector."""
+    docs: list[Row] = []
+    for partition, size, is_conversation in index.execute(_PARTITIONS).fetchall():
+        done = progress.get(partition, 0)
+        if done < size and len(docs) < most:
+            first = partition << PARTITION_BITS
+            docs += index.execute(_DOCS, (is_conversation, first + done, first + size, most - len(docs)))
+    return docs
 
 
 def _start_over(vectors: sqlite3.Connection, keep: bool) -> None:
-    vectors.execute("UPDATE vectors SET doc = NULL" if keep else "DELETE FROM vectors")
+    if keep:
+        vectors.execute("UPDATE vectors SET doc = NULL")
+    else:
+        vectors.execute("DELETE FROM vectors")
     vectors.execute("DELETE FROM progress")
     vectors.execute("DELETE FROM made_for")
 
@@ -103,6 +117,10 @@ def _start_over(vectors: sqlite3.Connection, keep: bool) -> None:
 def _add(vectors: sqlite3.Connection, model: Model, rowid: int, text: str) -> None:
     digest = hashlib.sha256(text.encode()).digest()[:16]
     known = vectors.execute("SELECT vector FROM vectors WHERE digest = ?", (digest,)).fetchone()
-    vector = known[0] if known else model.embed(text).astype(np.float16).tobytes()
+    if known:
+        (vector,) = known
+    else:
+        vector = model.embed(text).astype(np.float16).tobytes()
     vectors.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", (rowid, digest, vector))
-    vectors.execute("INSERT OR REPLACE INTO progress VALUES (?, ?)", divmod(rowid + 1, 1 << PARTITION_BITS))
+    partition, done = divmod(rowid + 1, 1 << PARTITION_BITS)
+    vectors.execute("INSERT OR REPLACE INTO progress VALUES (?, ?)", (partition, done))

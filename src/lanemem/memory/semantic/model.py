@@ -23,7 +23,7 @@ _MOST_TOKENS = 256
 class Model:
     def __init__(self, name: str, *, download: bool) -> None:
         try:
-            weights = next(filter(None, (_find(name, file, download) for file in _WEIGHTS)), None)
+            weights = _find_weights(name, download)
             vocabulary = weights and _find(name, "tokenizer.json", download)
             if not (weights and vocabulary):
                 raise LookupError("it has no model.onnx and tokenizer.json, or is not downloaded yet")
@@ -31,7 +31,8 @@ class Model:
             options.intra_op_num_threads = 1  # Lanes need the other cores.
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             tokenizer = Tokenizer.from_file(str(vocabulary))
-            tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MOST_TOKENS)
+            tokenizer.padding = None
+            tokenizer.truncation = Truncation(max_length=_MOST_TOKENS)
             self._tokenizer = tokenizer.compile()
         except Exception as error:  # Neither library has a base class for its errors.
             raise LanememError(f"the model {name!r} cannot be loaded ({str(error)[:200]}).") from None
@@ -47,15 +48,26 @@ class Model:
             "attention_mask": np.ones_like(tokens),
             "token_type_ids": np.zeros_like(tokens),
         }
-        output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0][0]
-        vector = output.mean(axis=0) if output.ndim == 2 else output
+        batch, *_ = self._session.run(None, {name: inputs[name] for name in self._inputs})
+        vector = batch[0]
+        if vector.ndim == 2:  # The model gives one for each token.
+            vector = vector.mean(axis=0)
         return np.asarray(vector / (np.linalg.norm(vector) or 1), dtype=np.float32)
+
+
+def _find_weights(name: str, download: bool) -> Path | None:
+    for file in _WEIGHTS:
+        if weights := _find(name, file, download):
+            return weights
+    return None
 
 
 def _find(name: str, file: str, download: bool) -> Path | None:
     folder = Path(name).expanduser()
     if folder.is_dir() or name.startswith((os.sep, ".", "~")):
-        return folder / file if (folder / file).is_file() else None
+        if (folder / file).is_file():
+            return folder / file
+        return None
     import huggingface_hub
 
     cached = huggingface_hub.try_to_load_from_cache(name, file)

@@ -105,7 +105,7 @@ def _states_of_groups(node: Any, path: Path) -> list[_GroupState]:
     states = []
     for step in path:
         node = node[step]
-        names = [step]
+        names: list[object] = [step]
         if isinstance(node, dict):
             names += [node.get("name"), node.get("title")]
         for title in names:

@@ -10,8 +10,8 @@ from lanemem.runs.plans import left_out, marks
 
 _DONE_WORDS = (*marks.DONE_WORDS, "implemented", "resolved", "fixed")
 _OTHER_LEFT_OUT_WORDS = (
-    "closed, rejected, declined, discarded, shelved, parked, icebox, won't implement, will not do, will not fix, "
-    "not doing, not needed, no longer needed"
+    "closed, rejected, declined, discarded, shelved, parked, icebox, won't implement, "
+    "will not do, will not fix, not doing, not needed, no longer needed"
 ).split(", ")
 _WORD_BY_LETTERS = left_out.FLAG_BY_LETTERS | {
     left_out.letters(word): word for word in (*_DONE_WORDS, *_OTHER_LEFT_OUT_WORDS)
