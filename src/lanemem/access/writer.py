@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from lanemem import code_marks, file_paths, times
+from lanemem import authority, code_marks, file_paths, times
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
-from lanemem.queue.envelope import Envelope
+from lanemem.queue.envelope import Envelope, not_a_person
 
 # The states of a write: on disk and waiting to be forwarded to Redis, or in the queue that is drained.
 SPOOLED = "spooled"
@@ -43,6 +43,10 @@ class Writer:
             marks = self.code_marks(text)
             fields["code_marks"] = marks
             fields["paths"] = self._paths(fields.get("paths"), text, marks) or None
+        if fields.get("origin") == authority.PERSON:
+            if authority.acting_agent(self._settings.identity):
+                raise not_a_person()
+            fields["code_marks"] = {}  # What a person says does not go stale as the code changes.
         return self._envelope("add", fields)
 
     def _paths(self, given: object, text: str, marks: dict[str, str] | None) -> list[str]:
