@@ -63,5 +63,7 @@ def words_only():
 
 def add_words(connection, memories):
     for memory in memories:
-        added = connection.execute("INSERT INTO memories VALUES (NULL, ?, ?)", (memory["key"], memory["text"]))
+        added = connection.execute(
+            "INSERT INTO memories VALUES (NULL, ?, ?)", (memory["key"], memory["text"])
+        )
         connection.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, memory["text"]))

@@ -40,7 +40,9 @@ def data_sets(folder):
     found = {}
     for path in sorted(folder.rglob("*.memories.jsonl")):
         questions = _lines(path.with_name(path.name.replace(".memories.", ".questions.")))
-        found.setdefault(path.parent.name, []).append(Collection(path.name.partition(".")[0], _lines(path), questions))
+        found.setdefault(path.parent.name, []).append(
+            Collection(path.name.partition(".")[0], _lines(path), questions)
+        )
     if not found:
         raise SystemExit(f"{folder} has no *.memories.jsonl")
     return found

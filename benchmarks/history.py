@@ -13,28 +13,30 @@ import lanemem
 from benchmarks import baselines, common, data
 
 # Model-written, as people type them between tasks.
-REPLIES = """ok|thanks|yes|no|continue|go ahead|sounds good|looks good to me|thank you!|perfect|yes please|do it
-    |try again|keep going|lgtm|hmm, not quite|why?|that works|no, the other one|great, carry on|what's next?
-    |sure, why not|hold on|makes sense|never mind|are you sure?|ship it|option 2|that's not what I meant
-    |brilliant, cheers|fair enough|as you prefer|go with the first|it still doesn't work|stop|can you explain?
-    |whichever is easier|I'm back|nice one|same as before"""
+REPLIES = """ok|thanks|yes|no|continue|go ahead|sounds good|looks good to me|thank you!|perfect
+    |yes please|do it|try again|keep going|lgtm|hmm, not quite|why?|that works|no, the other one
+    |great, carry on|what's next?|sure, why not|hold on|makes sense|never mind|are you sure?|ship it
+    |option 2|that's not what I meant|brilliant, cheers|fair enough|as you prefer|go with the first
+    |it still doesn't work|stop|can you explain?|whichever is easier|I'm back|nice one|same as before"""
 CHORES = """run the tests|commit this|push it|fix the lint errors|format the code|show me the diff
-    |update the changelog|open a pull request|rebase on main|undo that|write a commit message|bump the version
-    |summarise what you did|clean up the temporary files|install the dependencies|run the build again
-    |check git status|add a comment there|rename that variable|remove the debug output|squash the last two commits
-    |make the tests pass|list the files in this folder|start the dev server|revert the last change
-    |create a new branch|update the readme|fix the typo|add type hints|review my changes|resolve the merge conflicts
-    |sort the imports|delete the unused code|what time is it?|tag the release|stash my work|rerun the failing test
-    |wait for CI to finish|make this function shorter|print the log"""
-# Written after the words of `language/everyday.py` were chosen, and never tuned on.
-LATER_CHORES = """prettify everything under scripts|kick off the pipeline|can you run mypy|push to my fork
-    |amend the last commit with these changes|see if it compiles|get rid of the trailing whitespace
-    |is the working tree clean?|double check your work|give me a short recap|drop the TODO comments
-    |put that in a separate commit|cherry-pick it onto the release branch|run only the quick tests
-    |translate the comment to English|save your progress|benchmark it|show me the stack trace
-    |pin the versions|kill the background process|move these helpers to their own file|add a licence header
-    |reword the error message|run it with verbose output|mark the PR as ready|refresh the snapshots
-    |what did you change?|wrap lines at 100 characters|address the review comments|spell check the docs"""
+    |update the changelog|open a pull request|rebase on main|undo that|write a commit message
+    |bump the version|summarise what you did|clean up the temporary files|install the dependencies
+    |run the build again|check git status|add a comment there|rename that variable
+    |remove the debug output|squash the last two commits|make the tests pass
+    |list the files in this folder|start the dev server|revert the last change|create a new branch
+    |update the readme|fix the typo|add type hints|review my changes|resolve the merge conflicts
+    |sort the imports|delete the unused code|what time is it?|tag the release|stash my work
+    |rerun the failing test|wait for CI to finish|make this function shorter|print the log"""
+# Written after the words of `language/everyday.py` were chosen, so they test the bar alone.
+LATER_CHORES = """prettify everything under scripts|kick off the pipeline|can you run mypy
+    |push to my fork|amend the last commit with these changes|see if it compiles
+    |get rid of the trailing whitespace|is the working tree clean?|double check your work
+    |give me a short recap|drop the TODO comments|put that in a separate commit
+    |cherry-pick it onto the release branch|run only the quick tests|translate the comment to English
+    |save your progress|benchmark it|show me the stack trace|pin the versions|kill the background process
+    |move these helpers to their own file|add a licence header|reword the error message
+    |run it with verbose output|mark the PR as ready|refresh the snapshots|what did you change?
+    |wrap lines at 100 characters|address the review comments|spell check the docs"""
 _FOREIGN_LINES = 100
 
 
@@ -72,7 +74,12 @@ def _ask(project, plain, question, figures):
 
 
 def _hook_bytes(folder, home, prompt):
-    payload = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "cwd": str(folder), "prompt": prompt}
+    payload = {
+        "hook_event_name": "UserPromptSubmit",
+        "session_id": "one",
+        "cwd": str(folder),
+        "prompt": prompt,
+    }
     done = subprocess.run(
         [common.LANEMEM, "hook"],
         input=json.dumps(payload).encode(),

@@ -72,7 +72,7 @@ def test_nothing_is_repeated_within_a_session():
 
 def test_long_memories_are_cut_and_the_rest_is_counted(home):
     append(home, *({"text": f"heron {n} " + "heron é " * 9000, "id": f"long{n}"} for n in range(10)))
-    append(home, *({"text": f"heron short {n}"} for n in range(10_000)))
+    append(home, *({"text": f"{'a short note, ' * 10}heron short {n}"} for n in range(10_000)))
     said = context("heron", "--budget", 3200)
     assert 3000 < len(said.encode()) <= 3200
     assert said.count("main#long") == said.count("[cut]") == 10 and "heron short" in said
@@ -151,13 +151,13 @@ def test_a_flood_of_news_is_kept_until_some_of_it_is_shown(home):
 
 
 def test_a_project_gives_its_own_block_from_inside_another_repository(repository, tmp_path, monkeypatch):
-    run("init")
+    run("init", "--workspace")
     (repository / "MEMORY.md").write_text("# Memory\n\n- The heron nests by the pond\n")
     (repository / "pond.py").write_text("DEPTH = 2\n")
     run("add", "decision", "The otter is measured in pond.py")
     other = make_repository(tmp_path / "other")
     monkeypatch.chdir(other)
-    run("init")
+    run("init", "--workspace")
     (other / "MEMORY.md").write_text("# Memory\n\n- The badger digs in the hill\n")
     with Project(repository) as project:
         given = project.agent_context.block("otter")

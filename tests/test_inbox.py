@@ -10,7 +10,6 @@ SENDER = """
 import sys
 from lanemem.access.session import Session
 from lanemem.config import Settings
-from lanemem.orchestrator import inbox
 session = Session(Settings(agent=sys.argv[1]))
 for number in range(100):
     session.send_message(str(number), to="lead")

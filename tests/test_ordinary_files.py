@@ -17,7 +17,7 @@ from lanemem.learning import continuity
 from lanemem.runs import budget, model
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.goals import read_goals
-from lanemem.runs.plans.plan import read_plan
+from lanemem.runs.plans.plan_file import read_plan
 from support import ROOT, run, session
 
 

@@ -87,6 +87,8 @@ class Home:
     inbox_owed = HomeFile("inbox.owed")
     inbox_notified = HomeFile("inbox.notified")
     cron = HomeFile("cron", is_backed_up=True)
+    # Fingerprints of the jobs that were found valid.
+    checked_jobs = HomeFile("cron.checked")
     heartbeat_state = HomeFile("heartbeat.json", is_backed_up=True)
     heartbeat_lock = HomeFile("heartbeat.lock")
     workspace_state = HomeFile("workspace.json", is_backed_up=True)

@@ -69,7 +69,7 @@ def test_only_relevant_news_comes_after_a_tool(client, home):
 @each_client
 def test_a_known_error_gets_its_fix_at_once(client):
     run("add", "error-solution", SOLVED, "--agent", "api", "--lane", "api")
-    assert "pyyaml" in hook(payload(client, "start"))
+    assert hook(payload(client, "start")) == ""
     assert hook(failure(client, TRACEBACK.format("requests"))) == ""
     noise = "collecting a thing\n" * 100_000
     assert "pyyaml" in hook(failure(client, noise + TRACEBACK.format("yaml") + "\n" + noise))

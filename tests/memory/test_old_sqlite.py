@@ -36,8 +36,8 @@ def using(version):
         "memory/test_browsing.py",
         "memory/test_ranking.py",
         "learning/test_dreams.py::test_a_lesson_falls_with_abandoned_work_or_its_only_evidence",
-        "owning/test_forget.py::test_a_memory_leaves_every_byte_with_all_that_came_of_it",
-        "owning/test_forget.py::test_forgetting_a_middle_version_revives_no_older_one",
+        "data/test_forget.py::test_a_memory_leaves_every_byte_with_all_that_came_of_it",
+        "data/test_forget.py::test_forgetting_a_middle_version_revives_no_older_one",
         "promises/test_stored_data.py",
     ],
 )

@@ -106,6 +106,12 @@ class Reads:
         """The latest of the daily logs. With `everything`, any memory counts as part of them."""
         return self.ask(self.request("days", limit, {"since": since}, everything=everything))
 
+    def matches(self, query: str, limit: int, paths: list[str]) -> Answer[list[HitFields]]:
+        """A recall for a prompt that is asked for: it leaves out receipts, and what matches by chance."""
+        request = self.recall_request(query, limit=limit, paths=paths)
+        request.arguments["strict"] = True
+        return self.ask(request)
+
     def related(self, query: str, limit: int, paths: list[str]) -> Answer[Related]:
         """The memories and lessons that are relevant enough to a text to be delivered unasked."""
         checked = recall.checked_query(query)

@@ -20,8 +20,7 @@ from lanemem.identity import MAIN
 from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Block, Entry
-from lanemem.memory.hits import HitFields, type_of
-from lanemem.memory.kinds import is_quiet
+from lanemem.memory.hits import HitFields
 from lanemem.memory.stores.messages import Message
 from lanemem.text import cut, fingerprint, one_line, printable
 from lanemem.workspace import INBOX_FILE
@@ -66,7 +65,7 @@ class ContextBuilder:
         return self._reads.behind
 
     def context(self, query: str | None, paths: list[str]) -> Block:
-        """Everything, for whoever asks. The best matches are given however weak they are."""
+        """Everything, for whoever asks. The best matches need not pass the test of relevance."""
         self._take_in_files()
         with self._state as state:
             first, topic = self._opening(query)
@@ -77,9 +76,9 @@ class ContextBuilder:
                 )  # Outside the lanes, a first question is only a question.
             matches = []
             if topic or paths:
-                matches = self._reads.recall(topic, limit=_MOST_MATCHES, paths=paths).value
+                matches = self._reads.matches(topic, _MOST_MATCHES, paths).value
             memories = _memory_entries(NEWS, latest.hits)
-            memories += _memory_entries(MATCHES, list(filter(_is_knowledge, matches)))
+            memories += _memory_entries(MATCHES, matches)
             before = [self._fixed.due_loops(), self._fixed.state(), self._fixed.all_lessons(topic)]
             return self._tell(first, latest, [*before, _distinct(memories), *self._journal(False)])
 
@@ -323,11 +322,6 @@ def _memory_entry(section: str, hit: HitFields) -> Entry:
 def _memory_entries(section: str, hits: list[HitFields]) -> list[Entry]:
     """What a person has since deleted from MEMORY.md is left out."""
     return [_memory_entry(section, hit) for hit in hits if not staleness.is_dropped(hit)]
-
-
-def _is_knowledge(hit: HitFields) -> bool:
-    """Lessons have a section of their own."""
-    return type_of(hit) == "memory" and not is_quiet(hit["tags"], hit["title"])
 
 
 def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:

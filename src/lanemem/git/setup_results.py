@@ -87,6 +87,10 @@ class SetupResults:
     def owns(self, path: str) -> bool:
         return paths.is_under(path, self.untracked | self.ignored | self._empty_folders)
 
+    def has_within(self, folder: str) -> bool:
+        """Git names a folder that holds only ignored files, and not those files."""
+        return any(path.startswith(f"{folder}/") for path in self.left_alone)
+
     def commit_for(self, submodule: str, recorded: str) -> str:
         moved_from, moved_to = self._moves.get(submodule, (recorded, recorded))
         return moved_to if moved_from == recorded else recorded

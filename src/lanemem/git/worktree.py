@@ -339,9 +339,8 @@ class Worktree:
             if place.name == "__pycache__":
                 is_stale = not any(place.parent.glob("*.py"))
             else:
-                is_stale = self.ref is None and not (
-                    self.results.owns(path) or paths.holds_dependencies(place)
-                )
+                is_given = self.results.owns(path) or self.results.has_within(path)
+                is_stale = self.ref is None and not is_given and not paths.holds_dependencies(place)
             if is_stale:
                 with suppress(OSError):  # It may be another user's, and its folder is seldom empty.
                     paths.remove(place)

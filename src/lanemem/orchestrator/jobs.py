@@ -132,7 +132,7 @@ def _parse(settings: Settings, name: str, table: object) -> Job:
 
 def _validate_once(home: Home, name: str, table: object) -> None:
     """A table that passed is noted by its fingerprint, so that a heartbeat need not import pydantic."""
-    path = home.join("cron.checked")
+    path = home.checked_jobs
     passed = files.read_state(path)
     fingerprint = text.fingerprint(ascii(table))
     if passed.get(name) == fingerprint:

@@ -38,13 +38,9 @@ def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[list[H
     return search(viewer, filters, **arguments)
 
 
-def _recall(
-    viewer: Identity, filters: Filter, query: str, limit: int, strict: bool = False, **more: Any
-) -> Steps[list[HitFields]]:
+def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[list[HitFields]]:
     if filters.kind == captures.KIND:
         return (yield from _search(viewer, filters, query=query, limit=limit, regex=False, full=True))
-    if strict:  # So the hooks of a home that runs 0.1.0 ask for what is related.
-        return (yield from related.to_text(viewer, filters, query, limit))["memories"]
     return (yield from recall.recall(viewer, filters, query, limit, **more))
 
 

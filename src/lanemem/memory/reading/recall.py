@@ -56,14 +56,21 @@ def recall(
     query: str,
     limit: int,
     explain: bool = False,
+    strict: bool = False,
     meaning: Meaning | None = None,
     paths: Sequence[str] = (),
 ) -> Steps[list[HitFields]]:
+    """`strict` leaves out receipts, learned fixes, and what matches by chance."""
     if not query and not paths:
         return []
     parsed = yield from read_query(query)
-    evidence = yield from Gathering(viewer, filters, meaning).gather(query, parsed, limit, paths)
-    ranked = ranking.rank(Signals(query, parsed, evidence, times.now()), evidence, limit)
+    evidence = yield from Gathering(viewer, filters, meaning, only_knowledge=strict).gather(
+        query, parsed, limit, paths
+    )
+    signals = Signals(query, parsed, evidence, times.now())
+    ranked = ranking.rank(signals, evidence, limit)
+    if strict:
+        ranked = [one for one in ranked if one.values.get("signature") or not signals.is_chance(one.memory)]
     found = yield from ranked_hits(viewer, ranked, filters.stale_days)
     if explain:
         for entry, hit in zip(ranked, found, strict=True):
@@ -71,7 +78,9 @@ def recall(
     has_learned = yield "SELECT 1 FROM entries WHERE type IN ('link', 'lesson') LIMIT 1", ()
     if not has_learned:
         return found
-    learned = yield from _crystals(viewer, filters, query, parsed)
+    learned = []
+    if not strict:
+        learned = yield from _crystals(viewer, filters, query, parsed)
     learned += yield from _associated(viewer, filters, found)
     if explain:
         for hit in learned:

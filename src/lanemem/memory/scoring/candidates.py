@@ -19,7 +19,8 @@ from lanemem.sqlite import Row, Steps
 
 FEWEST = 100
 # A longer query is cut to its rarest terms, found by probing at most so many, each up to so many rows.
-_MOST_TERMS = 24
+_MOST_TERMS = 16
+_MORE_FOR_FIRST_LINE = 8
 _MOST_PROBED = 250
 _OPENING_TERMS = 50
 _PROBE_ROWS = 128
@@ -164,7 +165,10 @@ class Gathering:
 
     def _rarest(self, query: Query) -> Steps[list[str]]:
         terms = query.terms
-        if len(terms) <= _MOST_TERMS:
+        most = _MOST_TERMS
+        if query.first_line:
+            most += _MORE_FOR_FIRST_LINE
+        if len(terms) <= most:
             return terms
         # Where not all can be probed: the opening words, then the longest, which tend to be the rarest.
         probed = terms[:_OPENING_TERMS] + sorted(terms[_OPENING_TERMS:], key=len, reverse=True)
@@ -180,7 +184,7 @@ class Gathering:
                 known[term] = (term not in query.first_line, frequency)
             else:
                 self._unknown.append(term)
-        return sorted(known, key=known.__getitem__)[:_MOST_TERMS]
+        return sorted(known, key=known.__getitem__)[:most]
 
     def _by_words(self, terms: list[str], size: int, also: str = "1", **more: object) -> Steps[Strengths]:
         if not terms:

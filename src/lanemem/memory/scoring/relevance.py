@@ -13,16 +13,16 @@ from lanemem.memory.language import everyday, languages
 from lanemem.memory.language.query import Query
 
 # Among a few memories, every word would seem common. They are taken to stand among this many others.
-_IMAGINED_MEMORIES = 200
+_IMAGINED_MEMORIES = 500
 # A word that no memory has is a sign of another subject.
 _COST_OF_UNKNOWN = 2
 # A long text shares more words by chance, though it does not need to share as large a part.
-_LENGTH_EXPONENT = 0.35
+_LENGTH_EXPONENT = 0.28
 # The more memories there are, the better is the best match by chance, and the higher is the bar.
 _FEW, _MANY = 10, 1000
-_BAR_AMONG_FEW, _BAR_AMONG_MANY = 0.85, 1.35
+_BAR_AMONG_FEW, _BAR_AMONG_MANY = 0.93, 1.65
 # Once one memory is over the bar, the subject is known to memory, and others need only this part of it.
-FOLLOWER_SHARE = 0.7
+FOLLOWER_SHARE = 0.65
 
 
 def bar(memories: float) -> float:

@@ -19,6 +19,8 @@ from lanemem.memory.language.query import Query
 HALF_LIFE_DAYS = 14
 # Below this cosine, a memory that shares no word with the query is not about it.
 NEAR_ENOUGH = 0.3
+_NEAR = 0.4
+_SHORT_QUERY = 3
 # Most of the advantage of being new is gone after a few times this.
 _NEW_FOR = 2 * times.DAY
 # The part of coverage that goes by the query's first line alone.
@@ -123,6 +125,22 @@ class Signals:
         if memory.origin == PERSON or self._share(self._held.get(memory.rowid, 0)) == self._best_share:
             return 0.0
         return 1 - self._newness(memory)
+
+    def is_chance(self, memory: Candidate) -> bool:
+        """Whether a match rests on a digit, or on one common word of many. Relevance asks for far more."""
+        evidence = self._evidence
+        if not self._query.has_content:
+            return True
+        if memory.rowid in evidence.of_files or evidence.nearness.get(memory.rowid, 0) >= _NEAR:
+            return False
+        asked = len(self._query.terms)
+        shared = self.terms_of(memory)
+        if asked <= _SHORT_QUERY:
+            return not shared
+        words = [term for term in shared if len(term.strip('"')) > 2 or not term.isascii()]
+        frequencies = evidence.all_frequencies()
+        is_rare = any(frequencies[term] <= max(3, evidence.total / 100) for term in words)
+        return len(words) < 2 and not is_rare
 
     def terms_of(self, memory: Candidate) -> list[str]:
         held = self._held.get(memory.rowid, 0)
