@@ -11,7 +11,7 @@ from lanemem.runs import current_feature
 from lanemem.runs.plans.checklist import Checklist
 
 if TYPE_CHECKING:
-    from lanemem.runs.model import Evidence
+    from lanemem.runs.model import Evidence, LaneRecord
 
 
 class FeatureView(TypedDict):
@@ -23,6 +23,8 @@ class FeatureView(TypedDict):
     depends_on: list[str]
     left_out: str | None
     evidence: Evidence | None
+    # The agent's account of the work that passed.
+    summary: str | None
 
 
 class NextFeature(TypedDict):
@@ -46,7 +48,7 @@ class Lane(Part):
         if lane_or_file is None:
             if not os.environ.get("LANEMEM_FEATURES"):
                 raise UsageError("name a lane or a file.")
-            return _view(Checklist.read(current_feature.own_checklist()), {})
+            return _view(Checklist.read(current_feature.own_checklist()), None)
         from lanemem.runs import store
         from lanemem.runs.model import LaneRecord
 
@@ -54,10 +56,10 @@ class Lane(Part):
             run = store.find_lane(self._settings, lane_or_file, run_id)
         except LanememError:
             if os.path.exists(lane_or_file):
-                return _view(Checklist.read(lane_or_file), {})
+                return _view(Checklist.read(lane_or_file), None)
             raise
         record = LaneRecord.read(run, lane_or_file)
-        return _view(record.checklist, {name: state.evidence for name, state in record.features.items()})
+        return _view(record.checklist, record)
 
     def current(self) -> tuple[str, str] | None:
         """The next feature's id, and all that its agent should know of it. None if no feature is left."""
@@ -66,9 +68,9 @@ class Lane(Part):
             raise LanememError("this session is not a lane, so it has no feature.")
         return current_feature.describe(path)
 
-    def report_done(self) -> str:
-        """The supervisor's checks still decide."""
-        return current_feature.report_done()
+    def report_done(self, summary: str | None = None) -> str:
+        """The supervisor's checks still decide. `summary` tells people and later lanes what was done."""
+        return current_feature.report_done(summary)
 
     def block(self, reason: str) -> str:
         return current_feature.block(reason)
@@ -87,7 +89,7 @@ class Lane(Part):
         return current_feature.propose(features)
 
 
-def _view(checklist: Checklist, evidence: dict[str, Evidence | None]) -> ChecklistView:
+def _view(checklist: Checklist, record: LaneRecord | None) -> ChecklistView:
     view: ChecklistView = {
         "total": len(checklist.features),
         "passing": checklist.passing,
@@ -107,7 +109,8 @@ def _view(checklist: Checklist, evidence: dict[str, Evidence | None]) -> Checkli
                 "blocker": feature.blocker,
                 "depends_on": list(feature.depends_on),
                 "left_out": feature.left_out,
-                "evidence": evidence.get(feature.id),
+                "evidence": record.of(feature.id).evidence if record else None,
+                "summary": record.summary_of(feature.id) if record else None,
             }
         )
     return view

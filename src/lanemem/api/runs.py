@@ -11,21 +11,22 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
+from lanemem import authority, times
 from lanemem.access.session import Session
 from lanemem.api.part import Opened, Part
 from lanemem.errors import LanememError, NotFound, unknown
+from lanemem.identity import MAIN
 from lanemem.orchestrator import reports
 from lanemem.orchestrator.reports import Records, Report
 from lanemem.redaction import redact
-from lanemem.runs import commands, events, logs, model, store, summaries
+from lanemem.runs import commands, decisions, events, logs, model, store, summaries
 from lanemem.runs.events import Event
-from lanemem.runs.model import RUNNING, AttemptRecord, LaneRecord, RunRecord
+from lanemem.runs.model import RUNNING, Answer, AttemptRecord, LaneRecord, RunRecord
 from lanemem.runs.request import Pace, RunRequest
 from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks
 from lanemem.text import one_line
 
 if TYPE_CHECKING:
-    from lanemem.api.inbox import Sent
     from lanemem.orchestrator.cleaning import Cleaned
     from lanemem.orchestrator.spending import Credit
     from lanemem.orchestrator.start import Display, Observer
@@ -56,13 +57,28 @@ _SECONDS_TO_STOP = 60
 _SECONDS_FOR_LEFTOVERS = 10
 
 
-class Unblocked(TypedDict):
+class Said(TypedDict):
+    # person or agent, and then which one.
+    origin: str
+    agent: str | None
+
+
+class Told(Said):
+    id: str
+    state: str
+    # Whether the lane has ended, so that nobody reads the message unless it goes on.
+    has_ended: bool
+
+
+class Unblocked(Said):
     run: str
     lane: str
     # The features' ids. With none, it was a merge.
     unblocked: list[str]
     # Whether a supervisor takes it up. Otherwise it waits for a resume.
     live: bool
+    # The decision that keeps the answer.
+    ref: str | None
 
 
 class Run(Part):
@@ -132,28 +148,83 @@ class Run(Part):
             self._notice("it had ended already.")
         return summary
 
-    def answer(self, lane: str, text: str | None = None, *, feature: str | None = None) -> Unblocked:
-        """Give blocked features, or a merge that failed, new attempts. A text goes into the next prompt."""
+    def answer(
+        self, lane: str, text: str | None = None, *, feature: str | None = None, as_agent: bool = False
+    ) -> Unblocked:
+        """Give blocked features, or a merge that failed, new attempts.
+
+        A text goes into the next prompt, and is kept as a decision. It counts as the owner's, unless it
+        comes from an agent, a lane or a job. A program that passes on a model's words says `as_agent`.
+        """
         from lanemem.inbox import messages
 
-        features = LaneRecord.read(self._run, self._known(lane)).checklist.features
-        blocked = {one.id for one in features if one.blocker}
-        unblocked = commands.give(self._run, lane, feature, text)
+        record = LaneRecord.read(self._run, self._known(lane))
+        unblocked = commands.waiting(record, lane, feature, text)
+        agent = self._acting_agent(as_agent)
+        answer = None
+        if text is not None:
+            answer = self._kept(record, unblocked[0], text, agent)
+        commands.unblock(self._run, lane, unblocked, answer)
         is_live = self._run.is_live
-        if blocked <= set(unblocked):
+        if all(one.id in unblocked for one in record.checklist.features if one.blocker):
             with suppress(LanememError):  # The answer is given, whatever the inbox does.
                 messages.settle_lane(self._session, self.id, lane)
-        return {"run": self.id, "lane": lane, "unblocked": unblocked, "live": is_live}
+        return {
+            "run": self.id,
+            "lane": lane,
+            "unblocked": unblocked,
+            "live": is_live,
+            "ref": answer.ref if answer else None,
+            "origin": "agent" if agent else authority.PERSON,
+            "agent": agent,
+        }
 
-    def tell(self, lane: str, text: str) -> Sent:
-        """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it."""
-        agent = RunRecord.read(self._run).lane(self._known(lane)).agent
-        title, body = one_line(redact(text), 200), None
+    def tell(self, lane: str, text: str, *, as_agent: bool = False) -> Told:
+        """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it.
+
+        Whose words it counts as is decided as for `answer`.
+        """
+        _, record, lanes = self.records()
+        recipient = record.lane(self._known(lane)).agent
+        sender = self._acting_agent(as_agent)
+        title = one_line(redact(text), 200)
+        fields = {"agent": recipient, "sender": sender, "title": title}
         if title != text:
-            body = text
+            fields["text"] = text
+        if sender is None:
+            fields |= {"id": authority.PERSONS_MESSAGE + times.new_id(), "source": "the owner"}
         with Session(self._settings.replaced(run=self.id, lane=lane)) as session:
-            message_id, state = session.send_message(title, body, to=agent)
-        return {"id": message_id, "state": state}
+            envelope = session.writer.envelope("message", **fields)
+            state = session.send(envelope)
+        unread = summaries.why_unread(self._run, record, lane, lanes[lane])
+        if unread:
+            self._notice(unread)
+        return {
+            "id": envelope.id,
+            "state": state,
+            "origin": "agent" if sender else authority.PERSON,
+            "agent": sender,
+            "has_ended": unread is not None,
+        }
+
+    def _acting_agent(self, as_agent: bool) -> str | None:
+        agent = authority.acting_agent(self._settings.identity)
+        if agent is None and as_agent:
+            return self._settings.identity.agent
+        return agent
+
+    def _kept(self, record: LaneRecord, feature_id: str, text: str, agent: str | None) -> Answer:
+        """The decision belongs to the run's user and app, as the question does."""
+        answer = Answer(redact(decisions.text_of(record, feature_id, text)), agent)
+        me = self._settings.identity
+        owner = RunRecord.read(self._run)
+        scope = {"run": me.run or self.id, "user": owner.user or me.user, "app": owner.app or me.app}
+        try:
+            with Session(self._settings.replaced(agent=agent or MAIN, **scope)) as session:
+                answer.ref = decisions.store(session, record, feature_id, answer.text, agent is None)
+        except LanememError as error:
+            self._notice(f"the lane gets the answer, but later runs will not: {error}")
+        return answer
 
     def _known(self, lane: str) -> str:
         if lane not in self._run.lane_names():

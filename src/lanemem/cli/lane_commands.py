@@ -6,6 +6,7 @@ import typer
 
 from lanemem import json_text
 from lanemem.api.lane import FeatureView
+from lanemem.authority import PERSON
 from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
@@ -47,13 +48,22 @@ def _feature_line(feature: FeatureView, is_next: bool) -> str:
     line = f"  {state:7}  {feature['id']}: {one_line(feature['description'], 200)}"
     if remark:
         line += f" ({one_line(remark, 200)})"
+    if feature["summary"]:
+        line += f"\n{' ' * 11}{one_line(feature['summary'], 400)}"
     return line
 
 
-def report_done(who: Who, as_json: AsJson = False) -> None:
+def report_done(
+    who: Who,
+    summary: Annotated[
+        str | None,
+        typer.Option(help="What you did, for the commit and for later lanes. `-` reads standard input."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """As a lane's agent, say that the current feature is done. The supervisor's checks still decide."""
     with options.project(who) as project:
-        feature_id = project.lane.report_done()
+        feature_id = project.lane.report_done(summary and text_or_input(summary))
     output.report(
         as_json, {"id": feature_id, "claimed": True}, f"Claimed {feature_id}. Exit, and it is checked."
     )
@@ -106,7 +116,7 @@ def answer(
     feature: FeatureId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer a lane's question, or give a blocked feature a hint. That unblocks it."""
+    """Answer a lane's question, or give a blocked feature a hint. It is kept as a decision."""
     _unblock(who, name, feature, text_or_input(text), as_json)
 
 
@@ -119,7 +129,12 @@ def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json
     with options.project(who) as project:
         done = project.runs.of_lane(lane, who["run"]).answer(lane, text, feature=feature)
     way_on = "The run takes it up." if done["live"] else f"Go on with: lanemem resume {done['run']}"
-    output.report(as_json, done, f"Unblocked {', '.join(done['unblocked']) or 'the merge'}. {way_on}")
+    lines = [f"Unblocked {', '.join(done['unblocked']) or 'the merge'}. {way_on}"]
+    if done["ref"] and done["origin"] == PERSON:
+        lines.append(f"Kept as your decision {done['ref']}, which later runs get where it applies.")
+    elif done["ref"]:
+        lines.append(f"Kept as {done['ref']}, a decision of the agent {done['agent']}.")
+    output.report(as_json, done, "\n".join(lines))
 
 
 def tell(

@@ -42,6 +42,8 @@ class ClientOutput:
     reset: float | None = None
     # The client's own account of an error.
     complaint: str = ""
+    # The last that the agent said, outside its tools.
+    last_message: str = ""
     # It would go on retrying in vain.
     is_stuck: bool = False
     counts: dict[str, int] = field(default_factory=dict)

@@ -67,6 +67,8 @@ class Claude(Client):
         if not result.get("is_error"):
             output.trouble = None
             output.complaint = _complaint_without_error(result, said)
+            if result.get("num_turns") != 0:
+                output.last_message = str(result.get("result") or "")
         elif not output.is_stuck:
             output.trouble = _trouble(result, said)
             output.complaint = said

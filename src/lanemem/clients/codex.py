@@ -83,6 +83,8 @@ class Codex(Client):
         elif event["type"].startswith("item.") and event["item"]["type"] != "error":
             output.trouble = None
             output.counts["waits"] = 0
+            if event["item"]["type"] == "agent_message":
+                output.last_message = str(event["item"]["text"])
 
     def _read_error(self, said: str, output: ClientOutput) -> None:
         output.complaint = said

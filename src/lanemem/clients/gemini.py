@@ -41,8 +41,14 @@ class Gemini(Client):
         return children.with_spare_copies(env)
 
     def read(self, event: Event, output: ClientOutput) -> None:
-        if event["type"] != "result":
-            return
+        if event["type"] == "tool_use":
+            output.last_message = ""
+        elif event["type"] == "message" and event["role"] == "assistant":  # It comes in pieces.
+            output.last_message += str(event["content"])
+        elif event["type"] == "result":
+            self._read_result(event, output)
+
+    def _read_result(self, event: Event, output: ClientOutput) -> None:
         if event["status"] != "success":
             said = str(event["error"]["message"])
             output.complaint = said

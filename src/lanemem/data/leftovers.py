@@ -26,7 +26,9 @@ from lanemem.workspace import importing, layout, sections
 
 _RUN_SUFFIXES_WITH_TEXT = (".md", ".log", ".json")
 # In records, the rest is structure, or the user's own plan, which a run needs to go on.
-_FREE_TEXT = frozenset("failure notes problem question answers error reason text title blocker".split())
+_FREE_TEXT = frozenset(
+    "failure notes problem question answers error reason text title blocker summary".split()
+)
 _CONTEXT_BLOCK = re.compile(r"(?s)<(lanemem-(?:memory|owner))>.*?</\1>")
 _BLOCK_ITEM = re.compile(r"(?m)^- (?:\[\w+\] )*(?P<name>.+?)(?: \|.*)?\n(?:  .*\n)*")
 _SCOPE_FIELD = re.compile(r'"(agent|run|lane|user|app)(?:Id|_id)?"\s*:\s*("(?:[^"\\]|\\.)*"|\d+)')

@@ -5,6 +5,8 @@ from __future__ import annotations
 from lanemem.errors import UsageError, unknown
 
 ERROR_SOLUTION = "error-solution"
+# What a lane did for one feature, in its agent's words.
+SUMMARY = "summary"
 # Tags that lanemem gives a meaning: what belongs in MEMORY.md, and what came from a daily log or the inbox.
 LONG_TERM, DAILY_LOG, INBOX = "long-term", "daily-log", "inbox"
 # The tag of an error-solution that lanemem made of what it saw happen. It is delivered only at its error.
@@ -24,6 +26,7 @@ KINDS = (
     "workflow",
     "diary",
     "dream",
+    SUMMARY,
 )
 
 

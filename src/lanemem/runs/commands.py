@@ -6,21 +6,17 @@ It waits in a file, since only the supervisor changes a lane's record.
 from __future__ import annotations
 
 from collections.abc import Container
+from dataclasses import asdict
 
 from lanemem import files, limits, times
 from lanemem.errors import LanememError, UsageError
-from lanemem.redaction import redact
 from lanemem.runs import model
-from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.model import Answer, LaneRecord, RunRecord
 from lanemem.runs.store import Run
 
 
-def give(run: Run, lane: str, feature_id: str | None, text: str | None) -> list[str]:
-    """Unblock one feature, or all and a failed merge.
-
-    An answer goes to the one that asked. Return their ids.
-    """
-    record = LaneRecord.read(run, lane)
+def waiting(record: LaneRecord, lane: str, feature_id: str | None, text: str | None) -> list[str]:
+    """The ids of what is to be unblocked: one feature, or all. An answer goes to the one that asked."""
     chosen = [record.checklist.get(feature_id)] if feature_id else record.checklist.features
     blocked = [feature.id for feature in chosen if feature.blocker]
     if text is not None:
@@ -34,8 +30,13 @@ def give(run: Run, lane: str, feature_id: str | None, text: str | None) -> list[
         raise LanememError(
             f"nothing is blocked in {feature_id or lane}. `lanemem lane tell` sends a message."
         )
-    _leave(run, {"lane": lane, "features": blocked, "text": text and redact(text)})
     return blocked
+
+
+def unblock(run: Run, lane: str, feature_ids: list[str], answer: Answer | None) -> None:
+    """Give these features, and a failed merge, new attempts."""
+    said = asdict(answer) if answer else {"text": None}
+    _leave(run, {"lane": lane, "features": feature_ids, **said})
 
 
 def add_feature(run: Run, lane: str, feature: dict[str, object]) -> None:
@@ -61,7 +62,10 @@ def take_in(run: Run, lanes: dict[str, LaneRecord], at_work: Container[str] = ()
         if answer.get("lane") in at_work:
             continue
         if record is not None:
-            _apply(record, answer["features"], answer["text"])
+            said = None
+            if answer["text"]:
+                said = Answer(answer["text"], answer.get("agent"), answer.get("ref"))
+            _apply(record, answer["features"], said)
             if "added" in answer:
                 record.checklist = record.checklist.added(answer["added"])
             record.checklist.write(run.checklist(answer["lane"]))
@@ -72,14 +76,12 @@ def take_in(run: Run, lanes: dict[str, LaneRecord], at_work: Container[str] = ()
         files.remove(run.answers / name)
 
 
-def _apply(record: LaneRecord, feature_ids: list[str], text: str | None) -> None:
+def _apply(record: LaneRecord, feature_ids: list[str], answer: Answer | None) -> None:
     record.merge_tries = 0
     for feature_id in feature_ids:
         state = record.of(feature_id)
         if record.checklist.get(feature_id).blocker:
             record.checklist = record.checklist.unblocked(feature_id)
             state.tries, state.was_broken = 0, False
-            if text and state.question:
-                state.answers.append(f"Question: {state.question}\nAnswer: {text}")
-            elif text:
-                state.answers.append(text)
+        if answer and answer not in state.answers:
+            state.answers.append(answer)

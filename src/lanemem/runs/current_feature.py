@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lanemem import files
+from lanemem import files, limits
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, UsageError
 from lanemem.redaction import redact
@@ -22,6 +22,11 @@ QUESTION = "Question: "
 def failure_record(checklist: StrPath) -> str:
     """Says why the last attempt in a lane failed."""
     return os.path.join(os.path.dirname(checklist), "last-failure.json")
+
+
+def summary_record(checklist: StrPath) -> str:
+    """Holds the agent's account of its work, until the supervisor takes it."""
+    return os.path.join(os.path.dirname(checklist), "summary.json")
 
 
 def checklist_path(settings: Settings) -> str | None:
@@ -60,9 +65,14 @@ def own_checklist() -> str:
     return os.environ["LANEMEM_FEATURES"]
 
 
-def report_done() -> str:
+def report_done(summary: str | None = None) -> str:
     """Say that the current feature is done, and return its id."""
-    return _mark(Checklist.passed)
+    if summary:
+        limits.check_size("the summary", summary, limits.QUERY)
+    feature_id = _mark(Checklist.passed)
+    if summary:
+        files.write_state(summary_record(own_checklist()), {"summary": redact(summary)})
+    return feature_id
 
 
 def block(reason: str) -> str:

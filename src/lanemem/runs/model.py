@@ -73,6 +73,8 @@ class RunRecord:
     folder: str = ""
     # The newest commit that passed on the run's branch.
     tip: str | None = None
+    # Whether its agents work with nothing recalled or injected.
+    no_memory: bool = False
 
     @classmethod
     def read(cls, run: Run) -> RunRecord:
@@ -115,6 +117,11 @@ class AttemptRecord:
     # The line of a failed check that says why.
     error: str | None = None
     is_claimed: bool = False
+    # The agent's account of its work, and the memory that keeps it once the attempt has passed.
+    summary: str | None = None
+    summary_ref: str | None = None
+    # The first of the files that it changed, if it passed.
+    paths: list[str] = field(default_factory=list)
 
     @property
     def counts(self) -> bool:
@@ -135,6 +142,18 @@ class Evidence(TypedDict):
 
 
 @dataclass
+class Answer:
+    """What was said of a blocked feature."""
+
+    # With the question, as `memory.answers` joins them.
+    text: str
+    # None for a person.
+    agent: str | None = None
+    # The decision that keeps it.
+    ref: str | None = None
+
+
+@dataclass
 class FeatureRecord:
     # Failed attempts since it was begun, reopened or unblocked.
     tries: int = 0
@@ -143,9 +162,11 @@ class FeatureRecord:
     is_merged: bool = False
     was_broken: bool = False
     question: str | None = None
-    answers: list[str] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
     # The side branch with its failed work.
     kept_on: str | None = None
+    # The first of the files that this work changed.
+    parked_paths: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -175,7 +196,7 @@ class LaneRecord:
     def read(cls, run: Run, lane: str) -> LaneRecord:
         with _reading(run.lane_record(lane)) as fields:
             fields["checklist"] = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(lane)))
-            fields["features"] = {key: _built(FeatureRecord, one) for key, one in fields["features"].items()}
+            fields["features"] = {key: _feature_record(one) for key, one in fields["features"].items()}
             fields["attempts"] = [_built(AttemptRecord, attempt) for attempt in fields["attempts"]]
             return _built(cls, fields)
 
@@ -190,11 +211,25 @@ class LaneRecord:
     def attempts_at(self, feature_id: str) -> list[AttemptRecord]:
         return [one for one in self.attempts if one.task == FEATURE and one.feature == feature_id]
 
+    def passes_of(self, feature_id: str) -> list[AttemptRecord]:
+        """There are several if the feature was reopened."""
+        return [attempt for attempt in self.attempts_at(feature_id) if attempt.outcome == PASSED]
+
+    def summary_of(self, feature_id: str) -> str | None:
+        summaries = [attempt.summary for attempt in self.passes_of(feature_id) if attempt.summary]
+        return "\n".join(dict.fromkeys(summaries)) or None
+
+    def paths_of(self, feature_id: str) -> list[str]:
+        paths = []
+        for attempt in self.passes_of(feature_id):
+            paths += attempt.paths
+        return list(dict.fromkeys(paths))
+
     def blank(self) -> None:
         """Drop all that agents, checks and people said while the lane ran."""
         self.problem, self.notes = None, []
         for attempt in self.attempts:
-            attempt.error = None
+            attempt.error = attempt.summary = None
         for state in self.features.values():
             state.failure, state.question, state.answers = None, None, []
         for feature in self.checklist.features:
@@ -251,6 +286,15 @@ def _reading(path: Path) -> Iterator[dict[str, Any]]:
         raise Damaged(
             f"{path} is missing or damaged, so this run cannot be read. Its branches are still in git."
         ) from None
+
+
+def _feature_record(fields: dict[str, Any]) -> FeatureRecord:
+    answers = []
+    for answer in fields.get("answers", ()):
+        if isinstance(answer, str):  # Release 0.1.0 kept only the text.
+            answer = {"text": answer}
+        answers.append(_built(Answer, answer))
+    return _built(FeatureRecord, fields | {"answers": answers})
 
 
 def _built(kind: type[T], fields: dict[str, Any]) -> T:

@@ -52,6 +52,7 @@ class RunSummary(Spending):
     ended: str | None
     unverified: int
     warnings: list[str]
+    no_memory: bool
     lanes: list[LaneSummary]
     max_parallel: NotRequired[int]
 
@@ -94,6 +95,7 @@ def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSumm
         "tokens": spent["tokens"],
         "unknown_cost_attempts": spent["unknown_cost_attempts"],
         "warnings": record.warnings,
+        "no_memory": record.no_memory,
         "lanes": [of_lane(run, plan, lanes[plan.name]) for plan in record.lanes],
     }
 
@@ -181,6 +183,18 @@ def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> list[
     if state.kept_on:
         lines.append(f"Its work is kept on the branch {state.kept_on}.")
     return [*lines, way_on]
+
+
+def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str | None:
+    """Why a message to a lane will not be read, if that is so."""
+    if record.status == model.RUNNING and state.status in (model.PENDING, model.RUNNING):
+        return None
+    if state.status == model.MERGED:
+        return f"the lane {lane} has ended, so nobody will read this."
+    way_on = f"lanemem resume {run.id}"
+    if state.status in (model.BLOCKED, model.CONFLICT):
+        way_on = f"lanemem lane unblock {lane}"
+    return f"the lane {lane} has ended, so nobody will read this unless it goes on: {way_on}"
 
 
 def _named(feature: Feature) -> str:

@@ -1,0 +1,44 @@
+"""An answer to a lane, kept as a decision of the team's so that later runs get it too."""
+
+from __future__ import annotations
+
+from lanemem.access.session import Session
+from lanemem.access.writer import ref_of
+from lanemem.authority import PERSON
+from lanemem.memory import answers
+from lanemem.runs.model import LaneRecord
+from lanemem.text import cut
+
+KIND = "decision"
+TAG = "answer"
+
+_MOST_COMPARED = 20
+
+
+def text_of(record: LaneRecord, feature_id: str, answer: str) -> str:
+    """A hint for a feature that asked nothing answers what blocked it."""
+    feature = record.checklist.get(feature_id)
+    question = record.of(feature_id).question or f"It is blocked. {feature.blocker}"
+    return answers.joined(feature.description, question, answer)
+
+
+def store(session: Session, record: LaneRecord, feature_id: str, text: str, is_persons: bool) -> str:
+    """Return its ref. A person's new answer to the same question replaces the old one."""
+    state = record.of(feature_id)
+    fields: dict[str, object] = {"text": text, "kind": KIND, "tags": [TAG], "paths": state.parked_paths}
+    replaces = []
+    if is_persons:
+        fields["origin"] = PERSON
+        if state.question:
+            replaces = _earlier_answers(session, text)
+    envelope, _ = session.add(fields, replaces)
+    return ref_of(envelope)
+
+
+def _earlier_answers(session: Session, text: str) -> list[str]:
+    question, _ = answers.split(text)
+    refs = []
+    for hit in session.recall(cut(question, 1000), limit=_MOST_COMPARED, kind=KIND, tag=TAG).value:
+        if answers.split(hit["text"])[0] == question:
+            refs.append(hit["ref"])
+    return refs
