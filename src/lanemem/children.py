@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 SUPERVISED = "LANEMEM_SUPERVISED"
 JOB = "LANEMEM_JOB"
 DREAMING = "LANEMEM_DREAMING"
+# Set for the agents of `mega --no-memory`.
+NO_MEMORY = "LANEMEM_NO_MEMORY"
 # A lane's prompt begins so. It has its memory in it, and hooks add none.
 LANE_PROMPT = "You are the lane `"
 

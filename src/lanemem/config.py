@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from lanemem import files, limits
+from lanemem import children, files, limits
 from lanemem.errors import LanememError, UsageError, unknown
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity
@@ -93,12 +93,15 @@ class Settings:
         self._values.update(_from_file(self.home))
         self._values.update(_from_environment(environment, overridden=set(arguments)))
         self._values.update(arguments)
+        # Whether nothing is to be recalled or injected. Only a run decides that, so it is no key.
+        self.no_memory = children.NO_MEMORY in environment
         self._identify()
 
     def replaced(self, **values: object) -> Settings:
         """A copy in which even None takes the place of what was set."""
         other = object.__new__(Settings)
         other.home = self.home
+        other.no_memory = self.no_memory
         other._values = self._values | values
         other._identify()
         return other

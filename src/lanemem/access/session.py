@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from lanemem import authority, code_marks, file_paths, times
+from lanemem.access import accounts, without_memory
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
@@ -217,7 +218,12 @@ class Reads:
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
-        return self.against_code(request, self.reader.ask(request, viewer or self.settings.identity))
+        if self.settings.no_memory and (nothing := without_memory.answer(request)):
+            return nothing
+        answer = self.reader.ask(request, viewer or self.settings.identity)
+        if request.is_use:
+            accounts.note_opened(self.settings, cast(HitFields, answer.value)["ref"])
+        return self.against_code(request, answer)
 
     def against_code(self, request: Request[T], answer: Answer[Any]) -> Answer[T]:
         """Flag the memories whose code has changed. Only the caller stands in the checkout."""
@@ -267,6 +273,8 @@ class ReadSeries(Reads):
         self._has_caught_up = False
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
+        if self.settings.no_memory:
+            return without_memory.for_prompt(request, super().ask)
         answer = super().ask(request._replace(is_follow_up=self._has_caught_up), viewer)
         self._has_caught_up = answer.behind is None
         self.behind = self.behind or answer.behind

@@ -9,6 +9,7 @@ import aiosqlite
 from anyio import CancelScope, to_thread
 
 from lanemem import sqlite
+from lanemem.access import without_memory
 from lanemem.access.reader import reading
 from lanemem.api.memory import Filters, Memory, Paths, as_hits
 from lanemem.api.threads import Twin, in_thread
@@ -110,6 +111,8 @@ class AsyncMemory(Twin[Memory]):
 
     async def _read(self, request: Request[T]) -> Answer[T]:
         reader, settings = self._session.reader, self._session.settings
+        if settings.no_memory and (nothing := without_memory.answer(request)):
+            return nothing
         if settings.uses_redis and (
             answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
         ):

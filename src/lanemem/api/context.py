@@ -4,6 +4,7 @@ import copy
 import os
 from typing import TypedDict, TypeVar
 
+from lanemem.access import accounts
 from lanemem.api.part import Notice, Part
 from lanemem.context.builder import ContextBuilder
 from lanemem.context.captures import Capturer
@@ -47,6 +48,7 @@ class Context(Part):
             check_label("session", self._settings["session"])
         builder = ContextBuilder(self._session, budget)
         block = builder.context(query)
+        accounts.note_chance(self._settings, accounts.CONTEXT, block)
         if builder.behind:
             self._notice(f"behind, so earlier writes may be missing: {builder.behind}")
         return {

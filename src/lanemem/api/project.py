@@ -86,6 +86,7 @@ class Project:
         folder: str | None = None,
         protect: str | Sequence[str] | None = None,
         features_checklist: bool = False,
+        no_memory: bool = False,
         base: str = "HEAD",
         max_parallel: int | None = None,
         max_attempts: int | None = None,
@@ -113,6 +114,7 @@ class Project:
             folder=folder and os.fspath(folder),
             protect=list(map(os.fspath, runs.as_list(protect))),
             features_checklist=features_checklist,
+            no_memory=no_memory,
             base=base,
             dry_run=dry_run,
         )

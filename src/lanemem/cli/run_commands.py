@@ -52,6 +52,9 @@ def mega(
         bool,
         typer.Option("--features-checklist", help="Have the agent split each bare goal into features first."),
     ] = False,
+    no_memory: Annotated[
+        bool, typer.Option("--no-memory", help="Recall and inject nothing, to see what memory is worth.")
+    ] = False,
     base: Annotated[str, typer.Option(help="The commit that lanes start from.")] = "HEAD",
     max_parallel: MaxParallel = None,
     max_attempts: MaxAttempts = None,
@@ -77,6 +80,7 @@ def mega(
         folder=folder,
         protect=protect or [],
         features_checklist=features_checklist,
+        no_memory=no_memory,
         base=base,
         dry_run=dry_run,
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lanemem import times
 from lanemem.api.runs import LaneSummary, Report, RunSummary, Spending, remarks
-from lanemem.cli import output
+from lanemem.cli import account_views, output
 from lanemem.memory.format import wording
 from lanemem.text import count, dollars, one_line
 
@@ -53,6 +53,8 @@ def run_list(runs: Sequence[RunSummary]) -> str:
         rows.append(
             f"{run['run']}  {run['status']:11}  {age:11}  {_passing(run)} pass  cost {_cost(run)}  {names}"
         )
+        if run["no_memory"]:
+            rows[-1] += "  (no memory)"
     return "\n".join(rows) or "No runs yet. `lanemem mega` starts one."
 
 
@@ -63,6 +65,7 @@ def report(run: Report) -> str:
         "Lanes": _lanes(run),
         "Corrected or noticed": _noticed(run),
         "Cost": [f"  {_cost_and_tokens(run)}"],
+        "Memory": _memory(run),
         "Learned": _learned(run),
         "Lessons": _lessons(run),
         "Next": _next_commands(run),
@@ -92,6 +95,8 @@ def _merged(run: Report) -> list[str]:
         if feature["lane"] in unchanged:
             proof += ", no changes"
         lines.append(f"  {feature['lane']}: {one_line(feature['description'], 100)} ({proof})")
+        if feature["summary"]:
+            lines.append(f"    {one_line(feature['summary'], 600)}")
     return lines
 
 
@@ -106,6 +111,12 @@ def _noticed(run: Report) -> list[str]:
     for warning in run["warnings"]:
         lines.append(f"  {warning}")
     return lines
+
+
+def _memory(run: Report) -> list[str]:
+    if run["no_memory"]:
+        return ["  Nothing was recalled or injected: the run was started with --no-memory."]
+    return account_views.lines(run["accounts"])
 
 
 def _learned(run: Report) -> list[str]:

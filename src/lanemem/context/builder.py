@@ -265,7 +265,7 @@ class ContextBuilder:
         from lanemem.runs import current_feature  # Most hooks do without it.
 
         path = current_feature.checklist_path(self._settings)
-        if not path:
+        if not path or self._settings.no_memory:
             return None
         try:
             described = current_feature.describe(path)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from lanemem import children, file_paths, files, limits
 from lanemem.access.recent_edits import RecentEdits
+from lanemem.access import accounts
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.session_state import SessionState
@@ -38,6 +39,7 @@ class Delivery:
         self._settings = settings
         self._budget = budget
         self._capturer = Capturer(settings)
+        self._delivered: Block | None = None
 
     @cached_property
     def _session(self) -> Session:
@@ -53,6 +55,10 @@ class Delivery:
 
     def capture_session(self, client: str, verb: str, session_id: str) -> None:
         self._capture(self._capturer.session, f"A {client} session {verb}", session_id)
+
+    def keep_account(self, moment: str) -> None:
+        """Note what this moment has delivered, or that memory was silent."""
+        accounts.note_chance(self._settings, moment, self._delivered)
 
     def at_start(self, *, afresh: bool, is_subagent: bool) -> str:
         return self._text_of(self._builder.context(None, afresh=afresh, is_subagent=is_subagent))
@@ -111,7 +117,7 @@ class Delivery:
 
     def objection(self, reply: str, *, turn: str, prompt: str, transcripts: list[str]) -> str | None:
         """The reason to block a reply, if there is one. The same reply is blocked only once in a turn."""
-        if not reply or not self._settings["hooks.check_claims"]:
+        if not reply or self._settings.no_memory or not self._settings["hooks.check_claims"]:
             return None
         from lanemem.context import reply_check  # Only this moment needs it.
 
@@ -140,6 +146,7 @@ class Delivery:
         )
 
     def _text_of(self, block: Block) -> str:
+        self._delivered = block
         if self._builder.behind:
             self.problems.append(self._builder.behind)
         return block.text

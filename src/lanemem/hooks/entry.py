@@ -22,6 +22,7 @@ _PAYLOAD_BYTES = 64 * limits.MIB
 # Claude Code and Codex cut what is longer than about 10,000. JSON's escapes need room as well.
 _BLOCK_BYTES = 7500
 _OUTPUT_BYTES = 8900
+_MOMENTS_TO_SPEAK = {START: "session start", PROMPT: "prompt", TOOL: "tool"}
 _LOG_BYTES = limits.MIB
 # A drain at work is waited for only this long. Loading an embedding model would take longer than the rest.
 _QUICK = {"recall.wait": 0.05, "recall.semantic": False, "redis.timeout": 0.15}
@@ -78,6 +79,8 @@ def _respond(payload: Payload, who: dict[str, str | None]) -> tuple[bytes, list[
         answer = _stop(payload, delivery)
     else:
         _end(payload, delivery)
+    if payload.moment in _MOMENTS_TO_SPEAK:
+        delivery.keep_account(_MOMENTS_TO_SPEAK[payload.moment])
     return answer, delivery.problems
 
 

@@ -11,7 +11,7 @@ from lanemem.errors import LanememError
 from lanemem.git import committing, conflicts, hooks, index, paths, protection
 from lanemem.git.commands import GitError
 from lanemem.git.hooks import BrokenHook, HookRefusal
-from lanemem.lanes import inbox_copy
+from lanemem.lanes import inbox_copy, work_summary
 from lanemem.lanes.executor import AgentResult, Task, run_agent
 from lanemem.lanes.lane import Lane
 from lanemem.memory.entries import tasks
@@ -86,6 +86,8 @@ class _Judge:
             return Verdict(failure=refusal)
         if self._task.kind == model.FEATURE and not feature.check and not is_claimed:
             return Verdict(failure=f"It was not claimed with `lanemem lane pass`. {self._ran.account}")
+        if summary := self._ran.record.summary:
+            await work_summary.add_to_commits(lane, self._commit_message(), summary)
         commit = await self._tree.head()
         failure = await self._run_checks()
         # The set-up ran on an older commit, and the other lanes' work or this may need more of it.
@@ -131,9 +133,7 @@ class _Judge:
 
     async def _commit(self) -> str | None:
         lane, context = self._lane, self._lane.context
-        message = one_line(f"feat({lane.name}): {redact(self._feature.description)}", 72)
-        if self._task.kind == model.MERGE and self._tree.merge_head:
-            message = f"Merge branch '{context.run.branch}'"
+        message = self._commit_message()
         try:
             return await committing.commit_work(
                 self._tree, lane.last_pass, context.tip, message, inbox_copy.places(lane)
@@ -142,6 +142,15 @@ class _Judge:
             if isinstance(error, HookRefusal) and await self._is_broken(error):
                 raise BrokenHook(error) from None
             return f"The commit was refused. {error}"
+
+    def _commit_message(self) -> str:
+        lane = self._lane
+        subject = one_line(f"feat({lane.name}): {redact(self._feature.description)}", 72)
+        if self._task.kind == model.MERGE and self._tree.merge_head:
+            subject = f"Merge branch '{lane.context.run.branch}'"
+        if self._ran.record.summary:
+            return f"{subject}\n\n{self._ran.record.summary}"
+        return subject
 
     async def _is_broken(self, refusal: HookRefusal) -> bool:
         """Whether the hook would refuse any work, for want of something that the machine lacks."""

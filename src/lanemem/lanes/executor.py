@@ -11,12 +11,13 @@ from typing import IO, NamedTuple
 from anyio import to_thread
 
 from lanemem import children, files, limits
+from lanemem.access import accounts
 from lanemem.access.session import Session
 from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
 from lanemem.context.builder import ContextBuilder
 from lanemem.errors import LanememError
 from lanemem.git import environment
-from lanemem.lanes import prompt
+from lanemem.lanes import prompt, work_summary
 from lanemem.lanes.lane import Lane
 from lanemem.memory.entries import tasks
 from lanemem.redaction import redact
@@ -32,8 +33,7 @@ _LARGEST_LOG = 8 * 1024 * limits.MIB
 class Task(NamedTuple):
     kind: str
     feature_id: str
-    # The prompt, apart from memory and how to write back.
-    text: str
+    brief: prompt.Brief
     query: str
     # As the agent is to find it.
     checklist: Checklist
@@ -141,6 +141,7 @@ class _AgentRun:
                     processes.mask_secrets(log)
             tail = processes.tail_of(log)
         lane.client.finish(code, tail, self.reading)
+        self.record.summary = work_summary.collect(lane, self.reading.last_message)
         ending = self._ending if code is None else f"exited with {code}"
         said = redact(self.reading.complaint) or ("" if self.reading.tokens is not None else tail)
         account = f"The agent {ending}.\n{said}".strip()
@@ -153,6 +154,8 @@ class _AgentRun:
         env |= lane.environment(self._task.feature_id)
         env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self._task.kind}
         env |= {"LANEMEM_SESSION": self._session} if self._session else {}
+        if lane.context.record.no_memory:
+            env[children.NO_MEMORY] = "1"
         self._grew_at = time.monotonic()
         code = await processes.run(
             lane.client.command(lane.plan.launch, self.record.allowance),
@@ -193,20 +196,25 @@ class _AgentRun:
 
     def _prepare(self) -> str:
         """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
-        lane, memory = self._lane, ""
+        lane, task = self._lane, self._task
         lane.save()
-        self._task.checklist.write(lane.checklist_path)
-        task = self._task
-        subject, stated = (
-            task.checklist.get(task.feature_id).description,
-            lane.plan.traits | task.checklist.details(task.feature_id),
-        )
+        task.checklist.write(lane.checklist_path)
+        work_summary.discard(lane)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        memory = ""
         try:
-            with Session(lane.settings_for(self._session)) as session:
-                memory = (
-                    ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated)).text
-                )
+            memory = self._memory()
         except LanememError as error:
             lane.log.warning("no memory for the prompt", reason=str(error))
-        return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))
+        return prompt.whole(lane, task.brief, memory, task.kind)
+
+    def _memory(self) -> str:
+        lane, task = self._lane, self._task
+        subject = task.checklist.get(task.feature_id).description
+        traits = tasks.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
+        settings = lane.settings_for(self._session)
+        settings.no_memory = lane.context.record.no_memory
+        with Session(settings) as session:
+            block = ContextBuilder(session).for_attempt(task.query, traits)
+        accounts.note_chance(settings, accounts.LANE_PROMPT, block)
+        return block.text

@@ -1,14 +1,22 @@
 """The prompts: for a feature, for a merge that failed, and for planning."""
 
 import json
+from typing import NamedTuple
 
 from lanemem import children, limits
 from lanemem.git import conflicts
+from lanemem.lanes import surroundings
 from lanemem.lanes.lane import Lane
+from lanemem.memory.format import block
+from lanemem.memory.format.block import Entry
 from lanemem.runs import model
 from lanemem.runs.plans.shapes import Feature
 from lanemem.text import cut
 
+# Holds the longest answer whole.
+_ANSWERS_BYTES = 2 * limits.QUERY
+_MOST_OTHER_ANSWERS = 5
+_OTHER_ANSWER_BYTES = 1500
 _DETAIL_BYTES = 8000
 
 _MEMORY = """\
@@ -24,11 +32,18 @@ Other lanes work beside you, and see what you record at once.
 _FINISHING = """\
 ## Finishing
 Do this one task, in this folder, and then exit. What you leave uncommitted is committed for you.
-- When it is done: `lanemem lane pass`
+- When it is done: `lanemem lane pass --summary "..."`. Say in a few sentences what you changed and why, and
+  what someone who builds on it must know. That goes into the commit, and to the lanes after yours.
 - If it cannot be done: `lanemem lane block "the reason"`
 - If only a person can decide something: `lanemem lane ask "the question"`
 Leave the rest of the checklist as it is.
 Do not use `git stash` or `git config`: other checkouts share them."""
+
+_MERGING = """\
+The other lanes' work has now been merged into this folder. Resolve any conflict by editing the files, and \
+keep what both sides meant: their features are checked as well as yours. Leave no conflict markers, and do \
+not abort the merge. A conflict counts as resolved once you have changed its file, or staged it with \
+`git add`."""
 
 _PLANNING = """\
 ## Your task: plan
@@ -39,12 +54,28 @@ succeeds once the feature works. Hand them in, and then exit:
 
 _TOOLS = """\
 The lanemem MCP tools do the same as these commands, and also work where a sandbox refuses them:
-`recall`, `add`, `verify`, `inbox`, and `feature` with the action pass, block, ask or plan."""
+{}`feature` with the action pass, block, ask or plan."""
+_MEMORY_TOOLS = "`recall`, `add`, `verify`, `inbox`, and "
 
 
-def whole(task: str, memory: str, kind: str, has_tools: bool) -> str:
-    closing = [] if kind == model.PLAN else [_FINISHING]
-    return _joined(task, memory.rstrip(), _MEMORY, *closing, _TOOLS if has_tools else "") + "\n"
+class Brief(NamedTuple):
+    """A prompt, apart from memory and how to write back."""
+
+    text: str
+    # The memories whose content it holds, which memory need not repeat.
+    refs: list[str]
+
+
+def whole(lane: Lane, brief: Brief, memory: str, kind: str) -> str:
+    has_memory = not lane.context.record.no_memory
+    sections = [brief.text, memory.rstrip()]
+    if has_memory:
+        sections.append(_MEMORY)
+    if kind != model.PLAN:
+        sections.append(_FINISHING)
+    if lane.plan.launch.client:
+        sections.append(_TOOLS.format(_MEMORY_TOOLS if has_memory else ""))
+    return _joined(*sections) + "\n"
 
 
 def recall_query(lane: Lane, subject: str, failure: str | None) -> str:
@@ -52,48 +83,90 @@ def recall_query(lane: Lane, subject: str, failure: str | None) -> str:
     return "\n".join((cut(subject, share), cut(lane.plan.goal, share), (failure or "")[-500:]))
 
 
-def for_feature(lane: Lane, feature: Feature) -> str:
-    record, details = lane.record.of(feature.id), lane.checklist.details(feature.id)
-    entry = cut(json.dumps(details, indent=2, ensure_ascii=False), _DETAIL_BYTES) if details else ""
-    return _joined(
+def for_feature(lane: Lane, feature: Feature) -> Brief:
+    record = lane.record.of(feature.id)
+    earlier_work, refs = surroundings.earlier_work(lane)
+    sections = [
         _opening(lane),
         f"## Your feature: {feature.id}\n{feature.description}",
-        _titled("Its entry in the checklist, $LANEMEM_FEATURES, also says:", entry),
+        _titled("Its entry in the checklist, $LANEMEM_FEATURES, also says:", _details(lane, feature)),
         _titled(
             "It passes only if these commands succeed on your commit:", "\n".join(lane.checks_of(feature))
         ),
         _protection(lane),
-        _titled("## What a person has said of this feature", "\n".join(record.answers)),
         _titled("## Why the last attempt failed", record.failure),
-        f"Earlier work on it is kept on the branch {record.kept_on}." if record.kept_on else "",
-    )
+    ]
+    if record.kept_on:
+        sections.append(f"Earlier work on it is kept on the branch {record.kept_on}.")
+    sections += [surroundings.checklist(lane, feature), earlier_work, surroundings.other_lanes(lane)]
+    return _with_answers(lane, sections, refs, feature.id)
 
 
-def for_merge(lane: Lane, refusal: str, failure: str | None) -> str:
-    return _joined(
+def for_merge(lane: Lane, refusal: str, failure: str | None) -> Brief:
+    sides, refs = surroundings.both_sides(lane, refusal)
+    sections = [
         _opening(lane),
         _titled(
             "## Your task: make the merge work\nThis lane's features passed, but its work was not merged:",
             refusal,
         ),
-        "The other lanes' work has now been merged into this folder. Resolve "
-        "any conflict by editing the files, and "
-        "keep what both sides meant: their features are checked as well "
-        "as yours. Leave no conflict markers, and "
-        "do not abort the merge. A conflict counts as resolved once you have changed its file, "
-        "or staged it with `git add`.",
+        _MERGING,
         _titled(
             "These conflicts show no markers, so each file holds one side only. "
             "`git cat-file --filters MERGE_HEAD:PATH` prints the other lanes' side.",
             "\n".join(conflicts.without_markers(lane.worktree)),
         ),
+        _titled("The run's check must pass on the result:", lane.context.record.check),
         _protection(lane),
         _titled("## Why the last attempt failed", failure),
-    )
+        sides,
+    ]
+    return _with_answers(lane, sections, refs, None)
 
 
-def for_planning(lane: Lane, failure: str | None) -> str:
-    return _joined(_opening(lane), _PLANNING, _titled("## Why the last attempt failed", failure))
+def for_planning(lane: Lane, failure: str | None) -> Brief:
+    earlier_work, refs = surroundings.earlier_work(lane)
+    sections = [
+        _opening(lane),
+        _PLANNING,
+        _titled("## Why the last attempt failed", failure),
+        earlier_work,
+        surroundings.other_lanes(lane),
+    ]
+    return _with_answers(lane, sections, refs, None)
+
+
+def _details(lane: Lane, feature: Feature) -> str:
+    details = lane.checklist.details(feature.id)
+    if not details:
+        return ""
+    return cut(json.dumps(details, indent=2, ensure_ascii=False), _DETAIL_BYTES)
+
+
+def _with_answers(lane: Lane, sections: list[str], refs: list[str], feature_id: str | None) -> Brief:
+    """Agents wrote much of the sections, so nothing in them may pass for the owner's frame."""
+    answers = block.build(_answers(lane, feature_id), _ANSWERS_BYTES)
+    text = _joined(block.inert(_joined(*sections)), answers.text.rstrip())
+    return Brief(text, refs + [entry.ref for entry in answers.shown if entry.ref])
+
+
+def _answers(lane: Lane, feature_id: str | None) -> list[Entry]:
+    """All that were given for this feature, the latest first. Those for the lane's others hold here too."""
+    own = []
+    others = []
+    for answered_id, state in lane.record.features.items():
+        for answer in state.answers:
+            heading = f"about {answered_id}"
+            if answer.agent:
+                heading += f" | answered by the agent {answer.agent}"
+            if answer.ref:
+                heading = f"{answer.ref} | {heading}"
+            entry = Entry("Answers", heading, heading, "", answer.text, is_owners=not answer.agent, ref=answer.ref)
+            if answered_id == feature_id:
+                own.append(entry)
+            elif len(answer.text.encode(errors="replace")) <= _OTHER_ANSWER_BYTES:
+                others.append(entry)
+    return own[::-1] + others[::-1][:_MOST_OTHER_ANSWERS]
 
 
 def _opening(lane: Lane) -> str:
@@ -113,7 +186,9 @@ def _protection(lane: Lane) -> str:
 
 
 def _titled(title: str, text: str | None) -> str:
-    return "\n".join([title, *(f"    {line}" for line in text.splitlines())]) if text else ""
+    if not text:
+        return ""
+    return "\n".join([title, *(f"    {line}" for line in text.splitlines())])
 
 
 def _joined(*sections: str) -> str:

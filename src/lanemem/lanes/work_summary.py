@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from lanemem import files, limits
+from anyio import to_thread
+
+from lanemem import file_paths, files, limits
 from lanemem.access.session import Session
 from lanemem.access.writer import ref_of
 from lanemem.errors import LanememError
@@ -56,17 +58,31 @@ async def add_to_commits(lane: Lane, message: str, summary: str) -> None:
     await tree.hold_at(await tree.git.make_commit(f"{head}^{{tree}}", [head], message))
 
 
-def remember(lane: Lane, feature: Feature, attempt: AttemptRecord) -> None:
-    """For an attempt that has passed. This waits for the disk."""
-    if not attempt.summary:
-        return
+async def changed_paths(lane: Lane, commit: str) -> list[str]:
+    """Since the lane's last pass. As many as a memory may name, and only such as it can."""
+    paths = []
+    for path in await lane.worktree.git.changed_paths(lane.last_pass, commit):
+        if path.isprintable() and path == file_paths.tidied(path) and len(path.encode()) <= limits.PATH:
+            paths.append(path)
+    return paths[: limits.PATHS]
+
+
+async def keep(lane: Lane, feature: Feature, commit: str) -> None:
+    """For the lane's last attempt, which has passed with this commit."""
+    attempt = lane.record.attempts[-1]
+    attempt.paths = await changed_paths(lane, commit)
+    if attempt.summary:
+        await to_thread.run_sync(_remember, lane, feature, attempt, attempt.summary)
+
+
+def _remember(lane: Lane, feature: Feature, attempt: AttemptRecord, summary: str) -> None:
     # So named, it is stored once, also if a crash has the attempt judged again.
     name = "s" + fingerprint(f"{lane.context.run.id} {lane.name} {attempt.number}")
     title = one_line(feature.description, 200)
     try:
         with Session(lane.settings_for(None)) as session:
             envelope = session.writer.memory(
-                attempt.summary, kinds.SUMMARY, id=name, title=title, tags=[TAG], paths=attempt.paths
+                summary, kinds.SUMMARY, id=name, title=title, tags=[TAG], paths=attempt.paths
             )
             session.send(envelope)
         attempt.summary_ref = ref_of(envelope)

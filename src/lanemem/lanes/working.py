@@ -7,7 +7,7 @@ from anyio import to_thread
 from lanemem import files
 from lanemem.errors import LanememError
 from lanemem.git import conflicts
-from lanemem.lanes import prompt
+from lanemem.lanes import prompt, work_summary
 from lanemem.lanes.attempt import attempt
 from lanemem.lanes.executor import Task, run_agent
 from lanemem.lanes.lane import Lane
@@ -41,6 +41,7 @@ async def _try(lane: Lane, feature: Feature) -> None:
         task = Task(model.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
         verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
+            await work_summary.keep(lane, feature, verdict.commit)
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
             record.tries, record.failure, record.is_merged = 0, None, False
             lane.record.checklist = lane.checklist.passed(feature.id)
@@ -75,7 +76,9 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
         and await lane.worktree.git.commit_of(f"refs/heads/{lane.side_branch}")
     ):
         kept = lane.side_branch
-    record.kept_on = kept or record.kept_on
+    if kept:
+        record.kept_on = kept
+        record.parked_paths = await work_summary.changed_paths(lane, f"refs/heads/{kept}")
     lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
     kind, title = "feature_blocked", f"blocked {feature.id}"
     if record.question:

@@ -35,6 +35,8 @@ def listed(
     session: Session, retired: bool = False, placement: str | None = None, min_confidence: float = 0
 ) -> list[Lesson]:
     """The best proven first. Composted ones come with `retired`, or by their placement."""
+    if session.settings.no_memory:
+        return []
     wanted = set(lessons.PLACEMENTS)
     if placement:
         wanted = {proposals.placement(placement)}

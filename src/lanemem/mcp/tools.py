@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lanemem.api.memory import HitFields
 
 DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature", "wrap", "lesson", "loop")
-ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat")
+ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat", "lane")
 READ_ONLY = ("recall", "show", "search", "timeline", "context", "status")
 
 # Claude Code moves a result of 60,000 characters into a file.
@@ -142,16 +142,17 @@ class Tools:
         action: Literal["show", "pass", "block", "ask", "plan"] = "show",
         reason: str = "",
         features: list[dict[str, Any]] | None = None,
+        summary: str = "",
     ) -> str:
-        """In a lane: show your feature; pass when it is done; block it, or ask a person, with reason.
-        plan, if told to: features [{description, check}]."""
+        """In a lane: show your feature; pass when it is done, with a summary of your work; block it, or
+        ask a person, with reason. plan, if told to: features [{description, check}]."""
         lane = self._project.lane
         if action == "plan":
             return f"Planned {count(lane.plan(features), 'feature')}. End your turn."
         if action == "ask":
             return f"Parked {lane.ask(reason)}. End your turn; the answer comes with a later attempt."
         if action == "pass":
-            return f"Claimed {lane.report_done()}. End your turn, and it is checked."
+            return f"Claimed {lane.report_done(summary or reason or None)}. End your turn, and it is checked."
         if action == "block":
             return f"Blocked {lane.block(reason)}. End your turn, and main is told."
         current = lane.current()
@@ -159,6 +160,19 @@ class Tools:
             return "No feature is left."
         feature_id, description = current
         return f"{feature_id}: {description}"
+
+    def lane(
+        self, action: Literal["answer", "tell"], name: str, text: str, feature: str = "", run: str = ""
+    ) -> str:
+        """answer the question of a run's lane, or tell it something. The lane sees that an agent said it."""
+        found = self._project.runs.of_lane(name, run or None)
+        if action == "tell":
+            notices: list[str] = []
+            told = with_notices(found, notices.append).tell(name, text, as_agent=True)
+            return "\n".join([f"Sent {told['id']}, as the agent {told['agent']}.", *notices])
+        done = found.answer(name, text, feature=feature or None, as_agent=True)
+        way_on = "The run takes it up." if done["live"] else f"Go on with: lanemem resume {done['run']}"
+        return f"Unblocked {done['unblocked'][0]}, as the agent {done['agent']}. {way_on}"
 
     def wrap(
         self,

@@ -22,6 +22,7 @@ from lanemem.runs import model
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.shapes import Feature
 from lanemem.system.processes import Finished
+from lanemem.text import one_line
 
 
 class NotMerged(LanememError):
@@ -159,17 +160,17 @@ class Merger:
         if record.merge_tries >= most or not passed:
             await self._give_up(lane, refusal, last_failure)
         await self._merge_into(lane)
-        text, query = (
-            prompt.for_merge(lane, str(refusal), last_failure),
-            prompt.recall_query(lane, "", str(refusal)),
-        )
-        task = Task(model.MERGE, passed[-1].id, text, query, lane.checklist.reopened(passed[-1].id))
+        brief = prompt.for_merge(lane, str(refusal), last_failure)
+        query = prompt.recall_query(lane, "", str(refusal))
+        task = Task(model.MERGE, passed[-1].id, brief, query, lane.checklist.reopened(passed[-1].id))
         verdict = await attempt(lane, task, is_last=record.merge_tries + 1 >= most)
         if verdict.commit:
             if failures := list((await lane.recheck(lane.worktree)).values()):
                 verdict.failure = failures[0]
             else:
                 record.last_pass = verdict.commit
+                if summary := record.attempts[-1].summary:
+                    lane.note(f"Its agent mended the merge: {one_line(summary, 1000)}")
         record.merge_tries += 1
         if verdict.blocker:
             await self._give_up(lane, refusal, f"The agent gave up: {verdict.blocker}")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypedDict
 
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.access.session import Session
 from lanemem.clients import registry
 from lanemem.clients.base import ClientOutput, read_log
@@ -36,6 +38,9 @@ class MergedFeature(TypedDict):
     feature: str
     description: str
     evidence: Evidence | None
+    # The agent's account of its work, and the first of the files that it changed.
+    summary: str | None
+    paths: list[str]
 
 
 class Note(TypedDict):
@@ -49,6 +54,7 @@ class Report(RunSummary):
     notes: list[Note]
     learned: list[HitFields]
     lessons: list[PublicLesson]
+    accounts: Accounts
     commands: dict[str, str]
 
 
@@ -103,6 +109,7 @@ def report(session: Session, run: Run) -> Report:
         "notes": _notes(lanes),
         "learned": _learned(session, run),
         "lessons": _lessons(session, run),
+        "accounts": account_totals.of_run(session, run.id),
         "commands": _commands(run, record, needs, has_merged=bool(merged)),
     }
 
@@ -148,6 +155,8 @@ def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
                     "feature": feature.id,
                     "description": feature.description,
                     "evidence": evidence,
+                    "summary": lane.summary_of(feature.id),
+                    "paths": lane.paths_of(feature.id),
                 }
             )
     return merged

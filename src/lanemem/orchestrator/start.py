@@ -45,6 +45,7 @@ _NOT_INHERITED = (
     "LANEMEM_TASK",
     "LANEMEM_PORT",
     "CLAUDE_PROJECT_DIR",
+    children.NO_MEMORY,
 )
 
 # It is entered once the run can be stopped by a signal, and is given a way to ask how the run is going.
@@ -72,6 +73,7 @@ async def start(settings: Settings, asked: RunRequest, pace: Pace, observer: Obs
         check=plan.check,
         setup=plan.setup,
         teardown=plan.teardown,
+        no_memory=plan.no_memory,
         plans_first=asked.features_checklist,
         max_parallel=pace.max_parallel,
         max_attempts=pace.max_attempts or settings["lanes.max_attempts"],

@@ -45,6 +45,7 @@ class RunRequest:
     folder: str | None = None
     protect: list[str] = field(default_factory=list)
     features_checklist: bool = False
+    no_memory: bool = False
     base: str = "HEAD"
     dry_run: bool = False
 
@@ -61,6 +62,7 @@ def plan_of(request: RunRequest) -> Plan:
     chosen.check = request.check or chosen.check
     chosen.setup = request.setup or chosen.setup
     chosen.teardown = request.teardown or chosen.teardown
+    chosen.no_memory = request.no_memory or chosen.no_memory
     chosen.protect += map(plan.check_protected, request.protect)
     for lane in chosen.lanes:
         lane.launch = plan.launch_of(lane.launch, chosen.launch, flags)

@@ -110,7 +110,7 @@ def lesson(project: Project, given: Parameters) -> Variables:
 
 
 def health(project: Project, given: Parameters) -> Variables:
-    return {"status": project.maintenance.status()}
+    return {"status": project.maintenance.status(), "accounts": project.data.accounts()}
 
 
 ROUTES: dict[str, Page] = {

@@ -16,6 +16,9 @@ from lanemem.redaction import redact
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.text import cut
 
+# Of a lane that has features and no goal.
+DEFAULT_GOAL = "Finish the checklist"
+
 _NAME_BYTES = 40
 
 
@@ -48,6 +51,7 @@ class Plan:
     protect: list[str] = field(default_factory=list)
     launch: Launch = field(default_factory=Launch)
     file: Path | None = None
+    no_memory: bool = False
 
 
 def from_goals(goals: list[str]) -> Plan:

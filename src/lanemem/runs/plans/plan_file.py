@@ -100,12 +100,15 @@ class _Plan(_Launching):
     setup: Text | None = None
     teardown: Text | None = None
     folder: Text | None = None
+    no_memory: bool = False
     # Each is parsed by itself, so that a complaint can name its lane.
     lane: object = None
 
 
 def read_plan(path: Path) -> Plan:
     document = parse_toml(files.read_text(path, limits.SETTINGS_FILE), path)
+    if "no-memory" in document:  # As the option is spelt.
+        document["no_memory"] = document.pop("no-memory")
     try:
         return _plan_of(parse(_Plan, document), path)
     except LanememError as error:
@@ -147,6 +150,7 @@ def _plan_of(given: _Plan, path: Path) -> Plan:
         setup=given.setup,
         teardown=given.teardown,
         folder=given.folder,
+        no_memory=given.no_memory,
         protect=given.protect,
         launch=given.launch(),
         file=path.absolute(),
@@ -175,7 +179,7 @@ def _name_of(table: dict[str, object]) -> str:
 
 def _lane_of(name: str, given: _Lane, folder: Path) -> tuple[LanePlan, Checklist]:
     lane = LanePlan(
-        name, given.goal or "Finish the checklist", name, given.after, given.launch(), given.protect
+        name, given.goal or plan.DEFAULT_GOAL, name, given.after, given.launch(), given.protect
     )
     lane.traits = given.traits()
     if given.agent is not None:

@@ -1,0 +1,34 @@
+"""What reads give in a lane of `mega --no-memory`: nothing that is remembered. Writes go on as ever."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+from lanemem.authority import PERSON
+from lanemem.errors import NotFound
+from lanemem.memory.reading import reads
+from lanemem.memory.reading.reads import Answer, Request
+from lanemem.memory.stores.messages import Message
+from lanemem.sqlite import T
+
+# Writes, the inbox and the workspace's files rest on these.
+_BOOKKEEPING = ("entries", "heads", "inbox", "journal", "known", "messages", "receipts", "statistics")
+
+
+def answer(request: Request[T]) -> Answer[T] | None:
+    """The empty answer, or None if the read is to be made."""
+    if request.name in _BOOKKEEPING:
+        return None
+    if request.name == "show":
+        raise NotFound("this run was started with --no-memory, so no memory can be read in it.")
+    return Answer(reads.without_file(request), None)
+
+
+def for_prompt(request: Request[T], ask: Callable[[Request[T]], Answer[T]]) -> Answer[T]:
+    """A prompt gets only the owner's messages. Steering a lane is no use of memory."""
+    if request.name != "inbox":
+        return Answer(reads.without_file(request), None)
+    unread, behind = ask(request)
+    owners = [message for message in cast(list[Message], unread) if message["origin"] == PERSON]
+    return Answer(cast(T, owners), behind)
