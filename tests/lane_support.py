@@ -7,6 +7,7 @@ import psutil
 from support import ask, git, make_repository
 
 WRITE = 'echo done > "$LANEMEM_FEATURE"'
+SAVE_PROMPT = 'cat > "$OUT/$LANEMEM_FEATURE.md"'
 CLAIM = """sed -i.bak 's/"passes": false/"passes": true/' "$LANEMEM_FEATURES" """
 
 
@@ -17,6 +18,11 @@ def lane(name, *checks, after=()):
     )
     head = f"[[lane]]\nname = '{name}'\ngoal = 'Goal of {name}'\n"
     return f"{head}after = {list(after)}\nfeatures = [{features}]\n"
+
+
+def prompt_of(tmp_path, feature):
+    """The last that `SAVE_PROMPT` has saved."""
+    return (tmp_path / f"{feature}.md").read_text()
 
 
 def merged_files(report):

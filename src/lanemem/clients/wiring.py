@@ -37,7 +37,14 @@ class _Wiring(NamedTuple):
 _SHARED_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
 _GEMINI_EVENTS = ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd")
 _HOOK_SECONDS = 10
-_LANE_VARIABLES = ("LANEMEM_HOME", children.SUPERVISED, children.NO_MEMORY, "LANEMEM_FEATURE", "LANEMEM_FEATURES", "LANEMEM_TASK")
+_LANE_VARIABLES = (
+    "LANEMEM_HOME",
+    children.SUPERVISED,
+    children.NO_MEMORY,
+    "LANEMEM_FEATURE",
+    "LANEMEM_FEATURES",
+    "LANEMEM_TASK",
+)
 
 _WIRINGS = {
     "claude": _Wiring(

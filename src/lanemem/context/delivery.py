@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import cached_property
 
 from lanemem import children, file_paths, files, limits
-from lanemem.access.recent_edits import RecentEdits
 from lanemem.access import accounts
+from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.session_state import SessionState

@@ -161,7 +161,9 @@ def _answers(lane: Lane, feature_id: str | None) -> list[Entry]:
                 heading += f" | answered by the agent {answer.agent}"
             if answer.ref:
                 heading = f"{answer.ref} | {heading}"
-            entry = Entry("Answers", heading, heading, "", answer.text, is_owners=not answer.agent, ref=answer.ref)
+            entry = Entry(
+                "Answers", heading, heading, "", answer.text, is_owners=not answer.agent, ref=answer.ref
+            )
             if answered_id == feature_id:
                 own.append(entry)
             elif len(answer.text.encode(errors="replace")) <= _OTHER_ANSWER_BYTES:

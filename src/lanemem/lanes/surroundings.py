@@ -72,7 +72,9 @@ def other_lanes(lane: Lane) -> str:
             break
     if len(shown) < len(others):
         shown.append(f"And {len(others) - len(shown)} more, which `lanemem report` lists.")
-    heading = "## The other lanes\nEach has a worktree of its own, and is merged later. Leave their goals to them."
+    heading = (
+        "## The other lanes\nEach has a worktree of its own, and is merged later. Leave their goals to them."
+    )
     return "\n".join([heading, *shown])
 
 
@@ -186,7 +188,9 @@ class _Work:
         """At least one. The refs of the summaries that are told are added to `refs`."""
         lines = _fitting((self._told(feature, with_checks) for feature in self.features), budget)
         for feature in self.features[: len(lines)]:
-            refs += [attempt.summary_ref for attempt in self.record.passes_of(feature.id) if attempt.summary_ref]
+            refs += [
+                attempt.summary_ref for attempt in self.record.passes_of(feature.id) if attempt.summary_ref
+            ]
         if rest := len(self.features) - len(lines):
             lines.append(f"- And {rest} more: `lanemem lane show {self.plan.name}`.")
         return lines

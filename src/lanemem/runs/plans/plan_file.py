@@ -178,9 +178,7 @@ def _name_of(table: dict[str, object]) -> str:
 
 
 def _lane_of(name: str, given: _Lane, folder: Path) -> tuple[LanePlan, Checklist]:
-    lane = LanePlan(
-        name, given.goal or plan.DEFAULT_GOAL, name, given.after, given.launch(), given.protect
-    )
+    lane = LanePlan(name, given.goal or plan.DEFAULT_GOAL, name, given.after, given.launch(), given.protect)
     lane.traits = given.traits()
     if given.agent is not None:
         lane.agent = check_name("agent", given.agent)
