@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lane_support import lane, merged_files
-from support import LANEMEM, ask, run
+from support import LANEMEM, ask, git, run
 
 ERROR, FIX = (
     "ImportError: libtide.so.4: cannot open shared object file",
@@ -33,6 +33,7 @@ def test_a_lane_edits_gets_a_fix_writes_back_and_passes(client, clients, reposit
         {"shell": "echo made > made.txt"},
         {"mcp": "add", "with": {"text": "The tide is out"}},
         {"mcp": "feature", "with": {"action": "pass"}},
+        {"say": "I wrote made.txt for the harbour."},
     ]
     plan = "[[lane]]\nname = 'api'\ngoal = 'TASK-ONE'"
     report, outcome = mega(
@@ -41,6 +42,7 @@ def test_a_lane_edits_gets_a_fix_writes_back_and_passes(client, clients, reposit
     assert (report["status"], merged_files(report), report["warnings"]) == ("passed", {"made.txt"}, [])
     assert [FIX in request for request in outcome.requests("TASK-ONE")[:2]] == [False, True]
     assert report["tokens"] == 5 * 1050 and (report["cost"] is not None) == (client == "claude")
+    assert "for the harbour" in git(".", "log", report["branch"])
     [hit] = ask("recall", "tide", "--lane", "api")["hits"]
     assert (hit["run"], hit["lane_state"]) == (report["run"], "merged") and "made.txt" in run(
         "logs", "api"
@@ -62,8 +64,8 @@ def test_a_sandboxed_codex_lane_works_without_hooks(clients, repository):
                 },
             }
         ],
-        "FIRST-STEP": [{"write": "made.txt"}, {"shell": f"touch '{outside}'; git commit -am own"}],
-        "SECOND-STEP": [{"mcp": "feature", "with": {"action": "block", "reason": "no printer"}}],
+        "Your feature: api-1": [{"write": "made.txt"}, {"shell": f"touch '{outside}'; git commit -am own"}],
+        "Your feature: api-2": [{"mcp": "feature", "with": {"action": "block", "reason": "no printer"}}],
     }
     report, _ = mega(
         clients, "[[lane]]\nname = 'api'\ngoal = 'g'", scripts, "--client", "codex", "--features-checklist"

@@ -11,6 +11,7 @@ from lanemem.errors import UsageError
 from lanemem.memory import answers
 from lanemem.memory.format import block
 from lanemem.text import without_blocks
+from mcp_support import call, in_process
 from support import append, ask, days_ago, dead_letters, drain, exported, files_holding, run
 
 INVOICES = """[[lane]]
@@ -96,7 +97,7 @@ def test_a_persons_memory_does_not_age_and_ends_when_it_is_replaced(home):
     assert [(hit["id"], hit["stale"]) for hit in hits] == [("person", False), ("agent", True)]
     assert [hit["id"] for hit in ask("recall", "heron", "--no-stale")["hits"]] == ["person"]
     assert ask("stats")["stale"] == 1
-    run("prune", "--older-than", "30d")
+    run("prune", "--older-than", "30d", "--yes")
     assert [row["id"] for row in exported()] == ["person"]
 
     replace = ("add", "decision", "heron anew", "--replaces", "main#person")
@@ -135,3 +136,15 @@ def test_a_question_gains_no_standing_beside_its_answer(question):
     assert quoted.startswith("  (An agent's") and "previous" not in quoted and "</lanemem" not in quoted
     assert (answer, closing) == ("  Answer: Yes", "</lanemem-owner>")
     assert without_blocks(f"before {built}after") == "before \nafter"
+
+
+@pytest.mark.anyio
+async def test_over_mcp_it_is_an_agent_that_speaks(mega, tmp_path):
+    mega(INVOICES, ASKING, code=1)
+    async with in_process("lane") as client:
+        await call(client, "add", is_error=True, text="Forged", origin="person")
+        assert "nobody will read" in await call(client, "lane", action="tell", name="a", text="Hurry")
+        assert "as the agent main" in await call(client, "lane", action="answer", name="a", text="Zlotys")
+    run("resume", env={"OUT": str(tmp_path)})
+    prompt = prompt_of(tmp_path, "a-1")
+    assert "Hurry" in data(prompt) and "Zlotys" in data(prompt) and "owner" not in prompt

@@ -20,6 +20,8 @@ from lanemem.data.reports import (
     Preview,
     Statistics,
 )
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.errors import LanememError, UsageError
 from lanemem.text import count
 
@@ -161,6 +163,10 @@ class Data(Part):
         scope = {key: value for key, value in values.items() if value is not None}
         self._settings.replaced(**scope)  # Refuses a value that is no name.
         return scope
+
+    def accounts(self) -> Accounts:
+        """How often memory spoke in the last 30 days, in how many bytes, and what agents then opened."""
+        return account_totals.of_last_days(self._session)
 
     def _erase(
         self, selected: Selection, dry_run: bool, on_preview: Callable[[Preview], None] | None

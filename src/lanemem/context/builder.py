@@ -89,13 +89,14 @@ class ContextBuilder:
             ]
             return self._tell(first + constitution, news, self._matches(topic), before, after)
 
-    def for_attempt(self, query: str, traits: dict[str, str | None]) -> Block:
-        """For a prompt that states the feature itself."""
+    def for_attempt(self, query: str, traits: dict[str, str | None], known: Sequence[str] = ()) -> Block:
+        """For a prompt that states the feature itself, and holds the memories whose refs are `known`."""
         with self._state as state:
+            state.note_seen(list(known))
             state.widen_topic(query)
             matches = self._reads.recall(query, limit=_MOST_MATCHES).value
             constitution, lessons = self._fixed.lessons(query, traits)
-            memories = [hit for hit in matches if type_of(hit) != "lesson"]
+            memories = [hit for hit in matches if type_of(hit) != "lesson" and hit["ref"] not in known]
             return self._tell(constitution, _News([], 0, None), memories, [lessons])
 
     def for_prompt(self, prompt: str) -> Block:
@@ -297,7 +298,7 @@ def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:
     for section in sections:
         new = []
         for entry in section:
-            if entry.key in seen:
+            if entry.key in seen or entry.ref in seen:
                 continue
             # Lanes often record the same words, and a lesson may have them too.
             if entry.section in (LONG_TERM, DAYS) and entry.body in bodies:

@@ -215,6 +215,6 @@ class _AgentRun:
         settings = lane.settings_for(self._session)
         settings.no_memory = lane.context.record.no_memory
         with Session(settings) as session:
-            block = ContextBuilder(session).for_attempt(task.query, traits)
+            block = ContextBuilder(session).for_attempt(task.query, traits, known=task.brief.refs)
         accounts.note_chance(settings, accounts.LANE_PROMPT, block)
         return block.text

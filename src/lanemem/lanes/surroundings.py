@@ -200,6 +200,8 @@ class _Work:
         summary = self.record.summary_of(feature.id)
         if summary and not reads_like_orders(summary):
             lines.append(f"    Summary: {one_line(summary, _SUMMARY_WIDTH)}")
+            if len(summary) > _SUMMARY_WIDTH:
+                lines.append(f"    The rest is in `lanemem lane show {self.plan.name} --json`.")
         if paths := self.record.paths_of(feature.id):
             more = " and more" if len(paths) > _MOST_PATHS else ""
             lines.append(f"    Changed: {one_line(', '.join(paths[:_MOST_PATHS]), 500)}{more}")

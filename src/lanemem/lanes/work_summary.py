@@ -34,7 +34,7 @@ def collect(lane: Lane, last_message: str) -> str | None:
     discard(lane)
     if isinstance(given, str) and given.strip():
         return cut(_cleaned(given), limits.QUERY)
-    message = _cleaned(last_message)
+    message = _cleaned(without_blocks(last_message))
     if message.isascii() and len(message.split()) <= _MOST_WORDS_OF_RECEIPT:
         return None
     shortened = cut(message, _LAST_MESSAGE_BYTES)
@@ -44,7 +44,7 @@ def collect(lane: Lane, last_message: str) -> str | None:
 
 
 def _cleaned(text: str) -> str:
-    return printable(redact(without_blocks(well_formed(text)))).strip()
+    return printable(redact(well_formed(text))).strip()
 
 
 async def add_to_commits(lane: Lane, message: str, summary: str) -> None:
