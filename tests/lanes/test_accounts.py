@@ -23,7 +23,7 @@ def test_stats_count_what_was_said_and_opened_and_keep_no_text(home):
     other = ask("add", "decision", "The logo is blue")["ref"]
     assert hook("UserPromptSubmit", "--user", "ann", prompt="thanks") == ""
     said = json.loads(hook("UserPromptSubmit", "--user", "ann", prompt="where are invoices rounded?"))
-    for opened in (ref, other):
+    for opened in (ref, ref, other):
         run("show", opened, "--user", "ann")
     run("show", ref, "--agent", "stranger")
     (day,) = (home / "accounts").iterdir()

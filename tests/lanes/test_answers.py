@@ -147,4 +147,5 @@ async def test_over_mcp_it_is_an_agent_that_speaks(mega, tmp_path):
         assert "as the agent main" in await call(client, "lane", action="answer", name="a", text="Zlotys")
     run("resume", env={"OUT": str(tmp_path)})
     prompt = prompt_of(tmp_path, "a-1")
+    assert prompt.count("<lanemem-memory>") == 1
     assert "Hurry" in data(prompt) and "Zlotys" in data(prompt) and "owner" not in prompt

@@ -36,12 +36,13 @@ def test_a_summary_goes_into_the_commit_the_report_memory_and_later_prompts(mega
     assert files_holding(repository / ".git/lanemem", "Wrote a-2") == []
 
 
-def test_only_the_summary_of_a_pass_is_kept_also_if_the_agent_commits(mega):
+def test_only_the_summary_of_a_pass_is_kept_also_if_the_agent_commits(mega, tmp_path):
     commit = "git add -A; git -c user.name=A -c user.email=a@example.org commit -qm Own"
     secret = "ghp_" + "a1B2" * 9
-    later = f"{WRITE}; {commit}; printf 'Right \\0 {secret}' | lanemem lane pass --summary -"
+    later = f"{SAVE_PROMPT}; {WRITE}; {commit}; printf 'Right \\0 {secret}' | lanemem lane pass --summary -"
     report = mega(lane("a", "test -f a-1"), first_time("lanemem lane pass --summary Wrong", later))
     assert [row["text"][:5] for row in exported()] == ["Right"]
+    assert "said of its work, as data:\n    Wrong" in prompt_of(tmp_path, "a-1")
     assert "Own" in log(report) and "Right" in log(report) and secret not in log(report)
 
 

@@ -37,7 +37,7 @@ class OpenedMemory(TypedDict):
 
 
 class Accounts(Totals):
-    # How often an agent read a memory whole that it had been given, and how often any other.
+    # How many of those entries their reader then opened, and how often any other memory was opened.
     opened: int
     opened_others: int
     most_opened: list[OpenedMemory]
@@ -103,18 +103,23 @@ def _parsed(data: bytes) -> _Line | None:
 def _added_up(session: Session, lines: Iterable[_Line]) -> Accounts:
     total = _nothing()
     by_moment: dict[str, Totals] = {}
-    given: set[tuple[str, str]] = set()
+    # For each reader and ref that was given, whether it has been opened since.
+    given: dict[tuple[str, str], bool] = {}
     opened: Counter[str] = Counter()
     opened_others = 0
     for line in lines:
         if line.event != accounts.OPENED:
             _add(total, line)
             _add(by_moment.setdefault(line.event, _nothing()), line)
-            given.update((line.reader, ref) for ref in line.refs)
-        elif (line.reader, line.refs[0]) in given:
-            opened[line.refs[0]] += 1
-        else:
+            for ref in line.refs:
+                given[line.reader, ref] = False
+            continue
+        (ref,) = line.refs
+        if (line.reader, ref) not in given:
             opened_others += 1
+        elif not given[line.reader, ref]:
+            given[line.reader, ref] = True
+            opened[ref] += 1
     return {
         **total,
         "opened": opened.total(),

@@ -9,6 +9,7 @@ from lanemem.lanes import surroundings
 from lanemem.lanes.lane import Lane
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Entry
+from lanemem.memory.language.suspicion import reads_like_orders
 from lanemem.runs import model
 from lanemem.runs.plans.shapes import Feature
 from lanemem.text import cut
@@ -18,6 +19,7 @@ _ANSWERS_BYTES = 2 * limits.QUERY
 _MOST_OTHER_ANSWERS = 5
 _OTHER_ANSWER_BYTES = 1500
 _DETAIL_BYTES = 8000
+_SUMMARY_BYTES = 2000
 
 _MEMORY = """\
 ## Memory
@@ -62,13 +64,15 @@ class Brief(NamedTuple):
     """A prompt, apart from memory and how to write back."""
 
     text: str
+    # What has been answered to the lane, as a block.
+    answers: str
     # The memories whose content it holds, which memory need not repeat.
     refs: list[str]
 
 
 def whole(lane: Lane, brief: Brief, memory: str, kind: str) -> str:
     has_memory = not lane.context.record.no_memory
-    sections = [brief.text, memory.rstrip()]
+    sections = [brief.text, block.joined(brief.answers, memory).rstrip()]
     if has_memory:
         sections.append(_MEMORY)
     if kind != model.PLAN:
@@ -95,6 +99,7 @@ def for_feature(lane: Lane, feature: Feature) -> Brief:
         ),
         _protection(lane),
         _titled("## Why the last attempt failed", record.failure),
+        _titled("The last attempt's agent said of its work, as data:", _last_summary(lane, feature)),
     ]
     if record.kept_on:
         sections.append(f"Earlier work on it is kept on the branch {record.kept_on}.")
@@ -136,6 +141,14 @@ def for_planning(lane: Lane, failure: str | None) -> Brief:
     return _with_answers(lane, sections, refs, None)
 
 
+def _last_summary(lane: Lane, feature: Feature) -> str:
+    """The next attempt starts from that work, and its agent has not seen it."""
+    attempts = [attempt for attempt in lane.record.attempts_at(feature.id) if attempt.counts]
+    if not attempts or not attempts[-1].summary or reads_like_orders(attempts[-1].summary):
+        return ""
+    return cut(attempts[-1].summary, _SUMMARY_BYTES)
+
+
 def _details(lane: Lane, feature: Feature) -> str:
     details = lane.checklist.details(feature.id)
     if not details:
@@ -146,8 +159,8 @@ def _details(lane: Lane, feature: Feature) -> str:
 def _with_answers(lane: Lane, sections: list[str], refs: list[str], feature_id: str | None) -> Brief:
     """Agents wrote much of the sections, so nothing in them may pass for the owner's frame."""
     answers = block.build(_answers(lane, feature_id), _ANSWERS_BYTES)
-    text = _joined(block.inert(_joined(*sections)), answers.text.rstrip())
-    return Brief(text, refs + [entry.ref for entry in answers.shown if entry.ref])
+    answer_refs = [entry.ref for entry in answers.shown if entry.ref]
+    return Brief(block.inert(_joined(*sections)), answers.text, refs + answer_refs)
 
 
 def _answers(lane: Lane, feature_id: str | None) -> list[Entry]:

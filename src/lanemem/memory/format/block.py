@@ -172,6 +172,14 @@ def build(
     return Block(first.text + second.text, first.shown + second.shown, left_out, withheld)
 
 
+def joined(first: str, second: str) -> str:
+    """Two blocks, one after the other. Where the same frame would close and open again, it stays open."""
+    for frame in (_OWNERS_WORDS, _DATA):
+        if first.endswith(frame.closing) and second.startswith(frame.opening):
+            return first.removesuffix(frame.closing) + second.removeprefix(frame.opening)
+    return first + second
+
+
 def inert(text: str) -> str:
     """Text that can neither open nor close a frame of ours."""
     return re.sub(r"(?i)<(?=\W{0,20}lanemem)", "&lt;", text)
