@@ -103,7 +103,9 @@ def test_a_persons_memory_does_not_age_and_ends_when_it_is_replaced(home):
     replace = ("add", "decision", "heron anew", "--replaces", "main#person")
     assert "no lane replaces" in run(*replace, env=IN_A_LANE, code=1).stderr
     run(*replace)
-    assert [(hit["text"], hit["origin"]) for hit in ask("recall", "heron")["hits"]] == [("heron anew", "agent")]
+    assert [(hit["text"], hit["origin"]) for hit in ask("recall", "heron")["hits"]] == [
+        ("heron anew", "agent")
+    ]
 
 
 def test_no_way_in_gives_an_agent_the_origin(home, tmp_path):

@@ -61,14 +61,20 @@ def test_a_merge_prompt_has_the_other_sides_goal_summary_and_checks(mega, tmp_pa
     work = f"if [ $LANEMEM_LANE = far ]; then {WRITE}; else echo $LANEMEM_LANE > README; fi; {SUMMARISE}"
     plan = lane("far", "true") + lane("a", "grep -x a README") + lane("b", "grep -x b README")
     report = mega(plan, f"if [ $LANEMEM_TASK = merge ]; then {mend}; else {work}; fi", *ONE_AT_A_TIME)
-    other, _, own = (tmp_path / "merge.md").read_text().partition("## The other side")[2].partition("## Your side")
-    assert other.index("Goal of a") < other.index("Wrote a-1") < other.index("grep -x a") < other.index("of far")
+    other, _, own = (
+        (tmp_path / "merge.md").read_text().partition("## The other side")[2].partition("## Your side")
+    )
+    assert (
+        other.index("Goal of a") < other.index("Wrote a-1") < other.index("grep -x a") < other.index("of far")
+    )
     assert "Wrote b-1" in own and "grep -x b" in own
     assert "Kept both lines" in log(report) and "Kept both lines" in run("report").stdout
 
 
 def test_a_prompt_stays_small_in_a_large_run(mega, tmp_path):
-    features = [{"id": n, "description": f"Feature {n} " + "x" * 300, "passes": n != 250} for n in range(1, 501)]
+    features = [
+        {"id": n, "description": f"Feature {n} " + "x" * 300, "passes": n != 250} for n in range(1, 501)
+    ]
     (tmp_path / "features.json").write_text(json.dumps(features))
     plan = "[[lane]]\nname = 'big'\nchecklist = 'features.json'\n"
     for number in range(100):
@@ -81,7 +87,13 @@ def test_a_prompt_stays_small_in_a_large_run(mega, tmp_path):
 
 LAST_WORDS = {
     "claude": [
-        {"type": "result", "subtype": "success", "result": "I added it", "total_cost_usd": 0, "modelUsage": {}}
+        {
+            "type": "result",
+            "subtype": "success",
+            "result": "I added it",
+            "total_cost_usd": 0,
+            "modelUsage": {},
+        }
     ],
     "codex": [
         {"type": "item.completed", "item": {"type": "agent_message", "text": "Let me look"}},

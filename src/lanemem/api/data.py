@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanemem import times
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.api.part import Part
 from lanemem.data.reports import (
     DRY_RUN,
@@ -20,8 +22,6 @@ from lanemem.data.reports import (
     Preview,
     Statistics,
 )
-from lanemem.access import account_totals
-from lanemem.access.account_totals import Accounts
 from lanemem.errors import LanememError, UsageError
 from lanemem.text import count
 
