@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from lanemem import times
 from lanemem.access import account_totals
 from lanemem.access.account_totals import Accounts
+from lanemem.access.overview import Export, Statistics, statistics
 from lanemem.api.part import Part
 from lanemem.data.reports import (
     DRY_RUN,
@@ -20,7 +21,6 @@ from lanemem.data.reports import (
     ImportReport,
     Manifest,
     Preview,
-    Statistics,
 )
 from lanemem.errors import LanememError, UsageError
 from lanemem.text import count
@@ -28,7 +28,7 @@ from lanemem.text import count
 # Each operation imports its own module, so that `stats` does not load the importers and tarfile.
 if TYPE_CHECKING:
     from lanemem.data.selection import Selection
-    from lanemem.memory.hits import Record
+    from lanemem.memory.upkeep.contents import ExportedRow
 
 __all__ = [
     "DRY_RUN",
@@ -52,13 +52,11 @@ _EARLIEST = -(2**62)
 class Data(Part):
     """`project.data`. Nothing here asks before it erases or replaces."""
 
-    def export(self, *, everything: bool = False) -> Iterator[Record]:
+    def export(self, *, everything: bool = False) -> Iterator[ExportedRow]:
         """All agents' memories, messages, lessons and loops. `everything` adds what you may not see.
 
         If a store cannot be read, the others' rows come first and then a LanememError.
         """
-        from lanemem.access.overview import Export
-
         rows = Export(self._session, everything)
         yield from rows
         if rows.hidden:
@@ -155,8 +153,6 @@ class Data(Part):
 
     def stats(self) -> Statistics:
         """Count the memories, lessons and loops that you may see."""
-        from lanemem.access.overview import statistics
-
         return statistics(self._session)
 
     def _scope(self, **values: str | None) -> dict[str, str]:
