@@ -9,6 +9,8 @@ def lines(accounts: Accounts) -> list[str]:
     """Indented, to stand under a heading."""
     if not accounts["chances"]:
         return ["  It has had no chance to speak."]
+    if not accounts["spoke"] and not accounts["opened_others"]:
+        return [f"  It spoke 0 of {count(accounts['chances'], 'time')}: nothing applied."]
     said = [f"  It spoke {_totals(accounts)}."]
     if len(accounts["by_moment"]) > 1:
         for moment, totals in accounts["by_moment"].items():
