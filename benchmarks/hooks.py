@@ -27,7 +27,7 @@ def hooks():
             done = subprocess.run(
                 [LANEMEM, "hook"], input=payload, env=environment(home), capture_output=True
             )
-            assert bool(done.stdout) == delivers and not done.stderr, done
+            assert delivers in (None, bool(done.stdout)) and not done.stderr, done
 
         def edit():
             hook(
@@ -43,12 +43,12 @@ def hooks():
             hook("PostToolUseFailure", "failures", True, tool_name="Bash", error=error)
 
         for session in ("edits", "prompts", "failures"):
-            hook("SessionStart", session, True)
+            hook("SessionStart", session, False)
         seconds = medians(
             60,
             python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
             edit=partial(timed, edit),
-            prompt=lambda: timed(hook, "UserPromptSubmit", "prompts", True, prompt=next(queries)),
+            prompt=lambda: timed(hook, "UserPromptSubmit", "prompts", None, prompt=next(queries)),
             failure=partial(timed, failure),
         )
     for name, work, target in (
@@ -58,6 +58,42 @@ def hooks():
     ):
         ratio = f"{seconds[name] / seconds['python']:.2f}x `python -c pass`"
         row(work, f"{seconds[name] * 1000:.1f} ms", ratio, f"at most {target}x")
+
+
+def hooks_in_a_crowded_home():
+    """Neither an inbox that nobody reads nor a long list of lessons may slow a hook down."""
+    with scratch() as folder:
+        home = folder / "home"
+        queries = itertools.cycle(fill(home, 10_000))
+        messages = ({"op": "message", "title": f"job {n}", "text": "some output"} for n in range(50_000))
+        lessons = (
+            {"op": "enter", "entries": [{"type": "lesson", "key": f"l{n}", "fields": {"text": text}}]}
+            for n, text in enumerate(common.sentences(2000, seed=7))
+        )
+        common.write_lines(home / "queue.jsonl", itertools.chain(messages, map(_as_mains, lessons)))
+        common.drain_and_embed(home)
+        sessions = itertools.count()
+
+        def hook(event):
+            payload = {"hook_event_name": event, "session_id": str(next(sessions)), "source": "compact"}
+            given = json.dumps(payload | {"prompt": next(queries)}).encode()
+            done = subprocess.run([LANEMEM, "hook"], input=given, env=environment(home), capture_output=True)
+            assert done.stdout and not done.stderr, done
+
+        seconds = medians(
+            40,
+            python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
+            prompt=partial(timed, hook, "UserPromptSubmit"),
+            start=partial(timed, hook, "SessionStart"),
+        )
+    for name in ("prompt", "start"):
+        ratio = f"{seconds[name] / seconds['python']:.2f}x `python -c pass`"
+        work = f"The {name} hook, with 50,000 unread messages and 2,000 lessons"
+        row(work, f"{seconds[name] * 1000:.1f} ms", ratio, "at most 6x")
+
+
+def _as_mains(line):
+    return line | {"entries": [entry | {"agent": "main", "visibility": "team"} for entry in line["entries"]]}
 
 
 def hook_in_an_outage():
@@ -75,4 +111,4 @@ def hook_in_an_outage():
     row("Prompt hook with Redis stopped", f"{seconds['hook'] * 1000:.0f} ms", ratio, "under 300 ms")
 
 
-SECTIONS = (hooks, hook_in_an_outage)
+SECTIONS = (hooks, hooks_in_a_crowded_home, hook_in_an_outage)

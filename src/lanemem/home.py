@@ -87,8 +87,6 @@ class Home:
     inbox_owed = HomeFile("inbox.owed")
     inbox_notified = HomeFile("inbox.notified")
     cron = HomeFile("cron", is_backed_up=True)
-    # Fingerprints of the jobs that were found valid.
-    checked_jobs = HomeFile("cron.checked")
     heartbeat_state = HomeFile("heartbeat.json", is_backed_up=True)
     heartbeat_lock = HomeFile("heartbeat.lock")
     workspace_state = HomeFile("workspace.json", is_backed_up=True)
@@ -105,6 +103,8 @@ class Home:
     recent_edits = HomeFile("edits", is_derived=True, text=MASKED)
     # How each lane left the code that its notes speak of, as fingerprints.
     lane_marks = HomeFile("marks", is_backed_up=True)
+    # How often memory spoke, and what agents opened.
+    accounts = HomeFile("accounts", is_backed_up=True)
     hooks_log = HomeFile("hooks.log", text=MASKED)
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -148,14 +147,8 @@ def test_a_bad_job_is_refused_with_its_key(given, complaint, home):
     assert not home.exists()
 
 
-def test_a_heartbeat_imports_pydantic_only_for_a_job_that_has_changed(home):
-    def imports_pydantic():
-        command = [sys.executable, "-X", "importtime", LANEMEM, "heartbeat"]
-        return "pydantic" in subprocess.run(command, capture_output=True, text=True).stderr
-
+def test_a_bad_job_in_the_config_is_listed_as_a_problem(home):
     job = "[cron.job]\nschedule = '@yearly'\ncommand = 'true'\ntimeout = 90\n"
-    configure(home, job)
-    assert [imports_pydantic(), imports_pydantic()] == [True, False]
     configure(home, job + "folder = 5\n")
     with Project() as project:
         assert project.cron.list()["problems"] == ["the job 'job': folder must be a string."]

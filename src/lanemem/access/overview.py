@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, TypedDict
 
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.memory.entries import lessons, loops
@@ -31,6 +33,8 @@ class Statistics(TypedDict):
     loops_by_status: dict[str, int]
     # Of the whole home.
     bytes: int
+    # Of the last 30 days.
+    accounts: Accounts
 
 
 def statistics(session: Session) -> Statistics:
@@ -58,6 +62,7 @@ def statistics(session: Session) -> Statistics:
         lessons_by_placement=dict(placements),
         loops_by_status=dict(statuses),
         bytes=_size_of(session.settings.home.path),
+        accounts=account_totals.of_last_days(session),
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypedDict, TypeVar
 
 from lanemem import file_paths
+from lanemem.access import accounts
 from lanemem.api.part import Notice, Part
 from lanemem.context.builder import ContextBuilder
 from lanemem.context.captures import Capturer
@@ -64,6 +65,7 @@ class Context(Part):
             block = builder.at_start(afresh=False, is_subagent=False)
         else:
             block = builder.for_prompt(query, in_play)
+        accounts.note_chance(self._settings, accounts.CONTEXT, block)
         if builder.behind:
             self._notice(f"behind, so earlier writes may be missing: {builder.behind}")
         return {

@@ -10,7 +10,7 @@ import typer
 
 from lanemem import limits
 from lanemem.api.data import HIDDEN, Erasure, Preview
-from lanemem.cli import options, output
+from lanemem.cli import account_views, options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
 from lanemem.text import count, one_line
@@ -169,7 +169,7 @@ def restore(
 
 
 def stats(who: Who, as_json: AsJson = False) -> None:
-    """Count the memories, lessons and loops that you may see."""
+    """Count the memories, lessons and loops that you may see, and how often memory spoke."""
     with options.project(who) as project:
         found = project.data.stats()
     heading = _memories(found["memories"])
@@ -177,9 +177,10 @@ def stats(who: Who, as_json: AsJson = False) -> None:
         heading += f", from {found['oldest'][:10]} to {found['newest'][:10]}"
     lines = [f"{heading}: {found['stale']:,} stale, {found['replaced']:,} replaced"]
     for name, counts in found.items():
-        if counts and isinstance(counts, dict):
+        if counts and isinstance(counts, dict) and name != "accounts":
             lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(_listed(counts), 300)}")
     lines.append(f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB")
+    lines += ["Memory in the last 30 days:", *account_views.lines(found["accounts"])]
     output.report(as_json, found, "\n".join(lines))
 
 

@@ -58,6 +58,8 @@ class ContextBuilder:
         self._budget = self._settings["context.budget"] if budget is None else budget
         self._state = SessionState(self._settings)
         self._fixed = FixedSections(self._reads)
+        # The refs of the memories that the prompt holds elsewhere.
+        self._known: set[str] = set()
 
     @property
     def behind(self) -> str | None:
@@ -94,9 +96,16 @@ class ContextBuilder:
             before = [self._fixed.due_loops(), self._fixed.state()]
             return self._tell(first, latest, [*before, related, *self._journal(is_subagent)])
 
-    def for_attempt(self, query: str, traits: dict[str, str | None], paths: list[str]) -> Block:
-        """For a prompt that states the feature itself. `paths` are files that the lane has changed."""
+    def for_attempt(
+        self, query: str, traits: dict[str, str | None], paths: list[str], known: Sequence[str] = ()
+    ) -> Block:
+        """For a prompt that states the feature itself, and holds the memories whose refs are `known`.
+
+        `paths` are the files that the lane has changed.
+        """
+        self._known = set(known)
         with self._state as state:
+            state.note_seen(list(known))
             state.widen_topic(query)
             related = self._related(query, paths, news.NONE, self._fixed.lessons_for(traits))
             return self._tell(self._fixed.constitution(), news.NONE, [related])
@@ -179,7 +188,7 @@ class ContextBuilder:
         for entry in _distinct(best_first):
             if not entry.is_trusted:
                 withheld.append(entry)
-            elif len(chosen) < _MOST_RELATED:
+            elif len(chosen) < _MOST_RELATED and entry.ref not in self._known:
                 chosen.append(entry)
         chosen = [entry for entry in chosen if entry.key not in seen]
         seen.update(entry.key for entry in chosen)
@@ -299,7 +308,7 @@ class ContextBuilder:
         from lanemem.runs import current_feature  # Most hooks do without it.
 
         path = current_feature.checklist_path(self._settings)
-        if not path:
+        if not path or self._settings.no_memory:
             return None
         try:
             described = current_feature.describe(path)
@@ -332,7 +341,7 @@ def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:
     for section in sections:
         new = []
         for entry in section:
-            if entry.key in seen:
+            if entry.key in seen or entry.ref in seen:
                 continue
             # Lanes often record the same words, and a lesson may have them too.
             if entry.section in (LONG_TERM, DAYS) and entry.body in bodies:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from cronsim import CronSim, CronSimError
 
-from lanemem import files, limits, text, times, zones
+from lanemem import files, limits, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, UsageError, unknown
 from lanemem.home import Home
@@ -124,26 +124,17 @@ def _parse(settings: Settings, name: str, table: object) -> Job:
             raise UsageError("a job's name may hold letters, digits, - and _.")
         if not isinstance(table, dict):
             raise UsageError("a job is a table, like [cron.nightly].")
-        _validate_once(settings.home, name, table)
+        _validate(table)
         return _job(settings, name, table)
     except UsageError as error:
         raise UsageError(f"the job {name[:80]!r}: {error}") from None
 
 
-def _validate_once(home: Home, name: str, table: object) -> None:
-    """A table that passed is noted by its fingerprint, so that a heartbeat need not import pydantic."""
-    path = home.checked_jobs
-    passed = files.read_state(path)
-    fingerprint = text.fingerprint(ascii(table))
-    if passed.get(name) == fingerprint:
-        return
-    from lanemem import validation
+def _validate(table: object) -> None:
+    from lanemem import validation  # Most homes have no jobs, and do without pydantic.
     from lanemem.orchestrator.job_table import JobTable
 
     validation.parse(JobTable, table)
-    if os.path.isdir(home.path):
-        with suppress(OSError):  # A home that cannot be written only loses the speed-up.
-            files.write_state(path, passed | {name: fingerprint})
 
 
 def _job(settings: Settings, name: str, table: Mapping[str, Any]) -> Job:
