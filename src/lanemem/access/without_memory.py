@@ -13,7 +13,17 @@ from lanemem.memory.stores.messages import Unread
 from lanemem.sqlite import T
 
 # Writes, the inbox and the workspace's files rest on these.
-_BOOKKEEPING = ("entries", "heads", "inbox", "journal", "known", "messages", "newest_unread", "receipts", "statistics")
+_BOOKKEEPING = (
+    "entries",
+    "heads",
+    "inbox",
+    "journal",
+    "known",
+    "messages",
+    "newest_unread",
+    "receipts",
+    "statistics",
+)
 
 
 def answer(request: Request[T]) -> Answer[T] | None:
