@@ -32,6 +32,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "dream.client": (str, None),
     "dream.model": (str, None),
     "dream.timeout": (float, 600),
+    "fixes.learn": (bool, True),
     "heartbeat.checks": (dict, {}),
     "heartbeat.default_interval": (str, "4h"),
     "heartbeat.wait": (float, 60),

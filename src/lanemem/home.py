@@ -101,6 +101,8 @@ class Home:
     sessions = HomeFile("sessions", is_derived=True)
     # The paths that each agent has edited in the last minutes.
     recent_edits = HomeFile("edits", is_derived=True, text=MASKED)
+    # Each agent's latest failures, and what it has done since. `forget` removes them.
+    failures = HomeFile("failures", is_derived=True, text=CLEARED)
     hooks_log = HomeFile("hooks.log", text=MASKED)
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)

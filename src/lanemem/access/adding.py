@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanemem.access.writer import Writer, ref_of
 from lanemem.config import Settings
 from lanemem.errors import LanememError
+from lanemem.memory.kinds import ERROR_SOLUTION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +34,12 @@ def add(
     if replaces:
         with _borrowed_or_new(session, settings) as reading:
             fields = reading.replacing(replaces, fields)
-    envelope = writer.memory_of(fields)
+    if fields["kind"] == ERROR_SOLUTION:
+        from lanemem.access import joining
+
+        envelope = joining.error_solution(settings, writer, fields)
+    else:
+        envelope = writer.memory_of(fields)
     if wait:
         with _borrowed_or_new(session, settings) as waiting:
             state = _send_and_wait(waiting, envelope, on_failed_wait)

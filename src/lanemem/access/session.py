@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         LoopEntry,
         NewEntry,
         PostEntry,
+        TrialEntry,
         WrapEntry,
     )
     from lanemem.memory.reading.browsing import JournalMemory, News
@@ -137,6 +138,8 @@ class Reads:
     def entries(self, kind: Literal["post"], keys: list[str] | None = None) -> list[PostEntry]: ...
     @overload
     def entries(self, kind: Literal["intake"], keys: list[str] | None = None) -> list[IntakeEntry]: ...
+    @overload
+    def entries(self, kind: Literal["trial"], keys: list[str] | None = None) -> list[TrialEntry]: ...
     def entries(self, kind: str, keys: list[str] | None = None) -> Sequence[object]:
         """The entries of one type, or those of them with these keys, in the order of their storing."""
         return self._value(Request("entries", {"kind": kind, "keys": keys}))

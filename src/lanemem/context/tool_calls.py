@@ -1,37 +1,34 @@
 """A call of an agent's tool: whether it failed, and which lines of its output say why."""
 
-import re
+from __future__ import annotations
+
+from functools import cached_property
 
 from lanemem.redaction import redact
 
-_FIRST_LINES = 15
-_LAST_LINES = 30
-_ERRORS_AT_EACH_END = 25
-# How far a line reaches around a sign of an error, at most.
-_BYTES_BEFORE = 200
-_BYTES_AFTER = 300
-_MOST_PLACES = 200
-_ERROR_SIGNS = (
-    b"error|err!|exception|fail|fatal|panic|not found|no such|denied|refused|cannot|can't|could not"
-    b"|unable to|undefined|timed out|segmentation fault|invalid"
-).split(b"|")
-# Stricter than the signs: only such a line is ever recorded.
-_SURE_FAILURE = (
-    r"^(?:E +)?(?:FAILED |panic: |npm (?:ERR!|error)|make.{0,6}: \*\*\*|"
-    r"[\w.]{0,80}(?:Error|Exception)(?: \[\w+\])?: )"
-    r"|(?:^|: | - )(?:error|ERROR|fatal)(?:\[\w+\]| TS\d+)?: "
-    r"|: (?:command not found|not found|No such file or directory|Permission denied)$"
-)
-# What these print is a file, or memory, however much it looks like an error.
-_READERS = frozenset(
-    """cat sed rg grep egrep head tail less awk diff nl cut sort uniq wc jq find ls cd pwd echo true false tee
-    lanemem""".split()
-)
-_READING_GIT = frozenset("diff show log grep blame status".split())
-_WRAPPERS = frozenset("sudo env time uv uvx poetry pipx run".split())
-_HAVE_VERBS = frozenset(
-    "git make npm pnpm yarn npx cargo go docker pip python python3 mvn gradle kubectl".split()
-)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.context.shell_commands import Step
+    from lanemem.memory.language.error_lines import Output
+
+FAILED = "failed"
+PASSED = "passed"
+
+_SURE_COMPLAINTS = ("not found", "No such file or directory", "Permission denied")
+# What passes through these is still the end of the output, where a failure would show.
+_KEEP_THE_END = ("tail", "tee", "cat")
+
+
+class Edit:
+    """A change that a tool made to one file."""
+
+    def __init__(self, verb: str, path: str, before: str = "", after: str = "", is_part: bool = False) -> None:
+        self.verb = verb
+        self.path = path
+        # The file's content, or the lines that were changed. With `is_part`, any piece of it.
+        self.before = before
+        self.after = after
+        self.is_part = is_part
 
 
 class ToolCall:
@@ -41,153 +38,123 @@ class ToolCall:
         self.name = name
         # Empty unless the tool is a shell.
         self.command = ""
+        # Where the client's shell stands.
+        self.folder = ""
         # The file that it was aimed at.
         self.path = ""
         # Without what may be a file's contents.
         self.output = ""
         # None where the client does not say.
         self.failed: bool | None = None
-        # A verb and a path for each file that it changed.
-        self.edits: list[tuple[str, str]] = []
+        # False if it was interrupted, or goes on in the background.
+        self.has_ended = True
+        self.edits: list[Edit] = []
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        if not self.command:
+            return []
+        from lanemem.context import shell_commands  # An edit does without it.
+
+        return shell_commands.steps(self.command)
+
+    @property
+    def may_hide_failure(self) -> bool:
+        """A pipe or a list of commands hides the exit code of the one that matters."""
+        return self.failed is None or not set("|;\n").isdisjoint(self.command)
 
 
-class Failure:
-    """`lines` are those by which a fix might be found. `cause` is None unless the tool surely failed."""
+class Result:
+    """What came of a call."""
 
     def __init__(self, call: ToolCall) -> None:
+        # FAILED, PASSED, or None if that cannot be told.
+        self.status: str | None = None
+        # These are masked. `lines`, by which a fix might be found, begin with the key lines.
+        self.key_lines: list[str] = []
         self.lines: list[str] = []
+        # What a capture says of the failure. None unless the tool surely failed.
         self.cause: str | None = None
-        # The tool or its programs. Arguments may be a file's contents, a private note or a password.
-        self.action = call.name
-        if _may_have_failed(call):
-            self._examine(call)
-
-    def _examine(self, call: ToolCall) -> None:
-        programs = _programs(call.command)
-        acting = [program for program in programs if not _only_reads(program)]
-        if acting:
-            self.action = ", ".join(dict.fromkeys(acting[:3]))
-        elif programs and not call.failed:
+        self._call = call
+        if "lanemem_" in call.name or not call.has_ended:
             return
-        output = _without_colours(call.output)
-        errors = _error_lines(output)
-        if call.failed is False and not errors:
+        if call.failed:
+            self._read_failure()
+        elif call.may_hide_failure:
+            self._read_unsure()
+        else:
+            self.status = PASSED
+
+    @property
+    def action(self) -> str:
+        """The tool or its programs. Arguments may be a file's contents, a private note or a password."""
+        programs = [step.program for step in self._acting if step.program]
+        return ", ".join(dict.fromkeys(programs[:3])) or self._call.name
+
+    @cached_property
+    def output(self) -> Output:
+        from lanemem.memory.language.error_lines import Output
+
+        return Output(self._call.output, self._call.folder)
+
+    @cached_property
+    def _acting(self) -> list[Step]:
+        return [step for step in self._call.steps if not step.only_reads]
+
+    @property
+    def _prints_text(self) -> bool:
+        """Whether some of the output is a file or a log of commits, which may quote any error."""
+        return any(step.prints_text and not step.follows_pipe and not step.edited_files for step in self._call.steps)
+
+    def _read_failure(self) -> None:
+        call, output = self._call, self.output
+        self.status = FAILED
+        key_lines = output.key_lines
+        if not key_lines and not self._prints_text and (line := output.likeliest_line()):
+            key_lines = [line]
+        self._keep(key_lines)
+        if not call.command:
+            self.cause = redact(output.first_error or "".join(output.lines()[:1]))
+        elif self._acting:
+            first_line = call.output[:40].partition("\n")[0]
+            self.cause = self._sure_error() or (first_line if first_line.startswith("Exit code ") else "")
+
+    def _read_unsure(self) -> None:
+        """With no exit code to go by, the output has to tell."""
+        if not self._acting:
             return
-        ends = _first_and_last_lines(output)
-        self.lines = ends + [line for line in errors if line not in ends]
-        sure_error = _last_sure_error(errors)
-        if not programs and call.failed:
-            self.cause = _cause_for_tool(self.lines, sure_error)
-        elif acting and (call.failed or sure_error):
-            self.cause = _cause_for_command(programs, ends, sure_error)
+        output = self.output
+        is_quoted = self._prints_text and not output.reports_failure
+        if output.reports_success:
+            self.status = PASSED
+        elif output.reports_failure or (output.key_lines and not is_quoted):
+            self.status = FAILED
+            self._keep([line for line in output.key_lines if line not in self._call.command])
+            self.cause = self._sure_error() or None
+        elif not output.key_lines:
+            if self._shows_its_end():
+                self.status = PASSED
+            if not is_quoted and (self._call.failed is None or output.has_signs()):
+                self._keep([])
 
+    def _shows_its_end(self) -> bool:
+        call = self._call
+        if call.command.rstrip().endswith("&") or any(step.writes for step in self._acting):
+            return False
+        if "/dev/null" in call.command:
+            return False
+        for step in call.steps:
+            is_whole = step.name == "head" and call.output.count("\n") < 9
+            if step.follows_pipe and step.only_reads and step.name not in _KEEP_THE_END and not is_whole:
+                return False
+        return True
 
-def _may_have_failed(call: ToolCall) -> bool:
-    if "lanemem_" in call.name:
-        return False
-    # A pipe or a list of commands hides the exit code of the one that matters.
-    return call.failed is not False or not set("|;\n").isdisjoint(call.command)
+    def _keep(self, key_lines: list[str]) -> None:
+        self.key_lines = [redact(line) for line in key_lines]
+        others = [line for line in self.output.lines() if line not in self._call.command]
+        self.lines = self.key_lines + redact("\n".join(others)).splitlines()
 
-
-def _cause_for_tool(lines: list[str], sure_error: str | None) -> str:
-    if sure_error:
-        return sure_error
-    return lines[0] if lines else ""
-
-
-def _cause_for_command(programs: list[str], ends: list[str], sure_error: str | None) -> str:
-    prints_text = any(program.split()[0] in ("cat", "lanemem") for program in programs)
-    if sure_error and not prints_text:
-        return sure_error
-    if ends and ends[0].startswith("Exit code "):
-        return ends[0]
-    return ""
-
-
-def _programs(command: str) -> list[str]:
-    """The program of each part of a shell command, with its verb if it has such."""
-    # Quoted text, redirections and here-documents become `_`.
-    bare = re.sub(r"'[^']*'|\"[^\"]*\"|\d?>&\d|(?s:<<.*)", " _ ", command[:4000])
-    programs = []
-    for part in re.split(r"[|;&\n()]+", bare):
-        words = [word for word in part.split() if _may_name_program(word)]
-        if not words:
-            continue
-        name = words[0].rpartition("/")[2]
-        if name in _HAVE_VERBS and len(words) > 1 and re.fullmatch(r"[a-z][\w.:-]{0,24}", words[1]):
-            programs.append(f"{name} {words[1]}")
-        elif re.fullmatch(r"[\w.+-]{1,40}", name):
-            programs.append(name)
-    return programs
-
-
-def _may_name_program(word: str) -> bool:
-    return not ("=" in word or word in _WRAPPERS or word.startswith("-") or word == "_")
-
-
-def _only_reads(program: str) -> bool:
-    name, _, verb = program.partition(" ")
-    return name in _READERS or (name == "git" and verb in _READING_GIT)
-
-
-def _without_colours(output: str) -> str:
-    if "\x1b" not in output:  # Compiling a pattern is much of a hook's time.
-        return output
-    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", output)
-
-
-def _first_and_last_lines(output: str) -> list[str]:
-    if len(output) > 12_000:
-        output = f"{output[:4000]}\n{output[-8000:]}"
-    lines = []
-    for line in redact(output).splitlines():
-        if line.strip():
-            lines.append(line.strip()[:500])
-    del lines[_FIRST_LINES:-_LAST_LINES]
-    return lines
-
-
-def _last_sure_error(errors: list[str]) -> str | None:
-    for line in reversed(errors):
-        if re.search(_SURE_FAILURE, line):
-            return line
-    return None
-
-
-def _error_lines(output: str) -> list[str]:
-    """The lines that read like an error, masked. If there are many, the first and last of them."""
-    data = output.encode(errors="replace")
-    lowered = data.lower()
-    places: set[int] = set()
-    for sign in _ERROR_SIGNS:
-        places |= _places(lowered, sign)
-    found = []
-    end = 0
-    for place in sorted(places):
-        if place >= end:
-            start, end = _line_around(data, place)
-            found.append(data[start:end].strip())
-    lines = list(dict.fromkeys(found))
-    del lines[_ERRORS_AT_EACH_END:-_ERRORS_AT_EACH_END]
-    return [redact(line.decode(errors="ignore")) for line in lines]
-
-
-def _line_around(data: bytes, place: int) -> tuple[int, int]:
-    earliest = max(place - _BYTES_BEFORE, 0)
-    start = max(data.rfind(b"\n", earliest, place) + 1, earliest)
-    end = data.find(b"\n", place)
-    if end < 0:
-        end = len(data)
-    return start, min(end, place + _BYTES_AFTER)
-
-
-def _places(data: bytes, sign: bytes) -> set[int]:
-    """Found from both ends, since the middle of a long output matters least."""
-    places: set[int] = set()
-    first = data.find(sign)
-    last = len(data)
-    while len(places) < _MOST_PLACES and 0 <= first < last:
-        last = data.rfind(sign, 0, last)
-        places |= {first, last}
-        first = data.find(sign, first + 1)
-    return places
+    def _sure_error(self) -> str:
+        output = self.output
+        is_sure = output.is_plain or output.first_error.endswith(_SURE_COMPLAINTS)
+        return redact(output.first_error) if is_sure and not self._prints_text else ""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 
-from lanemem.context.tool_calls import ToolCall
+from lanemem.context.tool_calls import Edit, ToolCall
 from lanemem.text import well_formed, without_blocks
 
 START, PROMPT, TOOL, STOP, END = "start", "prompt", "tool", "stop", "end"
@@ -73,6 +74,9 @@ class Payload:
         given = self._fields.get("tool_input")
         if call.name in _SHELLS:
             call.command = _text(given, "command")
+            call.folder = os.path.join(self.text("cwd"), _text(given, "dir_path") or _text(given, "workdir"))
+            call.folder = call.folder.replace("\0", "").rstrip("/")
+            call.has_ended = self._has_ended()
         call.path = _text(given, "file_path") or _text(given, "notebook_path")
         output, call.failed = self._result(call.name)
         if call.name not in _EDITORS:
@@ -101,18 +105,50 @@ class Payload:
             return f"{_text(response, 'stdout')}\n{_text(response, 'stderr')}", False
         return "", False
 
-    def _edits(self, path: str) -> list[tuple[str, str]]:
+    def _has_ended(self) -> bool:
+        given, response = self._fields.get("tool_input"), self._fields.get("tool_response")
+        if isinstance(response, str) and "Process running with session ID" in response[:300]:
+            return False
+        signs = (
+            self._fields.get("is_interrupt"),
+            _member(given, "run_in_background"),
+            _member(given, "is_background"),
+            _member(response, "interrupted"),
+            _member(response, "backgroundTaskId"),
+        )
+        return not any(signs)
+
+    def _edits(self, path: str) -> list[Edit]:
+        given, response = self._fields.get("tool_input"), self._fields.get("tool_response")
         if not path:
-            return _edits_of_patch(_text(self._fields.get("tool_input"), "command"))
-        response = self._fields.get("tool_response")
+            return _edits_of_patch(_text(given, "command"))
+        verb = "Edited"
         if _text(response, "type") == "create" or "created" in _text(response, "llmContent")[:24]:
-            return [("Created", path)]
-        return [("Edited", path)]
+            verb = "Created"
+        if _member(given, "content") is not None:
+            display = _member(response, "returnDisplay")
+            before = _text(response, "originalFile") or _text(display, "originalContent")
+            return [Edit(verb, path, before, _text(given, "content"))]
+        pieces = _member(given, "edits")
+        if not isinstance(pieces, list):
+            pieces = [given]
+        before = "\n".join(_text(piece, "old_string") for piece in pieces)
+        after = "\n".join(_text(piece, "new_string") or _text(piece, "new_source") for piece in pieces)
+        return [Edit(verb, path, before, after, is_part=len(pieces) == 1)]
 
 
-def _edits_of_patch(patch: str) -> list[tuple[str, str]]:
-    headers = re.findall(rf"(?m)^\*\*\* ({'|'.join(_PATCH_VERBS)}): (.+)$", patch)
-    return [(_PATCH_VERBS[header], name.strip()) for header, name in headers]
+def _edits_of_patch(patch: str) -> list[Edit]:
+    edits: list[Edit] = []
+    for section in f"\n{patch}".split("\n*** "):
+        header, _, body = section.partition("\n")
+        action, _, name = header.partition(": ")
+        if action not in _PATCH_VERBS or not name.strip():
+            continue
+        lines = body.split("\n")
+        before = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
+        after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
+        edits.append(Edit(_PATCH_VERBS[action], name.strip(), before, after, is_part=True))
+    return edits
 
 
 def _codex_result(response: str) -> tuple[str, bool | None]:

@@ -44,6 +44,25 @@ class LessonMeasures(TypedDict):
     topic: str
 
 
+class SolvedError(TypedDict):
+    """What lanemem saw of the error that an error-solution is about, and of how it was mended."""
+
+    key_lines: list[str]
+    # The commands that failed at first. Empty until they have passed.
+    passed: list[str]
+    # The files that were changed, the commands that were run, and some lines of the changes.
+    changed: list[str]
+    ran: list[str]
+    diff: list[str]
+
+
+class Standing(TypedDict):
+    """How often an error went away after a fix was shown, and how often it stayed."""
+
+    helped: int
+    failed: int
+
+
 class HitFields(TypedDict):
     """A `Hit` as JSON. The keys that are not required are given by some reads only."""
 
@@ -74,6 +93,10 @@ class HitFields(TypedDict):
     made_of: str | None
     conflicts: list[Version]
     suspicious: bool
+    # Of an error-solution whose error lanemem has seen.
+    solved_error: NotRequired[SolvedError]
+    # Of a fix that was found for an error.
+    standing: NotRequired[Standing]
     # A session, which stands in the checkout, turns the marks into the changes.
     code_marks: NotRequired[dict[str, str] | None]
     code_changes: NotRequired[list[dict[str, str]]]
@@ -158,6 +181,8 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         "code_marks": details.get("code_marks"),
         "suspicious": reads_like_orders(f"{title} {text}"),
     }
+    if "solved_error" in details:
+        hit["solved_error"] = details["solved_error"]
     if tags != "[]":
         hit["tags"] = json.loads(tags)
     if verified_at is not None:
@@ -201,6 +226,8 @@ class Hit:
     conflicts: list[Version]
     code_changes: list[dict[str, str]]
     suspicious: bool
+    # Of an error-solution: the error's key lines as lanemem saw them, and what was done about it.
+    solved_error: SolvedError | None = None
     score: float | None = None
     count: int = 1
     copies: Sequence[str] = ()

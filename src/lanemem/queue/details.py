@@ -1,4 +1,4 @@
-"""The fields that only some memories have: what they replace, their place, their source, and code marks."""
+"""The fields that only some memories have: what they replace, their place, source, error and code marks."""
 
 from __future__ import annotations
 
@@ -7,13 +7,16 @@ from lanemem.code_marks import MOST_MARKS
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACE_KEYS, check_label, split_ref
 from lanemem.redaction import redact
+from lanemem.text import well_formed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lanemem.queue.envelope import JsonObject
 
-KEYS = frozenset(("replaces", "place", "code_marks", "made_of"))
+KEYS = frozenset(("replaces", "place", "code_marks", "made_of", "solved_error"))
 MOST_REPLACED = 20
+_PARTS_OF_SOLVED_ERROR = ("key_lines", "passed", "changed", "ran", "diff")
+_MOST_LINES = 100
 
 
 def details_of(record: JsonObject, agent: str) -> dict[str, object]:
@@ -26,6 +29,8 @@ def details_of(record: JsonObject, agent: str) -> dict[str, object]:
         details["code_marks"] = code_marks(record["code_marks"])
     if record.get("made_of"):
         details["made_of"] = redact(check_label("made_of", record["made_of"]))
+    if record.get("solved_error"):
+        details["solved_error"] = _solved_error(record["solved_error"])
     return details
 
 
@@ -51,6 +56,21 @@ def _refs(value: object, agent: str) -> list[str]:
         if ref not in refs:
             refs.append(ref)
     return refs
+
+
+def _solved_error(value: object) -> dict[str, list[str]]:
+    refusal = UsageError("'solved_error' is for lanemem's own use. Leave it out.")
+    if not isinstance(value, dict):
+        raise refusal
+    solved = {}
+    for part in _PARTS_OF_SOLVED_ERROR:
+        lines = value.get(part, [])
+        if not isinstance(lines, list) or len(lines) > _MOST_LINES:
+            raise refusal
+        if not all(isinstance(line, str) and len(line) <= limits.TITLE for line in lines):
+            raise refusal
+        solved[part] = [redact(well_formed(line)) for line in lines]
+    return solved
 
 
 def _place(value: object) -> dict[str, str]:

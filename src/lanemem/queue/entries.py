@@ -69,6 +69,8 @@ _SHAPES: dict[str, dict[str, object]] = {
         "expires": _TIME,
         "file": str,
     },
+    # A fix was shown at a failure, and what came of that. Its key is the fix's ref.
+    "trial": {"failure!": str, "result!": ("shown", "helped", "failed")},
     # What has been taken in of a file, as fingerprints of its parts.
     "intake": {"parts!": [str]},
 }

@@ -26,6 +26,7 @@ _OF_MEMORY = (
     "replaces",
     "place",
     "made_of",
+    "solved_error",
     "code_marks",
 )
 _OF_MESSAGE = (*_HEAD, "sender", "source", "title", "significant", "needs_person", "count")

@@ -4,10 +4,10 @@ import json
 import sqlite3
 
 from lanemem.memory.hits import with_title
-from lanemem.memory.index import paths
+from lanemem.memory.index import causes, paths
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
-from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
+from lanemem.memory.kinds import ERROR_SOLUTION, LEARNED_FIX, signature_and_fix
 from lanemem.memory.language import signatures
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row
@@ -43,15 +43,15 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         about, keys = paths.of_memory(title, text, details, extra)
         listed = paths.joined(about)
         docs.append((rowid, asks, seq, memory_id, at, details, listed, kind, origin, tags, title, text))
-        words.append((rowid, *_words(tags, title, text, listed)))
+        words.append((rowid, *_words(tags, title, causes.with_key_lines(text, details), listed)))
         for key in keys:
             files.append((key, at, rowid, len(keys)))
     connection.executemany(_INSERT, docs)
     connection.executemany("INSERT INTO words (rowid, body) VALUES (?, ?)", words)
     connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
-    for rowid, _, _, _, _, details, _, kind, _, _, title, text in docs:
+    for rowid, _, _, _, _, details, _, kind, _, tags, title, text in docs:
         if details or kind == ERROR_SOLUTION:
-            _add_details(connection, rowid, details, _essence(kind, title, text))
+            _add_details(connection, rowid, details, _essence(kind, tags, title, text))
 
 
 def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list[tuple[int, int, Row]]:
@@ -80,13 +80,16 @@ def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list
 
 def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     """FTS5 keeps no copy of what it indexed, and has to be told that again."""
-    sql = f"SELECT rowid, at, paths, kind, tags, title, text FROM docs WHERE id = ? AND {AGENT_OF_DOC} = ?"
-    for rowid, at, listed, kind, tags, title, text in connection.execute(sql, (memory_id, agent)).fetchall():
+    sql = f"""SELECT rowid, at, details, paths, kind, tags, title, text FROM docs
+        WHERE id = ? AND {AGENT_OF_DOC} = ?"""
+    rows = connection.execute(sql, (memory_id, agent)).fetchall()
+    for rowid, at, details, listed, kind, tags, title, text in rows:
+        causes.remove(connection, rowid, details)
         connection.execute(
             "INSERT INTO words (words, rowid, body) VALUES ('delete', ?, ?)",
-            (rowid, *_words(tags, title, text, listed)),
+            (rowid, *_words(tags, title, causes.with_key_lines(text, details), listed)),
         )
-        if (essence := _essence(kind, title, text)) is not None:
+        if (essence := _essence(kind, tags, title, text)) is not None:
             connection.execute(
                 "INSERT INTO errors (errors, rowid, body) VALUES ('delete', ?, ?)", (rowid, essence)
             )
@@ -132,13 +135,16 @@ def _words(tags: str, title: str, text: str, listed_paths: str | None) -> tuple[
     return (searchable(content),)
 
 
-def _essence(kind: str, title: str, text: str) -> str | None:
+def _essence(kind: str, tags: str, title: str, text: str) -> str | None:
+    if f'"{LEARNED_FIX}"' in tags:  # It is found by its key lines.
+        return None
     signature = signature_and_fix(kind, title, text)[0]
     return " ".join(signatures.essence(signature)) if signature else None
 
 
 def _add_details(connection: sqlite3.Connection, rowid: int, stored: str | None, essence: str | None) -> None:
     details = json.loads(stored or "{}")
+    causes.add(connection, rowid, stored)
     if essence is not None:
         connection.execute("INSERT INTO errors (rowid, body) VALUES (?, ?)", (rowid, essence))
     for ref in details.get("replaces", ()):

@@ -111,6 +111,13 @@ class PostFields(TypedDict, total=False):
     file: str | None
 
 
+class TrialFields(TypedDict):
+    """A fix was shown at a failure. Of the entries for one failure, the latest says what came of it."""
+
+    failure: str
+    result: str
+
+
 class IntakeFields(TypedDict):
     """What has been taken in of a file, as fingerprints of its parts."""
 
@@ -151,6 +158,7 @@ WrapEntry = StoredEntry[WrapFields]
 ContinuityEntry = StoredEntry[ContinuityFields]
 LoopEntry = StoredEntry[LoopFields]
 PostEntry = StoredEntry[PostFields]
+TrialEntry = StoredEntry[TrialFields]
 IntakeEntry = StoredEntry[IntakeFields]
 # Of any type, as its JSON was parsed.
 AnyEntry = StoredEntry[Any]

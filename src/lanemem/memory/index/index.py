@@ -78,6 +78,8 @@ SCHEMA = (
     f"CREATE VIRTUAL TABLE words USING fts5({_FTS})",
     # The signatures of error-solutions, without their paths and numbers.
     f"CREATE VIRTUAL TABLE errors USING fts5({_FTS})",
+    # The errors that fixes were seen to mend, by the fingerprints of their key lines.
+    "CREATE TABLE causes (key TEXT NOT NULL, doc INTEGER NOT NULL, PRIMARY KEY (key, doc)) WITHOUT ROWID",
     # Lets a whole batch become one segment. At the default of 1 MB, merging took a tenth of the drain.
     "INSERT INTO words (words, rank) VALUES ('hashsize', 16000000)",
 )

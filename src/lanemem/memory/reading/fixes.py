@@ -1,85 +1,141 @@
 """The fixes for a command's output. They are shown unasked, so a near miss is no match."""
 
-import re
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
 
 from lanemem.identity import Identity
-from lanemem.memory.hits import Record
+from lanemem.memory.entries import trials
+from lanemem.memory.hits import HitFields
+from lanemem.memory.index import causes, entries
 from lanemem.memory.index.filters import DOCS, Filter, is_current
-from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
-from lanemem.memory.language.signatures import essence
+from lanemem.memory.kinds import ERROR_SOLUTION, LEARNED_FIX, signature_and_fix
+from lanemem.memory.language import error_lines, remedies, signatures
 from lanemem.memory.reading.recall import records_of
 from lanemem.sqlite import Steps
 
-_CANDIDATES = 40
+_MOST_SEEN = 60
+_MOST_WRITTEN = 40
 _MOST_WORDS = 300
-# An error can run over a few lines, but its words may not be gathered from all over the output.
-_WINDOW_LINES = 4
-# Found in so many errors that they identify none.
-_GENERIC = frozenset(
-    """error errors err exception fail fails failed failure fatal test tests assert assertion assertionerror
-    true false exit exited code status command run build traceback recent last call warning e make timeout
-    core dumped""".split()
-)
-# What tells one error from another of its kind: a quoted name, a port, a test, a relative path, a status.
-_PARTICULARS = (
-    r"""['"`‘]([\w@./-]{2,200})['"`’]|(?:\d\.\d+|localhost|\]|:):(\d{2,5})\b|::(\w{4,})"""
-    r"|(?<![\w./@-])([\w@.][\w@.-]*/[\w./-]*\w)(?![\w./-]*(?::\d|\(\d|\", line))"
-    r"|(?:status|code|HTTP|assert|==) (\d{3})\b"
-)
+_LONGEST_SIGNATURE = 2000
+_MOST_FOR_A_CAUSE = 2
+_FATES = {"merged": 2, "abandoned": 0}
 
 
-def find(viewer: Identity, narrowing: Filter, lines: list[str], limit: int) -> Steps[list[Record]]:
-    """Error-solutions whose signature is in these lines, the most specific first."""
-    said = [set(essence(line)) - _GENERIC for line in lines]
-    plain = [word for line in reversed(lines) for word in essence(line) if word in _GENERIC][:20]
-    words = list(dict.fromkeys([*(word for line in reversed(said) for word in sorted(line)), *plain]))
-    if not words:
+class _Match(NamedTuple):
+    # Stands for the error: fixes with the same one are rivals.
+    cause: str
+    # How many telling words it shares with the output.
+    fit: int
+
+
+def find(viewer: Identity, filters: Filter, lines: list[str], limit: int) -> Steps[list[HitFields]]:
+    """The error-solutions for these lines that are not retired, the most promising first.
+
+    The output's key lines come first among the lines.
+    """
+    matches = yield from _by_signature(viewer, filters, lines)
+    matches |= yield from _by_key_lines(viewer, filters, lines)
+    if not matches:
         return []
-    rows = yield (
-        f"""SELECT d.rowid, max(at), title, text FROM (
-            SELECT rowid AS found, rank FROM errors WHERE errors MATCH :match
-        ) CROSS JOIN {DOCS} WHERE d.rowid = found AND {narrowing.of_both()} AND {is_current("d.rowid")}
-        GROUP BY title, text, origin ORDER BY rank LIMIT {_CANDIDATES}""",
-        narrowing.parameters(viewer) | {"match": " OR ".join(f'"{word}"' for word in words[:_MOST_WORDS])},
-    )
-    scored = [(_fit(signature_of(title, text), lines, said), at, rowid) for rowid, at, title, text in rows]
-    best = [rowid for fit, _, rowid in sorted(scored, reverse=True)[:limit] if fit]
-    return (yield from records_of(viewer, best, narrowing.stale_days))
+    hits = yield from records_of(viewer, list(matches), filters.stale_days)
+    tried = trials.settled((yield from entries.read(viewer, trials.KIND, [hit["ref"] for hit in hits])))
+    ranked = []
+    for hit, match in zip(hits, matches.values(), strict=True):
+        own = [trial for trial in tried if trial["key"] == hit["ref"]]
+        hit["standing"] = trials.standing(own)
+        if not trials.is_retired(own, hit["verified_at"]):
+            ranked.append((hit, match))
+    ranked.sort(key=lambda pair: _merit(*pair), reverse=True)
+    return _without_repeats(ranked)[:limit]
 
 
 def signature_of(title: str, text: str) -> str:
     """Where the writer did not part the error from its fix, the first sentence has to do."""
     signature, fix = signature_and_fix(ERROR_SOLUTION, title, text)
-    return (signature or "")[:2000] if fix else re.split(r"\. |\n| -+>? | — ", signature or "")[0][:2000]
+    signature = (signature or "")[:_LONGEST_SIGNATURE]
+    if not fix:
+        for end in (". ", "\n", " -> ", " --> ", " — "):
+            signature = signature.partition(end)[0]
+    return signature
 
 
 def telling_parts(signature: str) -> tuple[frozenset[str], frozenset[str]]:
     """The words and the particulars by which an error is known again."""
-    return frozenset(essence(signature)) - _GENERIC, frozenset(_particulars(signature))
+    found = signatures.tokens(error_lines.message_of(signature))
+    return frozenset(found.telling), frozenset(found.particulars)
 
 
-def _fit(signature: str, lines: list[str], said: list[set[str]]) -> int:
-    """How many telling words the signature shares with the output, or 0 if it is of another error."""
-    expected, particulars = telling_parts(signature)
-    # A signature may quote the error, or be a sentence of its writer's around a line of it.
-    quoted = [
-        set(essence(part)) - _GENERIC
-        for part in re.findall(r"""(?<!\w)['"`]([^'"`]+ [^'"`]+)['"`]""", signature)
-    ]
-    size, best = _WINDOW_LINES + signature.count("\n"), 0
-    for place, line in enumerate(said):
-        shared = len(expected.intersection(set().union(*said[place : place + size])))
-        is_whole = shared >= len(expected) - len(expected) // 10 and (line & expected or not expected)
-        is_within = line <= expected and len(line) >= max(2, len(expected) / 3)
-        if is_whole or is_within or any(len(part) > 1 and part <= line for part in quoted):
-            window = "\n".join(lines[place : place + size])
-            if all(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", window) for name in particulars):
-                best = max(best, shared + len(particulars))
-    return best
+def _by_key_lines(viewer: Identity, filters: Filter, lines: list[str]) -> Steps[dict[int, _Match]]:
+    """The fixes whose error lanemem saw, where that is one of these."""
+    by_key: dict[str, list[str]] = {}
+    for line in lines:
+        message = error_lines.message_of(line)
+        same = by_key.setdefault(signatures.key_of(message), [])
+        # As a plain line, a message would hide the detail that it has as a key line.
+        if not same or "\n" in message:
+            same.append(message)
+    rows = yield (
+        f"""SELECT d.rowid, key, details FROM causes CROSS JOIN {DOCS}
+        WHERE key IN (SELECT value FROM json_each(:keys)) AND d.rowid = doc
+            AND {filters.of_both()} AND {is_current("d.rowid")}
+        ORDER BY at DESC LIMIT {_MOST_SEEN}""",
+        filters.parameters(viewer) | {"keys": json.dumps(list(by_key))},
+    )
+    matches = {}
+    for rowid, key, details in rows:
+        if signatures.have_one_cause(causes.key_lines(details), by_key[key]):
+            matches[rowid] = _Match(key, len(signatures.tokens(by_key[key][0]).telling))
+    return matches
 
 
-def _particulars(signature: str) -> set[str]:
-    """Of a path only its last part, since the rest differs from one checkout to the next."""
-    signature = re.sub(r'File "[^"]*"', "", signature)
-    names = ("".join(groups).rstrip("/").rpartition("/")[2] for groups in re.findall(_PARTICULARS, signature))
-    return {name for name in names if name and not re.search(r"[0-9a-f]{8}|\d{6}|^tmp", name)}
+def _by_signature(viewer: Identity, filters: Filter, lines: list[str]) -> Steps[dict[int, _Match]]:
+    """The fixes whose writer quoted one of these lines, or a telling part of one."""
+    if not (yield "SELECT 1 FROM errors LIMIT 1", ()):
+        return {}
+    words = signatures.essence("\n".join(lines))[:_MOST_WORDS]
+    if not words:
+        return {}
+    rows = yield (
+        f"""SELECT d.rowid, max(at), title, text, details FROM (
+            SELECT rowid AS found, rank FROM errors WHERE errors MATCH :match
+        ) CROSS JOIN {DOCS} WHERE d.rowid = found AND {filters.of_both()} AND {is_current("d.rowid")}
+        GROUP BY title, text, origin ORDER BY rank LIMIT {_MOST_WRITTEN}""",
+        filters.parameters(viewer) | {"match": " OR ".join(f'"{word}"' for word in words)},
+    )
+    matches = {}
+    for rowid, _, title, text, details in rows:
+        signature = signature_of(title, text)
+        seen = causes.key_lines(details)
+        # The key lines say all that a pasted line does, and may have the detail that it lacks.
+        if seen and signatures.is_pasted(signature):
+            continue
+        if fit := signatures.fit(signature, lines):
+            matches[rowid] = _Match(signatures.key_of(error_lines.message_of(signature)), fit)
+    return matches
+
+
+def _merit(hit: HitFields, match: _Match) -> tuple[float, int, bool, int, str]:
+    fate = _FATES.get(hit.get("lane_state") or "", 1)
+    return trials.promise(hit["standing"]), fate, LEARNED_FIX not in hit["tags"], match.fit, hit["at"]
+
+
+def _without_repeats(ranked: list[tuple[HitFields, _Match]]) -> list[HitFields]:
+    """Lanes that meet one error at the same time tend to mend it in the same way."""
+    kept: list[HitFields] = []
+    by_cause: dict[str, list[HitFields]] = {}
+    for hit, match in ranked:
+        if hit["origin"] == "external" or hit["suspicious"]:
+            continue  # It would not be shown, and must not take the place of one that would.
+        rivals = by_cause.setdefault(match.cause, [])
+        if len(rivals) < _MOST_FOR_A_CAUSE and not any(_repeats(hit, rival) for rival in rivals):
+            rivals.append(hit)
+            kept.append(hit)
+    return kept
+
+
+def _repeats(hit: HitFields, rival: HitFields) -> bool:
+    if LEARNED_FIX not in hit["tags"] or "solved_error" not in hit or "solved_error" not in rival:
+        return hit["text"] == rival["text"]
+    return remedies.are_alike(remedies.gist(hit["solved_error"]), remedies.gist(rival["solved_error"]))

@@ -1,0 +1,92 @@
+"""Joining an agent's note on an error to the failure that it is about."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from lanemem.access import failures
+from lanemem.access.failures import Failures
+from lanemem.access.writer import Writer
+from lanemem.config import Settings
+from lanemem.identity import SCOPE_KEYS
+from lanemem.queue.details import MOST_REPLACED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.access.failures import Failure
+    from lanemem.queue.envelope import Envelope
+
+# A note that comes later than this is about something else, unless it quotes the error.
+_SECONDS_TO_DESCRIBE = 3600
+
+
+def error_solution(settings: Settings, writer: Writer, fields: dict[str, object]) -> Envelope:
+    """The note's envelope. If there is a failure to join it to, it has that one's key lines."""
+    plain = writer.memory_of(dict(fields))
+    scope = dict(zip(SCOPE_KEYS, plain.scope, strict=True))
+    kept = Failures(settings.replaced(**scope))
+    if not settings["fixes.learn"] or plain.body["origin"] == "external" or not kept.exist():
+        return plain
+    try:
+        with kept:
+            failure = _subject(plain, _of_this_checkout(kept.all, settings))
+            if failure is None:
+                return plain
+            return _joined(writer, fields, plain, failure)
+    except OSError:  # In a sandbox, perhaps only the queue can be written.
+        return plain
+
+
+def _of_this_checkout(known: list[Failure], settings: Settings) -> list[Failure]:
+    """The latest first. Two sessions of one agent are told apart by where they work."""
+    here = settings.home.checkout()
+    is_checkout = os.path.exists(f"{here}/.git")
+    found = [failure for failure in known if not is_checkout or failure["checkout"] in (None, here)]
+    # Of two that one pass has ended, the later came last.
+    return sorted(found, key=lambda failure: failure["recurred"], reverse=True)
+
+
+def _subject(note: Envelope, known: list[Failure]) -> Failure | None:
+    """The failure that a note quotes or corrects the note of, or else the latest."""
+    from lanemem.memory.kinds import signature_and_fix
+    from lanemem.memory.language import signatures
+
+    signature = (signature_and_fix(note.body["kind"], note.body["title"], note.body["text"])[0] or "")[:2000]
+    for failure in known:
+        if _ref_of_note(failure) in _replaced_by(note) or signatures.fit(signature, failure["key_lines"]):
+            return failure
+    for failure in known[:1]:
+        is_recent = time.time() - failures.last_seen(failure) < _SECONDS_TO_DESCRIBE
+        if is_recent and not failure["note"] and not signatures.is_other_error(signature, failure["key_lines"]):
+            return failure
+    return None
+
+
+def _joined(writer: Writer, fields: dict[str, object], plain: Envelope, failure: Failure) -> Envelope:
+    solved = failure["solved"] or failures.nothing_done(failure["key_lines"])
+    if not solved["key_lines"]:
+        return plain
+    joined = fields | {"solved_error": solved}
+    is_first = failure["note"] is None or _ref_of_note(failure) in _replaced_by(plain)
+    if is_first:
+        joined["made_of"] = f"failure:{failure['id']}"
+        if failure["learned"]:
+            joined["replaces"] = [failure["learned"], *_replaced_by(plain)][:MOST_REPLACED]
+    if fields.get("paths") is None and solved["changed"]:
+        joined["paths"] = [path for path in solved["changed"] if not path.startswith(("/", "~"))]
+    envelope = writer.memory_of(joined)
+    if is_first:
+        failure["note"] = json.loads(envelope.encode())
+        failure["learned"] = None
+    return envelope
+
+
+def _replaced_by(note: Envelope) -> list[str]:
+    return list((note.body["details"] or {}).get("replaces", ()))
+
+
+def _ref_of_note(failure: Failure) -> str | None:
+    note = failure["note"]
+    return f"{note['agent']}#{note['id']}" if note else None

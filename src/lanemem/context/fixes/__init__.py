@@ -1,0 +1,1 @@
+"""Fixes: learning them from what happens, and showing them at their errors."""

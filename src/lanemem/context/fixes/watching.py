@@ -1,0 +1,197 @@
+"""Watching a session's tool calls for a command that fails, what is then done, and the same one passing."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from lanemem.access.failures import Failures
+from lanemem.config import Settings
+from lanemem.context.captures import Capturer
+from lanemem.context.tool_calls import FAILED, PASSED, Result, ToolCall
+from lanemem.redaction import redact
+from lanemem.text import one_line, printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.access.failures import Action, Failure
+    from lanemem.context.fixes.changes import Checkout
+    from lanemem.context.fixes.learning import Learner
+    from lanemem.context.shell_commands import Step
+    from lanemem.memory.hits import HitFields
+
+_MOST_EDITS = 20
+_LONGEST_COMMAND = 200
+
+
+class Watcher:
+    """For one call of a tool."""
+
+    def __init__(self, settings: Settings, call: ToolCall, result: Result) -> None:
+        self._settings = settings
+        self._call = call
+        self._result = result
+        self._kept = Failures(settings)
+        # A sub-agent may mend what its parent saw fail.
+        self._session = settings["session"].partition(" ")[0]
+        self._root = settings.home.checkout() or "/"
+        self._failure: Failure | None = None
+
+    @property
+    def own_note(self) -> str | None:
+        """The ref of what the agent has itself written about this very failure."""
+        note = self._failure and self._failure["note"]
+        return f"{note['agent']}#{note['id']}" if note else None
+
+    def watch(self) -> None:
+        if not self._settings["fixes.learn"] or not self._settings["hooks.capture_days"]:
+            return
+        if not (self._call.edits or self._call.command):
+            return
+        if not (self._result.key_lines or self._kept.exist()):
+            return
+        with self._kept:
+            unsolved = self._kept.unsolved(self._session)
+            if unsolved:
+                self._kept.actions += self._actions(unsolved)
+            if self._result.status == FAILED and self._tested:
+                self._failed()
+            elif self._result.status == PASSED and unsolved:
+                self._passed()
+
+    def showed(self, fixes: list[HitFields]) -> None:
+        if not fixes or self._failure is None:
+            return
+        with self._kept:
+            for failure in self._kept.all:
+                if failure["id"] == self._failure["id"]:
+                    self._learner.showed(failure, fixes)
+
+    @cached_property
+    def _learner(self) -> Learner:
+        from lanemem.context.fixes.learning import Learner
+
+        return Learner(self._settings, self._kept, self._session)
+
+    @cached_property
+    def _checkout(self) -> Checkout:
+        from lanemem.context.fixes.changes import Checkout
+
+        return Checkout(self._root, self._session)
+
+    @cached_property
+    def _acting(self) -> list[Step]:
+        return [step for step in self._call.steps if not step.only_reads]
+
+    @cached_property
+    def _tested(self) -> list[Step]:
+        """The steps that the call is about, as against those that prepare for them."""
+        steps = [step for step in self._acting if not step.sets_up and not step.edited_files]
+        return steps or self._acting[-1:]
+
+    @cached_property
+    def _folder(self) -> str:
+        """Where the steps ran. A client may report the folder that a `cd` has led to already."""
+        from lanemem.context.shell_commands import unquoted
+
+        folder = self._call.folder or self._root
+        for step in self._call.steps:
+            target = os.path.join(folder, os.path.expanduser(unquoted(step.words[-1])))
+            if step.name == "cd" and os.path.isdir(target):
+                folder = target
+        return os.path.realpath(folder)
+
+    def _keys(self, steps: list[Step]) -> list[str]:
+        return [step.key(self._folder) for step in steps]
+
+    def _failed(self) -> None:
+        checkout = self._root if os.path.exists(f"{self._root}/.git") else None
+        self._failure = self._learner.failed(self._keys(self._tested), self._result.key_lines, checkout)
+        if self._failure:
+            self._failure["typed"] = [step.typed_key() for step in self._acting]
+
+    def _passed(self) -> None:
+        for failure in self._learner.ended_by(self._keys(self._acting)):
+            steps = [step for step in self._acting if step.key(self._folder) in failure["commands"]]
+            # Such as `rm` of a file that is not there, in a script that goes on.
+            harmless = self._result.output.key_lines
+            failure["key_lines"] = [line for line in failure["key_lines"] if line not in harmless]
+            actions = self._since(failure) if failure["key_lines"] else []
+            self._learner.passed(failure, [_shown(step) for step in steps], actions)
+
+    def _since(self, failure: Failure) -> list[Action]:
+        """What was done about a failure. Nothing, if that was all before it last came."""
+        from lanemem.context.fixes import solutions
+
+        actions: list[Action] = []
+        for action in self._kept.actions:
+            if action["session"] != self._session or action["at"] < failure["began"]:
+                continue
+            # Once another error has taken its place, only more work on the same files is about it.
+            is_later = failure["gone"] and action["at"] > failure["gone"]
+            if is_later and not any(action["path"] and one["path"] == action["path"] for one in actions):
+                continue
+            if action["after"] not in failure["typed"]:
+                actions.append(action)
+        last = [action for action in actions if action["at"] > failure["recurred"]]
+        if not solutions.net_changes(last) and not any(action["command"] for action in last):
+            return []
+        ignored = self._now_ignored(actions)
+        return [action | {"diff": []} if action["path"] in ignored else action for action in actions]
+
+    def _now_ignored(self, actions: list[Action]) -> set[str]:
+        """An agent often writes a file first, and has git ignore it afterwards."""
+        paths = {action["path"] for action in actions if action["path"] and action["diff"]}
+        in_full = [os.path.join(self._root, path) for path in paths]
+        open_to_all = self._checkout.open_to_all(in_full)
+        return {path for path in paths if os.path.join(self._root, path) not in open_to_all}
+
+    def _actions(self, unsolved: list[Failure]) -> list[Action]:
+        name = Capturer(self._settings).shown_path
+        actions = [self._checkout.edited(edit, name(edit.path)) for edit in self._call.edits[:_MOST_EDITS]]
+        commands = self._commands(unsolved)
+        for path in self._written(unsolved, has_run=bool(commands))[:_MOST_EDITS]:
+            actions.append(self._checkout.written(path, name(path)))
+        if commands:
+            from lanemem.context.fixes import changes
+
+            for step in commands:
+                if not step.has_script:
+                    actions.append(changes.of_command(self._session, _shown(step), step.typed_key()))
+        return actions
+
+    def _commands(self, unsolved: list[Failure]) -> list[Step]:
+        """The steps that may have mended something."""
+        if self._result.status == FAILED:
+            return [step for step in self._acting if step not in self._tested and step.verb != "add"]
+        commands = []
+        for step in self._acting:
+            key = step.key(self._folder)
+            # With other variables, or started in another way, the command is its own fix.
+            is_retried = any(key in failure["commands"] for failure in unsolved)
+            is_idle = step.only_checks or (step.name, step.verb) == ("git", "add")
+            if is_retried or not is_idle:
+                commands.append(step)
+        return commands
+
+    def _written(self, unsolved: list[Failure], has_run: bool) -> list[str]:
+        """The files that shell commands have changed."""
+        paths = []
+        for step in self._call.steps:
+            for name in step.edited_files:
+                path = os.path.join(self._folder, os.path.expanduser(name))
+                if os.path.isfile(path):
+                    paths.append(path)
+        keys = set(self._keys(self._acting))
+        # What the failing command itself writes, such as a report, mends nothing.
+        is_retry = any(keys.intersection(failure["commands"]) for failure in unsolved)
+        if has_run and not is_retry and self._result.status != FAILED:
+            moments = [failure["recurred"] for failure in unsolved]
+            moments += [action["at"] for action in self._kept.actions]
+            paths += self._checkout.changed_since(max(moments))
+        return list(dict.fromkeys(paths))
+
+
+def _shown(step: Step) -> str:
+    text = f"{step.name} (a script)" if step.has_script else step.text
+    return printable(one_line(redact(text), _LONGEST_COMMAND))

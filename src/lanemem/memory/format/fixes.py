@@ -1,0 +1,56 @@
+"""A fix in words: what was changed and run, and how it has fared."""
+
+from __future__ import annotations
+
+from lanemem.memory.kinds import LEARNED_FIX
+from lanemem.text import count, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.memory.hits import HitFields, SolvedError
+
+_MOST_NAMED = 8
+
+
+def learned_text(solved: SolvedError) -> str:
+    """The text of a fix that nobody wrote down, in the form of any error-solution."""
+    error = one_line(solved["key_lines"][0], 300).replace(" :: ", "::")
+    return f"{error} :: {account(solved)}"
+
+
+def account(solved: SolvedError) -> str:
+    sentences = []
+    if changed := solved["changed"]:
+        names = ", ".join(changed[:_MOST_NAMED])
+        if len(changed) > _MOST_NAMED:
+            names += f" and {count(len(changed) - _MOST_NAMED, 'more file')}"
+        sentences.append(f"Changed {names}.")
+    if solved["ran"]:
+        sentences.append(f"Ran {_quoted(solved['ran'], ', ')}.")
+    if sentences and solved["passed"]:
+        sentences.append(f"Then {_quoted(solved['passed'], ' and ')} passed.")
+    return " ".join(sentences)
+
+
+def seen(hit: HitFields, with_diff: bool = True) -> list[str]:
+    """The lines that follow a fix's text: what lanemem saw being done about its error."""
+    if "solved_error" not in hit:
+        return []
+    solved = hit["solved_error"]
+    lines = []
+    if LEARNED_FIX not in hit["tags"] and (done := account(solved)):
+        lines.append(done)
+    if with_diff:
+        lines += solved["diff"]
+    return lines
+
+
+def standing(hit: HitFields) -> str | None:
+    record = hit.get("standing")
+    if not record or not record["helped"] + record["failed"]:
+        return None
+    return f"worked {record['helped']} of {count(record['helped'] + record['failed'], 'time')}"
+
+
+def _quoted(commands: list[str], between: str) -> str:
+    return between.join(f"`{command}`" for command in commands)
