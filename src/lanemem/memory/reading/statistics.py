@@ -25,7 +25,8 @@ class MemoryGroup(TypedDict):
 def of_memories(viewer: Identity, filters: Filter, limit: int) -> Steps[list[MemoryGroup]]:
     """One row for each agent, lane, kind and visibility."""
     rows = yield (
-        f"""SELECT agent, lane, kind, visibility, count(*), sum(coalesce(verified_at, at) < :stale_before),
+        f"""SELECT agent, lane, kind, visibility, count(*),
+            sum(coalesce(verified_at, at) < :stale_before AND origin != 'person'),
             sum(NOT {is_current("d.rowid")}), min(at), max(at)
         FROM {DOCS} WHERE {filters.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
         filters.parameters(viewer) | {"limit": limit},
