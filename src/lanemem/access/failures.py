@@ -43,7 +43,8 @@ if TYPE_CHECKING:
         recurred: float
         gone: float | None
         passed: float | None
-        # The commit on which a check last failed so.
+        # Of a lane's check: its command, and the commit on which it last failed so.
+        check: str | None
         commit: str | None
         trials: dict[str, Trial]
         # What was done about it, once its command has passed, and the ref of the fix made of that.
@@ -126,6 +127,7 @@ class Failures:
             "recurred": now,
             "gone": None,
             "passed": None,
+            "check": None,
             "commit": None,
             "trials": {},
             "solved": None,
@@ -156,6 +158,11 @@ class Failures:
 
 def last_seen(failure: Failure) -> float:
     return failure["passed"] or failure["recurred"]
+
+
+def ref_of_note(failure: Failure) -> str | None:
+    note = failure["note"]
+    return f"{note['agent']}#{note['id']}" if note else None
 
 
 def nothing_done(key_lines: list[str]) -> SolvedError:

@@ -7,7 +7,7 @@ import os
 import time
 
 from lanemem.access import failures
-from lanemem.access.failures import Failures
+from lanemem.access.failures import Failures, ref_of_note
 from lanemem.access.writer import Writer
 from lanemem.config import Settings
 from lanemem.identity import SCOPE_KEYS
@@ -44,7 +44,6 @@ def _of_this_checkout(known: list[Failure], settings: Settings) -> list[Failure]
     here = settings.home.checkout()
     is_checkout = os.path.exists(f"{here}/.git")
     found = [failure for failure in known if not is_checkout or failure["checkout"] in (None, here)]
-    # Of two that one pass has ended, the later came last.
     return sorted(found, key=lambda failure: failure["recurred"], reverse=True)
 
 
@@ -55,7 +54,7 @@ def _subject(note: Envelope, known: list[Failure]) -> Failure | None:
 
     signature = (signature_and_fix(note.body["kind"], note.body["title"], note.body["text"])[0] or "")[:2000]
     for failure in known:
-        if _ref_of_note(failure) in _replaced_by(note) or signatures.fit(signature, failure["key_lines"]):
+        if ref_of_note(failure) in _replaced_by(note) or signatures.fit(signature, failure["key_lines"]):
             return failure
     for failure in known[:1]:
         is_recent = time.time() - failures.last_seen(failure) < _SECONDS_TO_DESCRIBE
@@ -69,7 +68,7 @@ def _joined(writer: Writer, fields: dict[str, object], plain: Envelope, failure:
     if not solved["key_lines"]:
         return plain
     joined = fields | {"solved_error": solved}
-    is_first = failure["note"] is None or _ref_of_note(failure) in _replaced_by(plain)
+    is_first = failure["note"] is None or ref_of_note(failure) in _replaced_by(plain)
     if is_first:
         joined["made_of"] = f"failure:{failure['id']}"
         if failure["learned"]:
@@ -85,8 +84,3 @@ def _joined(writer: Writer, fields: dict[str, object], plain: Envelope, failure:
 
 def _replaced_by(note: Envelope) -> list[str]:
     return list((note.body["details"] or {}).get("replaces", ()))
-
-
-def _ref_of_note(failure: Failure) -> str | None:
-    note = failure["note"]
-    return f"{note['agent']}#{note['id']}" if note else None

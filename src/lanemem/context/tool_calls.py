@@ -109,10 +109,7 @@ class Result:
     def _read_failure(self) -> None:
         call, output = self._call, self.output
         self.status = FAILED
-        key_lines = output.key_lines
-        if not key_lines and not self._prints_text and (line := output.likeliest_line()):
-            key_lines = [line]
-        self._keep(key_lines)
+        self._keep(output.key_lines if self._prints_text else output.causes_of_failure())
         if not call.command:
             self.cause = redact(output.first_error or "".join(output.lines()[:1]))
         elif self._acting:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lanemem.access.failures import Action
     from lanemem.context.tool_calls import Edit
 
-_LARGEST = 200 * limits.KIB
+LARGEST = 200 * limits.KIB
 _MOST_LINES = 40
 _MOST_NAMES = 100
 _MOST_FILES = 30
@@ -41,7 +41,7 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
     action["path"] = path
     action["is_new"] = is_new
     action["after"] = str(action["at"])
-    if before is None or after is None or max(len(before), len(after)) > _LARGEST or "\0" in before + after:
+    if before is None or after is None or max(len(before), len(after)) > LARGEST or "\0" in before + after:
         return action
     action["before"] = fingerprint(before)
     action["after"] = fingerprint(after)
@@ -136,7 +136,7 @@ def _read(path: str) -> str | None:
         return None
     try:
         with open(path, encoding="utf-8", errors="replace", newline="") as file:
-            return file.read(_LARGEST + 1)
+            return file.read(LARGEST + 1)
     except OSError:
         return None
 

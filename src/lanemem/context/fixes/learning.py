@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from lanemem import times
-from lanemem.access.failures import Failures
+from lanemem.access.failures import Failures, ref_of_note
 from lanemem.access.writer import Writer, ref_of
 from lanemem.config import Settings
 from lanemem.identity import MAIN
@@ -126,7 +126,8 @@ class Learner:
     def _complete_note(self, failure: Failure, solved: SolvedError, at: int | None) -> None:
         """A memory is never edited, so the note gives way to a copy that also has what was done."""
         note = dict(failure["note"] or {})
-        note["replaces"] = [f"{note['agent']}#{note.pop('id')}"]
+        note["replaces"] = [ref_of_note(failure)]
+        del note["id"]
         note["paths"] = list(dict.fromkeys([*_in_repository(solved["changed"]), *note.get("paths", ())]))
         note["solved_error"] = solved
         written = times.parse(note.pop("at"))

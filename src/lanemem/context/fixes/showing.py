@@ -36,7 +36,7 @@ class Fixes:
         return told
 
     def among(self, shown: list[Entry]) -> list[HitFields]:
-        return [hit for hit in self._hits if any(hit["ref"] in entry.heading for entry in shown)]
+        return [hit for hit in self._hits if any(hit["ref"] == entry.ref for entry in shown)]
 
     def _is_sure(self, hit: HitFields) -> bool:
         """Where nothing says that the command failed, only the very line of an error will do."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from lanemem.access.failures import Failures
+from lanemem.access.failures import Failures, ref_of_note
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.tool_calls import FAILED, PASSED, Result, ToolCall
@@ -40,8 +40,7 @@ class Watcher:
     @property
     def own_note(self) -> str | None:
         """The ref of what the agent has itself written about this very failure."""
-        note = self._failure and self._failure["note"]
-        return f"{note['agent']}#{note['id']}" if note else None
+        return ref_of_note(self._failure) if self._failure else None
 
     def watch(self) -> None:
         if not self._settings["fixes.learn"] or not self._settings["hooks.capture_days"]:

@@ -98,13 +98,15 @@ class Output:
         text = "\n".join(self._lines[-_LAST_LINES:])
         return _has_sign(text) or " no " in text or " not " in text
 
-    def likeliest_line(self) -> str | None:
-        """For a command that surely failed, though no line has the shape of an error."""
+    def causes_of_failure(self) -> list[str]:
+        """For a command that surely failed: if no line has the shape of an error, the likeliest."""
+        if self.key_lines:
+            return self.key_lines
         sentences = [line for line in self.lines() if line.count(" ") > 1 and not _is_summary(line)]
         for line in sentences:
             if _has_sign(line) or " no " in line or " not " in line:
-                return message_of(line)
-        return message_of(sentences[-1]) if sentences else None
+                return [message_of(line)]
+        return [message_of(line) for line in sentences[-1:]]
 
     def _find_key_lines(self) -> list[str]:
         plain: list[tuple[int, str]] = []
