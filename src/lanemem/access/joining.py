@@ -58,7 +58,11 @@ def _subject(note: Envelope, known: list[Failure]) -> Failure | None:
             return failure
     for failure in known[:1]:
         is_recent = time.time() - failures.last_seen(failure) < _SECONDS_TO_DESCRIBE
-        if is_recent and not failure["note"] and not signatures.is_other_error(signature, failure["key_lines"]):
+        if (
+            is_recent
+            and not failure["note"]
+            and not signatures.is_other_error(signature, failure["key_lines"])
+        ):
             return failure
     return None
 

@@ -7,7 +7,7 @@ from lanemem.access.session import Session
 from lanemem.cli import output
 from lanemem.config import Settings
 from lanemem.errors import UsageError
-from lanemem.memory.format import wording
+from lanemem.memory.format import fixes, wording
 from lanemem.memory.hits import HitFields
 from lanemem.text import one_line
 
@@ -52,7 +52,7 @@ def describe(hit: HitFields) -> str:
     heading = wording.heading(hit)
     if hit["tags"]:
         heading += f" | tags {', '.join(hit['tags'])}"
-    lines = [heading, output.indented(_body(hit))]
+    lines = [heading, output.indented("\n".join([_body(hit), *fixes.in_full(hit)]))]
     if paths := hit.get("paths"):
         lines.append(f"  files: {one_line(', '.join(paths), 200)}")
     for rival in hit["conflicts"]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lanemem.orchestrator.spending import Credit
 
 _NOTHING = ["  Nothing."]
+_RESULTS = {"shown": "", "helped": ", and the error went away", "failed": ", but the error stayed"}
 
 
 def run_summary(run: RunSummary) -> str:
@@ -64,6 +65,7 @@ def report(run: Report) -> str:
         "Corrected or noticed": _noticed(run),
         "Cost": [f"  {_cost_and_tokens(run)}"],
         "Learned": _learned(run),
+        "Errors met again": _met_again(run),
         "Lessons": _lessons(run),
         "Next": _next_commands(run),
     }
@@ -110,6 +112,17 @@ def _noticed(run: Report) -> list[str]:
 
 def _learned(run: Report) -> list[str]:
     return [f"  {wording.heading(hit)}: {one_line(hit['text'], 200)}" for hit in run["learned"]]
+
+
+def _met_again(run: Report) -> list[str]:
+    lines = []
+    for met in run["met_again"]:
+        source = f"lane {met['from_lane']}" if met["from_lane"] else met["from_agent"]
+        if met["from_run"] not in (None, run["run"]):
+            source += f" of the run {met['from_run']}"
+        lines.append(f"  {met['lane']}: {met['error']}")
+        lines.append(f"    It got the fix {met['fix']} from {source}{_RESULTS[met['result']]}.")
+    return lines
 
 
 def _lessons(run: Report) -> list[str]:

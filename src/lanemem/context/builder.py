@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanemem import limits, times
 from lanemem.access.session import Session
@@ -23,6 +23,9 @@ from lanemem.memory.stores.messages import Message
 from lanemem.text import cut, fingerprint
 from lanemem.workspace import INBOX_FILE
 
+if TYPE_CHECKING:
+    from lanemem.context.fixes.showing import Fixes
+
 Sections = Sequence[list[Entry]]
 
 FIXES = "Recorded fixes for this error"
@@ -31,7 +34,6 @@ MESSAGES = "Unread messages"
 NEWS = "News from other lanes"
 MATCHES = "Related memories"
 
-_MOST_FIXES = 3
 _SECONDS_TO_REPEAT_A_FIX = 600
 _MOST_MESSAGES = 50
 _MOST_NEWS = 10
@@ -89,27 +91,26 @@ class ContextBuilder:
             ]
             return self._tell(first + constitution, news, self._matches(topic), before, after)
 
-    def for_attempt(self, query: str, traits: dict[str, str | None]) -> Block:
+    def for_attempt(self, query: str, traits: dict[str, str | None], fixes: Fixes) -> Block:
         """For a prompt that states the feature itself."""
         with self._state as state:
             state.widen_topic(query)
             matches = self._reads.recall(query, limit=_MOST_MATCHES).value
             constitution, lessons = self._fixed.lessons(query, traits)
             memories = [hit for hit in matches if type_of(hit) != "lesson"]
-            return self._tell(constitution, _News([], 0, None), memories, [lessons])
+            return self._tell(self._fixes(fixes) + constitution, _News([], 0, None), memories, [lessons])
 
     def for_prompt(self, prompt: str) -> Block:
         with self._state as state:
             state.widen_topic(prompt)
             return self._tell([], self._relevant_news(), self._matches(prompt), [self._fixed.cued(prompt)])
 
-    def after_tool(self, output_lines: list[str]) -> Block:
-        """`output_lines` are those of a tool that may have failed."""
+    def after_tool(self, fixes: Fixes) -> Block:
         with self._state:
-            fixes = []
-            if output_lines:
-                fixes = self._reads.fixes(output_lines, _MOST_FIXES).value
-            return self._tell(_memory_entries(FIXES, fixes), self._relevant_news(), [])
+            return self._tell(self._fixes(fixes), self._relevant_news(), [])
+
+    def _fixes(self, fixes: Fixes) -> list[Entry]:
+        return fixes.told(_memory_entries(FIXES, fixes.find(self._reads)))
 
     def _tell(
         self,

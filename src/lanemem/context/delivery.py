@@ -10,8 +10,9 @@ from lanemem import children, file_paths, files, limits
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
+from lanemem.context.fixes.watching import Watcher
 from lanemem.context.session_state import SessionState
-from lanemem.context.tool_calls import Failure, ToolCall
+from lanemem.context.tool_calls import Result, ToolCall
 from lanemem.errors import LanememError, describe
 from lanemem.identity import SCOPE_KEYS
 from lanemem.text import cut, fingerprint
@@ -19,10 +20,13 @@ from lanemem.text import cut, fingerprint
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import TypeVarTuple
 
     from lanemem.access.session import Session
     from lanemem.context.builder import ContextBuilder
     from lanemem.memory.format.block import Block
+
+    Details = TypeVarTuple("Details")
 
 # Our own words: the reason for blocking a reply, and a lane's prompt, which has its memory in it.
 _OWN_PROMPTS = ("lanemem checks claims", children.LANE_PROMPT)
@@ -65,28 +69,32 @@ class Delivery:
         return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY)))
 
     def after_tool(self, call: ToolCall) -> str:
-        failure = Failure(call)
-        for verb, path in call.edits[:_MOST_EDITS]:
-            self._capture(self._capturer.edit, verb, path)
+        result = Result(call)
+        watcher = Watcher(self._settings, call, result)
+        self._capture(watcher.watch)
+        for edit in call.edits[:_MOST_EDITS]:
+            self._capture(self._capturer.edit, edit.verb, edit.path)
         self._note_edits(call)
-        if failure.cause is not None:
-            self._capture(self._capturer.failure, failure.action, failure.cause)
-        subject = self._subject(call, failure)
+        if result.cause is not None:
+            self._capture(self._capturer.failure, result.action, result.cause)
+        subject = self._subject(call, result)
         stamp = _stamp_of_writes(self._settings)
         with SessionState(self._settings) as state:
             # With no topic all news is relevant, and that stays so until the first prompt.
             is_wider = bool(state.topic) and state.widen_topic(subject)
             is_unchanged = stamp is not None and stamp == state.looked_at
-            if is_unchanged and not failure.lines and not (is_wider and state.has_untold):
+            if is_unchanged and not result.lines and not (is_wider and state.has_untold):
                 return ""
-        block = self._builder.after_tool(failure.lines)
+        fixes = watcher.fixes()
+        block = self._builder.after_tool(fixes)
+        self._capture(watcher.showed, fixes.among(block.shown))
         if not block.left_out and not self._builder.behind:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp
         return self._text_of(block)
 
     def _note_edits(self, call: ToolCall) -> None:
-        if edited := self._in_repository([path for _, path in call.edits[:_MOST_EDITS]]):
+        if edited := self._in_repository([edit.path for edit in call.edits[:_MOST_EDITS]]):
             with suppress(LanememError, OSError):  # The only loss is that a memory lacks its files.
                 self._settings.home.make()
                 RecentEdits(self._settings).note(edited)
@@ -99,15 +107,15 @@ class Delivery:
                 inside.append(found)
         return inside
 
-    def _subject(self, call: ToolCall, failure: Failure) -> str:
+    def _subject(self, call: ToolCall, result: Result) -> str:
         """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""
         paths = [call.path]
-        for _, path in call.edits[:_MOST_EDITS]:
-            if path not in paths:
-                paths.append(path)
+        for edit in call.edits[:_MOST_EDITS]:
+            if edit.path not in paths:
+                paths.append(edit.path)
         shown = [self._capturer.shown_path(path) for path in paths if path]
         command = call.command[:200].partition("\n")[0]
-        return " ".join([*shown, command, failure.cause or ""])
+        return " ".join([*shown, command, result.cause or ""])
 
     def objection(self, reply: str, *, turn: str, prompt: str, transcripts: list[str]) -> str | None:
         """The reason to block a reply, if there is one. The same reply is blocked only once in a turn."""
@@ -144,7 +152,7 @@ class Delivery:
             self.problems.append(self._builder.behind)
         return block.text
 
-    def _capture(self, capture: Callable[[str, str], object], *details: str) -> None:
+    def _capture(self, capture: Callable[[*Details], object], *details: *Details) -> None:
         try:
             capture(*details)
         except (LanememError, OSError) as error:

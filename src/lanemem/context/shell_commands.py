@@ -23,6 +23,7 @@ _WRAPPERS = frozenset("sudo env time timeout uv uvx poetry pipx run npx exec do 
 _HAVE_VERBS = frozenset(
     "git make npm pnpm yarn cargo go docker pip python python3 mvn gradle kubectl ruff".split()
 )
+_SHELLS = ("sh", "bash", "zsh")
 _INTERPRETERS = ("python", "node", "perl", "ruby")
 # They prepare for the command that follows them.
 _SETTING_UP = frozenset(
@@ -33,7 +34,16 @@ _CHECKING = frozenset(
     """pytest unittest jest vitest mypy tsc eslint flake8 pylint test check lint clippy vet list show freeze
     ls view curl commit""".split()
 )
-_OF_OUTPUT = ("--tb", "--color", "--colour", "--no-color", "--quiet", "--verbose", "--pretty", "-fdiagnostics")
+_OF_OUTPUT = (
+    "--tb",
+    "--color",
+    "--colour",
+    "--no-color",
+    "--quiet",
+    "--verbose",
+    "--pretty",
+    "-fdiagnostics",
+)
 _OF_DISPLAY = ("NO_COLOR=", "FORCE_COLOR=", "CI=", "TERM=", "COLUMNS=")
 
 
@@ -112,7 +122,7 @@ class Step:
         """Some of them may be no file, such as the script of `sed`."""
         arguments = [unquoted(word) for word in self.call[1:] if not word.startswith("-")]
         is_in_place = any(word.startswith(("-i", "-pi", "--in-place")) for word in self.call)
-        if self.name == "tee" and not self.follows_pipe or (self.name in ("sed", "perl") and is_in_place):
+        if (self.name == "tee" and not self.follows_pipe) or (self.name in ("sed", "perl") and is_in_place):
             return arguments + self.writes
         return self.writes if self.only_reads else []
 
@@ -134,6 +144,16 @@ class Step:
 
 
 def steps(command: str) -> list[Step]:
+    found = []
+    for step in _parsed(command):
+        if step.name in _SHELLS and len(step.call) == 3 and step.call[1] in ("-c", "-lc", "-ec"):
+            found += steps(unquoted(step.call[2]))
+        elif step.words and not step.words[0].startswith("#") and step.words[0] not in ("done", "fi"):
+            found.append(step)
+    return found
+
+
+def _parsed(command: str) -> list[Step]:
     found = [Step(follows_pipe=False)]
     tokens = iter(re.findall(_TOKEN, _without_documents(command[:_LONGEST].replace("\\\n", " "))))
     for token in tokens:
@@ -149,13 +169,7 @@ def steps(command: str) -> list[Step]:
             found.append(Step(follows_pipe=token in ("|", "|&")))
         elif ">&" not in token[:3]:
             found[-1].words.append(token)
-    unwrapped = []
-    for step in found:
-        if step.name in ("sh", "bash", "zsh") and len(step.call) == 3 and step.call[1] in ("-c", "-lc", "-ec"):
-            unwrapped += steps(unquoted(step.call[2]))
-        elif step.words and not step.words[0].startswith("#") and step.words[0] not in ("done", "fi"):
-            unwrapped.append(step)
-    return unwrapped
+    return found
 
 
 def unquoted(word: str) -> str:

@@ -22,7 +22,9 @@ _KEEP_THE_END = ("tail", "tee", "cat")
 class Edit:
     """A change that a tool made to one file."""
 
-    def __init__(self, verb: str, path: str, before: str = "", after: str = "", is_part: bool = False) -> None:
+    def __init__(
+        self, verb: str, path: str, before: str = "", after: str = "", is_part: bool = False
+    ) -> None:
         self.verb = verb
         self.path = path
         # The file's content, or the lines that were changed. With `is_part`, any piece of it.
@@ -104,7 +106,9 @@ class Result:
     @property
     def _prints_text(self) -> bool:
         """Whether some of the output is a file or a log of commits, which may quote any error."""
-        return any(step.prints_text and not step.follows_pipe and not step.edited_files for step in self._call.steps)
+        return any(
+            step.prints_text and not step.follows_pipe and not step.edited_files for step in self._call.steps
+        )
 
     def _read_failure(self) -> None:
         call, output = self._call, self.output

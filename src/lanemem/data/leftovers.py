@@ -72,6 +72,8 @@ class Leftovers:
                 self._mask(path)
         self._remove_dead_letters()
         self._remove_ended_sessions()
+        # They hold key lines, diffs and notes, from which a pass would make the memory again.
+        shutil.rmtree(self._home.failures, ignore_errors=True)
         with layout.lock(self._home):
             for path in self._workspace_files():
                 sections.change(path, self._without_sections)

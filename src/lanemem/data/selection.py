@@ -243,12 +243,17 @@ def _holding_the_same(home: Home, rows: list[Found]) -> tuple[list[Found], list[
 
 
 def _twins(home: Home, rows: list[Found], subjects: set[Subject]) -> list[Found]:
-    """A message and the memory that was made of it hold one text, and so do a loop and its memory."""
+    """A message and the memory that was made of it hold one text, and so do a loop and its memory.
+
+    A learned fix and the note that was joined to it are made of one failure.
+    """
     source_messages: Ids = {}
     sources_by_agent: dict[str, list[str]] = {}
     for row in rows:
         if row.made_of and row.made_of.startswith("message:"):
             source_messages.setdefault(row.agent, []).append(row.made_of.removeprefix("message:"))
+        if row.made_of and row.made_of.startswith("failure:"):
+            sources_by_agent.setdefault(row.agent, []).append(row.made_of)
         if row.what == MESSAGE:
             sources_by_agent.setdefault(row.agent, []).append(f"message:{row.id}")
     twins = _matching(home, {}, source_messages)
@@ -284,6 +289,8 @@ class _Derivation:
 
     def holds_some_of_rows(self, entry: Record) -> bool:
         """Ask this of entries in the order in which they were stored."""
+        if entry["type"] == "trial":
+            return entry["key"] in self._refs
         if entry["type"] == "link":
             return not self._refs.isdisjoint(entry["fields"]["refs"])
         return entry["type"] == "continuity" and self._shares_words(entry)

@@ -37,6 +37,8 @@ class Task(NamedTuple):
     query: str
     # As the agent is to find it.
     checklist: Checklist
+    # The failure that the prompt tells of.
+    failure: str | None = None
 
 
 class AgentResult(NamedTuple):

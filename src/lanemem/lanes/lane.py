@@ -13,6 +13,7 @@ from lanemem.errors import LanememError
 from lanemem.git import paths
 from lanemem.git.keeping import Keeper
 from lanemem.git.worktree import Worktree
+from lanemem.lanes import fixes
 from lanemem.lanes.pacing import Slot
 from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
@@ -130,6 +131,7 @@ class Lane:
     ) -> str | None:
         """Return the failure, if there is one."""
         finished = await self.context.check(check, tree, self.environment(feature_id), log, is_final)
+        await fixes.note_check(self, check, feature_id, tree, log, has_passed=finished.code == 0)
         if finished.code == 0:
             return None
         return f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"

@@ -39,6 +39,7 @@ async def _try(lane: Lane, feature: Feature) -> None:
     while record.tries < most:
         query = prompt.recall_query(lane, feature.description, record.failure)
         task = Task(model.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
+        task = task._replace(failure=record.failure)
         verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)

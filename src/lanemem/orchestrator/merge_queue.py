@@ -11,7 +11,7 @@ from lanemem.errors import LanememError
 from lanemem.git import conflicts, hooks, index, paths
 from lanemem.git.hooks import HookRefusal
 from lanemem.git.worktree import Worktree
-from lanemem.lanes import prompt, working
+from lanemem.lanes import fixes, prompt, working
 from lanemem.lanes.attempt import attempt
 from lanemem.lanes.executor import Task
 from lanemem.lanes.lane import Lane
@@ -164,6 +164,7 @@ class Merger:
             prompt.recall_query(lane, "", str(refusal)),
         )
         task = Task(model.MERGE, passed[-1].id, text, query, lane.checklist.reopened(passed[-1].id))
+        task = task._replace(failure=last_failure or str(refusal))
         verdict = await attempt(lane, task, is_last=record.merge_tries + 1 >= most)
         if verdict.commit:
             if failures := list((await lane.recheck(lane.worktree)).values()):
@@ -292,7 +293,11 @@ class Merger:
 
     async def _run_check(self, check: str, lane: Lane, tree: Worktree) -> Finished:
         log = self._context.run.lane_folder(lane.name) / "merge-check.log"
-        return await self._context.check(check, tree, {}, log)
+        finished = await self._context.check(check, tree, {}, log)
+        passed = [feature.id for feature in lane.checklist.features if feature.passes]
+        if finished.code != 0 and passed:  # The attempt to mend the merge counts as one at that feature.
+            await fixes.note_check(lane, check, passed[-1], tree, log, has_passed=False)
+        return finished
 
     async def _set_up_again(self) -> bool:
         """Its results may depend on what a lane has changed. Return whether they are new."""

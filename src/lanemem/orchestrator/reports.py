@@ -15,6 +15,8 @@ from lanemem.learning import catalog
 from lanemem.memory.entries import lessons
 from lanemem.memory.entries.lessons import PublicLesson
 from lanemem.memory.hits import HitFields
+from lanemem.orchestrator import met_again
+from lanemem.orchestrator.met_again import MetAgain
 from lanemem.runs import model, store, summaries
 from lanemem.runs.model import AttemptRecord, Evidence, LaneRecord, RunRecord
 from lanemem.runs.store import Run
@@ -48,6 +50,7 @@ class Report(RunSummary):
     merged: list[MergedFeature]
     notes: list[Note]
     learned: list[HitFields]
+    met_again: list[MetAgain]
     lessons: list[PublicLesson]
     commands: dict[str, str]
 
@@ -102,6 +105,7 @@ def report(session: Session, run: Run) -> Report:
         "merged": merged,
         "notes": _notes(lanes),
         "learned": _learned(session, run),
+        "met_again": met_again.of_run(session, run.id),
         "lessons": _lessons(session, run),
         "commands": _commands(run, record, needs, has_merged=bool(merged)),
     }

@@ -49,7 +49,9 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
         # Masked whole, since a secret may run over several lines, or be known only by the line above.
         removed, added = _difference(redact(before), redact(after))
         action["diff"] = _marked("-", removed) + _marked("+", added)
-        names = ["".join(groups) for groups in re.findall(_DEFINITION, "\n".join(line[:300] for line in added))]
+        names = [
+            "".join(groups) for groups in re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
+        ]
         action["defines"] = names[:_MOST_NAMES]
     return action
 

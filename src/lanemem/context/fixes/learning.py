@@ -52,7 +52,9 @@ class Learner:
         """The failures that are over if these commands pass."""
         return [one for one in self._kept.unsolved(self._session) if set(one["commands"]) <= set(commands)]
 
-    def passed(self, failure: Failure, commands: list[str], actions: list[Action], at: int | None = None) -> None:
+    def passed(
+        self, failure: Failure, commands: list[str], actions: list[Action], at: int | None = None
+    ) -> None:
         """With no actions, it passed by chance. `at` is when the work was done, if that was not just now."""
         from lanemem.context.fixes import solutions
 
@@ -67,7 +69,8 @@ class Learner:
         if failure["note"]:
             self._complete_note(failure, solved, at)
         elif not followed and not self._is_learned_already(failure):
-            if mended := solutions.causes_mended(failure["key_lines"], commands, actions):
+            mended = solutions.causes_mended(failure["key_lines"], commands, actions)
+            if mended:
                 self._learn(failure, solved | {"key_lines": mended}, at)
 
     def showed(self, failure: Failure, fixes: list[HitFields]) -> None:
@@ -148,7 +151,14 @@ class Learner:
         for ref, result in results.items():
             fields = {"failure": failure["id"], "result": result}
             entries.append(
-                {"type": "trial", "key": ref, "agent": me.agent, "user": me.user, "app": me.app, "fields": fields}
+                {
+                    "type": "trial",
+                    "key": ref,
+                    "agent": me.agent,
+                    "user": me.user,
+                    "app": me.app,
+                    "fields": fields,
+                }
             )
         return self._writer.envelope("enter", agent=MAIN, entries=entries)
 

@@ -28,7 +28,7 @@ class Fixes:
 
     def told(self, entries: list[Entry]) -> list[Entry]:
         """The entries of what was found, with what was done. Only the best has its diff."""
-        told = []
+        told: list[Entry] = []
         for hit, entry in zip(self._hits, entries, strict=True):
             heading = " | ".join(filter(None, [entry.heading, fixes.standing(hit)]))
             body = "\n".join([entry.body, *fixes.seen(hit, with_diff=not told)])

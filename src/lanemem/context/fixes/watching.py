@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lanemem.access.failures import Action, Failure
     from lanemem.context.fixes.changes import Checkout
     from lanemem.context.fixes.learning import Learner
+    from lanemem.context.fixes.showing import Fixes
     from lanemem.context.shell_commands import Step
     from lanemem.memory.hits import HitFields
 
@@ -37,10 +38,12 @@ class Watcher:
         self._root = settings.home.checkout() or "/"
         self._failure: Failure | None = None
 
-    @property
-    def own_note(self) -> str | None:
-        """The ref of what the agent has itself written about this very failure."""
-        return ref_of_note(self._failure) if self._failure else None
+    def fixes(self) -> Fixes:
+        """What to ask for. The agent needs no telling what it has itself written about this very failure."""
+        from lanemem.context.fixes.showing import Fixes
+
+        own_note = ref_of_note(self._failure) if self._failure else None
+        return Fixes(self._result.lines, self._result.status == FAILED, own_note)
 
     def watch(self) -> None:
         if not self._settings["fixes.learn"] or not self._settings["hooks.capture_days"]:
@@ -177,6 +180,8 @@ class Watcher:
         """The files that shell commands have changed."""
         paths = []
         for step in self._call.steps:
+            if step.follows_pipe and self._acting:  # Such as `tee`, which keeps a log.
+                continue
             for name in step.edited_files:
                 path = os.path.join(self._folder, os.path.expanduser(name))
                 if os.path.isfile(path):

@@ -45,6 +45,16 @@ def seen(hit: HitFields, with_diff: bool = True) -> list[str]:
     return lines
 
 
+def in_full(hit: HitFields) -> list[str]:
+    """The same for a reader who does not have the error in front of them."""
+    lines = []
+    if "solved_error" in hit:
+        for line in hit["solved_error"]["key_lines"]:
+            if one_line(line, 200).removesuffix("...") not in hit["text"]:
+                lines.append(f"Seen as: {one_line(line, 300)}")
+    return lines + seen(hit)
+
+
 def standing(hit: HitFields) -> str | None:
     record = hit.get("standing")
     if not record or not record["helped"] + record["failed"]:

@@ -41,13 +41,17 @@ _SHELLS = ("sh", "bash", "dash", "zsh")
 # What runners put before the message of another program.
 _PREFIXES = ("Uncaught ", "Failed: ", "Caused by: ", "→ ", "╰─> ", "[cause]: ", "[ERROR] ")
 _NPM = ("npm error", "npm ERR!")
-_NPM_FIELDS = tuple("code |path |errno |syscall |command |workspace |location |Lifecycle |A complete".split("|"))
+_NPM_FIELDS = tuple(
+    "code |path |errno |syscall |command |workspace |location |Lifecycle |A complete".split("|")
+)
 # These say that something failed, and another line says why.
 _VERDICTS = tuple(
     "could not compile|aborting due to|ld returned|subprocess-exited-with-error|metadata-generation-failed|"
     "failed to push some refs|linking with `|linker command failed|test failed, to rerun|compilation failed|"
     "being treated as errors|Waiting for unfinished|not remade because|Failed building wheel|"
-    "Failed to build|command failed|Command failed|Configuring incomplete|Traceback (most recent call".split("|")
+    "Failed to build|command failed|Command failed|Configuring incomplete|Traceback (most recent call".split(
+        "|"
+    )
 )
 _CHAINS = ("During handling of the above", "The above exception was the direct")
 # Test names, passed or failed, comments, and lines of source or of a diff.
@@ -142,7 +146,9 @@ class Output:
         return _distinct([error for _, error in found])
 
     def _note_summary(self, text: str) -> None:
-        is_clean = "failed" not in text.replace("xfailed", "").replace(" 0 failed", "") and "error" not in text
+        is_clean = (
+            "failed" not in text.replace("xfailed", "").replace(" 0 failed", "") and "error" not in text
+        )
         if " passed" in text and is_clean:
             self.reports_success = not self.reports_failure
         else:
@@ -286,7 +292,9 @@ def is_error(message: str) -> bool:
         return True
     code, _, rest = message.partition(" ")
     letters = code.rstrip("0123456789")
-    is_code = letters.isalpha() and letters.isupper() and len(letters) < 6 and 3 <= len(code) - len(letters) <= 4
+    is_code = (
+        letters.isalpha() and letters.isupper() and len(letters) < 6 and 3 <= len(code) - len(letters) <= 4
+    )
     return is_code and " " in rest
 
 
@@ -313,7 +321,9 @@ def _spans(text: str) -> list[tuple[int, int]]:
         if place >= 0:
             places += [place, text.rfind(anchor, _HEAD, end)]
     spans = [(0, _HEAD)]
-    for start, stop in sorted([(at - _BEFORE_ANCHOR, at + _AFTER_ANCHOR) for at in places] + [(end, len(text))]):
+    for start, stop in sorted(
+        [(at - _BEFORE_ANCHOR, at + _AFTER_ANCHOR) for at in places] + [(end, len(text))]
+    ):
         if start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(stop, spans[-1][1]))
         else:
@@ -356,8 +366,10 @@ def _is_summary(text: str) -> bool:
     """Whether it gives a result, such as `2 failed, 5 passed`, and no reason."""
     if text.startswith(("make", "gmake")) and "*** [" in text:
         return True
-    if text.startswith("Exit code ") or (text.startswith("Found ") and " error" in text):
-        return True
+    if text.startswith("Found ") and " error" in text:
+        return not text.startswith("Found 0") and " 0 remaining" not in text
+    if text.startswith("Exit code "):
+        return text[10:].isdigit() and text != "Exit code 0"
     if "ed" not in text and "rror" not in text and "Traceback" not in text and "aborting" not in text:
         return False
     if any(verdict in text for verdict in _VERDICTS):

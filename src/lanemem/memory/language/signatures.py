@@ -111,9 +111,13 @@ class Tokens:
             self._add_path(path, previous)
             if test:
                 self._add_particular(test)
-        elif word.strip("-+|&^~") and not _is_value(word) and not word.startswith((".text", ".bss", ".data")):
-            if not (self._has_any_name and ("_" in word or previous in ("variable", "method", "branch"))):
-                self.in_order.append(word)
+        elif not self._is_incidental(word, previous):
+            self.in_order.append(word)
+
+    def _is_incidental(self, word: str, previous: str) -> bool:
+        if not word.strip("-+|&^~") or _is_value(word) or word.startswith((".text", ".bss", ".data")):
+            return True
+        return self._has_any_name and ("_" in word or previous in ("variable", "method", "branch", "class"))
 
     def _add_path(self, path: str, previous: str) -> None:
         """Of a path only its last part, since the rest differs from one checkout to the next."""
@@ -179,9 +183,11 @@ def fit(signature: str, lines: list[str]) -> int:
     size = signature.count("\n") + (1 if is_line else _WINDOW_LINES)
     said = [tokens(line).telling for line in lines]
     for place, first in enumerate(said):
-        if first & telling and telling <= set().union(*said[place : place + size]):
-            if size == 1 or telling <= first or _is_wrapped(expected, lines[place : place + size]):
-                return len(telling)
+        if telling <= first:
+            return len(telling)
+        may_be_wrapped = first & telling and telling <= set().union(*said[place : place + size])
+        if may_be_wrapped and _is_wrapped(expected, lines[place : place + size]):
+            return len(telling)
     if is_line:
         return 0
     for line in lines:
@@ -197,7 +203,10 @@ def is_other_error(signature: str, key_lines: list[str]) -> bool:
         return False
     written = tokens(error_lines.message_of(signature))
     shown = tokens("\n".join(key_lines))
-    return written.telling.isdisjoint(shown.telling) or not written.particulars <= shown.telling | shown.particulars
+    return (
+        written.telling.isdisjoint(shown.telling)
+        or not written.particulars <= shown.telling | shown.particulars
+    )
 
 
 def _is_wrapped(expected: Tokens, lines: list[str]) -> bool:
