@@ -6,7 +6,7 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import hooks, lanes, learning, main_session, quality, read_path, write_path, your_data
+from benchmarks import errors, hooks, lanes, learning, main_session, quality, read_path, write_path, your_data
 
 MODULES = (write_path, read_path, hooks, lanes, main_session, learning, your_data)
 SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
@@ -14,6 +14,8 @@ SPEED = {section.__name__: section for module in MODULES for section in module.S
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SPEED)}. Default: all")
 parser.add_argument("--quality", type=Path, metavar="FOLDER", help="measure recall on a data folder instead")
+parser.add_argument("--errors", type=Path, metavar="FOLDER", help="measure fixes on tools' outputs instead")
+parser.add_argument("--client", choices=errors.CLIENTS, default="claude", help="whose payloads --errors sends")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - SPEED.keys():
     parser.error(f"unknown section: {' '.join(unknown)}")
@@ -24,6 +26,8 @@ versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, {versions}\n")
 if arguments.quality:
     quality.report(arguments.quality)
+elif arguments.errors:
+    errors.report(arguments.errors, arguments.client)
 else:
     print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
     for name in arguments.sections or SPEED:

@@ -1,7 +1,11 @@
 """Feeding `lanemem hook` the payloads that were recorded from the three clients."""
 
+import itertools
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 from support import ROOT, ask, run
 
@@ -9,6 +13,8 @@ RECORDED = {
     client: json.loads((ROOT / f"tests/agents/recorded/{client}_hooks.json").read_text())
     for client in ("claude", "codex", "gemini")
 }
+# `python` and `pytest` are the tests' own, and do not mistake an edited file for the one that they compiled.
+_SHELL_ENV = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE": "1"}
 _NAMES = {
     "start": ("SessionStart-startup",) * 3,
     "prompt": ("UserPromptSubmit", "UserPromptSubmit", "BeforeAgent"),
@@ -58,3 +64,56 @@ def hook(fields, *arguments, **options):
 
 def captured(*arguments):
     return [hit["text"] for hit in ask("timeline", "--kind", "capture", *arguments)["hits"]][::-1]
+
+
+class Agent:
+    """One session of a client. Its commands and edits are real, and the hook is told of each."""
+
+    _sessions = itertools.count()
+
+    def __init__(self, name, client="claude", *identity, env=None):
+        self.identity = ("--agent", name, "--lane", name, *identity)
+        self._client = client
+        self._env = env
+        self._session = f"session-{next(self._sessions)}"
+
+    def shell(self, command):
+        """What the hook injects after it."""
+        done = subprocess.run(
+            ["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=_SHELL_ENV
+        )
+        return self.saw(command, done.stdout, done.returncode)
+
+    def saw(self, command, output="", code=0, **changes):
+        fields = failure(self._client, output, command)
+        if not code and self._client == "claude":
+            response = {"stdout": output, "stderr": ""}
+            fields = payload("claude", "PostToolUse-Bash", tool_input={"command": command}, tool_response=response)
+        elif not code and self._client == "gemini":
+            fields["tool_response"] = {"llmContent": f"Output: {output or '(empty)'}\nProcess Group PGID: 5"}
+        return self.hook(fields | changes)
+
+    def edit(self, name, old, new):
+        path = Path(name).absolute()
+        content = path.read_text()
+        assert old in content
+        path.write_text(content.replace(old, new))
+        given = {"file_path": str(path), "old_string": old, "new_string": new}
+        if self._client == "codex":
+            [line] = [line for line in content.splitlines() if old in line]
+            hunk = f"@@\n-{line}\n+{line.replace(old, new)}"
+            given = {"command": f"*** Begin Patch\n*** Update File: {name}\n{hunk}\n*** End Patch"}
+        return self.hook(payload(self._client, "edit", tool_input=given))
+
+    def write(self, name, content):
+        path = Path(name).absolute()
+        response = {"type": "update", "originalFile": path.read_text()} if path.exists() else {"type": "create"}
+        path.write_text(content)
+        given = {"file_path": str(path), "content": content}
+        return self.hook(payload("claude", "PostToolUse-Write", tool_input=given, tool_response=response))
+
+    def add(self, text, *options):
+        return run("add", "error-solution", text, *self.identity, *options, env=self._env).stdout.strip()
+
+    def hook(self, fields):
+        return hook(fields | {"session_id": self._session}, *self.identity, env=self._env)

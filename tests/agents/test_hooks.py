@@ -105,6 +105,13 @@ def test_a_known_error_gets_its_fix_at_once(client):
             True,
         ),
         ("KeyError: 'DATABASE_URL' :: export it", "KeyError: 'url'", False),
+        ("KeyError :: use get", "KeyError: 'price'", False),
+        ("Cannot find module 'express' :: npm ci", "Error: Cannot find module './express'", False),
+        ("No module named 'app' :: set the path", "ModuleNotFoundError: No module named 'app.mail'", False),
+        ("KeyError: 'route' :: use utf-8-sig", "[main 1a2b3c4] KeyError: 'route' is mended", False),
+        ("database is locked :: wait", "  ● retries if the database is locked\n\nTests: 1 failed", False),
+        ("the widget exploded :: oil it", "the widget exploded", True),
+        ("the widget exploded :: oil it", "Checked that the widget exploded on time", False),
         ("Timeout :: raise it", "plugins: timeout-2.1.0", False),
         (
             "AssertionError: assert 401 == 200 :: send the token",

@@ -122,7 +122,7 @@ class Step:
         """Some of them may be no file, such as the script of `sed`."""
         arguments = [unquoted(word) for word in self.call[1:] if not word.startswith("-")]
         is_in_place = any(word.startswith(("-i", "-pi", "--in-place")) for word in self.call)
-        if (self.name == "tee" and not self.follows_pipe) or (self.name in ("sed", "perl") and is_in_place):
+        if self.name == "tee" or (self.name in ("sed", "perl") and is_in_place):
             return arguments + self.writes
         return self.writes if self.only_reads else []
 

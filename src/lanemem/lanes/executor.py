@@ -206,9 +206,10 @@ class _AgentRun:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with Session(lane.settings_for(self._session)) as session:
-                memory = (
-                    ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated)).text
-                )
+                asked = fixes.for_attempt(lane, task.failure)
+                block = ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated), asked)
+            fixes.note_shown(lane, task.failure, asked.among(block.shown))
+            memory = block.text
         except LanememError as error:
             lane.log.warning("no memory for the prompt", reason=str(error))
         return prompt.whole(self._task.text, memory, self._task.kind, has_tools=bool(lane.plan.launch.client))

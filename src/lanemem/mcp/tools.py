@@ -12,7 +12,7 @@ from lanemem.api.project import Project
 from lanemem.errors import UsageError
 from lanemem.identity import MAIN
 from lanemem.learning import format
-from lanemem.memory.format import block, wording
+from lanemem.memory.format import block, fixes, wording
 from lanemem.memory.format.block import Entry
 from lanemem.text import count, one_line
 
@@ -86,7 +86,7 @@ class Tools:
     def show(self, ref: str) -> str:
         """Read one memory whole, with its earlier versions."""
         hit, behind = self._memory.detailed.show(ref)
-        entries = [block.memory_entry("Memory", hit)]
+        entries = [_entry("Memory", hit)]
         for version in hit["history"]:
             state = "current" if version["current"] else "replaced"
             heading = f"{version['ref']} | {state}"
@@ -330,7 +330,7 @@ def _filters(
 
 
 def _hits(answer: Answer[list[HitFields]]) -> str:
-    return _shown([block.memory_entry("Memories", hit) for hit in answer.value], answer.behind)
+    return _shown([_entry("Memories", hit) for hit in answer.value], answer.behind)
 
 
 def _loops(loops: list[Loop]) -> str:
@@ -352,6 +352,11 @@ def _evidence_entries(lessons: list[PublicLesson]) -> list[Entry]:
             if not citation["superseded"]:
                 entries.append(Entry("Evidence", citation["ref"], citation["ref"], "", citation["why"]))
     return entries
+
+
+def _entry(section: str, hit: HitFields) -> Entry:
+    entry = block.memory_entry(section, hit)
+    return entry._replace(body="\n".join([entry.body, *fixes.in_full(hit)]))
 
 
 def _shown(entries: list[Entry], behind: str | None = None, budget: int = _LIST_BYTES) -> str:

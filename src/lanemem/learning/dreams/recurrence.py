@@ -13,7 +13,7 @@ from lanemem.learning.proposals import Edit
 from lanemem.memory.entries.lessons import COMPOST, Lesson
 from lanemem.memory.hits import HitFields, with_title
 from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
-from lanemem.memory.language import likeness
+from lanemem.memory.language import likeness, signatures
 from lanemem.memory.reading import fixes
 from lanemem.memory.reading.wrapping import PagedSource
 from lanemem.text import cut, fingerprint, one_line
@@ -64,7 +64,11 @@ def groups(memories: Iterable[PagedSource]) -> list[Group]:
         must_match = (memory["kind"], memory["user"], memory["app"], memory["visibility"], particulars)
         lowest = sorted([crc32(term.encode(errors="replace")) for term in terms])[:3]
         keys = [hash((must_match, part)) for part in (terms, *combinations(lowest, 2))]
-        group = _group_saying(terms, keys, buckets)
+        # Writers quote more or less of an error's line. Its names say that it is the same one.
+        is_named_error = memory["kind"] == ERROR_SOLUTION and bool(particulars)
+        if is_named_error:
+            keys.append(hash(must_match))
+        group = _group_saying(terms, keys, buckets, is_named_error)
         if group is None:
             group = Group(terms)
             found.append(group)
@@ -78,15 +82,17 @@ def groups(memories: Iterable[PagedSource]) -> list[Group]:
 def _essence(memory: PagedSource) -> tuple[frozenset[str], object]:
     """Its terms, and what must be equal besides: an error's particulars, or a statement's stance."""
     if memory["kind"] == ERROR_SOLUTION:
-        return fixes.telling_parts(fixes.signature_of(memory["title"], memory["text"]))
+        return fixes.telling_parts(memory["key_line"] or fixes.signature_of(memory["title"], memory["text"]))
     content = with_title(memory["title"], memory["text"])
     return likeness.terms(content), likeness.stance(content)
 
 
-def _group_saying(terms: frozenset[str], keys: list[int], buckets: dict[int, list[Group]]) -> Group | None:
+def _group_saying(terms: frozenset[str], keys: list[int], buckets: dict[int, list[Group]], is_named_error: bool) -> Group | None:
     for key in keys:
         for group in buckets.get(key, ()):
-            if _says_the_same(terms, group.terms):
+            shorter, longer = sorted((terms, group.terms), key=len)
+            is_part = is_named_error and len(shorter) > 1 and shorter <= longer
+            if is_part or _says_the_same(terms, group.terms):
                 return group
     return None
 
@@ -115,6 +121,9 @@ def edits(found: list[Group], known: list[Lesson]) -> Iterator[Edit]:
 
 def _edit(group: Group, lesson_citing: dict[str, Lesson], taken_names: set[str]) -> Edit | None:
     agreeing = _agreeing(group.members)
+    written = [memory for memory in agreeing if not memory["is_learned"]]
+    if agreeing and not written:  # A lesson is in prompts, and a learned fix is shown only at its error.
+        return None
     failed = [failure.hit for failure in group.failures]
     occurrences: list[Occurrence] = [*agreeing, *failed]
     occurrences.sort(key=lambda occurrence: occurrence["at"])
@@ -131,8 +140,8 @@ def _edit(group: Group, lesson_citing: dict[str, Lesson], taken_names: set[str])
         return None
 
     latest: Occurrence
-    if agreeing:
-        latest = agreeing[-1]
+    if written:
+        latest = written[-1]
         subject, text = _wording(latest)
     else:
         latest, subject = max(reversed(group.failures), key=lambda failure: failure.hit["at"])
@@ -198,23 +207,28 @@ class _Fix(NamedTuple):
 
 
 def _agreeing(members: list[PagedSource]) -> list[PagedSource]:
-    """Oldest first. Of one error's fixes, those that agree with the one that most agree with."""
+    """Oldest first. Of one error's fixes, those that agree with the one that most agree with.
+
+    One whose error lanemem has seen counts in any case, whatever its writer calls it.
+    """
     members = sorted(members, key=lambda memory: memory["at"])
     if not members or members[0]["kind"] != ERROR_SOLUTION:
         return members
     recorded = [_Fix.of(memory) for memory in members]
     camps = []
     for candidate in reversed(recorded[-_MOST_CITED:]):
-        camps.append([fix.memory for fix in recorded if fix.agrees_with(candidate)])
+        camps.append([fix.memory for fix in recorded if fix.memory["key_line"] or fix.agrees_with(candidate)])
     return max(camps, key=len)
 
 
-def _wording(memory: Occurrence) -> tuple[str, str]:
+def _wording(memory: PagedSource) -> tuple[str, str]:
     """What to name the lesson after, and its text."""
     signature, fix = signature_and_fix(memory["kind"], memory["title"], memory["text"])
+    content = with_title(memory["title"], memory["text"])
+    if memory["key_line"] and not (fix and signatures.is_pasted(signature or "")):
+        signature, fix = memory["key_line"], content
     if signature and fix:
         return signature, f"When you see: {one_line(signature, 400)}\nThe fix: {cut(fix, _LESSON_BYTES)}"
-    content = with_title(memory["title"], memory["text"])
     return content, cut(content, _LESSON_BYTES)
 
 

@@ -233,7 +233,9 @@ def _is_quoted_in(signature: str, shown: Tokens) -> bool:
 
 
 def _is_code(signature: str) -> bool:
-    """One word identifies an error only if it is a code such as EADDRINUSE or TS2307."""
+    """One word identifies an error only if it is a code such as EADDRINUSE or TS2307, or a test's id."""
+    if ".py::" in signature:
+        return True
     for word in tokens(signature).in_order:
         if word.isupper() and len(word) > 3 and word.lower() not in _GENERIC:
             return True

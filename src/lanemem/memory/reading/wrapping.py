@@ -11,6 +11,7 @@ from lanemem.memory.index import captures
 from lanemem.memory.index.entries import Cursor
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION
+from lanemem.memory.kinds import LEARNED_FIX
 from lanemem.memory.reading.recall import records_of
 from lanemem.sqlite import Row, Steps
 
@@ -58,6 +59,9 @@ class CitedSource(Source):
 
 
 class PagedSource(Source):
+    # Of a fix whose error lanemem has seen: that error, and whether nobody wrote the fix down.
+    key_line: str | None
+    is_learned: bool
     # Where the next page begins.
     place: int
 
@@ -105,14 +109,15 @@ def of_kinds(
 ) -> Steps[list[PagedSource]]:
     """A page of the current memories that rules learn from. `after` is the `place` of the last one."""
     rows = yield (
-        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, d.rowid FROM {DOCS}
+        f"""WITH {_WRAPPED} SELECT {_SOURCE_COLUMNS}, json_extract(details, '$.solved_error.key_lines[0]'),
+            instr(tags, '"{LEARNED_FIX}"'), d.rowid FROM {DOCS}
         WHERE d.rowid > :after AND kind IN (SELECT value FROM json_each(:kinds)) AND origin != 'external'
             AND {visibility.VISIBLE} AND {is_current("d.rowid")} AND {LANE_STATE} IS NOT 'abandoned'
         ORDER BY d.rowid LIMIT :limit""",
         visibility.parameters(viewer)
         | {"kinds": json.dumps(kinds), "cursors": json.dumps(cursors), "after": after, "limit": limit},
     )
-    return [{**_source(row), "place": row[-1]} for row in rows]
+    return [{**_source(row), "key_line": row[-3], "is_learned": bool(row[-2]), "place": row[-1]} for row in rows]
 
 
 def heads(viewer: Identity) -> Steps[list[Cursor]]:
