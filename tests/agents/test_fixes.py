@@ -8,7 +8,7 @@ import pytest
 from hook_support import RECORDED, Agent, hook, payload
 from lane_support import commit
 from lanemem import Memory
-from mcp_support import connected, said
+from mcp_support import call, spawned
 from support import append, ask, exported, files_holding, git, run
 
 each_client = pytest.mark.parametrize("client", RECORDED)
@@ -234,9 +234,9 @@ async def test_the_library_and_mcp_join_too():
     Agent("api").saw("make", ERROR, 1)
     Memory(agent="api", lane="api").add("the CSV has a BOM", "error-solution")
     Agent("ops").saw("make", "Error: Cannot find module 'left-pad'", 1)
-    async with connected("--agent", "ops", "--lane", "ops") as client:
-        await said(client, "add", kind="error-solution", text="new worktrees lack node_modules")
-        assert "Seen as: Error: Cannot find" in await said(client, "recall", query="left-pad")
+    async with spawned("--agent", "ops", "--lane", "ops") as client:
+        await call(client, "add", kind="error-solution", text="new worktrees lack node_modules")
+        assert "Seen as: Error: Cannot find" in await call(client, "recall", query="left-pad")
     assert "has a BOM" in meet()
     assert "lack node_modules" in Agent("web").saw("npm test", "Error: Cannot find module 'left-pad'", 1)
 

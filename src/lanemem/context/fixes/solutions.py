@@ -35,9 +35,13 @@ def solved(key_lines: list[str], passed: list[str], actions: list[Action]) -> So
     """The latest changes come first, since they are the ones that made the difference."""
     result = failures.nothing_done(key_lines)
     result["passed"] = passed
-    commands = [action["command"] for action in actions if action["command"]]
-    result["ran"] = list(dict.fromkeys(commands))[-_MOST_COMMANDS:]
     diffs = net_changes(actions)
+    commands = [action["command"] for action in actions if action["command"]]
+    # Another way to start the failing command is the fix only if nothing else was done.
+    others = [command for command in commands if command not in passed or "=" in command.split()[0]]
+    if diffs or others:
+        commands = others
+    result["ran"] = list(dict.fromkeys(commands))[-_MOST_COMMANDS:]
     result["changed"] = list(diffs)[:_MOST_FILES]
     shown = [path for path in diffs if diffs[path]][:_MOST_FILES_IN_DIFF]
     for path in shown:

@@ -27,7 +27,7 @@ def account(solved: SolvedError) -> str:
         sentences.append(f"Changed {names}.")
     if solved["ran"]:
         sentences.append(f"Ran {_quoted(solved['ran'], ', ')}.")
-    if sentences and solved["passed"]:
+    if sentences and not set(solved["passed"]) <= set(solved["ran"]):
         sentences.append(f"Then {_quoted(solved['passed'], ' and ')} passed.")
     return " ".join(sentences)
 
