@@ -16,7 +16,7 @@ from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
 from lanemem.context.builder import ContextBuilder
 from lanemem.errors import LanememError
 from lanemem.git import environment
-from lanemem.lanes import prompt
+from lanemem.lanes import fixes, prompt
 from lanemem.lanes.lane import Lane
 from lanemem.memory.entries import tasks
 from lanemem.redaction import redact
