@@ -107,7 +107,10 @@ class ContextBuilder:
 
     def after_tool(self, fixes: Fixes) -> Block:
         with self._state:
-            return self._tell(self._fixes(fixes), self._relevant_news(), [])
+            news = self._relevant_news()
+            beside = fixes.without_others(news.hits)
+            news = news._replace(hits=beside, total=news.total - len(news.hits) + len(beside))
+            return self._tell(self._fixes(fixes), news, [])
 
     def _fixes(self, fixes: Fixes) -> list[Entry]:
         return fixes.told(_memory_entries(FIXES, fixes.find(self._reads)))

@@ -6,6 +6,7 @@ from lanemem.access.session import Reads
 from lanemem.memory.format import fixes
 from lanemem.memory.format.block import Entry
 from lanemem.memory.hits import HitFields
+from lanemem.memory.kinds import ERROR_SOLUTION
 from lanemem.memory.language import signatures
 
 _MOST_FIXES = 3
@@ -34,6 +35,12 @@ class Fixes:
             body = "\n".join([entry.body, *fixes.seen(hit, with_diff=not told)])
             told.append(entry._replace(heading=heading, body=body))
         return told
+
+    def without_others(self, news: list[HitFields]) -> list[HitFields]:
+        """At an error, the fix for a look-alike, or one that is retired, would be taken for the answer."""
+        if not (self._lines and self._has_failed):
+            return news
+        return [hit for hit in news if hit["kind"] != ERROR_SOLUTION]
 
     def among(self, shown: list[Entry]) -> list[HitFields]:
         return [hit for hit in self._hits if any(hit["ref"] == entry.ref for entry in shown)]
