@@ -15,7 +15,9 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("sections", nargs="*", help=f"some of: {' '.join(SPEED)}. Default: all")
 parser.add_argument("--quality", type=Path, metavar="FOLDER", help="measure recall on a data folder instead")
 parser.add_argument("--errors", type=Path, metavar="FOLDER", help="measure fixes on tools' outputs instead")
-parser.add_argument("--client", choices=errors.CLIENTS, default="claude", help="whose payloads --errors sends")
+parser.add_argument(
+    "--client", choices=errors.CLIENTS, default="claude", help="whose payloads --errors sends"
+)
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - SPEED.keys():
     parser.error(f"unknown section: {' '.join(unknown)}")

@@ -78,7 +78,12 @@ class Project:
 
     def _lanemem(self, *arguments, given=""):
         done = subprocess.run(
-            [LANEMEM, *arguments], input=given, env=self._env, cwd=self._folder, capture_output=True, text=True
+            [LANEMEM, *arguments],
+            input=given,
+            env=self._env,
+            cwd=self._folder,
+            capture_output=True,
+            text=True,
         )
         assert not done.returncode and not done.stderr, done
         return done.stdout
@@ -111,8 +116,8 @@ def report(folder, client):
         for name in ("causes.jsonl", "quiet.jsonl")
     )
     print(
-        "| The first agent | Same cause met again: right fix | Another cause's fix | A look-alike error gets it "
-        "| It speaks on unrelated output |\n|---|---|---|---|---|"
+        "| The first agent | Same cause met again: right fix | Another cause's fix | "
+        "A look-alike error gets it | It speaks on unrelated output |\n|---|---|---|---|---|"
     )
     for name, behaviour in FIRST_AGENTS.items():
         total, counted = measure(causes, quiet, client, *behaviour)

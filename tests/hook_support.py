@@ -80,7 +80,11 @@ class Agent:
     def shell(self, command):
         """What the hook injects after it."""
         done = subprocess.run(
-            ["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=_SHELL_ENV
+            ["bash", "-c", command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=_SHELL_ENV,
         )
         return self.saw(command, done.stdout, done.returncode)
 
@@ -88,7 +92,9 @@ class Agent:
         fields = failure(self._client, output, command)
         if not code and self._client == "claude":
             response = {"stdout": output, "stderr": ""}
-            fields = payload("claude", "PostToolUse-Bash", tool_input={"command": command}, tool_response=response)
+            fields = payload(
+                "claude", "PostToolUse-Bash", tool_input={"command": command}, tool_response=response
+            )
         elif not code and self._client == "gemini":
             fields["tool_response"] = {"llmContent": f"Output: {output or '(empty)'}\nProcess Group PGID: 5"}
         return self.hook(fields | changes)
@@ -107,7 +113,9 @@ class Agent:
 
     def write(self, name, content):
         path = Path(name).absolute()
-        response = {"type": "update", "originalFile": path.read_text()} if path.exists() else {"type": "create"}
+        response = (
+            {"type": "update", "originalFile": path.read_text()} if path.exists() else {"type": "create"}
+        )
         path.write_text(content)
         given = {"file_path": str(path), "content": content}
         return self.hook(payload("claude", "PostToolUse-Write", tool_input=given, tool_response=response))

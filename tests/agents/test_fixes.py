@@ -66,14 +66,17 @@ def test_a_fix_that_nobody_wrote_down_reaches_the_next_agent(client):
 @each_client
 def test_commands_between_are_kept_and_looking_around_is_not(client):
     Path("query.py").write_text("import sqlite3\nsqlite3.connect('shop.db').execute('select * from users')")
-    Path("migrate.py").write_text("import sqlite3\nsqlite3.connect('shop.db').execute('create table users(a)')")
+    Path("migrate.py").write_text(
+        "import sqlite3\nsqlite3.connect('shop.db').execute('create table users(a)')"
+    )
     agent = Agent("api", client)
     for command in ("python query.py", "ls && cat migrate.py", "python nothing.py", "python migrate.py"):
         agent.shell(command)
     agent.shell("cd . && python query.py 2>&1 | tail")
     [fix] = fixes()
     assert fix["text"] == (
-        "sqlite3.OperationalError: no such table: users :: Ran `python migrate.py`. Then `python query.py` passed."
+        "sqlite3.OperationalError: no such table: users :: "
+        "Ran `python migrate.py`. Then `python query.py` passed."
     )
 
 

@@ -47,7 +47,9 @@ def test_a_fix_from_one_lanes_checks_is_in_the_next_lanes_prompt_and_in_the_repo
     assert "libtide" not in first.read_text()
     [met] = ask("report")["met_again"]
     assert (met["error"], met["lane"], met["from_lane"], met["result"]) == (ERROR, "web", "api", "helped")
-    assert f"web: {ERROR}\n    It got the fix {fix['ref']} from lane api, and the error" in run("report").stdout
+    assert (
+        f"web: {ERROR}\n    It got the fix {fix['ref']} from lane api, and the error" in run("report").stdout
+    )
 
 
 def test_a_fix_that_does_not_help_is_reported_so(start):
@@ -81,7 +83,9 @@ def test_a_fix_whose_lane_was_not_merged_says_so(start, tmp_path):
     ],
 )
 def test_luck_and_unwritten_features_teach_nothing(start, check, second_attempt):
-    start(lane("api", check), agent=f"touch work; if grep -q 'last attempt failed'; then {second_attempt}; fi")
+    start(
+        lane("api", check), agent=f"touch work; if grep -q 'last attempt failed'; then {second_attempt}; fi"
+    )
     assert fixes() == []
 
 

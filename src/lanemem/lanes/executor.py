@@ -207,7 +207,9 @@ class _AgentRun:
         try:
             with Session(lane.settings_for(self._session)) as session:
                 asked = fixes.for_attempt(lane, task.failure)
-                block = ContextBuilder(session).for_attempt(task.query, tasks.traits_of(subject, stated), asked)
+                block = ContextBuilder(session).for_attempt(
+                    task.query, tasks.traits_of(subject, stated), asked
+                )
             fixes.note_shown(lane, task.failure, asked.among(block.shown))
             memory = block.text
         except LanememError as error:

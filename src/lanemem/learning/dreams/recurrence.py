@@ -87,7 +87,9 @@ def _essence(memory: PagedSource) -> tuple[frozenset[str], object]:
     return likeness.terms(content), likeness.stance(content)
 
 
-def _group_saying(terms: frozenset[str], keys: list[int], buckets: dict[int, list[Group]], is_named_error: bool) -> Group | None:
+def _group_saying(
+    terms: frozenset[str], keys: list[int], buckets: dict[int, list[Group]], is_named_error: bool
+) -> Group | None:
     for key in keys:
         for group in buckets.get(key, ()):
             shorter, longer = sorted((terms, group.terms), key=len)

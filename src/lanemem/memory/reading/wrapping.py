@@ -117,7 +117,9 @@ def of_kinds(
         visibility.parameters(viewer)
         | {"kinds": json.dumps(kinds), "cursors": json.dumps(cursors), "after": after, "limit": limit},
     )
-    return [{**_source(row), "key_line": row[-3], "is_learned": bool(row[-2]), "place": row[-1]} for row in rows]
+    return [
+        {**_source(row), "key_line": row[-3], "is_learned": bool(row[-2]), "place": row[-1]} for row in rows
+    ]
 
 
 def heads(viewer: Identity) -> Steps[list[Cursor]]:
