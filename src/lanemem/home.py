@@ -103,6 +103,8 @@ class Home:
     recent_edits = HomeFile("edits", is_derived=True, text=MASKED)
     # Each agent's latest failures, and what it has done since. `forget` removes them.
     failures = HomeFile("failures", is_derived=True, text=CLEARED)
+    # How often memory spoke, and what agents opened.
+    accounts = HomeFile("accounts", is_backed_up=True)
     hooks_log = HomeFile("hooks.log", text=MASKED)
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)

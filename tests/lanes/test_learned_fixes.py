@@ -92,3 +92,9 @@ def test_luck_and_unwritten_features_teach_nothing(start, check, second_attempt)
 def test_the_setting_turns_it_off(start):
     start(lane("api", "sh check.sh"), env={"LANEMEM_FIXES_LEARN": "no"})
     assert fixes() == []
+
+
+def test_a_run_without_memory_gets_no_fix(start, tmp_path):
+    start(lane("api", "sh check.sh"))
+    start(lane("web", "sh check.sh"), options=["--no-memory"], code=1)
+    assert "Changed api.conf" not in (tmp_path / "web.prompt").read_text() and not ask("report")["met_again"]

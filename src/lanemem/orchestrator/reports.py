@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypedDict
 
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.access.session import Session
 from lanemem.clients import registry
 from lanemem.clients.base import ClientOutput, read_log
@@ -38,6 +40,9 @@ class MergedFeature(TypedDict):
     feature: str
     description: str
     evidence: Evidence | None
+    # The agent's account of its work, and the first of the files that it changed.
+    summary: str | None
+    paths: list[str]
 
 
 class Note(TypedDict):
@@ -52,6 +57,7 @@ class Report(RunSummary):
     learned: list[HitFields]
     met_again: list[MetAgain]
     lessons: list[PublicLesson]
+    accounts: Accounts
     commands: dict[str, str]
 
 
@@ -107,6 +113,7 @@ def report(session: Session, run: Run) -> Report:
         "learned": _learned(session, run),
         "met_again": met_again.of_run(session, run.id),
         "lessons": _lessons(session, run),
+        "accounts": account_totals.of_run(session, run.id),
         "commands": _commands(run, record, needs, has_merged=bool(merged)),
     }
 
@@ -152,6 +159,8 @@ def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
                     "feature": feature.id,
                     "description": feature.description,
                     "evidence": evidence,
+                    "summary": lane.summary_of(feature.id),
+                    "paths": lane.paths_of(feature.id),
                 }
             )
     return merged

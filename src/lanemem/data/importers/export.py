@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import groupby
 from pathlib import Path
 
+from lanemem import authority
 from lanemem.data.importers import sources
 from lanemem.data.importers.loader import Loader, name_of, repeated
 from lanemem.data.importers.sources import Row
@@ -63,6 +64,8 @@ def _load_entries(rows: list[Row], where: str, loader: Loader) -> None:
 
 def _load_row(row: Row, where: str, loader: Loader) -> None:
     kind = row["type"]
+    if authority.acting_agent(loader.me):
+        row = _as_an_agents(row)
     if kind == "memory":
         loader.add("memories", where, *_memory_lines(row))
     elif kind == "message":
@@ -73,6 +76,15 @@ def _load_row(row: Row, where: str, loader: Loader) -> None:
         loader.add("", where, _picked(row, (*_HEAD, "state", "abandoned")) | {"op": "fate"})
     else:
         loader.skip(where, "its type is unknown to this version. Upgrade lanemem and import it again.")
+
+
+def _as_an_agents(row: Row) -> Row:
+    """What an agent imports is an agent's text, whoever the file says it is from."""
+    if row["type"] == "message" and row["id"].startswith(authority.PERSONS_MESSAGE):
+        return row | {"id": name_of("import", row["id"]), "source": row.get("sender")}
+    if row.get("origin") == authority.PERSON:
+        return row | {"origin": "agent"}
+    return row
 
 
 def _memory_lines(row: Row) -> list[Row]:
