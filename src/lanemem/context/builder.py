@@ -91,7 +91,9 @@ class ContextBuilder:
             ]
             return self._tell(first + constitution, news, self._matches(topic), before, after)
 
-    def for_attempt(self, query: str, traits: dict[str, str | None], fixes: Fixes, known: Sequence[str] = ()) -> Block:
+    def for_attempt(
+        self, query: str, traits: dict[str, str | None], fixes: Fixes, known: Sequence[str] = ()
+    ) -> Block:
         """For a prompt that states the feature itself, and holds the memories whose refs are `known`."""
         with self._state as state:
             state.note_seen(list(known))

@@ -38,8 +38,8 @@ async def _try(lane: Lane, feature: Feature) -> None:
         record.question = None
     while record.tries < most:
         query = prompt.recall_query(lane, feature.description, record.failure)
-        task = Task(model.FEATURE, feature.id, prompt.for_feature(lane, feature), query, lane.checklist)
-        task = task._replace(failure=record.failure)
+        brief = prompt.for_feature(lane, feature)
+        task = Task(model.FEATURE, feature.id, brief, query, lane.checklist, record.failure)
         verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
             await work_summary.keep(lane, feature, verdict.commit)
