@@ -103,6 +103,8 @@ class Home:
     recent_edits = HomeFile("edits", is_derived=True, text=MASKED)
     # How each lane left the code that its notes speak of, as fingerprints.
     lane_marks = HomeFile("marks", is_backed_up=True)
+    # Each agent's latest failures, and what it has done since. `forget` removes them.
+    failures = HomeFile("failures", is_derived=True, text=CLEARED)
     # How often memory spoke, and what agents opened.
     accounts = HomeFile("accounts", is_backed_up=True)
     hooks_log = HomeFile("hooks.log", text=MASKED)

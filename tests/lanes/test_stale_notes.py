@@ -3,14 +3,19 @@
 from lane_support import ONE_AT_A_TIME, SAVE_PROMPT, WRITE, commit, prompt_of, write
 from support import ask, git, run
 
-PLAN = """check = "true"
-[[lane]]
+PLAN = """[[lane]]
 name = 'a'
-features = [{ description = 'Begin the heron rates' }, { description = 'Finish the heron rates' }]
+features = [
+    { description = 'Begin the heron rates', check = 'true' },
+    { description = 'Finish the heron rates', check = 'true' },
+]
 [[lane]]
 name = 'b'
 after = ['a']
-features = [{ description = 'Print the heron rates' }, { description = 'Export the heron rates' }]
+features = [
+    { description = 'Print the heron rates', check = 'true' },
+    { description = 'Export the heron rates', check = 'true' },
+]
 """
 AGENT = f"""{SAVE_PROMPT}; echo "$LANEMEM_FEATURE = 1" >> rates.py
 if [ "$LANEMEM_FEATURE" = a-1 ]; then

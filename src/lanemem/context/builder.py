@@ -7,43 +7,36 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from lanemem import file_paths, limits
-from lanemem.access import staleness
+from lanemem import limits
 from lanemem.access.session import Session
 from lanemem.context import news
-from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace, lesson_entries
+from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace
 from lanemem.context.news import News
+from lanemem.context.related import MATCHES, NEWS, Related, distinct, memory_entries
 from lanemem.context.session_state import SessionState
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
-from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Block, Entry
-from lanemem.memory.hits import HitFields
 from lanemem.memory.stores.messages import Message
-from lanemem.text import cut, fingerprint, one_line, printable
+from lanemem.text import cut, fingerprint
 from lanemem.workspace import INBOX_FILE
+
+if TYPE_CHECKING:
+    from lanemem.context.fixes.showing import Fixes
 
 Sections = Sequence[list[Entry]]
 
 FIXES = "Recorded fixes for this error"
 FEATURE = "Your feature"
 MESSAGES = "Unread messages"
-NEWS = "News from other lanes"
-MATCHES = "Related memories"
 
-_MOST_FIXES = 3
 _SECONDS_TO_REPEAT_A_FIX = 600
 _MOST_MESSAGES = 50
 # For whoever asks.
 _MOST_MATCHES = 15
-# Unasked: lessons, memories and news together, and the bytes that their texts share.
-_MOST_RELATED = 5
-_RELATED_BYTES = 1800
-_MOST_LESSONS_BESIDE_MEMORIES = 2
-_MOST_OF_A_FILE = 3
-_MOST_FILES = 10
 # What an entry is taken to need beside its heading, before the block is built.
 _BYTES_OF_BODY = 100
 
@@ -58,8 +51,7 @@ class ContextBuilder:
         self._budget = self._settings["context.budget"] if budget is None else budget
         self._state = SessionState(self._settings)
         self._fixed = FixedSections(self._reads)
-        # The refs of the memories that the prompt holds elsewhere.
-        self._known: set[str] = set()
+        self._related = Related(self._reads, self._state)
 
     @property
     def behind(self) -> str | None:
@@ -79,10 +71,10 @@ class ContextBuilder:
             matches = []
             if topic or paths:
                 matches = self._reads.matches(topic, _MOST_MATCHES, paths).value
-            memories = _memory_entries(NEWS, latest.hits)
-            memories += _memory_entries(MATCHES, matches)
+            memories = memory_entries(NEWS, latest.hits)
+            memories += memory_entries(MATCHES, matches)
             before = [self._fixed.due_loops(), self._fixed.state(), self._fixed.all_lessons(topic)]
-            return self._tell(first, latest, [*before, _distinct(memories), *self._journal(False)])
+            return self._tell(first, latest, [*before, distinct(memories), *self._journal(False)])
 
     def at_start(self, *, afresh: bool, is_subagent: bool) -> Block:
         """`afresh` is for an agent that has lost what it was told before."""
@@ -92,23 +84,28 @@ class ContextBuilder:
                 state.start_afresh()
             first, topic = self._opening(None)
             latest = news.relevant(self._reads, state, laneless=False)
-            related = self._related(topic, [], latest)
+            related = self._related.to_text(topic, [], latest)
             before = [self._fixed.due_loops(), self._fixed.state()]
             return self._tell(first, latest, [*before, related, *self._journal(is_subagent)])
 
     def for_attempt(
-        self, query: str, traits: dict[str, str | None], paths: list[str], known: Sequence[str] = ()
+        self,
+        query: str,
+        traits: dict[str, str | None],
+        paths: list[str],
+        fixes: Fixes,
+        known: Sequence[str] = (),
     ) -> Block:
         """For a prompt that states the feature itself, and holds the memories whose refs are `known`.
 
         `paths` are the files that the lane has changed.
         """
-        self._known = set(known)
+        self._related.known = set(known)
         with self._state as state:
             state.note_seen(list(known))
             state.widen_topic(query)
-            related = self._related(query, paths, news.NONE, self._fixed.lessons_for(traits))
-            return self._tell(self._fixed.constitution(), news.NONE, [related])
+            related = self._related.to_text(query, paths, news.NONE, self._fixed.lessons_for(traits))
+            return self._tell(self._fixes(fixes) + self._fixed.constitution(), news.NONE, [related])
 
     def for_prompt(self, prompt: str, paths: list[str]) -> Block:
         """`paths` are the files in play."""
@@ -118,18 +115,19 @@ class ContextBuilder:
                 latest = news.skipped(self._reads, state)
             else:
                 latest = news.relevant(self._reads, state, laneless=True)
-            return self._tell([], latest, [self._related(prompt, paths, latest)])
+            return self._tell([], latest, [self._related.to_text(prompt, paths, latest)])
 
-    def after_tool(self, output_lines: list[str], paths: list[str]) -> Block:
-        """`output_lines` are those of a tool that may have failed. `paths` are what it read or edited."""
+    def after_tool(self, fixes: Fixes, paths: list[str]) -> Block:
+        """`paths` are what the tool read or edited."""
         with self._state as state:
-            fixes = []
-            if output_lines:
-                fixes = self._reads.fixes(output_lines, _MOST_FIXES).value
-            of_files = self._of_files(paths)
+            of_files = self._related.to_files(paths)
             latest = news.relevant(self._reads, state, laneless=True)
-            related = self._few(of_files, latest)
-            return self._tell(_memory_entries(FIXES, fixes), latest, [related])
+            beside = fixes.without_others(latest.hits)
+            latest = News(beside, len(beside), latest.cursors)
+            return self._tell(self._fixes(fixes), latest, [self._related.few(of_files, latest)])
+
+    def _fixes(self, fixes: Fixes) -> list[Entry]:
+        return fixes.told(memory_entries(FIXES, fixes.find(self._reads)))
 
     def _opening(self, query: str | None) -> tuple[list[Entry], str]:
         """The feature and the constitution, and what the agent is about to do."""
@@ -143,61 +141,8 @@ class ContextBuilder:
         return first + self._fixed.constitution(), topic
 
     def _journal(self, is_subagent: bool) -> Sections:
-        long_term = _memory_entries(LONG_TERM, self._fixed.long_term())
-        return [long_term, _memory_entries(DAYS, self._fixed.recent_days(is_subagent))]
-
-    def _related(
-        self, text: str, paths: list[str], latest: News, meant: Sequence[Lesson] = ()
-    ) -> list[Entry]:
-        """What passes the test of relevance, and then the memories of the files that the text names."""
-        if not text:
-            return self._few([], latest)
-        named = file_paths.named_in(text)[:_MOST_FILES]
-        in_play = list(dict.fromkeys(named + paths))[:_MOST_FILES]
-        found = self._reads.related(text, 2 * _MOST_RELATED, in_play).value
-        memories = _memory_entries(MATCHES, found["memories"])
-        for path in named:
-            memories += _memory_entries(MATCHES, self._reads.of_file(path, _MOST_OF_A_FILE).value)
-        lessons = lesson_entries([*found["lessons"], *meant])
-        room = max(_MOST_LESSONS_BESIDE_MEMORIES, _MOST_RELATED - len(memories))
-        return self._few(lessons[:room] + memories, latest)
-
-    def _of_files(self, paths: list[str]) -> list[Entry]:
-        """Each file's memories are given once in a session."""
-        entries: list[Entry] = []
-        for path in self._state.new_files(paths):
-            if len(entries) >= _MOST_RELATED:
-                break
-            hits = self._reads.of_file(path, _MOST_OF_A_FILE).value
-            section = f"About {block.inert(one_line(printable(path), 200))}"
-            entries += [
-                entry for entry in _memory_entries(section, hits) if entry.key not in self._state.seen
-            ]
-            if not self.behind:
-                self._state.note_files([path])
-        return entries
-
-    def _few(self, best_first: list[Entry], latest: News) -> list[Entry]:
-        """The first few, and news if they leave room, each cut to its share.
-
-        One that was told before keeps its place, so that asking twice does not bring the next best.
-        """
-        seen = set(self._state.seen)
-        chosen: list[Entry] = []
-        withheld = []
-        for entry in _distinct(best_first):
-            if not entry.is_trusted:
-                withheld.append(entry)
-            elif len(chosen) < _MOST_RELATED and entry.ref not in self._known:
-                chosen.append(entry)
-        chosen = [entry for entry in chosen if entry.key not in seen]
-        seen.update(entry.key for entry in chosen)
-        for entry in _distinct(_memory_entries(NEWS, latest.hits)):
-            if not entry.is_trusted:
-                withheld.append(entry)
-            elif entry.key not in seen and len(chosen) < _MOST_RELATED:
-                chosen.append(entry)
-        return block.shortened(chosen, _RELATED_BYTES) + withheld
+        long_term = memory_entries(LONG_TERM, self._fixed.long_term())
+        return [long_term, memory_entries(DAYS, self._fixed.recent_days(is_subagent))]
 
     def _tell(self, first: list[Entry], latest: News, sections: Sections) -> Block:
         """Build the block of what is new, and note what it shows.
@@ -253,7 +198,7 @@ class ContextBuilder:
         """News that found no room stays news. A flood of it is told once, by its newest and a count."""
         told = {entry.key for entry in shown}.union(self._state.seen)
         were_told = []
-        for entry in _memory_entries(NEWS, latest.hits):
+        for entry in memory_entries(NEWS, latest.hits):
             if entry.is_trusted:
                 were_told.append(entry.key in told)
         is_flood = latest.total > news.MOST_LISTED
@@ -320,19 +265,6 @@ class ContextBuilder:
         return Entry(FEATURE, f"feature {fingerprint(body)}", feature_id, body.partition("\n")[0], body)
 
 
-def _memory_entry(section: str, hit: HitFields) -> Entry:
-    """Keyed by content, so that a text is told once, whoever else records it."""
-    entry = block.memory_entry(section, hit)
-    # A replacement is news even if it goes back to a text that was told before.
-    content = entry.body + "".join(hit["replaces"])
-    return entry._replace(key=f"memory {fingerprint(content)}")
-
-
-def _memory_entries(section: str, hits: list[HitFields]) -> list[Entry]:
-    """What a person has since deleted from MEMORY.md is left out."""
-    return [_memory_entry(section, hit) for hit in hits if not staleness.is_dropped(hit)]
-
-
 def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:
     """Each section without what was seen, and without what an earlier section holds."""
     seen = set(seen)
@@ -352,13 +284,3 @@ def _without_repeats(sections: Sections, seen: set[str]) -> list[list[Entry]]:
         new_sections.append(new)
         seen.update(entry.key for entry in section if entry.is_trusted)
     return new_sections
-
-
-def _distinct(entries: list[Entry]) -> list[Entry]:
-    """The first of each key, unless a later one is trusted and it is not."""
-    chosen: dict[str, Entry] = {}
-    for entry in entries:
-        if entry.key not in chosen or not chosen[entry.key].is_trusted:
-            chosen.pop(entry.key, None)
-            chosen[entry.key] = entry
-    return list(chosen.values())

@@ -17,12 +17,12 @@ _SHELL_SIGNS = str.maketrans("|;&()'\"", "\n\n\n\n\n  ")
 
 
 def edited(call: ToolCall, home: Home) -> list[str]:
-    return _in_repository([path for _, path in call.edits[:_MOST_EDITS]], home)
+    return _in_repository([edit.path for edit in call.edits[:_MOST_EDITS]], home)
 
 
 def touched(call: ToolCall, home: Home) -> list[str]:
     """Read or edited, from the repository's root."""
-    paths = [path for _, path in call.edits[:_MOST_EDITS]]
+    paths = [edit.path for edit in call.edits[:_MOST_EDITS]]
     if call.path and not call.failed:
         paths.append(call.path)
     return _in_repository(paths + _printed_by(call.command), home)

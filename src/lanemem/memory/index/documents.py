@@ -4,7 +4,7 @@ import json
 import sqlite3
 
 from lanemem.memory.hits import with_title
-from lanemem.memory.index import paths
+from lanemem.memory.index import causes, paths
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, is_quiet, signature_and_fix
@@ -45,7 +45,7 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         seq, memory_id, at, details, extra, kind, origin, tags, title, text = memory
         about, keys = paths.of_memory(title, text, details, extra)
         listed = paths.joined(about)
-        content = with_title(title, text)
+        content = with_title(title, causes.with_key_lines(text, details))
         stems = _stems(connection, content)
         row = (rowid, asks, seq, memory_id, at, details, listed, stems, kind, origin, tags, title, text)
         docs.append(row)
@@ -57,9 +57,9 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
     connection.executemany(_INSERT, docs)
     connection.executemany("INSERT INTO words (rowid, head, body, paths) VALUES (?, ?, ?, ?)", words)
     connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
-    for rowid, _, _, _, _, details, _, _, kind, _, _, title, text in docs:
+    for rowid, _, _, _, _, details, _, _, kind, _, tags, title, text in docs:
         if details or kind == ERROR_SOLUTION:
-            _add_details(connection, rowid, details, _essence(kind, title, text))
+            _add_details(connection, rowid, details, _essence(kind, tags, title, text))
 
 
 def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list[tuple[int, int, Row]]:
@@ -88,16 +88,18 @@ def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list
 
 def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     """FTS5 keeps no copy of what it indexed, and has to be told that again."""
-    sql = f"""SELECT rowid, at, paths, stems, kind, tags, title, text FROM docs
+    sql = f"""SELECT rowid, at, details, paths, stems, kind, tags, title, text FROM docs
         WHERE id = ? AND {AGENT_OF_DOC} = ?"""
     rows = connection.execute(sql, (memory_id, agent)).fetchall()
-    for rowid, at, listed, stems, kind, tags, title, text in rows:
+    for rowid, at, details, listed, stems, kind, tags, title, text in rows:
+        causes.remove(connection, rowid, details)
+        content = with_title(title, causes.with_key_lines(text, details))
         connection.execute(
             "INSERT INTO words (words, rowid, head, body, paths) VALUES ('delete', ?, ?, ?, ?)",
-            (rowid, *_words(with_title(title, text), tags, paths.split(listed), stems)),
+            (rowid, *_words(content, tags, paths.split(listed), stems)),
         )
         connection.execute("DELETE FROM quiet WHERE doc = ?", (rowid,))
-        if (essence := _essence(kind, title, text)) is not None:
+        if (essence := _essence(kind, tags, title, text)) is not None:
             connection.execute(
                 "INSERT INTO errors (errors, rowid, body) VALUES ('delete', ?, ?)", (rowid, essence)
             )
@@ -167,13 +169,16 @@ def _stems(connection: sqlite3.Connection, content: str) -> str | None:
     return "\n".join(" ".join(languages.stems(part, language).values()) for part in _head_and_body(content))
 
 
-def _essence(kind: str, title: str, text: str) -> str | None:
+def _essence(kind: str, tags: str, title: str, text: str) -> str | None:
+    if f'"{LEARNED_FIX}"' in tags:  # It is found by its key lines.
+        return None
     signature = signature_and_fix(kind, title, text)[0]
     return " ".join(signatures.essence(signature)) if signature else None
 
 
 def _add_details(connection: sqlite3.Connection, rowid: int, stored: str | None, essence: str | None) -> None:
     details = json.loads(stored or "{}")
+    causes.add(connection, rowid, stored)
     if essence is not None:
         connection.execute("INSERT INTO errors (rowid, body) VALUES (?, ?)", (rowid, essence))
     for ref in details.get("replaces", ()):
