@@ -49,6 +49,25 @@ def test_a_lane_edits_gets_a_fix_writes_back_and_passes(client, clients, reposit
     ).stdout
 
 
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
+def test_without_memory_neither_hooks_nor_tools_tell_the_model_anything(client, clients, repository):
+    if client == "gemini":
+        run("connect", "gemini", env={"HOME": str(clients.home)})
+    run("add", "error-solution", f"{ERROR} :: {FIX}")
+    steps = [
+        {"shell": f"echo '{ERROR}' >&2; echo made > made.txt; exit 1"},
+        {"mcp": "recall", "with": {"query": ERROR}},
+        {"mcp": "feature", "with": {"action": "pass", "summary": "Made it by hand"}},
+    ]
+    plan = "no_memory = true\n[[lane]]\nname = 'api'\ngoal = 'TASK-ONE: mend libtide'"
+    report, outcome = mega(
+        clients, plan, {"TASK-ONE": steps}, "--client", client, LANEMEM_LANES_TRUST_HOOKS="true"
+    )
+    last = outcome.requests("TASK-ONE")[-1]
+    assert "Nothing found" in last and FIX not in last and "<lanemem-memory>" not in last
+    assert "Made it by hand" in git(".", "log", report["branch"])
+
+
 def test_a_sandboxed_codex_lane_works_without_hooks(clients, repository):
     outside = clients.home / "outside"
     scripts = {
