@@ -17,7 +17,7 @@ from lanemem.clients.base import ACCOUNT, BUSY, CAPPED, ClientOutput, read_log
 from lanemem.context.builder import ContextBuilder
 from lanemem.errors import LanememError
 from lanemem.git import environment
-from lanemem.lanes import prompt, work_summary
+from lanemem.lanes import fixes, prompt, work_summary
 from lanemem.lanes.lane import Lane
 from lanemem.memory.entries import tasks
 from lanemem.redaction import redact
@@ -37,6 +37,8 @@ class Task(NamedTuple):
     query: str
     # As the agent is to find it.
     checklist: Checklist
+    # The failure that the prompt tells of.
+    failure: str | None = None
 
 
 class AgentResult(NamedTuple):
@@ -214,7 +216,9 @@ class _AgentRun:
         traits = tasks.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
         settings = lane.settings_for(self._session)
         settings.no_memory = lane.context.record.no_memory
+        asked = fixes.for_attempt(lane, task.failure)
         with Session(settings) as session:
-            block = ContextBuilder(session).for_attempt(task.query, traits, known=task.brief.refs)
+            block = ContextBuilder(session).for_attempt(task.query, traits, asked, known=task.brief.refs)
+        fixes.note_shown(lane, task.failure, asked.among(block.shown))
         accounts.note_chance(settings, accounts.LANE_PROMPT, block)
         return block.text
