@@ -106,9 +106,12 @@ def memory_entry(section: str, hit: HitFields) -> Entry:
 
 
 def message_entry(section: str, message: Message) -> Entry:
-    heading = f"{message['id']} | from {message['source']} | {times.age(times.parse(message['at']))}"
-    body = f"{message['title']}\n{message['body']}"
     is_owners = message["origin"] == PERSON
+    source = message["source"]
+    if not is_owners and "owner" in source.lower():  # A sender chooses the source.
+        source = f"the agent {message['sender']}"
+    heading = f"{message['id']} | from {source} | {times.age(times.parse(message['at']))}"
+    body = f"{message['title']}\n{message['body']}"
     if is_owners and message["body"]:  # Its title is only the start of its body.
         body = message["body"]
     return Entry(section, f"message {message['id']}", heading, message["title"], body, is_owners=is_owners)
