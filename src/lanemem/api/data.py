@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lanemem import times
 from lanemem.access import account_totals
-from lanemem.access.account_totals import Accounts
+from lanemem.access.account_totals import Accounts, Totals
 from lanemem.access.overview import Export, Statistics, statistics
 from lanemem.api.part import Part
 from lanemem.data.reports import (
@@ -34,6 +34,7 @@ __all__ = [
     "DRY_RUN",
     "ERASED",
     "HIDDEN",
+    "Accounts",
     "Backup",
     "Data",
     "Erasure",
@@ -41,6 +42,7 @@ __all__ = [
     "Manifest",
     "Preview",
     "Statistics",
+    "Totals",
 ]
 
 _MOST_EXAMPLES = 10

@@ -1,7 +1,7 @@
 """Memory's accounts in words, for `stats` and `report`."""
 
 from lanemem import limits
-from lanemem.access.account_totals import Accounts, Totals
+from lanemem.api.data import Accounts, Totals
 from lanemem.text import count
 
 
