@@ -8,26 +8,14 @@ from typing import TYPE_CHECKING, TypedDict
 from lanemem.api.part import Part
 from lanemem.errors import LanememError, UsageError
 from lanemem.runs import current_feature
-from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.checklist import Checklist, FeatureSummary, NextFeature
 
 if TYPE_CHECKING:
     from lanemem.runs.model import Evidence
 
 
-class FeatureView(TypedDict):
-    id: str
-    description: str
-    check: str | None
-    passes: bool
-    blocker: str | None
-    depends_on: list[str]
-    left_out: str | None
+class FeatureView(FeatureSummary):
     evidence: Evidence | None
-
-
-class NextFeature(TypedDict):
-    id: str
-    description: str
 
 
 class ChecklistView(TypedDict):
@@ -90,26 +78,14 @@ class Lane(Part):
 
 
 def _view(checklist: Checklist, evidence: dict[str, Evidence | None]) -> ChecklistView:
-    view: ChecklistView = {
-        "total": len(checklist.features),
-        "passing": checklist.passing,
-        "left_out": len(checklist.left_out),
-        "next": None,
-        "features": [],
-    }
-    if upcoming := checklist.next:
-        view["next"] = {"id": upcoming.id, "description": upcoming.description}
-    for feature in checklist.features:
-        view["features"].append(
-            {
-                "id": feature.id,
-                "description": feature.description,
-                "check": feature.check,
-                "passes": feature.passes,
-                "blocker": feature.blocker,
-                "depends_on": list(feature.depends_on),
-                "left_out": feature.left_out,
-                "evidence": evidence.get(feature.id),
-            }
-        )
-    return view
+    summary = checklist.summary()
+    features = []
+    for feature in summary["features"]:
+        features.append(FeatureView(**feature, evidence=evidence.get(feature["id"])))
+    return ChecklistView(
+        total=summary["total"],
+        passing=summary["passing"],
+        left_out=summary["left_out"],
+        next=summary["next"],
+        features=features,
+    )

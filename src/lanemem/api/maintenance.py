@@ -18,9 +18,10 @@ from lanemem.errors import LanememError, NotFound, TryLater, UsageError, unknown
 from lanemem.home import Home
 from lanemem.memory.stores import anchors
 from lanemem.memory.upkeep import audit
+from lanemem.memory.upkeep.audit import AuditEvent
 from lanemem.queue.drain import DrainCounts
 
-__all__ = ["DrainCounts", "Incomplete", "Maintenance", "RedisStatus", "Status", "make_home"]
+__all__ = ["AuditEvent", "DrainCounts", "Incomplete", "Maintenance", "RedisStatus", "Status", "make_home"]
 
 Counts = TypeVar("Counts")
 
@@ -55,16 +56,6 @@ class Check(TypedDict):
 class Diagnosis(TypedDict):
     ok: bool
     checks: list[Check]
-
-
-class AuditEvent(TypedDict):
-    agent: str
-    seq: int
-    id: str
-    op: str
-    outcome: str
-    at: str
-    link: str
 
 
 class AuditFault(TypedDict):

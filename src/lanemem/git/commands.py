@@ -85,7 +85,9 @@ class Git:
 
     async def make_commit(self, tree: str, parents: Iterable[str], message: str) -> str:
         """It runs no hook, and moves no branch."""
-        options = [word for parent in parents for word in ("-p", parent)]
+        options = []
+        for parent in parents:
+            options += ["-p", parent]
         return await self("commit-tree", "--no-gpg-sign", tree, *options, given=message.encode() + b"\n")
 
     def with_variables(self, variables: Mapping[str, str]) -> Git:
@@ -97,7 +99,8 @@ class Git:
     async def _run(self, arguments: tuple[str, ...], given: bytes) -> bytes:
         if not self.folder.is_dir():
             raise GitError(f"{self.folder} is gone.")
-        command, env = [_program(self.env.get("PATH")), *arguments], {**self.env, **_OWN_VARIABLES}
+        command = [_program(self.env.get("PATH")), *arguments]
+        env = {**self.env, **_OWN_VARIABLES}
         with _scratch_file() as source, _scratch_file() as out, _scratch_file() as err:
             source.write(given)
             source.seek(0)
@@ -108,12 +111,18 @@ class Git:
                 out.seek(0)
                 return out.read()
             said = "\n".join(filter(None, (processes.tail_of(out), processes.tail_of(err))))
-        verb = next((word for word in arguments if word[0] != "-"), arguments[0])
-        message = f"`git {verb}` {processes.Finished(code, said).ending}: {said}"
+        message = f"`git {_verb(arguments)}` {processes.Finished(code, said).ending}: {said}"
         # With hooks on, the words may be those of a test that a hook has run.
         if faults.is_told_by(message) and "GIT_TRACE2_EVENT" not in env:
             raise faults.MachineFault(message)
         raise GitError(message, code, said)
+
+
+def _verb(arguments: tuple[str, ...]) -> str:
+    for word in arguments:
+        if not word.startswith("-"):
+            return word
+    return arguments[0]
 
 
 def joined(fields: Iterable[str]) -> bytes:

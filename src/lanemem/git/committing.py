@@ -23,7 +23,8 @@ async def commit_work(
         return _unresolved(unresolved)
     if refusal := await stager.refusal(listing):
         return refusal
-    staged, head = await stager.stage(listing), await tree.head()
+    staged = await stager.stage(listing)
+    head = await tree.head()
     changes = staged
     if head != last_pass:
         message += await _fold_if_tainted(stager, tip, never_committed)
@@ -53,7 +54,8 @@ async def _fold_if_tainted(stager: Stager, tip: str, never_committed: Collection
 
     Their changes stay staged. Return their messages, for the commit that replaces them.
     """
-    tree, git = stager.tree, stager.tree.git
+    tree = stager.tree
+    git = tree.git
     own = ("HEAD", "--not", stager.last_pass, tip)
     changes = await index.made_by(git, (await git("rev-list", *own)).split())
     if not (any(change.path in never_committed for change in changes) or await stager.taints(changes)):
@@ -62,14 +64,17 @@ async def _fold_if_tainted(stager: Stager, tip: str, never_committed: Collection
     start = await git.ask("merge-base", "HEAD", stager.last_pass) or stager.last_pass
     merged = tree.merge_head or await git.ask("merge-base", "HEAD", tip)
     await tree.move_head(start)
-    tree.set_merge_head(merged if merged and not await git.contains(merged, start) else None)
+    if merged and await git.contains(merged, start):
+        merged = None
+    tree.set_merge_head(merged)
     return f"\n\n{messages[:20_000]}"
 
 
 async def _undo_staging_by_hooks(stager: Stager, staged: list[Change]) -> None:
     """A hook that runs `git add` may have staged the set-up's results."""
     git = stager.tree.git
-    by_hooks = {change.path for change in set(await index.staged(git, stager.last_pass)) - set(staged)}
+    staged_now = set(await index.staged(git, stager.last_pass))
+    by_hooks = set(index.paths_of(staged_now - set(staged)))
     if not by_hooks:
         return
     await stager.correct(await stager.tree.listing(), only=by_hooks)

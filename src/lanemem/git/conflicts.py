@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from itertools import product
 
 from lanemem.git import hooks, index, paths
 from lanemem.git.commands import Git, GitError
 from lanemem.git.index import Change, Entry, Listing
 from lanemem.git.worktree import Worktree
 
+# The stages of a conflict in git's index.
+_OURS = 2
+_THEIRS = 3
 _MARKER_SIZE = 7
 _PATHS_AT_ONCE = 500
 
@@ -46,7 +50,10 @@ async def _combine(tree: Worktree, command: tuple[str, ...], with_hooks: bool) -
         paths.remove(tree.folder / path)
     await _empty_replaced_submodules(tree, command[-1])
     try:
-        await (hooks.run_git(tree, *command) if with_hooks else tree.git(*command))
+        if with_hooks:
+            await hooks.run_git(tree, *command)
+        else:
+            await tree.git(*command)
     except GitError:
         listing = await tree.listing()
         if not listing.unmerged:
@@ -65,7 +72,9 @@ async def _combine(tree: Worktree, command: tuple[str, ...], with_hooks: bool) -
 async def _empty_replaced_submodules(tree: Worktree, incoming: str) -> None:
     """Git would take their files for untracked ones, where a commit puts plain files in their place."""
     filled = [path for path in tree.results.laid if (tree.folder / path / ".git").exists()]
-    base = filled and await tree.git.ask("merge-base", "HEAD", incoming)
+    if not filled:
+        return
+    base = await tree.git.ask("merge-base", "HEAD", incoming)
     if not base:
         return
     for change in await index.between(tree.git, base, incoming):
@@ -82,7 +91,8 @@ async def unresolved(tree: Worktree, listing: Listing) -> list[str]:
         if paths.digest(file) == tree.state.conflicts.get(path):
             found.append(path)
         elif paths.is_plain_file(file):
-            content, versions = file.read_bytes(), await _versions(tree.git, path, sides)
+            content = file.read_bytes()
+            versions = await _versions(tree.git, path, sides)
             # Of a merge that the agent began itself, we do not know what git left. It is our side, if any.
             is_untouched = path not in tree.state.conflicts and content in versions[:1]
             marker = _marker(sizes.get(path), "<=>|")
@@ -103,25 +113,31 @@ def without_markers(tree: Worktree) -> list[str]:
 
 
 async def _versions(git: Git, path: str, sides: dict[int, Entry]) -> list[bytes]:
-    both = (sides[stage] for stage in (2, 3) if stage in sides)
-    return [await index.as_checked_out(git, path, entry) for entry in both if entry.is_file]
+    versions = []
+    for entry in (sides.get(_OURS), sides.get(_THEIRS)):
+        if entry and entry.is_file:
+            versions.append(await index.as_checked_out(git, path, entry))
+    return versions
 
 
 async def new_markers(git: Git, since: str, commit: str) -> list[str]:
     """The files that have more conflict markers than they had."""
     changes = await index.between(git, since, commit)
-    files, removed = {}, {}
+    files = {}
+    removed = {}
     for change in changes:
         if change.new is None:
             removed[os.path.basename(change.path)] = change.old
         elif change.new.is_file:
             files[change.path] = change
     suspects = await _with_marker_characters(git, commit, list(files))
-    sizes, known = await git.attribute("conflict-marker-size", suspects), {change.old for change in changes}
+    sizes = await git.attribute("conflict-marker-size", suspects)
+    known = {change.old for change in changes}
     found = []
     for path in suspects:
         # A file about conflicts may have been moved.
-        old, new = files[path].old or removed.get(os.path.basename(path)), files[path].new
+        old = files[path].old or removed.get(os.path.basename(path))
+        new = files[path].new
         marker = _marker(sizes.get(path), "<>")
         count_before = len(marker.findall(await _blob(git, old)))
         if new not in known and len(marker.findall(await _blob(git, new))) > count_before:
@@ -140,13 +156,17 @@ async def _with_marker_characters(git: Git, commit: str, files: list[str]) -> li
 
 
 def _marker(size: str | None, characters: str) -> re.Pattern[bytes]:
-    lengths = {_MARKER_SIZE, int(size) if size and size.isdecimal() and int(size) else _MARKER_SIZE}
-    runs = "|".join(re.escape(character * length) for character in characters for length in lengths)
+    lengths = {_MARKER_SIZE}
+    if size and size.isdecimal() and int(size):
+        lengths.add(int(size))
+    runs = "|".join(re.escape(character * length) for character, length in product(characters, lengths))
     return re.compile(rf"(?m)^(?:{runs})(?: |\r?$)".encode())
 
 
 async def _blob(git: Git, entry: Entry | None) -> bytes:
-    return await git.raw("cat-file", "blob", entry.blob) if entry and entry.is_file else b""
+    if entry and entry.is_file:
+        return await git.raw("cat-file", "blob", entry.blob)
+    return b""
 
 
 async def undone(git: Git, tip: str, commit: str) -> list[str]:
@@ -157,8 +177,13 @@ async def undone(git: Git, tip: str, commit: str) -> list[str]:
     found = set()
     for line in (await git("rev-list", "--merges", "--parents", commit, "--not", tip)).splitlines():
         merged, *parents = line.split()
-        theirs = [parent for parent in parents if await git.contains(parent, tip)]
-        ours = [parent for parent in parents if parent not in theirs]
+        ours = []
+        theirs = []
+        for parent in parents:
+            if await git.contains(parent, tip):
+                theirs.append(parent)
+            else:
+                ours.append(parent)
         if theirs and ours:
             found.update(await _dropped(git, ours[0], theirs[0], merged, commit))
     return sorted(found)
@@ -168,13 +193,18 @@ async def _dropped(git: Git, ours: str, theirs: str, merged: str, final: str) ->
     base = await git.ask("merge-base", ours, theirs)
     if base is None:
         return []
-    taken, new_names = set(), set()
+    taken = set()
+    new_names = set()
     for change in (*await index.between(git, ours, merged), *await index.between(git, ours, final)):
         taken.add(change.path)
         if change.old is None:
             new_names.add(os.path.basename(change.path))
-    own = {change.path: change for change in await index.between(git, base, ours)}
-    left_folders = {os.path.dirname(path) for path, change in own.items() if change.new is None}
+    own = {}
+    left_folders = set()
+    for change in await index.between(git, base, ours):
+        own[change.path] = change
+        if change.new is None:
+            left_folders.add(os.path.dirname(change.path))
     dropped = []
     for change in await index.between(git, base, theirs):
         # The lane may have moved a folder, and the other side's new file with it.

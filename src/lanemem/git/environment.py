@@ -60,7 +60,9 @@ def _numbered_settings(inherited: Mapping[str, str]) -> list[str]:
     """Codex takes variables with KEY in their name out of its shell, after which git refuses to run."""
     parameters = []
     count = inherited.get("GIT_CONFIG_COUNT", "")
-    for number in range(min(int(count), len(inherited)) if count.isdecimal() else 0):
+    if not count.isdecimal():
+        return []
+    for number in range(min(int(count), len(inherited))):
         if key := inherited.get(f"GIT_CONFIG_KEY_{number}"):
             parameters.append(_parameter(key, inherited.get(f"GIT_CONFIG_VALUE_{number}", "")))
     return parameters

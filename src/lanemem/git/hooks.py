@@ -125,12 +125,15 @@ async def refusal_of_nothing(tree: Worktree) -> HookRefusal | None:
 
 def post_checkout_of(tree: Worktree) -> Path | None:
     hook = tree.folder / tree.repository.hooks_folder / "post-checkout"
-    return hook if hook.is_file() and os.access(hook, os.X_OK) else None
+    if hook.is_file() and os.access(hook, os.X_OK):
+        return hook
+    return None
 
 
 async def run_post_checkout(tree: Worktree) -> None:
     """As `git worktree add` would. People use this hook to fill a new worktree."""
-    hook, commit = post_checkout_of(tree), await tree.head()
+    hook = post_checkout_of(tree)
+    commit = await tree.head()
     if hook is None:
         return
     # By a shell, which like git runs a script that names no interpreter.

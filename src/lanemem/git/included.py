@@ -31,7 +31,8 @@ def copy(checkout: Path, worktree: Path, wanted: Iterable[tuple[str, str]]) -> l
     """Each pair is a path in the checkout and one in the worktree. Return those that were missing there."""
     copied = []
     for source_path, path in wanted:
-        source, target = checkout / source_path, worktree / path
+        source = checkout / source_path
+        target = worktree / path
         if (
             os.path.lexists(target)
             or not os.path.lexists(source)

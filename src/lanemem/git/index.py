@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from lanemem.git.commands import Git, GitError, joined
 
-LINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
+# Modes.
+FILE = "100644"
+EXECUTABLE = "100755"
+LINK = "120000"
+SUBMODULE = "160000"
+ABSENT = "000000"
 # Otherwise `git merge-file` exits with the number of conflicts, or with 255 for a binary file.
 _FATAL = (128, 129)
 
@@ -45,6 +50,13 @@ class Listing:
     assumed_unchanged: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
+    def differing(self) -> set[str]:
+        """The paths that are not as the index has them."""
+        differing = {*self.modified, *self.unmerged}
+        for path in self.untracked:
+            differing.add(path.rstrip("/"))
+        return differing
+
     @property
     def nested_repositories(self) -> list[str]:
         return [path.rstrip("/") for path in self.untracked if path.endswith("/")]
@@ -71,7 +83,7 @@ async def _read(git: Git) -> Listing:
     found = Listing()
     options = ("-z", "-v", "--stage", "--modified", "--others", "--exclude-standard")
     for line in await git.fields("ls-files", *options):
-        tag, rest = line[0], line[2:]
+        tag, _, rest = line.partition(" ")
         if tag == "?":
             found.untracked.append(rest)
             continue
@@ -100,10 +112,15 @@ async def entry_in(git: Git, commit: str, path: str) -> Entry | None:
 
 async def set_entries(git: Git, entries: Mapping[str, Entry | None]) -> None:
     """None takes a path out. No file is touched."""
-    removed = [path for path, entry in entries.items() if entry is None]
+    removed = []
+    lines = []
+    for path, entry in entries.items():
+        if entry is None:
+            removed.append(path)
+        else:
+            lines.append(f"{entry.mode} {entry.blob}\t{path}")
     if removed:
         await git("update-index", "--force-remove", "-z", "--stdin", given=joined(removed))
-    lines = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items() if entry]
     if lines:
         await git("update-index", "-z", "--index-info", given=joined(lines))
 
@@ -127,30 +144,38 @@ async def between(git: Git, old: str, new: str, *pathspecs: str) -> list[Change]
 async def made_by(git: Git, commits: list[str]) -> list[Change]:
     """Of a merge, that is what differs from all of its parents."""
     options = ("--stdin", "--root", "--no-commit-id", "-r", "-z", "-c", "--raw", "--ignore-submodules=none")
-    given = "".join(f"{commit}\n" for commit in commits).encode()
-    return _changes(await git.fields("diff-tree", *options, given=given))
+    return _changes(await git.fields("diff-tree", *options, given=_as_lines(commits)))
+
+
+def paths_of(changes: Iterable[Change]) -> list[str]:
+    return [change.path for change in changes]
+
+
+def _as_lines(names: Iterable[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()
 
 
 def _changes(fields: list[str]) -> list[Change]:
     changes = []
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         # The modes of all parents and of the result, then their blobs, then a status.
-        words = details.lstrip(":").split()
-        sides = len(words) // 2
-        old, new = _entry(words[0], words[sides]), _entry(words[sides - 1], words[-2])
-        changes.append(Change(path, old, new))
+        *words, _ = details.lstrip(":").split()
+        modes = words[: len(words) // 2]
+        blobs = words[len(words) // 2 :]
+        changes.append(Change(path, old=_entry(modes[0], blobs[0]), new=_entry(modes[-1], blobs[-1])))
     return changes
 
 
 def _entry(mode: str, blob: str) -> Entry | None:
-    return None if mode == ABSENT else Entry(mode, blob)
+    if mode == ABSENT:
+        return None
+    return Entry(mode, blob)
 
 
 async def sizes(git: Git, blobs: set[str]) -> dict[str, int]:
     if not blobs:
         return {}
-    given = "".join(f"{blob}\n" for blob in blobs).encode()
-    lines = await git("cat-file", "--batch-check=%(objectname) %(objectsize)", given=given)
+    lines = await git("cat-file", "--batch-check=%(objectname) %(objectsize)", given=_as_lines(blobs))
     return {blob: int(size) for blob, size in map(str.split, lines.splitlines())}
 
 
@@ -162,11 +187,13 @@ async def as_checked_out(git: Git, path: str, entry: Entry) -> bytes:
 async def merged_text(git: Git, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """Both sides' changes to the base. None if they conflict, or are not text."""
     with tempfile.TemporaryDirectory() as folder:
-        sides = [Path(folder, name) for name in ("ours", "base", "theirs")]
-        for path, content in zip(sides, (ours, base, theirs), strict=True):
-            path.write_bytes(content)
+        sides = []
+        for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
+            side = Path(folder, name)
+            side.write_bytes(content)
+            sides.append(str(side))
         try:
-            return await git.raw("merge-file", "--quiet", "--stdout", *map(str, sides))
+            return await git.raw("merge-file", "--quiet", "--stdout", *sides)
         except GitError as error:
             if error.code is None or error.code in _FATAL:
                 raise

@@ -20,8 +20,13 @@ class Keeper:
 
     async def set_aside(self, what: str) -> str | None:
         """Go back to the last pass. Return the side branch that keeps the rest, if there is any."""
-        work = await self._tree.head() if self._tree.is_held else await self._snapshot(what)
-        kept = None if work == self._last_pass else await self._keep(work)
+        if self._tree.is_held:
+            work = await self._tree.head()
+        else:
+            work = await self._snapshot(what)
+        kept = None
+        if work != self._last_pass:
+            kept = await self._keep(work)
         await self._tree.hold_at(self._last_pass)
         return kept
 
@@ -59,7 +64,9 @@ class Keeper:
         tree = self._tree
         await tree.mend()
         on, head = await tree.position()
-        steps = await reflog.read(self._git) if head else []
+        steps = []
+        if head:
+            steps = await reflog.read(self._git)
         failure = None
         if on != tree.ref or head is None:
             failure = await self._bring_work_along(head, reflog.commits_made(steps))
@@ -78,22 +85,25 @@ class Keeper:
         """Whether all that it changed is changed still, as after a soft reset."""
         listing = await self._tree.listing()
         changed = {*listing.modified, *listing.untracked}
-        changed.update(change.path for change in await index.staged(self._git, self._last_pass))
-        return all(change.path in changed for change in await index.made_by(self._git, [commit]))
+        changed.update(index.paths_of(await index.staged(self._git, self._last_pass)))
+        return changed.issuperset(index.paths_of(await index.made_by(self._git, [commit])))
 
     async def _bring_work_along(self, head: str | None, made: set[str]) -> str | None:
         """Only what the agent made itself: the commit that it went to may be anyone's, and unchecked."""
-        tree, tip = self._tree, await self._tree.branch_tip() or self._last_pass
-        start = await self._start_of_own_commits(head, made, tip) if head else None
-        if start is None:
+        tree = self._tree
+        tip = await tree.branch_tip() or self._last_pass
+        start = head and await self._start_of_own_commits(head, made, tip)
+        if not head or not start:
             await self._leave_orphan(tip)
             return None
-        assert head is not None
         if start == tip and not tree.is_rebasing:
             await tree.move_head(head)
             return None
-        was_rebasing, work = tree.is_rebasing, await self._snapshot("work off its branch")
-        kept = await self._keep(work) if work != start else None
+        was_rebasing = tree.is_rebasing
+        work = await self._snapshot("work off its branch")
+        kept = None
+        if work != start:
+            kept = await self._keep(work)
         await tree.hold_at(tip)
         failure = None
         if kept and (was_rebasing or not await self._apply(start, work, tip)):
@@ -108,9 +118,8 @@ class Keeper:
     async def _start_of_own_commits(self, head: str, made: set[str], tip: str) -> str | None:
         """None if they begin a history of their own."""
         start = head
-        for line in (
-            await self._git("rev-list", "--first-parent", "--parents", head, "--not", tip)
-        ).splitlines():
+        history = await self._git("rev-list", "--first-parent", "--parents", head, "--not", tip)
+        for line in history.splitlines():
             commit, *parents = line.split()
             if commit not in made:
                 break
@@ -128,9 +137,11 @@ class Keeper:
     async def _apply(self, start: str, work: str, tip: str) -> bool:
         """Hold the worktree at the tip, with the changes from `start` to `work` if they fit."""
         changes = await self._git.make_commit(f"{work}^{{tree}}", [start], "The agent's work")
-        fits = not await conflicts.cherry_pick(self._tree, changes)
-        await self._tree.hold_at(tip, work=await self._tree.head() if fits else None)
-        return fits
+        if await conflicts.cherry_pick(self._tree, changes):
+            await self._tree.hold_at(tip)
+            return False
+        await self._tree.hold_at(tip, work=await self._tree.head())
+        return True
 
     async def _snapshot(self, what: str) -> str:
         return await Stager(self._tree, self._last_pass).snapshot(
@@ -139,14 +150,17 @@ class Keeper:
 
     async def _keep(self, commit: str) -> str:
         """Put it on a side branch, but never in the place of other work."""
-        branch, number = self._side_branch, 1
-        while (other := await self._git.commit_of(f"refs/heads/{branch}")) and not await self._git.contains(
-            other, commit
-        ):
+        branch = self._side_branch
+        number = 1
+        while await self._holds_other_work(branch, commit):
             number += 1
             branch = f"{self._side_branch}-{number}"
         await self._git("update-ref", f"refs/heads/{branch}", commit)
         return branch
+
+    async def _holds_other_work(self, branch: str, commit: str) -> bool:
+        tip = await self._git.commit_of(f"refs/heads/{branch}")
+        return tip is not None and not await self._git.contains(tip, commit)
 
     def _note_leftovers(self, branch: str) -> None:
         self._tree.note(f"Unchecked changes were in the worktree. They are kept on the branch {branch}.")

@@ -53,7 +53,8 @@ async def _clear(lock: Path, common_dir: Path) -> None:
     stamp = files.stamp(lock)
     while now := files.stamp(lock):
         if now != stamp:
-            stamp, unchanged_since = now, time.monotonic()
+            stamp = now
+            unchanged_since = time.monotonic()
         if time.monotonic() - unchanged_since > _SECONDS_UNTIL_STALE:
             is_held = await to_thread.run_sync(_may_be_held, lock, common_dir)
             if not is_held and files.stamp(lock) == stamp:

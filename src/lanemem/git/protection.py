@@ -24,7 +24,9 @@ class Resolver:
     def __init__(self, repository: Repository, base: str, folders: Sequence[Path]) -> None:
         """A relative path may count from the root or from any of the folders."""
         self.warnings: list[str] = []
-        self._git, self._root, self._base = repository.git, repository.folder, base
+        self._git = repository.git
+        self._root = repository.folder
+        self._base = base
         inside = [folder.resolve() for folder in folders if folder.resolve().is_relative_to(self._root)]
         self._folders = list(dict.fromkeys([self._root, *inside]))
 
@@ -86,18 +88,20 @@ async def restore(tree: Worktree, patterns: list[str], last_pass: str, tip: str)
     """
     if not patterns:
         return []
-    git, head, specs = tree.git, await tree.head(), _pathspecs(patterns)
+    git = tree.git
+    head = await tree.head()
+    specs = _pathspecs(patterns)
     changes = await index.between(git, last_pass, head, *specs)
     merged = changes and await git.ask("merge-base", head, tip)
     if merged and not await git.contains(merged, last_pass):
-        own = {change.path for change in changes}
+        own = set(index.paths_of(changes))
         changes = [change for change in await index.between(git, merged, head, *specs) if change.path in own]
     if changes:
         await index.set_entries(git, {change.path: change.old for change in changes})
-        await tree.hold_at(
-            await git.make_commit(await git("write-tree"), [head], "chore: restore protected paths")
-        )
-    return sorted(await move_ignored_away(tree, patterns) | {change.path for change in changes})
+        restored = await git.make_commit(await git("write-tree"), [head], "chore: restore protected paths")
+        await tree.hold_at(restored)
+    moved = await move_ignored_away(tree, patterns)
+    return sorted(moved.union(index.paths_of(changes)))
 
 
 async def move_ignored_away(tree: Worktree, patterns: list[str]) -> set[str]:
@@ -112,7 +116,10 @@ async def move_ignored_away(tree: Worktree, patterns: list[str]) -> set[str]:
 
 async def note_ignored(tree: Worktree, patterns: list[str]) -> None:
     """After the set-up: what git ignores under the protected paths is to stay as it is."""
-    tree.state.protected_ignored = await _ignored(tree.git, tree.folder, patterns) if patterns else []
+    if not patterns:
+        tree.state.protected_ignored = []
+    else:
+        tree.state.protected_ignored = await _ignored(tree.git, tree.folder, patterns)
     for path in tree.state.protected_ignored:
         if paths.is_plain_file(tree.folder / path) and not paths.is_under(
             os.path.dirname(path), tree.results.left_alone

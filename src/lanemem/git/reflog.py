@@ -28,7 +28,8 @@ def commits_made(steps: list[Step]) -> set[str]:
 
 def left_behind(steps: list[Step]) -> list[tuple[str, bool]]:
     """Commits that were made and then left, each with whether that was by a reset."""
-    made, left = commits_made(steps), []
+    made = commits_made(steps)
+    left = []
     for step, following in pairwise(steps):
         if step.commit in made and following.action.startswith(("checkout:", "reset:")):
             left.append((step.commit, following.action.startswith("reset:")))

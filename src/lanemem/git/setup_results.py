@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+import stat
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
@@ -56,7 +58,9 @@ class SetupResults:
         self._ended_at: int = saved.get("ended_at", 0)
         self._watch: _Watch | None = saved.get("watch")
         # As of the last checkout.
-        self.laid = {path: Laid(_entry(e), digest) for path, (e, digest) in saved.get("laid", {}).items()}
+        self.laid: dict[str, Laid] = {}
+        for path, (entry, digest) in saved.get("laid", {}).items():
+            self.laid[path] = Laid(_entry(entry), digest)
 
     @property
     def untracked(self) -> set[str]:
@@ -89,7 +93,9 @@ class SetupResults:
 
     def commit_for(self, submodule: str, recorded: str) -> str:
         moved_from, moved_to = self._moves.get(submodule, (recorded, recorded))
-        return moved_to if moved_from == recorded else recorded
+        if moved_from == recorded:
+            return moved_to
+        return recorded
 
     def forget(self) -> dict[str, Entry | None]:
         """So that the set-up can run again on the commit alone. Return what `bring_back` needs."""
@@ -106,7 +112,8 @@ class SetupResults:
 
     def reclaim(self, new: Iterable[str]) -> bool:
         """Leave alone what the set-up made, and git has stopped ignoring. Return whether there is any."""
-        reclaimed, dependencies = set(), self._ignored_dependencies()
+        reclaimed = set()
+        dependencies = self._ignored_dependencies()
         for path in new:
             if not paths.is_under(path, self.ignored) or paths.is_under(path, self.left_alone):
                 continue
@@ -144,7 +151,8 @@ class SetupResults:
 
     async def take_in_unfinished(self, before: Listing | None = None) -> None:
         """Also for a set-up that a stop or a crash has cut off."""
-        tree, watch = self._tree, self._watch
+        tree = self._tree
+        watch = self._watch
         if watch is None:
             return
         await tree.mend()
@@ -165,7 +173,8 @@ class SetupResults:
         self.ignored |= set(await tree.ignored()) - set(watch["ignored"])
         self.leave_alone(())
         self._empty_folders |= await self._empty_folders_now() - set(watch["empty_folders"])
-        self._watch, self._ended_at = None, paths.changed_at(self._path)
+        self._watch = None
+        self._ended_at = paths.changed_at(self._path)
         self._save()
 
     async def _note_submodule(self, path: str, recorded: str) -> None:
@@ -175,15 +184,15 @@ class SetupResults:
         self.laid[path] = Laid(Entry(index.SUBMODULE, recorded), head)
 
     async def _differing(self, listing: Listing) -> set[str]:
-        differing = {*listing.modified, *listing.unmerged, *self._files}
-        differing.update(path.rstrip("/") for path in listing.untracked)
+        differing = listing.differing() | set(self._files)
         for path in listing.submodules:
             differing.discard(path)
             differing.update(await self._tree.submodule(path).edited())
         return differing
 
     async def _empty_folders_now(self) -> set[str]:
-        root, found = self._tree.folder, set()
+        root = self._tree.folder
+        found = set()
         for top in await self._tree.git.fields("ls-files", "-z", "-o", "--directory", "--exclude-standard"):
             for parent, folders, names in os.walk(root / top):
                 if not (folders or names):
@@ -198,7 +207,8 @@ class SetupResults:
 
     async def lay(self, listing: Listing) -> None:
         """Add the results to a fresh checkout."""
-        root, had_any = self._tree.folder, bool(self.laid)
+        root = self._tree.folder
+        had_any = bool(self.laid)
         self.laid = {}
         # Git calls a file changed that it has just written, if it was committed under other attributes.
         for path in listing.modified:
@@ -221,7 +231,8 @@ class SetupResults:
 
     async def _lay_file(self, path: str, base: Entry | None, entry: Entry | None) -> bool:
         """Where the commit has changed the file too, the set-up's change is added if it still fits."""
-        file, copy = self._tree.folder / path, self._copies / path
+        file = self._tree.folder / path
+        copy = self._copies / path
         if paths.digest(file) == "folder":
             return False
         if entry == base:
@@ -237,7 +248,8 @@ class SetupResults:
 
     async def agents_entries(self, listing: Listing) -> dict[str, Entry | None]:
         """What the index should hold for the files that were laid, so that only an agent's work is in it."""
-        entries, submodules = {}, set(listing.submodules)
+        entries = {}
+        submodules = set(listing.submodules)
         for path, laid in self.laid.items():
             if paths.is_under(path, submodules) or paths.is_under(path, self.left_alone):
                 continue
@@ -251,14 +263,20 @@ class SetupResults:
 
     async def _without_result(self, path: str) -> Entry:
         """The agent's file, less the set-up's change where the two can be told apart."""
-        git, file, copy = self._tree.git, self._tree.folder / path, self._copies / path
-        content, base = file.read_bytes(), self._files[path]
+        git = self._tree.git
+        file = self._tree.folder / path
+        copy = self._copies / path
+        content = file.read_bytes()
+        base = self._files[path]
         if base and base.is_file and paths.is_plain_file(copy):
             original = await index.as_checked_out(git, path, base)
             own = await index.merged_text(git, copy.read_bytes(), original, content)
-            content = content if own is None else own
+            if own is not None:
+                content = own
         blob = await git("hash-object", "-w", "--stdin", f"--path={path}", given=content)
-        return Entry("100755" if file.stat().st_mode & 0o100 else "100644", blob)
+        if file.stat().st_mode & stat.S_IXUSR:
+            return Entry(index.EXECUTABLE, blob)
+        return Entry(index.FILE, blob)
 
     def _save(self) -> None:
         state = {
@@ -276,19 +294,16 @@ class SetupResults:
 
 def too_much_to_copy(root: Path, made: list[str], listing: Listing) -> set[str]:
     """Of new paths: folders of dependencies, other repositories, and whatever is large."""
-    known = {"", *listing.submodules}
-    for path in listing.entries:
-        while (path := os.path.dirname(path)) not in known:
-            known.add(path)
+    known = _tracked_folders(listing)
     by_folder = defaultdict(list)
     for path in made:
         by_folder[os.path.dirname(path)].append(path)
-    found, counts = set[str](), defaultdict[str, int](int)
+    found: set[str] = set()
+    counts: Counter[str] = Counter()
     for folder, contents in by_folder.items():
         if paths.is_under(folder, found):
             continue
-        parents = [str(parent) for parent in Path(contents[0]).parents[-2::-1]]
-        new = [parent for parent in parents if parent not in known]
+        new = [parent for parent in _from_the_top(folder) if parent not in known]
         if dependencies := [parent for parent in new if paths.holds_dependencies(root / parent)]:
             found.add(dependencies[0])
             continue
@@ -298,6 +313,21 @@ def too_much_to_copy(root: Path, made: list[str], listing: Listing) -> set[str]:
     return found | {folder for folder, count in counts.items() if count > _MOST_FILES}
 
 
+def _tracked_folders(listing: Listing) -> set[str]:
+    folders = {"", *listing.submodules}
+    for path in listing.entries:
+        folder = os.path.dirname(path)
+        while folder not in folders:
+            folders.add(folder)
+            folder = os.path.dirname(folder)
+    return folders
+
+
+def _from_the_top(folder: str) -> list[str]:
+    """For `a/b/c`, that is `a`, `a/b` and `a/b/c`."""
+    return list(accumulate(Path(folder).parts, os.path.join))
+
+
 def _is_large(path: Path) -> bool:
     if path.is_symlink() or not path.exists():
         return False
@@ -305,4 +335,6 @@ def _is_large(path: Path) -> bool:
 
 
 def _entry(saved: list[str] | None) -> Entry | None:
-    return Entry(*saved) if saved else None
+    if not saved:
+        return None
+    return Entry(*saved)

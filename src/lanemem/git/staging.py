@@ -32,8 +32,11 @@ class Stager:
         if not unknown:
             return listing
         declared = await tree.git.ask("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")
-        added = {change.path for change in await index.staged(tree.git, self.last_pass) if not change.old}
-        nested = [path for path in unknown if path in added and f"\n{path}\0" not in (declared or "")]
+        nested = []
+        for change in await index.staged(tree.git, self.last_pass):
+            is_declared = f"\n{change.path}\0" in (declared or "")
+            if change.path in unknown and change.old is None and not is_declared:
+                nested.append(change.path)
         await index.set_entries(tree.git, dict.fromkeys(nested))
         return await tree.listing()
 
@@ -83,8 +86,8 @@ class Stager:
         git = self.tree.git
         changes = await index.staged(git, self.last_pass)
         entries = await self.tree.results.agents_entries(listing) | await self._unmoved_submodules(listing)
-        unwanted = await self._unwanted(changes)
-        entries |= {change.path: change.old for change in unwanted}
+        for change in await self._unwanted(changes):
+            entries[change.path] = change.old
         if only is not None:
             entries = {path: entries[path] for path in only & entries.keys()}
         if not entries:
@@ -97,9 +100,10 @@ class Stager:
 
     async def taints(self, changes: list[Change]) -> bool:
         """Whether the agent's own commits hold something that is kept out of ours."""
-        if any((change.path, change.new) in self._rejected for change in changes):
-            return True
-        return any(map(self._is_left_alone, changes)) or bool(await self._large_blobs(changes))
+        for change in changes:
+            if (change.path, change.new) in self._rejected or self._is_left_alone(change):
+                return True
+        return bool(await self._large_blobs(changes))
 
     async def snapshot(self, message: str) -> str:
         """Save all that is in the worktree as a commit on no branch, and in a folder what git cannot hold."""
@@ -117,7 +121,8 @@ class Stager:
             await self.stage(listing)
         except GitError:
             await self._stage_what_git_takes(listing)
-        head, files = await tree.git.commit_of("HEAD") or self.last_pass, await tree.git("write-tree")
+        head = await tree.git.commit_of("HEAD") or self.last_pass
+        files = await tree.git("write-tree")
         if files == await tree.git("rev-parse", f"{head}^{{tree}}"):
             return head
         return await tree.git.make_commit(files, [head], message)
@@ -134,23 +139,29 @@ class Stager:
         await self.stage(await self.tree.listing())
 
     async def _edits_in(self, submodule: str) -> list[str]:
-        results, edited = self.tree.results, []
+        results = self.tree.results
+        edited = []
         for path in await self.tree.submodule(submodule).edited():
-            if not (
-                paths.is_cache(path) or paths.is_under(path, results.left_alone) or results.is_as_laid(path)
-            ):
+            if paths.is_cache(path) or paths.is_under(path, results.left_alone):
+                continue
+            if not results.is_as_laid(path):
                 edited.append(path)
         return edited
 
     async def _has_local_commits(self, path: str) -> bool:
         laid = self.tree.results.laid.get(path)
-        return await self.tree.submodule(path).has_local_commits(laid.digest if laid else None)
+        since = None
+        if laid:
+            since = laid.digest
+        return await self.tree.submodule(path).has_local_commits(since)
 
     async def _keep_work_in(self, path: str) -> None:
-        submodule, laid = self.tree.submodule(path), self.tree.results.laid.get(path)
+        submodule = self.tree.submodule(path)
+        laid = self.tree.results.laid.get(path)
         edited = await self._edits_in(path)
         if submodule.git and laid and await self._has_local_commits(path):
-            edited += [f"{path}/{name}" for name in await submodule.git.changed_paths(laid.digest, "HEAD")]
+            for name in await submodule.git.changed_paths(laid.digest, "HEAD"):
+                edited.append(f"{path}/{name}")
         if edited:
             kept = self.tree.keep(edited, paths.copy)
             self.tree.note(
@@ -162,16 +173,23 @@ class Stager:
         entries: dict[str, Entry | None] = {}
         for path, recorded in listing.submodules.items():
             laid = self.tree.results.laid.get(path)
-            if laid and await self.tree.submodule(path).head() == laid.digest:
-                entries[path] = laid.entry if recorded == laid.digest else listing.entries[path]
+            if laid is None or await self.tree.submodule(path).head() != laid.digest:
+                continue
+            if recorded == laid.digest:
+                entries[path] = laid.entry
+            else:
+                entries[path] = listing.entries[path]
         return entries
 
     async def _unwanted(self, changes: list[Change]) -> list[Change]:
-        root, results = self.tree.folder, self.tree.results
+        root = self.tree.folder
+        results = self.tree.results
         results.reclaim(change.path for change in changes if change.old is None)
         # What the project had already, and the agent has only moved, is no new burden.
         known = {change.old for change in changes}
-        left_alone, large, links = [], [], []
+        left_alone = []
+        large = []
+        links = []
         for change in changes:
             if self._is_left_alone(change):
                 left_alone.append(change)
@@ -181,8 +199,8 @@ class Stager:
                 large += await self._large_blobs([change])
             elif _leads_out(root, change):
                 links.append(change)
-        self._move_away([change.path for change in large], _TOO_LARGE)
-        await self._take_out_links([change.path for change in links])
+        self._move_away(index.paths_of(large), _TOO_LARGE)
+        await self._take_out_links(index.paths_of(links))
         return left_alone + large + links
 
     def _is_left_alone(self, change: Change) -> bool:
@@ -215,13 +233,14 @@ class Stager:
 
     async def _take_out_links(self, links: list[str]) -> None:
         """One that stands in for an ignored folder, as `node_modules` may, stays and counts as ignored."""
-        tree, removed = self.tree, []
+        tree = self.tree
+        removed = []
         for path in links:
-            link, target = tree.folder / path, os.readlink(tree.folder / path)
+            link = tree.folder / path
+            target = os.readlink(link)
             link.unlink()
-            if await tree.git.ask(
-                "check-ignore", "--no-index", "-z", "--stdin", given=joined([f"./{path}/"])
-            ):
+            as_folder = joined([f"./{path}/"])
+            if await tree.git.ask("check-ignore", "--no-index", "-z", "--stdin", given=as_folder):
                 link.symlink_to(target)
                 tree.results.leave_alone([path])
                 tree.note(f"{path} is a link out of the worktree, and was not committed.")
@@ -232,7 +251,8 @@ class Stager:
 
     async def _move_hidden_away(self, listing: Listing) -> None:
         """A line added to `.git/info/exclude` during the run would let a check see what no commit has."""
-        tree, repository = self.tree, self.tree.repository
+        tree = self.tree
+        repository = tree.repository
         if read_if_there(repository.local_excludes_file) == repository.local_excludes:
             return
         (tree.private / "local-excludes").write_bytes(repository.local_excludes)

@@ -24,11 +24,15 @@ class Submodule:
     def at(cls, root: Path, path: str, git_in: Callable[[Path], Git]) -> Submodule:
         folder = root / path
         git_dir = links.target_of(folder / ".git") or folder / ".git"
-        is_checked_out = not folder.is_symlink() and (git_dir / "HEAD").exists()
-        return cls(path, folder, git_in(folder) if is_checked_out else None, git_in)
+        git = None
+        if not folder.is_symlink() and (git_dir / "HEAD").exists():
+            git = git_in(folder)
+        return cls(path, folder, git, git_in)
 
     async def head(self) -> str | None:
-        return await self.git.commit_of("HEAD") if self.git else None
+        if self.git is None:
+            return None
+        return await self.git.commit_of("HEAD")
 
     async def edited(self) -> list[str]:
         """The paths in it, from the worktree's root, that are not as its commit has them."""
@@ -38,9 +42,9 @@ class Submodule:
         if self.git is None:  # Git notices nothing that is written into such a folder.
             return _files_in(self.folder)
         listing = await index.listing(self.git)
-        edited = {*listing.modified, *listing.unmerged, *(path.rstrip("/") for path in listing.untracked)}
+        edited = listing.differing()
         if head := await self.head():
-            edited.update(change.path for change in await index.staged(self.git, head))
+            edited.update(index.paths_of(await index.staged(self.git, head)))
         for path in listing.submodules:
             edited.update(await Submodule.at(self.folder, path, self.git_in).edited())
         return sorted(edited)
@@ -49,9 +53,12 @@ class Submodule:
         """Whether it is at a commit that was made here, and that nobody else could fetch."""
         if self.git is None:
             return False
-        known = [since] if since and await self.git.commit_of(since) else []
-        unpublished = (await self.git("rev-list", "HEAD", "--not", "--remotes", *known)).split()
-        return not reflog.commits_made(await reflog.read(self.git)).isdisjoint(unpublished)
+        published = ["--remotes"]
+        if since and await self.git.commit_of(since):
+            published.append(since)
+        unpublished = await self.git("rev-list", "HEAD", "--not", *published)
+        made_here = reflog.commits_made(await reflog.read(self.git))
+        return not made_here.isdisjoint(unpublished.split())
 
     async def put_at(self, commit: str, parent: Git, left_alone: set[str]) -> None:
         """Undo all changes, apart from those to the paths that are left alone."""
@@ -64,11 +71,18 @@ class Submodule:
             await parent("submodule", "--quiet", "update", "--checkout", "--force", "--", str(self.folder))
         await index.listing(self.git)  # Or a checkout would pass over what git was told to overlook.
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
-        inside = [path.removeprefix(self.path) for path in left_alone if path.startswith(f"{self.path}/")]
-        await self.git("clean", "-ffdq", *(f"--exclude={environment.literal_pattern(p)}" for p in inside))
-        for path, inner_commit in (await index.listing(self.git)).submodules.items():
+        inside = set()
+        spared = []
+        for path in left_alone:
+            if path.startswith(f"{self.path}/"):
+                from_here = path.removeprefix(self.path)
+                inside.add(from_here.lstrip("/"))
+                spared.append(f"--exclude={environment.literal_pattern(from_here)}")
+        await self.git("clean", "-ffdq", *spared)
+        listing = await index.listing(self.git)
+        for path, inner_commit in listing.submodules.items():
             inner = Submodule.at(self.folder, path, self.git_in)
-            await inner.put_at(inner_commit, self.git, {path.lstrip("/") for path in inside})
+            await inner.put_at(inner_commit, self.git, inside)
 
 
 async def relink(git: Git, folder: Path, git_dir: Path) -> None:
@@ -76,7 +90,9 @@ async def relink(git: Git, folder: Path, git_dir: Path) -> None:
     for parent, folders, names in os.walk(folder):
         link = Path(parent, ".git")
         folders[:] = [name for name in folders if not paths.holds_dependencies(Path(parent, name))]
-        old = links.target_of(link) if ".git" in names and link.parent != folder else None
+        if ".git" not in names or link.parent == folder:
+            continue
+        old = links.target_of(link)
         if old is None or old.exists():
             continue
         new = git_dir / "modules" / str(old).partition(f"/worktrees/{git_dir.name}/modules/")[2]
@@ -88,5 +104,8 @@ async def relink(git: Git, folder: Path, git_dir: Path) -> None:
 def _files_in(folder: Path) -> list[str]:
     if folder.is_symlink():
         return []
-    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return [str(path.relative_to(folder)) for path in found]
+    found = []
+    for path in folder.rglob("*"):
+        if path.is_symlink() or not path.is_dir():
+            found.append(str(path.relative_to(folder)))
+    return found

@@ -119,7 +119,8 @@ class Worktree:
         """
         if not self.folder.is_dir():
             raise GitError(f"{self.folder} is gone.")
-        link, git_dir = self.folder / ".git", links.find_git_dir(self.repository, self.folder)
+        link = self.folder / ".git"
+        git_dir = links.find_git_dir(self.repository, self.folder)
         if link.is_dir() and not link.is_symlink():
             self.note(f"A new repository had taken the place of .git. It is kept in {self.keep(['.git'])}.")
         is_new = git_dir is None
@@ -173,10 +174,13 @@ class Worktree:
         return await self.git.ask("symbolic-ref", "--quiet", "HEAD"), await self.git.commit_of("HEAD")
 
     async def head(self) -> str:
-        return (await self.position())[1] or await self.git("rev-parse", "--verify", "HEAD")
+        _, head = await self.position()
+        return head or await self.git("rev-parse", "--verify", "HEAD")
 
     async def branch_tip(self) -> str | None:
-        return await self.git.commit_of(self.ref) if self.ref else None
+        if not self.ref:
+            return None
+        return await self.git.commit_of(self.ref)
 
     @property
     def merge_head(self) -> str | None:
@@ -197,7 +201,9 @@ class Worktree:
 
     async def move_head(self, commit: str) -> None:
         """And the worktree's branch. No file changes."""
-        ref = None if self._visit else self.ref
+        ref = self.ref
+        if self._visit:
+            ref = None
         on, head = await self.position()
         if (on, head) == (ref, commit):
             return
@@ -230,7 +236,8 @@ class Worktree:
         """Whatever the worktree has that is worth keeping must be in a commit by now."""
         position = Position(commit, work, merge_head)
         if position != self.state.held_at:
-            self.state.held_at, self.state.conflicts = position, {}
+            self.state.held_at = position
+            self.state.conflicts = {}
             self.save()
         await self.refresh()
 
@@ -241,7 +248,8 @@ class Worktree:
             self.release()
 
     def release(self) -> None:
-        self.state.held_at, self._fresh = None, ()
+        self.state.held_at = None
+        self._fresh = ()
         self.save()
 
     @asynccontextmanager
@@ -258,11 +266,14 @@ class Worktree:
     async def refresh(self, is_thorough: bool = False) -> None:
         """Undo all that has been done since it was held. Unless thorough, it first looks if anything has."""
         assert self.state.held_at is not None
-        position = Position(self._visit) if self._visit else self.state.held_at
+        position = self.state.held_at
+        if self._visit:
+            position = Position(self._visit)
         await self.mend()
         if not is_thorough and self._fresh == await self._stamp(position) and await self._looks_untouched():
             return
-        is_after_agent, self._fresh = not self._fresh, ()
+        is_after_agent = not self._fresh
+        self._fresh = ()
         self.set_merge_head(None)
         stale = self._tracked
         listing, emptied = await self._check_out(position.work or position.commit)
@@ -307,11 +318,13 @@ class Worktree:
         shutil.copy2(own_index, self.git_dir / "index")
         emptied = await self._clean()
         listing = await self.listing()
-        attributes = [
-            entry.blob for path, entry in listing.entries.items() if path.endswith(".gitattributes")
-        ]
+        attributes = []
+        for path, entry in listing.entries.items():
+            if path.endswith(".gitattributes"):
+                attributes.append(entry.blob)
         if attributes != self.state.attributes:
-            is_stale, self.state.attributes = self.state.attributes is not None, attributes
+            is_stale = self.state.attributes is not None
+            self.state.attributes = attributes
             if is_stale:
                 files.remove(own_index)
                 listing, _ = await self._check_out(commit)
@@ -361,5 +374,6 @@ def _abilities(folder: Path) -> Mapping[str, str]:
     probe = folder / "probe"
     probe.touch(0o600)
     probe.chmod(0o600)
-    has_modes, ignores_case = not probe.stat().st_mode & 0o100, (folder / "PROBE").exists()
+    has_modes = not probe.stat().st_mode & 0o100
+    ignores_case = (folder / "PROBE").exists()
     return {"core.fileMode": str(has_modes).lower(), "core.ignoreCase": str(ignores_case).lower()}

@@ -98,7 +98,7 @@ def place(session: Session, name: str, placement: str, timeless: bool | None = N
     me = session.settings.identity
     if (me.user and me.user != lesson["user"]) or (me.app and me.app != lesson["app"]):
         raise LanememError(f"{name} is every user's and app's, so move it with no user or app set.")
-    stays_timeless = lesson["timeless"] if timeless is None else timeless
+    stays_timeless = timeless or (timeless is None and lesson["timeless"])
     if chosen == lessons.COMPOST and stays_timeless:
         raise LanememError(
             f"{name} is timeless, so it is never composted. If that was wrong, add --no-timeless."

@@ -11,7 +11,10 @@ from lanemem.memory.entries import lessons
 def save_wrap(session: Session, edits: Mapping[str, object] | str) -> SavedWrap:
     from lanemem.learning import schema
 
-    proposal = continuity.read(edits, "the wrap") if isinstance(edits, str) else schema.proposal(dict(edits))
+    if isinstance(edits, str):
+        proposal = continuity.read(edits, "the wrap")
+    else:
+        proposal = schema.proposal(dict(edits))
     saved = Wraps(session).save(proposal)
     skills.publish(session)
     return saved

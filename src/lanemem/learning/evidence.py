@@ -157,7 +157,9 @@ class Judge:
     def _verdict(self, edit: Edit) -> Verdict:
         scope = self._owner_scope(edit)
         before = self._existing(edit.name, scope)
-        verdict = Verdict.about(before) if before else Verdict(edit.name, None)
+        verdict = Verdict(edit.name, None)
+        if before:
+            verdict = Verdict.about(before)
         if scope.is_mixed():
             verdict.flag("mixed-scope")
             return verdict
@@ -456,6 +458,11 @@ def _check_claims(edit: Edit, verdict: Verdict, level: int) -> None:
 def _true_dates(before: Lesson | None) -> set[str]:
     """Today in every time zone, and the day of the lesson's last evidence. A new lesson has no such day."""
     now = times.now()
-    dates = {times.to_iso(now + hours * times.DAY // 24)[:10] for hours in (-12, 0, 14)}
-    dates.add(before["last_reinforced"][:10] if before else "")
+    dates = set()
+    for hours in (-12, 0, 14):
+        dates.add(times.to_iso(now + hours * times.DAY // 24)[:10])
+    if before:
+        dates.add(before["last_reinforced"][:10])
+    else:
+        dates.add("")
     return dates

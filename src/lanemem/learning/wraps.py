@@ -128,8 +128,9 @@ class Wraps:
         return _last_of_each_store(_saved_cursors(self._rows()))
 
     def unwrapped(self, everyone: bool, limit: int) -> list[UnwrappedHit]:
-        author = None if everyone else self._me.agent
-        return self._session.unwrapped(limit, self.cursors(), author)
+        if everyone:
+            return self._session.unwrapped(limit, self.cursors())
+        return self._session.unwrapped(limit, self.cursors(), author=self._me.agent)
 
     def sections(self) -> Sections:
         """Those written for another user or app are another conversation's, and are left out."""
@@ -297,9 +298,11 @@ class Wraps:
         sources = verdict.together[: associations.MOST_TOGETHER]
         seen_by = visibility.strictest(source["visibility"] for source in sources)
         refs = [source["ref"] for source in sources]
-        tag, intensity = None, 0.0
+        tag = None
+        intensity = 0.0
         if affect:
-            tag, intensity = affect["tag"], affect["intensity"]
+            tag = affect["tag"]
+            intensity = affect["intensity"]
         gain = associations.gain(intensity)
         entry = entries.entry("link", times.new_id(), self._me, seen_by, affect=tag, refs=refs, gain=gain)
         entry["user"] = None
@@ -367,7 +370,9 @@ def _saved(rows: list[WrapEntry]) -> list[WrapEntry]:
 
 def _open_by_token(rows: list[WrapEntry]) -> dict[str, WrapEntry]:
     """The oldest first."""
-    latest = {row["fields"]["token"]: row for row in rows}
+    latest = {}
+    for row in rows:
+        latest[row["fields"]["token"]] = row
     return {token: row for token, row in latest.items() if row["fields"]["state"] == "open"}
 
 

@@ -80,9 +80,7 @@ async def find(
     repository: Repository, record: RunRecord, checks: list[str], included: list[str]
 ) -> EditableInstalls:
     """Refuse if a check would import the checkout's code whatever we do."""
-    # An install that an agent made from its worktree into a shared environment misleads all other lanes.
-    copies = {str(Path(record.worktrees).parent): 2} | {str(path): 0 for path in await repository.checkouts()}
-    found = EditableInstalls(copies)
+    found = EditableInstalls(await _copies(repository, record))
     # A script may use an environment that nothing here names, so any Python project is arranged for.
     for folder in (repository.folder, repository.folder / record.folder):
         found.is_needed |= any((folder / name).exists() for name in _PROJECT_FILES)
@@ -108,6 +106,15 @@ async def find(
     return found
 
 
+async def _copies(repository: Repository, record: RunRecord) -> dict[str, int]:
+    """The folders that hold copies of the project, each with the number of levels down to a copy's root."""
+    # An install that an agent made from its worktree into a shared environment misleads all other lanes.
+    copies = {str(Path(record.worktrees).parent): 2}
+    for checkout in await repository.checkouts():
+        copies[str(checkout)] = 0
+    return copies
+
+
 def _warn_of_shared_environment(record: RunRecord) -> None:
     setup = record.setup or ""
     if _INSTALLS_EDITABLE.search(setup) and not _HAS_OWN_ENVIRONMENT.search(setup):
@@ -125,7 +132,8 @@ def _expanded(commands: str, repository: Repository) -> str:
 
 def _interpreters(repository: Repository, folder: str, commands: str) -> dict[str, bool]:
     """Each Python that a check could use, and whether there is a sign that one does."""
-    env, candidates = repository.env, {}
+    env = repository.env
+    candidates = {}
     for name in (".venv", "venv"):
         for parent in (repository.folder, repository.folder / folder):
             candidates[f"{parent}/{name}/bin/python"] = f"/{name}" in commands
@@ -137,7 +145,10 @@ def _interpreters(repository: Repository, folder: str, commands: str) -> dict[st
     for name in ("python", "python3", "pytest"):
         if program := shutil.which(name, path=env.get("PATH")):
             beside = os.path.join(os.path.dirname(program), "python")
-            candidates[beside if os.path.exists(beside) or name == "pytest" else program] = True
+            if os.path.exists(beside) or name == "pytest":
+                candidates[beside] = True
+            else:
+                candidates[program] = True
     return {python: is_in_use for python, is_in_use in candidates.items() if os.access(python, os.X_OK)}
 
 
@@ -158,8 +169,10 @@ async def _path_of(python: str, repository: Repository) -> list[str]:
             return []
         out.seek(0)
         # A relative entry of PYTHONPATH is shown in full, but follows a check into its worktree by itself.
-        given = repository.env.get("PYTHONPATH", "").split(os.pathsep)
-        relative = {os.path.normpath(repository.folder / e) for e in given if e and not os.path.isabs(e)}
+        relative = set()
+        for entry in repository.env.get("PYTHONPATH", "").split(os.pathsep):
+            if entry and not os.path.isabs(entry):
+                relative.add(os.path.normpath(repository.folder / entry))
         entries = os.fsdecode(out.read()).split("\0")
         return [path for path in entries if os.path.isabs(path) and path not in relative]
 
@@ -194,7 +207,8 @@ def _targets_of(link_tree: Path) -> list[str]:
     """Setuptools' strict mode makes a link to each file. The folders that those files are imported from."""
     roots = set()
     for link in link_tree.rglob("*.py"):
-        target, name = str(link.resolve()), f"/{link.relative_to(link_tree)}"
+        target = str(link.resolve())
+        name = f"/{link.relative_to(link_tree)}"
         if link.is_symlink() and target.endswith(name):
             roots.add(target.removesuffix(name))
     return sorted(roots) or [str(link_tree)]
@@ -244,7 +258,8 @@ def _replaces_pythonpath(line: str, install: _Install, folder: str) -> bool:
     """That is harmless if it names the project's own folders, as `PYTHONPATH=src` does."""
     needed = set(map(os.path.normpath, install.roots or install.projects))
     for value in _SETS_PYTHONPATH.findall(line):
-        plain = re.sub(r"['\";]", "", re.sub(r"\$+[{(]?(?:PWD|pwd|CURDIR)[})]?", ".", value))
+        relative = re.sub(r"\$+[{(]?(?:PWD|pwd|CURDIR)[})]?", ".", value)
+        plain = re.sub(r"['\";]", "", relative)
         named = {os.path.normpath(os.path.join(folder, entry)) for entry in plain.split(os.pathsep) if plain}
         if "PYTHONPATH" not in value and not needed <= named:
             return True

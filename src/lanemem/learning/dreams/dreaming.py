@@ -205,10 +205,12 @@ def has_something_new(settings: Settings) -> bool:
 def status(settings: Settings) -> DreamStatus:
     with _session(settings) as session:
         session.pipeline.require_stores()
-    due = next_run(settings)
+    upcoming = None
+    if due := next_run(settings):
+        upcoming = times.iso_of_seconds(max(due, time.time()))
     return {
         "last": _read_state(settings).get("last"),
-        "next": times.iso_of_seconds(max(due, time.time())) if due else None,
+        "next": upcoming,
         "every": settings["dream.every"],
         "something_new": has_something_new(settings),
         "proposer": proposer.name(settings),

@@ -84,7 +84,8 @@ def _proposed(settings: Settings, said: str) -> list[tuple[str, str]]:
     from lanemem.learning import schema
 
     proposed = []
-    for memory in schema.memories(json_text.parse_within(answer, "the proposer's answer"))[:_MOST_MEMORIES]:
+    memories = schema.memories(json_text.parse_within(answer, "the proposer's answer"))
+    for memory in memories[:_MOST_MEMORIES]:
         kind = str(memory.kind) if memory.kind in KINDS else "episode"
         if memory.text.strip():
             proposed.append((kind, memory.text))
@@ -125,6 +126,8 @@ def _turns(record: object) -> Iterator[str]:
     if not isinstance(parts, list):
         parts = [parts]
     for part in parts:
-        text = part.get("text") if isinstance(part, dict) else part
+        text = part
+        if isinstance(part, dict):
+            text = part.get("text")
         if isinstance(text, str) and without_blocks(text).strip():
             yield f"{speaker}: {text}"

@@ -44,7 +44,9 @@ class Refusal(Exception):
 def _add(batch: Batch, seq: int, event: Event) -> Effect:
     body = event.body
     content = (body["kind"], body["title"], body["text"], tags_json(body["tags"]), body["origin"])
-    details = json.dumps(body["details"]) if body["details"] else None
+    details = None
+    if body["details"]:
+        details = json.dumps(body["details"])
     row = (seq, event.id, event.at, *event.scope, body["visibility"], *content, details, body["extra"])
     return [("memories", row)]
 
@@ -75,7 +77,8 @@ def _capture(batch: Batch, seq: int, event: Event) -> Effect:
 
 def _fate(batch: Batch, seq: int, event: Event) -> Effect:
     spans = [[times.parse(start), times.parse(end)] for start, end in event.body["abandoned"]]
-    return [("fates", (seq, *event.scope[:2], event.body["state"], json.dumps(spans)))]
+    run, lane, _, _ = event.scope
+    return [("fates", (seq, run, lane, event.body["state"], json.dumps(spans)))]
 
 
 def _message(batch: Batch, seq: int, event: Event) -> Effect:
@@ -86,7 +89,8 @@ def _message(batch: Batch, seq: int, event: Event) -> Effect:
     acknowledgements: Effect = []
     sql = """SELECT id, count FROM messages WHERE fold = ? AND user IS ? AND app IS ?
         AND id NOT IN (SELECT message FROM acks) ORDER BY seq DESC"""
-    if body["fold"] and (earlier := batch.one(sql, body["fold"], *event.scope[2:])):
+    _, _, user, app = event.scope
+    if body["fold"] and (earlier := batch.one(sql, body["fold"], user, app)):
         earlier_id, earlier_count = earlier
         count = earlier_count + 1
         title += f" ({count} times)"
@@ -97,7 +101,7 @@ def _message(batch: Batch, seq: int, event: Event) -> Effect:
 
 
 def _enter(batch: Batch, seq: int, event: Event) -> Effect:
-    run, lane = event.scope[:2]
+    run, lane, _, _ = event.scope
     effect: Effect = []
     for place, entry in enumerate(event.body["entries"]):
         owner = (entry["user"], entry["app"], entry["visibility"], entry["agent"])
@@ -128,7 +132,9 @@ def _process(batch: Batch, seq: int, event: Event) -> Effect:
     tags = [INBOX, source]
     if significant:
         tags += ["significant", LONG_TERM]
-    text = f"{title}\n{body}" if body else title
+    text = title
+    if body:
+        text += f"\n{body}"
     details = json.dumps({"made_of": f"message:{event.body['target']}"})
     content = ("episode", title, text, tags_json(tags), "agent", details, None)
     return [("memories", (seq, event.id, *time_and_scope, "team", *content)), *acknowledgement]

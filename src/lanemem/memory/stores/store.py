@@ -111,7 +111,7 @@ class _Batch:
     def _taken_ids(self, events: Sequence[Event]) -> set[str]:
         sql = "SELECT events.id FROM json_each(?) AS given CROSS JOIN events ON events.id = given.value"
         ids = json.dumps([event.id for event in events])
-        return {row[0] for row in self._connection.execute(sql, (ids,))}
+        return {event_id for (event_id,) in self._connection.execute(sql, (ids,))}
 
     def _record(self, event: Event, salt: bytes) -> str:
         seq = self._seq = self._seq + 1

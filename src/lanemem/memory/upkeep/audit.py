@@ -7,7 +7,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from itertools import groupby, islice
-from operator import itemgetter
 from typing import TypedDict
 
 from lanemem import sqlite, times
@@ -52,23 +51,25 @@ def newest_events(home: Home, agent: str, limit: int, since: int | None) -> list
 
 def verify(home: Home, agent: str) -> tuple[int, list[str]]:
     """Return the number of events in a store, and what is wrong with it."""
-    anchor = anchors.read(home, agent)  # Before the snapshot, so that it cannot be ahead of it.
+    # Before the snapshot, so that it cannot be ahead of it.
+    anchor_seq, anchor_link = anchors.read(home, agent)
     cut_short = (
-        f"event {anchor[0]} was stored once but is gone, so the store was cut short, replaced or removed. "
+        f"event {anchor_seq} was stored once but is gone, so the store was cut short, replaced or removed. "
         f"If that was meant, run `lanemem audit accept {agent}`."
     )
     if not os.path.exists(home.store(agent)):
         return 0, [cut_short]
     try:
         with snapshot(home.store(agent)) as connection:
-            if connection is None and anchor[0]:
+            if connection is None and anchor_seq:
                 return 0, [cut_short]
             if connection is None:
                 return 0, []
             faults = list(islice(_faults(connection), _MOST_FAULTS))
-            if not store.has_link(connection, *anchor):
+            if not store.has_link(connection, anchor_seq, anchor_link):
                 faults.append(cut_short)
-            return store.head(connection)[0], faults
+            last_seq, _ = store.head(connection)
+            return last_seq, faults
     except LanememError as error:
         return 0, [str(error)]
 
@@ -79,10 +80,11 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
     tables = [_rows(connection, "events", f"SELECT {chain.EVENT_COLUMNS} FROM events")]
     for table in layout.tables:
         tables.append(_rows(connection, table, layout.select(table)))
-    previous_seq, previous_link = 0, chain.GENESIS
+    previous_seq = 0
+    previous_link = chain.GENESIS
     erased = dict(connection.execute("SELECT target, digest FROM erasures ORDER BY seq"))
-    for seq, group in groupby(heapq.merge(*tables, key=itemgetter(0)), key=itemgetter(0)):
-        (table, event), *effect = [(table, row) for _, table, row in group]
+    for seq, rows in _by_event(tables):
+        (table, event), *effect = rows
         if table != "events":
             yield f"row {seq} of {table} was made by no event."
             continue
@@ -97,8 +99,21 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
         has_expired = op == "capture" and not effect
         if erased.get(seq, digest.hex()) != layout.digest(salt, effect).hex() and not has_expired:
             yield f"what event {seq} ({event_id}) stored was edited, removed or added to."
-        previous_seq, previous_link = seq, link
+        previous_seq = seq
+        previous_link = link
 
 
-def _rows(connection: sqlite3.Connection, table: str, select: str) -> Iterator[tuple[int, str, Row]]:
-    return ((row[0], table, row) for row in connection.execute(f"{select} ORDER BY 1, 2"))
+def _rows(connection: sqlite3.Connection, table: str, select: str) -> Iterator[tuple[str, Row]]:
+    for row in connection.execute(f"{select} ORDER BY 1, 2"):
+        yield table, row
+
+
+def _by_event(tables: list[Iterator[tuple[str, Row]]]) -> Iterator[tuple[int, Iterator[tuple[str, Row]]]]:
+    """The rows of all tables, grouped by the event that made them. Each group is in the tables' order."""
+    return groupby(heapq.merge(*tables, key=_seq_of), key=_seq_of)
+
+
+def _seq_of(table_and_row: tuple[str, Row]) -> int:
+    _, row = table_and_row
+    seq: int = row[0]  # It is the first column of every table.
+    return seq

@@ -72,7 +72,8 @@ def _stored_up_to(home: Home, agent: str, seq: int) -> int | None:
                 return None
             _teach_checksum(store)
             sql = "SELECT total(checksum(id || title || text)) FROM memories WHERE seq <= ?"
-            return int(store.execute(sql, (seq,)).fetchone()[0])
+            (total,) = store.execute(sql, (seq,)).fetchone()
+            return int(total)
     except LanememError:
         return None  # The store's fault, which is reported under its own name.
 

@@ -60,7 +60,8 @@ def _rewrite(path: str, note: str, prepare: Callable[[sqlite3.Connection], None]
             connection.execute("VACUUM")
             files.write_state(note, {"is_rewritten": True})
         connection.execute(f"PRAGMA busy_timeout = {_MILLISECONDS_FOR_READERS}")
-        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_busy
 
 
 def _merge_segments(index: sqlite3.Connection) -> None:

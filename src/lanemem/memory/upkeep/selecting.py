@@ -8,7 +8,11 @@ from typing import Any, NamedTuple
 from lanemem.memory.index import entries
 from lanemem.memory.index.index import IS_KEPT
 
-MEMORY, CAPTURE, MESSAGE, NOTE = "memory", "capture", "message", "note"
+MEMORY = "memory"
+CAPTURE = "capture"
+MESSAGE = "message"
+# A row with no text of its own: a verification, or what became of a lane.
+NOTE = "note"
 
 _GIVEN = "IN (SELECT value FROM json_each(:ids))"
 _BY_ID = f"seq IN (SELECT seq FROM events WHERE id {_GIVEN})"
@@ -52,20 +56,29 @@ def matching(
     store: sqlite3.Connection, agent: str, scope: Mapping[str, str], ids: list[str] | None, before: int | None
 ) -> Iterator[Found]:
     """The rows with exactly these values of run, lane, user and app, among these ids, and older than that."""
-    conditions = [f"{key} = :{key}" for key in scope] + ([_BY_ID] if ids is not None else [])
+    conditions = ["1"]
+    for key in scope:
+        conditions.append(f"{key} = :{key}")
+    if ids is not None:
+        conditions.append(_BY_ID)
+    where = " AND ".join(conditions)
     parameters = {**scope, "ids": json.dumps(ids), "before": before}
     for what, source in _SOURCES.items():
-        age = [] if before is None else ["at < :before", _IS_OLD[what]]
-        for row in store.execute(f"{source} WHERE {' AND '.join([*conditions, *age]) or 1}", parameters):
+        sql = f"{source} WHERE {where}"
+        if before is not None:
+            sql += f" AND at < :before AND {_IS_OLD[what]}"
+        for row in store.execute(sql, parameters):
             yield Found(what, agent, *row)
     if ids is None and before is None and scope.keys() <= {"run", "lane"}:
-        sql = f"SELECT id FROM fates JOIN events USING (seq) WHERE {' AND '.join(conditions) or 1}"
-        yield from (Found(NOTE, agent, row[0]) for row in store.execute(sql, parameters))
+        sql = f"SELECT id FROM fates JOIN events USING (seq) WHERE {where}"
+        for (event_id,) in store.execute(sql, parameters):
+            yield Found(NOTE, agent, event_id)
 
 
 def made_of(store: sqlite3.Connection, agent: str, sources: list[str]) -> Iterator[Found]:
     sql = f"{_SOURCES[MEMORY]} WHERE details IS NOT NULL AND json_extract(details, '$.made_of') {_GIVEN}"
-    return (Found(MEMORY, agent, *row) for row in store.execute(sql, {"ids": json.dumps(sources)}))
+    for row in store.execute(sql, {"ids": json.dumps(sources)}):
+        yield Found(MEMORY, agent, *row)
 
 
 def replacing(store: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
@@ -74,15 +87,19 @@ def replacing(store: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
         "SELECT id, json_extract(details, '$.replaces') AS refs FROM "
         "memories WHERE details IS NOT NULL AND refs IS NOT NULL"
     )
-    return ((memory_id, json.loads(refs)) for memory_id, refs in store.execute(sql))
+    for memory_id, refs in store.execute(sql):
+        yield memory_id, json.loads(refs)
 
 
 def verifications(store: sqlite3.Connection, agent: str, memory_ids: list[str]) -> Iterator[Found]:
     """Their marks name the files and symbols of the text."""
     sql = f"SELECT id FROM verifications JOIN events USING (seq) WHERE memory {_GIVEN}"
-    return (Found(NOTE, agent, row[0]) for row in store.execute(sql, {"ids": json.dumps(memory_ids)}))
+    for (event_id,) in store.execute(sql, {"ids": json.dumps(memory_ids)}):
+        yield Found(NOTE, agent, event_id)
 
 
 def all_entries(store: sqlite3.Connection, agent: str) -> list[PlacedEntry]:
-    rows = store.execute(f"SELECT place, {entries.COLUMNS} FROM entries ORDER BY seq, place")
-    return [{**entries.from_row(row[1:]), "store": agent, "place": row[0]} for row in rows]
+    placed: list[PlacedEntry] = []
+    for place, *columns in store.execute(f"SELECT place, {entries.COLUMNS} FROM entries ORDER BY seq, place"):
+        placed.append({**entries.from_row(tuple(columns)), "store": agent, "place": place})
+    return placed

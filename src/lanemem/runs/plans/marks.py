@@ -55,7 +55,8 @@ def _box(text: str) -> tuple[Box, str]:
     found = _BRACKETS.match(text) or _SYMBOL.match(text)
     if found is None:
         return Box.NONE, text
-    sign, rest = found["sign"], text[found.end() :]
+    sign = found["sign"]
+    rest = text[found.end() :]
     if found[0] == "[]" and rest:  # As in `[]byte`.
         return Box.NONE, text
     if sign in "_☐□▢◻⬜🔲❏❑":

@@ -51,7 +51,8 @@ class Plan:
 
 
 def from_goals(goals: list[str]) -> Plan:
-    plan, taken = Plan([], {}), {MAIN}
+    plan = Plan([], {})
+    taken = {MAIN}
     for goal in map(str.strip, goals):
         if not goal:
             raise UsageError("a goal is empty. Say what the lane should do.")
