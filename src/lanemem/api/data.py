@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lanemem import times
+from lanemem.access import account_totals
+from lanemem.access.account_totals import Accounts
 from lanemem.access.overview import Export, Statistics, statistics
 from lanemem.api.part import Part
 from lanemem.data.reports import (
@@ -157,6 +159,10 @@ class Data(Part):
         scope = {key: value for key, value in values.items() if value is not None}
         self._settings.replaced(**scope)  # Refuses a value that is no name.
         return scope
+
+    def accounts(self) -> Accounts:
+        """How often memory spoke in the last 30 days, in how many bytes, and what agents then opened."""
+        return account_totals.of_last_days(self._session)
 
     def _erase(
         self, selected: Selection, dry_run: bool, on_preview: Callable[[Preview], None] | None

@@ -11,11 +11,13 @@ from lanemem.runs import current_feature
 from lanemem.runs.plans.checklist import Checklist, FeatureSummary, NextFeature
 
 if TYPE_CHECKING:
-    from lanemem.runs.model import Evidence
+    from lanemem.runs.model import Evidence, LaneRecord
 
 
 class FeatureView(FeatureSummary):
     evidence: Evidence | None
+    # The agent's account of the work that passed.
+    summary: str | None
 
 
 class ChecklistView(TypedDict):
@@ -34,7 +36,7 @@ class Lane(Part):
         if lane_or_file is None:
             if not os.environ.get("LANEMEM_FEATURES"):
                 raise UsageError("name a lane or a file.")
-            return _view(Checklist.read(current_feature.own_checklist()), {})
+            return _view(Checklist.read(current_feature.own_checklist()), None)
         from lanemem.runs import store
         from lanemem.runs.model import LaneRecord
 
@@ -44,10 +46,10 @@ class Lane(Part):
             if os.path.exists(lane_or_file):
                 checklist = Checklist.read(lane_or_file)
                 checklist.check_tags()
-                return _view(checklist, {})
+                return _view(checklist, None)
             raise
         record = LaneRecord.read(run, lane_or_file)
-        return _view(record.checklist, {name: state.evidence for name, state in record.features.items()})
+        return _view(record.checklist, record)
 
     def current(self) -> tuple[str, str] | None:
         """The next feature's id, and all that its agent should know of it. None if no feature is left."""
@@ -56,9 +58,9 @@ class Lane(Part):
             raise LanememError("this session is not a lane, so it has no feature.")
         return current_feature.describe(path)
 
-    def report_done(self) -> str:
-        """The supervisor's checks still decide."""
-        return current_feature.report_done()
+    def report_done(self, summary: str | None = None) -> str:
+        """The supervisor's checks still decide. `summary` tells people and later lanes what was done."""
+        return current_feature.report_done(summary)
 
     def block(self, reason: str) -> str:
         return current_feature.block(reason)
@@ -77,11 +79,15 @@ class Lane(Part):
         return current_feature.propose(features)
 
 
-def _view(checklist: Checklist, evidence: dict[str, Evidence | None]) -> ChecklistView:
+def _view(checklist: Checklist, record: LaneRecord | None) -> ChecklistView:
     summary = checklist.summary()
     features = []
     for feature in summary["features"]:
-        features.append(FeatureView(**feature, evidence=evidence.get(feature["id"])))
+        view = FeatureView(**feature, evidence=None, summary=None)
+        if record:
+            view["evidence"] = record.of(feature["id"]).evidence
+            view["summary"] = record.summary_of(feature["id"])
+        features.append(view)
     return ChecklistView(
         total=summary["total"],
         passing=summary["passing"],

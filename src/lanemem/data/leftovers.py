@@ -26,7 +26,9 @@ from lanemem.workspace import importing, layout, sections
 
 _RUN_SUFFIXES_WITH_TEXT = (".md", ".log", ".json")
 # In records, the rest is structure, or the user's own plan, which a run needs to go on.
-_FREE_TEXT = frozenset("failure notes problem question answers error reason text title blocker".split())
+_FREE_TEXT = frozenset(
+    "failure notes problem question answers error reason text title blocker summary".split()
+)
 _CONTEXT_BLOCK = re.compile(r"(?s)<(lanemem-(?:memory|owner))>.*?</\1>")
 _BLOCK_ITEM = re.compile(r"(?m)^- (?:\[\w+\] )*(?P<name>.+?)(?: \|.*)?\n(?:  .*\n)*")
 _SCOPE_FIELD = re.compile(r'"(agent|run|lane|user|app)(?:Id|_id)?"\s*:\s*("(?:[^"\\]|\\.)*"|\d+)')
@@ -72,6 +74,8 @@ class Leftovers:
                 self._mask(path)
         self._remove_dead_letters()
         self._remove_ended_sessions()
+        # They hold key lines, diffs and notes, from which a pass would make the memory again.
+        shutil.rmtree(self._home.failures, ignore_errors=True)
         with layout.lock(self._home):
             for path in self._workspace_files():
                 sections.change(path, self._without_sections)

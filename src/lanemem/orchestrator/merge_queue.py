@@ -11,7 +11,7 @@ from lanemem.errors import LanememError
 from lanemem.git import conflicts, hooks, index, paths
 from lanemem.git.hooks import HookRefusal
 from lanemem.git.worktree import Worktree
-from lanemem.lanes import prompt, working
+from lanemem.lanes import fixes, prompt, working
 from lanemem.lanes.attempt import attempt
 from lanemem.lanes.executor import Task
 from lanemem.lanes.lane import Lane
@@ -22,6 +22,7 @@ from lanemem.runs import model
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.shapes import Feature
 from lanemem.system.processes import Finished
+from lanemem.text import one_line
 
 
 class NotMerged(LanememError):
@@ -159,17 +160,18 @@ class Merger:
         if record.merge_tries >= most or not passed:
             await self._give_up(lane, refusal, last_failure)
         await self._merge_into(lane)
-        text, query = (
-            prompt.for_merge(lane, str(refusal), last_failure),
-            prompt.recall_query(lane, "", str(refusal)),
-        )
-        task = Task(model.MERGE, passed[-1].id, text, query, lane.checklist.reopened(passed[-1].id))
+        brief = prompt.for_merge(lane, str(refusal), last_failure)
+        query = prompt.recall_query(lane, "", str(refusal))
+        checklist = lane.checklist.reopened(passed[-1].id)
+        task = Task(model.MERGE, passed[-1].id, brief, query, checklist, last_failure or str(refusal))
         verdict = await attempt(lane, task, is_last=record.merge_tries + 1 >= most)
         if verdict.commit:
             if failures := list((await lane.recheck(lane.worktree)).values()):
                 verdict.failure = failures[0]
             else:
                 record.last_pass = verdict.commit
+                if summary := record.attempts[-1].summary:
+                    lane.note(f"Its agent mended the merge: {one_line(summary, 1000)}")
         record.merge_tries += 1
         if verdict.blocker:
             await self._give_up(lane, refusal, f"The agent gave up: {verdict.blocker}")
@@ -292,7 +294,11 @@ class Merger:
 
     async def _run_check(self, check: str, lane: Lane, tree: Worktree) -> Finished:
         log = self._context.run.lane_folder(lane.name) / "merge-check.log"
-        return await self._context.check(check, tree, {}, log)
+        finished = await self._context.check(check, tree, {}, log)
+        passed = [feature.id for feature in lane.checklist.features if feature.passes]
+        if finished.code != 0 and passed:  # The attempt to mend the merge counts as one at that feature.
+            await fixes.note_check(lane, check, passed[-1], tree, log, has_passed=False)
+        return finished
 
     async def _set_up_again(self) -> bool:
         """Its results may depend on what a lane has changed. Return whether they are new."""

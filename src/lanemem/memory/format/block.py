@@ -106,9 +106,12 @@ def memory_entry(section: str, hit: HitFields) -> Entry:
 
 
 def message_entry(section: str, message: Message) -> Entry:
-    heading = f"{message['id']} | from {message['source']} | {times.age(times.parse(message['at']))}"
-    body = f"{message['title']}\n{message['body']}"
     is_owners = message["origin"] == PERSON
+    source = message["source"]
+    if not is_owners and "owner" in source.lower():  # A sender chooses the source.
+        source = f"the agent {message['sender']}"
+    heading = f"{message['id']} | from {source} | {times.age(times.parse(message['at']))}"
+    body = f"{message['title']}\n{message['body']}"
     if is_owners and message["body"]:  # Its title is only the start of its body.
         body = message["body"]
     return Entry(section, f"message {message['id']}", heading, message["title"], body, is_owners=is_owners)
@@ -170,6 +173,14 @@ def build(
     second = _framed(_DATA, data, budget - _size(first.text), unlisted or Counter(), withheld)
     left_out = first.left_out + second.left_out
     return Block(first.text + second.text, first.shown + second.shown, left_out, withheld)
+
+
+def joined(first: str, second: str) -> str:
+    """Two blocks, one after the other. Where the same frame would close and open again, it stays open."""
+    for frame in (_OWNERS_WORDS, _DATA):
+        if first.endswith(frame.closing) and second.startswith(frame.opening):
+            return first.removesuffix(frame.closing) + second.removeprefix(frame.opening)
+    return first + second
 
 
 def inert(text: str) -> str:
