@@ -8,28 +8,16 @@ from typing import TYPE_CHECKING, TypedDict
 from lanemem.api.part import Part
 from lanemem.errors import LanememError, UsageError
 from lanemem.runs import current_feature
-from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.checklist import Checklist, FeatureSummary, NextFeature
 
 if TYPE_CHECKING:
     from lanemem.runs.model import Evidence, LaneRecord
 
 
-class FeatureView(TypedDict):
-    id: str
-    description: str
-    check: str | None
-    passes: bool
-    blocker: str | None
-    depends_on: list[str]
-    left_out: str | None
+class FeatureView(FeatureSummary):
     evidence: Evidence | None
     # The agent's account of the work that passed.
     summary: str | None
-
-
-class NextFeature(TypedDict):
-    id: str
-    description: str
 
 
 class ChecklistView(TypedDict):
@@ -92,27 +80,18 @@ class Lane(Part):
 
 
 def _view(checklist: Checklist, record: LaneRecord | None) -> ChecklistView:
-    view: ChecklistView = {
-        "total": len(checklist.features),
-        "passing": checklist.passing,
-        "left_out": len(checklist.left_out),
-        "next": None,
-        "features": [],
-    }
-    if upcoming := checklist.next:
-        view["next"] = {"id": upcoming.id, "description": upcoming.description}
-    for feature in checklist.features:
-        view["features"].append(
-            {
-                "id": feature.id,
-                "description": feature.description,
-                "check": feature.check,
-                "passes": feature.passes,
-                "blocker": feature.blocker,
-                "depends_on": list(feature.depends_on),
-                "left_out": feature.left_out,
-                "evidence": record.of(feature.id).evidence if record else None,
-                "summary": record.summary_of(feature.id) if record else None,
-            }
-        )
-    return view
+    summary = checklist.summary()
+    features = []
+    for feature in summary["features"]:
+        view = FeatureView(**feature, evidence=None, summary=None)
+        if record:
+            view["evidence"] = record.of(feature["id"]).evidence
+            view["summary"] = record.summary_of(feature["id"])
+        features.append(view)
+    return ChecklistView(
+        total=summary["total"],
+        passing=summary["passing"],
+        left_out=summary["left_out"],
+        next=summary["next"],
+        features=features,
+    )
