@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from lanemem.memory.language import words
 from lanemem.memory.language.english import STOP_WORDS
@@ -68,8 +69,9 @@ def of(text: str) -> str | None:
         return None
     marked = sorted({_MARKERS[token] for token in tokens if token in _MARKERS})
     said = set(words.split(start))
-    best = max(marked, key=lambda language: len(said & function_words(language)))
-    if len(said & function_words(best)) < len(said & STOP_WORDS):
+    best = max(marked, key=lambda language: len(said & _own_words(language)))
+    own = _own_words(best)
+    if len(said & own) < 2 * len(said & (STOP_WORDS - own)):  # An English text may quote a foreign word.
         return None
     return best
 
@@ -78,7 +80,12 @@ def function_words(language: str | None) -> frozenset[str]:
     """As `words.split` gives them. English ones are everywhere, so they always count."""
     if language is None:
         return STOP_WORDS
-    return STOP_WORDS.union(words.split(_FUNCTION_WORDS[language].replace("|", "")))
+    return STOP_WORDS | _own_words(language)
+
+
+@cache
+def _own_words(language: str) -> frozenset[str]:
+    return frozenset(words.split(_FUNCTION_WORDS[language]))
 
 
 def is_filler_pair(word: str) -> bool:
