@@ -297,6 +297,7 @@ def test_a_link_that_the_project_had_already_may_be_moved(mega):
 def test_a_submodule_may_be_added_or_become_plain_files(mega, tmp_path):
     setup = add_submodule(tmp_path)
     vendor = "git rm -q --cached vendor/lib; rm vendor/lib/.git; git rm -qf .gitmodules; git add vendor"
-    assert merged_files(mega(lane("a", "true"), vendor, "--setup", setup)) == {"vendor/lib/lib.txt"}
+    report = mega(lane("a", "true"), vendor, "--setup", setup)
+    assert merged_files(report) == {"vendor/lib/README", "vendor/lib/lib.txt"}
     add = 'git -c protocol.file.allow=always submodule add -q "$OUT/library" second'
     assert "second" in merged_files(mega(lane("a", "true"), add, "--check", "test -f second/lib.txt"))

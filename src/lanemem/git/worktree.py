@@ -357,8 +357,20 @@ class Worktree:
                 )
             if is_stale:
                 with suppress(OSError):  # It may be another user's, and its folder is seldom empty.
-                    paths.remove(place)
+                    self._remove_around_results(path)
                     os.removedirs(place.parent)
+
+    def _remove_around_results(self, path: str) -> None:
+        """An ignored folder may hold a file that was copied in, such as one of `.worktreeinclude`."""
+        if path in self.results.untracked:
+            return
+        place = self.folder / path
+        holds_result = any(result.startswith(f"{path}/") for result in self.results.untracked)
+        if not holds_result or place.is_symlink() or not place.is_dir():
+            paths.remove(place)
+            return
+        for name in os.listdir(place):
+            self._remove_around_results(f"{path}/{name}")
 
     def _remove_once_tracked(self, stale: Iterable[str], listing: Listing) -> None:
         """`git clean` spares a file that another commit had, if it matches an ignore pattern."""
