@@ -15,6 +15,11 @@ def test_the_demo_hands_a_fix_from_one_lane_to_another(tmp_path, home):
     assert (report["status"], len(report["lanes"]), report["processed"]) == ("passed", 3, 3)
     assert "utf-8-sig" in git(report["repository"], "show", f"{report['branch']}:timetable.py")
     assert not home.exists()
+    story = ask("report", cwd=report["repository"], env={"LANEMEM_HOME": f"{report['repository']}/.git/lanemem"})
+    assert [(met["lane"], met["from_lane"], met["result"]) for met in story["met_again"]] == [
+        ("timetable", "fares", "helped")
+    ]
+    assert [hit["tags"] for hit in story["learned"] if hit["kind"] == "error-solution"] == [["learned-fix"]]
 
 
 def test_the_second_lane_fails_without_the_first_ones_memory(tmp_path):

@@ -40,6 +40,27 @@ def test_one_agents_fix_reaches_anothers_next_request(client, clients, repositor
     assert (hit["agent"], hit["lane"]) == ("api", "api")
 
 
+@pytest.mark.parametrize("name", [*HEADLESS, "gemini"])
+def test_a_fix_that_nobody_wrote_down_reaches_anothers_next_request(name, clients, repository):
+    run("connect", name, env={"HOME": str(clients.home)})
+    clients.trust_project(repository)
+    (repository / "build.sh").write_text(f"test -e $1.conf || {{ echo '{ERROR}' >&2; exit 1; }}")
+    build = {"shell": "sh build.sh api"}
+    scripts = {
+        "TASK-API": [build, {"write": str(repository / "api.conf")}, build],
+        "TASK-WEB": [{"shell": "sh build.sh web"}],
+    }
+    command = HEADLESS.get(name, ["gemini", "--yolo", "--skip-trust", "--model", "gemini-2.5-pro"])
+    sessions = [
+        (["env", f"LANEMEM_AGENT={lane}", f"LANEMEM_LANE={lane}", *command], f"TASK-{lane.upper()}")
+        for lane in ("api", "web")
+    ]
+    before, after = clients.run(scripts, *sessions).requests("TASK-WEB")
+    assert "api.conf" not in before
+    for expected in ("lane api", "Changed api.conf.", "+ written by the model"):
+        assert expected in after
+
+
 def test_a_session_gets_context_and_is_captured_and_checked(client, clients, repository):
     run("inbox", "post", "The pump was restarted")
     run("add", "decision", "The heron service listens on port 7421")

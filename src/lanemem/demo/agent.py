@@ -1,12 +1,12 @@
 """A scripted stand-in for a coding agent. No model is involved, but its edits and checks are real.
 
-Only the fares lane is scripted to work out the error that two lanes meet. Any other lane can get
-past it only by recalling a fix.
+It tells `lanemem hook` of each command and edit, as a client does. Only the fares lane is scripted to work
+out the error that two lanes meet, and it writes nothing down. Any other lane gets past that error only if
+the hook answers with a fix.
 """
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,41 +26,47 @@ _FIRST_DRAFTS = {
 }
 
 
-def _lanemem(*arguments: str) -> str:
+def _lanemem(*arguments: str, given: str = "") -> str:
     return subprocess.run(
-        ["lanemem", *arguments], check=True, stdout=subprocess.PIPE, encoding="utf-8"
+        ["lanemem", *arguments], input=given, check=True, stdout=subprocess.PIPE, encoding="utf-8"
     ).stdout
 
 
-def _error_of_check(lane: str) -> str | None:
-    result = subprocess.run([sys.executable, "-B", f"check_{lane}.py"], capture_output=True, text=True)
-    if result.returncode == 0:
+def _hook(event: str, **fields: object) -> str:
+    """What the hook would put before the model."""
+    payload = {"hook_event_name": event, "session_id": str(os.getpid()), "cwd": os.getcwd(), **fields}
+    answer = json.loads(_lanemem("hook", given=json.dumps(payload)) or "{}")
+    return str(answer.get("hookSpecificOutput", {}).get("additionalContext", ""))
+
+
+def _run_check(lane: str) -> str | None:
+    """None if it passes, and otherwise what the hook says of the failure."""
+    done = subprocess.run([sys.executable, "-B", f"check_{lane}.py"], capture_output=True, text=True)
+    call = {"tool_name": "Bash", "tool_input": {"command": f"python check_{lane}.py"}}
+    if done.returncode == 0:
+        _hook("PostToolUse", **call, tool_response={"stdout": done.stdout})
+        print("its check passes")
         return None
-    return result.stderr.strip().splitlines()[-1]
+    print(f"its check fails with {done.stderr.strip().splitlines()[-1]}")
+    return _hook("PostToolUseFailure", **call, error=f"Exit code {done.returncode}\n{done.stderr}")
 
 
-def _apply(fix: str, module: Path) -> None:
-    if edit := re.search(r"replace `(.+?)` with `(.+?)`", fix):
-        module.write_text(module.read_text().replace(edit[1], edit[2]))
+def _edit(module: Path, old: str, new: str) -> None:
+    module.write_text(module.read_text().replace(old, new))
+    edit = {"file_path": str(module.absolute()), "old_string": old, "new_string": new}
+    _hook("PostToolUse", tool_name="Edit", tool_input=edit)
+    print(f"changed {old} to {new} in {module}")
 
 
-def _work_it_out(lane: str, error: str, module: Path) -> None:
-    fix = 'the CSV files begin with a byte order mark, so replace `"utf-8"` with `"utf-8-sig"`'
-    _apply(fix, module)
-    if _error_of_check(lane) is None:
-        ref = _lanemem("add", "error-solution", f"{error} :: {fix}").strip()
-        print(f"worked out a fix, and recorded it as {ref}")
-
-
-def _try_recalled_fixes(lane: str, error: str, module: Path) -> bool:
-    for hit in json.loads(_lanemem("recall", error, "--json"))["hits"]:
-        _apply(hit["fix"] or "", module)
-        if _error_of_check(lane) is None:
-            print(f"recalled {hit['ref']} from the lane {hit['lane']}; its fix works here too")
-            _lanemem("verify", hit["ref"])
-            return True
-    print("recalled no fix")
-    return False
+def _follow(told: str, module: Path) -> None:
+    """Make the change that the fix's diff shows, word for word."""
+    diff = {}
+    for line in told.splitlines():
+        if line.startswith(("  - ", "  + ")):
+            diff[line[2]] = line[4:].replace(")", " ").split()
+    for old, new in zip(diff.get("-", []), diff.get("+", []), strict=False):
+        if old != new:
+            _edit(module, old, new)
 
 
 def main() -> None:
@@ -68,12 +74,18 @@ def main() -> None:
     module = Path(f"{lane}.py")
     module.write_text(_FIRST_DRAFTS[lane])
     print(f"wrote {module}")
-    if error := _error_of_check(lane):
-        print(f"its check fails with {error}")
-        if not _try_recalled_fixes(lane, error, module) and lane == "fares":
-            _work_it_out(lane, error, module)
-    elif lane == "tickets":
+    told = _run_check(lane)
+    if told is None:
         _lanemem("add", "decision", "A ticket has room for 12 letters, so names are cut to that")
+        return
+    fix = told.partition("## Recorded fixes for this error\n")[2].partition("\n## ")[0].partition("\n</")[0]
+    if fix:
+        print(f"the hook answers at once:\n{fix}")
+        _follow(fix, module)
+    elif lane == "fares":
+        print("nobody has met that yet, so it works the cause out, and tells no one")
+        _edit(module, 'encoding="utf-8"', 'encoding="utf-8-sig"')
+    _run_check(lane)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,8 @@ def _run_lanes(scratch: Scratch, say: Callable[[str], None]) -> dict[str, object
             for line in log.read_text(encoding="utf-8").splitlines():
                 say(f"    {line}")
     say(f"The merged work is on {report['branch']}.")
+    met_again = scratch.lanemem("report").partition("Errors met again")[2].partition("\n\n")[0]
+    say(f"\n$ lanemem report\n...\nErrors met again{met_again}")
     return report
 
 

@@ -49,6 +49,7 @@ _VERDICTS = tuple(
     "could not compile|aborting due to|ld returned|subprocess-exited-with-error|metadata-generation-failed|"
     "failed to push some refs|linking with `|linker command failed|test failed, to rerun|compilation failed|"
     "being treated as errors|Waiting for unfinished|not remade because|Failed building wheel|"
+    "Could not read from remote|could not apply |ERROR: usage: |"
     "Failed to build|command failed|Command failed|Configuring incomplete|Traceback (most recent call".split(
         "|"
     )
@@ -126,6 +127,8 @@ class Output:
                 root = message_of(text.partition(":")[2].strip() or self._line(place + 1))
                 plain[-1] = (plain[-1][0], _with_detail(plain[-1][1], root))
                 self._places.append(place)
+            elif plain and self._is_of_same_source_line(place, plain[-1][0]):
+                self._places.append(place)
             elif error := self._error_at(place):
                 if is_chained and plain:
                     error = _with_detail(error, plain.pop()[1].rpartition("\n")[2])
@@ -154,6 +157,12 @@ class Output:
         else:
             self.reports_failure = True
             self.reports_success = False
+
+    def _is_of_same_source_line(self, place: int, earlier: int) -> bool:
+        """A compiler that has lost its way says more about the line, and none of that is a cause."""
+        file, _, rest = self._lines[earlier].partition(":")
+        number = rest.partition(":")[0]
+        return number.isdigit() and self._lines[place].startswith(f"{file}:{number}:")
 
     def _line(self, place: int) -> str:
         return self._lines[place].strip() if 0 <= place < len(self._lines) else ""
@@ -211,7 +220,8 @@ class Output:
         if heading.startswith("___"):
             line = self._lines[place]
             is_frame = line.startswith((" ", "file ", "[", "ImportError while")) or " = " in line
-            return not (is_frame or ".py:" in line or _is_mention(line))
+            is_placed = line.partition(".py:")[2][:1].isdigit()
+            return not (is_frame or is_placed or _is_mention(line))
         return heading.endswith(":") and " panicked at " in heading
 
     def _ends_traceback(self, place: int) -> bool:
@@ -347,6 +357,8 @@ def _shortened(line: str) -> str:
 
 
 def _is_marked(line: str) -> bool:
+    if line.endswith("%]"):  # pytest's progress, where an E stands for a test.
+        return False
     return line == "E" or line.startswith("E  ") or (line.startswith("E ") and "Error" in line)
 
 
@@ -370,8 +382,10 @@ def _is_summary(text: str) -> bool:
         return not text.startswith("Found 0") and " 0 remaining" not in text
     if text.startswith("Exit code "):
         return text[10:].isdigit() and text != "Exit code 0"
-    if "ed" not in text and "rror" not in text and "Traceback" not in text and "aborting" not in text:
-        return False
+    if text.startswith("Node.js v"):  # Its last word after an exception that nothing caught.
+        return True
+    if " " not in text or not ("ed" in text or "rror" in text or "ould not" in text or text[0] in "ET"):
+        return False  # Most lines are, and this is quicker than what follows.
     if any(verdict in text for verdict in _VERDICTS):
         return True
     words = text.strip("=! ").replace(",", " ").replace(";", " ").split()

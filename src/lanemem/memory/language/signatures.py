@@ -21,6 +21,7 @@ _GENERIC = frozenset(
 )
 # A path after one of these says where the error was met.
 _BEFORE_PLACE = frozenset("in at from by File".split())
+_BEFORE_NAME = frozenset("variable method branch class field".split())
 _BEFORE_NUMBER = frozenset("port status code http assert errno".split())
 _SOURCE_SUFFIXES = tuple(
     ".py .js .jsx .mjs .cjs .ts .tsx .rs .go .java .kt .c .cc .cpp .cs .rb .php .swift .vue .o".split()
@@ -36,7 +37,8 @@ _OF_ANY_NAME = tuple(
     has no initializer|returning any|need type annotation|missing a type annotation|missing a return type|
     never awaited|called directly|partially initialized|has no upstream|[rejected]|merge conflict in|
     already checked out|imported module|mutable default|redefinition of unused|may be undefined from|
-    discards qualifiers|incompatible default for|vtable for|cannot collect test class""".replace(
+    discards qualifiers|incompatible default for|vtable for|
+    doesn't implement `debug`|uses no argument|cannot collect test class""".replace(
         "\n    ", ""
     ).split("|")
 )
@@ -67,9 +69,12 @@ class Tokens:
         self._has_any_name = any(wording in lowered for wording in _OF_ANY_NAME)
         self._misses_something = any(wording in lowered for wording in _OF_SOMETHING_MISSING)
         previous = ""
-        line = _without_template_arguments(line.replace(": command not found", ": not found"))
+        line = _in_common_form(line)
         for found in re.finditer(_TOKEN, line):
-            is_aside = line[found.start() - 1 : found.start()] == "("
+            before = line[found.start() - 1 : found.start()]
+            is_aside = before == "("
+            if before == "=" and previous.startswith("--"):  # The value of an option.
+                continue
             if found[2] is None:
                 self._add_quoted(found[1], previous)
             else:
@@ -109,7 +114,7 @@ class Tokens:
         elif "/" in word or word.endswith(_SOURCE_SUFFIXES) or ".o:" in word:
             path, _, test = word.partition("::")
             self._add_path(path, previous)
-            if test:
+            if test and previous != "In":
                 self._add_particular(test)
         elif not self._is_incidental(word, previous):
             self.in_order.append(word)
@@ -117,7 +122,7 @@ class Tokens:
     def _is_incidental(self, word: str, previous: str) -> bool:
         if not word.strip("-+|&^~") or _is_value(word) or word.startswith((".text", ".bss", ".data")):
             return True
-        return self._has_any_name and ("_" in word or previous in ("variable", "method", "branch", "class"))
+        return self._has_any_name and ("_" in word or previous in _BEFORE_NAME)
 
     def _add_path(self, path: str, previous: str) -> None:
         """Of a path only its last part, since the rest differs from one checkout to the next."""
@@ -147,8 +152,8 @@ def key_of(key_line: str) -> str:
 
 
 def is_telling(key_line: str) -> bool:
-    """Whether it says enough to be known again by. `AssertionError` does not."""
-    return len(tokens(key_line).telling) > 1
+    """Whether it says enough to be known again by. `AssertionError` does not, nor a line that is cut."""
+    return not key_line.endswith("...") and len(tokens(key_line).telling) > 1
 
 
 def is_same(first: str, second: str) -> bool:
@@ -242,8 +247,17 @@ def _is_code(signature: str) -> bool:
     return False
 
 
-def _without_template_arguments(line: str) -> str:
-    """g++ spells out the project's own types after the library's function that refuses them."""
+def _in_common_form(line: str) -> str:
+    # bash and dash
+    line = line.replace(": command not found", ": not found")
+    # JavaScript names the variable that holds the wrong thing.
+    if line.startswith("TypeError: ") and line.endswith((" is not a function", " is not iterable")):
+        subject, _, fault = line.removeprefix("TypeError: ").partition(" is not ")
+        if fault == "a function":
+            return f"TypeError: {subject.rpartition('.')[2]} is not a function"
+        if " " not in subject:
+            return "TypeError: is not iterable"
+    # g++ spells out the project's own types after the library's function that refuses them.
     before, found, rest = line.partition(" [with ")
     return before + rest.rpartition("]")[2] if found else line
 
