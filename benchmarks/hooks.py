@@ -4,6 +4,7 @@ import itertools
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 
 from benchmarks import common
@@ -60,6 +61,73 @@ def hooks():
         row(work, f"{seconds[name] * 1000:.1f} ms", ratio, f"at most {target}x")
 
 
+def _learned(number, sentence):
+    error = f"TideError: 'berth_{number}' {sentence[:60]}"
+    solved = {"key_lines": [error], "passed": ["pytest"], "changed": ["tide.py"], "diff": ["- ebb", "+ flow"]}
+    text = f"{error} :: Changed tide.py."
+    return {"kind": "error-solution", "tags": ["learned-fix"], "text": text, "solved_error": solved}
+
+
+def learned_fixes():
+    """In a repository. Each round is a session that fails, edits, fails in a long output, and passes."""
+    with scratch() as folder:
+        home, numbers = folder / "home", itertools.count()
+        subprocess.run(["git", "init", "--quiet", folder / "project"], check=True)
+        path = folder / "project/tide.py"
+        path.write_text("level = 1\n" * 200 + "mode = 'flow'\n")
+        queries = itertools.cycle(fill(home, 10_000))
+        fixes = list(itertools.starmap(_learned, enumerate(common.sentences(5000, seed=5))))
+        written = [
+            {"kind": "error-solution", "text": f"TideError: {error[:80]} :: mend it"}
+            for error in common.sentences(200, seed=6)
+        ]
+        common.write_lines(home / "queue.jsonl", fixes + written)
+        common.drain_and_embed(home)
+        noise = "".join(f"tests/test_errors.py::test_error_{n} PASSED   [ 50%]\n" for n in range(10_000))
+        session = None
+
+        def hook(event, expected, **fields):
+            payload = {"hook_event_name": event, "session_id": session, "cwd": str(path.parent), **fields}
+            given = json.dumps(payload).encode()
+            start = time.perf_counter()
+            done = subprocess.run([LANEMEM, "hook"], input=given, env=environment(home), capture_output=True)
+            seconds = time.perf_counter() - start
+            assert expected in done.stdout and not done.stderr, done
+            return seconds
+
+        def prompt():
+            nonlocal session
+            session = f"session{next(numbers)}"
+            hook("SessionStart", b"")
+            return hook("UserPromptSubmit", b"", prompt=next(queries))
+
+        def failure(command, around):
+            [error] = fixes[next(numbers)]["solved_error"]["key_lines"]
+            call = {"tool_name": "Bash", "tool_input": {"command": command}}
+            return hook("PostToolUseFailure", b"tide.py", error=f"{around}{error}\n{around}", **call)
+
+        edit = {"file_path": str(path), "old_string": "'slack'", "new_string": "'tidal'"}
+        passing = {"tool_input": {"command": "pytest"}, "tool_response": {"stdout": "1 passed in 0.1s"}}
+        seconds = medians(
+            40,
+            python=partial(common.command_seconds, [sys.executable, "-c", "pass"]),
+            prompt=prompt,
+            failure=partial(failure, "pytest", ""),
+            long=partial(failure, "make", noise),
+            edit=partial(hook, "PostToolUse", b"", tool_name="Edit", tool_input=edit),
+            passing=partial(hook, "PostToolUse", b"", tool_name="Bash", **passing),
+        )
+    for name, work, target in (
+        ("prompt", "Prompt hook, 5,000 learned fixes", 6),
+        ("failure", "Failure hook that finds one of them", 6),
+        ("long", "The same in the middle of a megabyte of output", 6),
+        ("edit", "Edit hook while a failure is open", 4),
+        ("passing", "Hook of the pass that learns a fix", 6),
+    ):
+        ratio = f"{seconds[name] / seconds['python']:.2f}x `python -c pass`"
+        row(work, f"{seconds[name] * 1000:.1f} ms", ratio, f"at most {target}x")
+
+
 def hook_in_an_outage():
     payload = json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "heron"}).encode()
     with scratch() as folder:
@@ -75,4 +143,4 @@ def hook_in_an_outage():
     row("Prompt hook with Redis stopped", f"{seconds['hook'] * 1000:.0f} ms", ratio, "under 300 ms")
 
 
-SECTIONS = (hooks, hook_in_an_outage)
+SECTIONS = (hooks, learned_fixes, hook_in_an_outage)

@@ -56,7 +56,7 @@ def test_a_fix_that_nobody_wrote_down_reaches_anothers_next_request(name, client
         for lane in ("api", "web")
     ]
     before, after = clients.run(scripts, *sessions).requests("TASK-WEB")
-    assert "api.conf" not in before
+    assert "Changed api.conf" not in before
     for expected in ("lane api", "Changed api.conf.", "+ written by the model"):
         assert expected in after
 

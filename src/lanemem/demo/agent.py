@@ -28,7 +28,7 @@ _FIRST_DRAFTS = {
 
 def _lanemem(*arguments: str, given: str = "") -> str:
     return subprocess.run(
-        ["lanemem", *arguments], input=given, check=True, stdout=subprocess.PIPE, encoding="utf-8"
+        ["lanemem", *arguments], input=given, check=True, capture_output=True, encoding="utf-8"
     ).stdout
 
 

@@ -122,7 +122,9 @@ class Output:
             if text.startswith(_CHAINS):
                 is_chained = True
             elif _is_summary(text):
-                self._note_summary(text)
+                # Indented, a traceback is part of a note or of a commit's message.
+                if not (line.startswith(" ") and text.startswith("Traceback")):
+                    self._note_summary(text)
             elif text.startswith(("Caused by:", "[cause]:")) and plain:
                 root = message_of(text.partition(":")[2].strip() or self._line(place + 1))
                 plain[-1] = (plain[-1][0], _with_detail(plain[-1][1], root))
