@@ -57,7 +57,7 @@ _VERDICTS = tuple(
 _CHAINS = ("During handling of the above", "The above exception was the direct")
 # Test names, passed or failed, comments, and lines of source or of a diff.
 _MENTIONS = ("✓", "✔", "√", "✕", "●", "FAIL ", "PASS ", "ok ", "#", "//", "+", "> ", "| ", "___", "at ")
-_OF_PASSED_TEST = (" PASSED", " XFAIL", " SKIPPED", "... ok")
+_OF_SKIPPED_TEST = (" XFAIL", " SKIPPED")
 # A file with a line, and perhaps a column: `a.c:1:2: `, `a.ts(1,2): `, `a.ts:1:2 - `, `a.sh: line 3: `.
 _PLACE = r"[^\s:(]+(?::\d+(?::\d+)?(?::| -)|\(\d+,\d+\):|:\(\.\S+\):|: (?:-c: |eval: )?(?:line )?\d+:) +"
 
@@ -71,7 +71,11 @@ class Output:
         if folder.count("/") > 1:
             for end in "'\"\n ":
                 text = text.replace(folder + end, f".{end}")
-        self._lines = [_shortened(line.rstrip()) for line in text.splitlines() if line.strip()]
+        self._lines = []
+        for line in text.splitlines():
+            is_passed_test = " PASSED" in line and "::" in line
+            if not is_passed_test and line.strip():
+                self._lines.append(_shortened(line.rstrip()))
         # Where pytest marks the errors, whatever is indented is source code.
         self._has_marks = any(map(_is_marked, self._lines))
         self._places: list[int] = []
@@ -365,7 +369,7 @@ def _is_marked(line: str) -> bool:
 
 
 def _is_mention(text: str) -> bool:
-    if text.startswith(_MENTIONS) or ("::" in text and any(word in text for word in _OF_PASSED_TEST)):
+    if text.startswith(_MENTIONS) or ("::" in text and any(word in text for word in _OF_SKIPPED_TEST)):
         return True
     first, _, rest = text.partition(" ")
     if first.rstrip("|").isdigit():  # The number of a line of source.
@@ -386,10 +390,11 @@ def _is_summary(text: str) -> bool:
         return text[10:].isdigit() and text != "Exit code 0"
     if text.startswith("Node.js v"):  # Its last word after an exception that nothing caught.
         return True
-    if " " not in text or not ("ed" in text or "rror" in text or "ould not" in text or text[0] in "ET"):
-        return False  # Most lines are, and this is quicker than what follows.
-    if any(verdict in text for verdict in _VERDICTS):
-        return True
+    if not ("ed" in text or "rror" in text or "ould not" in text or text.startswith(("E", "T"))):
+        return False  # This is quicker than what follows.
+    for verdict in _VERDICTS:
+        if verdict in text:
+            return True
     words = text.strip("=! ").replace(",", " ").replace(";", " ").split()
     if words[:1] in (["Tests:"], ["Tests"]) or words[:2] in (["Test", "Suites:"], ["Test", "Files"]):
         return True

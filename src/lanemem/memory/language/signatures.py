@@ -180,11 +180,14 @@ def is_pasted(signature: str) -> bool:
 
 def fit(signature: str, lines: list[str]) -> int:
     """How many telling words a written signature shares with an output, or 0 if it is of another error."""
-    expected = tokens(error_lines.message_of(signature))
+    message = error_lines.message_of(signature)
+    is_line = is_pasted(signature)
+    if is_line and _lacks_most_words(message, "\n".join(lines)):
+        return 0
+    expected = tokens(message)
     telling = expected.telling
     if len(telling) < 2 and not (telling and _is_code(signature)):
         return 0
-    is_line = is_pasted(signature)
     size = signature.count("\n") + (1 if is_line else _WINDOW_LINES)
     said = [tokens(line).telling for line in lines]
     for place, first in enumerate(said):
@@ -212,6 +215,13 @@ def is_other_error(signature: str, key_lines: list[str]) -> bool:
         written.telling.isdisjoint(shown.telling)
         or not written.particulars <= shown.telling | shown.particulars
     )
+
+
+def _lacks_most_words(message: str, text: str) -> bool:
+    """Most candidates are ruled out so, which is quicker than taking them apart."""
+    lowered = text.lower()
+    plain = [word for word in message.lower().split() if word.isalpha() and word.isascii()]
+    return 2 * sum([word in lowered for word in plain]) < len(plain)
 
 
 def _is_wrapped(expected: Tokens, lines: list[str]) -> bool:
