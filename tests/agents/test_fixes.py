@@ -247,6 +247,7 @@ async def test_the_library_and_mcp_join_too():
 def test_a_note_is_joined_only_to_its_own_failure(tmp_path):
     git(".", "worktree", "add", "-q", tmp_path / "side")
     agent = Agent("api")
+    agent.identity = ("--agent", "api")
     agent.saw("npm test", "Error: Cannot find module 'left-pad'", 1)
     agent.saw("make", ERROR, 1)
     Agent("ops").add("of another agent")

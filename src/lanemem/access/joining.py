@@ -40,11 +40,11 @@ def error_solution(settings: Settings, writer: Writer, fields: dict[str, object]
 
 
 def _of_this_checkout(known: list[Failure], settings: Settings) -> list[Failure]:
-    """The latest first. Two sessions of one agent are told apart by where they work."""
+    """The latest first. Outside a lane, two sessions of one agent are told apart by where they work."""
     here = settings.home.checkout()
-    is_checkout = os.path.exists(f"{here}/.git")
-    found = [failure for failure in known if not is_checkout or failure["checkout"] in (None, here)]
-    return sorted(found, key=lambda failure: failure["recurred"], reverse=True)
+    if not settings.identity.lane and os.path.exists(f"{here}/.git"):
+        known = [failure for failure in known if failure["checkout"] in (None, here)]
+    return sorted(known, key=lambda failure: failure["recurred"], reverse=True)
 
 
 def _subject(note: Envelope, known: list[Failure]) -> Failure | None:

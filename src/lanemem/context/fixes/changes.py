@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 LARGEST = 200 * limits.KIB
 _MOST_LINES = 40
+# Masked with a change, since a secret such as a private key may be known only by a line far above.
+_LINES_AROUND = 120
 _MOST_NAMES = 100
 _MOST_FILES = 30
 _WIDTH = 160
@@ -46,8 +48,7 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
     action["before"] = fingerprint(before)
     action["after"] = fingerprint(after)
     if not path.endswith(_GENERATED):
-        # Masked whole, since a secret may run over several lines, or be known only by the line above.
-        removed, added = _difference(redact(before), redact(after))
+        removed, added = _difference(before, after)
         action["diff"] = _marked("-", removed) + _marked("+", added)
         names = [
             "".join(groups) for groups in re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
@@ -68,10 +69,11 @@ class Checkout:
         is_new = edit.verb == "Created"
         if not self.open_to_all([edit.path]):
             return of_file(self._session, shown_path, None, None, is_new)
-        before, after = edit.before, edit.after
+        before: str | None = edit.before
+        after = edit.after
         # A piece of a line says little, and the name that gives a secret away may be outside it.
         if edit.is_part and after and (content := _read(edit.path)) and after in content:
-            before, after = _undone(content, before, after), content
+            before, after = _undone(content, edit.before, after), content
         return of_file(self._session, shown_path, before, after, is_new)
 
     def written(self, path: str, shown_path: str) -> Action:
@@ -143,17 +145,27 @@ def _read(path: str) -> str | None:
         return None
 
 
-def _undone(content: str, old: str, new: str) -> str:
-    """The file before an edit. Where the new text stands twice, it cannot be told which was put there."""
-    if content.count(new) == 1:
-        return content.replace(new, old)
-    return content.replace(new, old, 1) if "\n" in new else content + "\0"
+def _undone(content: str, old: str, new: str) -> str | None:
+    """The file before an edit. None if the new text stands in lines that differ, any of which it may be."""
+    holding = {line for line in content.splitlines() if new in line}
+    return content.replace(new, old, 1) if len(holding) < 2 else None
 
 
 def _difference(before: str, after: str) -> tuple[list[str], list[str]]:
     """The lines that only the one has, and those that only the other has."""
     old, new = before.splitlines(), after.splitlines()
+    start = max(_lines_in_common(old, new) - _LINES_AROUND, 0)
+    end = max(_lines_in_common(old[start:][::-1], new[start:][::-1]) - 2 * _LINES_AROUND, 0)
+    old = redact("\n".join(old[start : len(old) - end])).splitlines()
+    new = redact("\n".join(new[start : len(new) - end])).splitlines()
     return _lacking_in(new, old), _lacking_in(old, new)
+
+
+def _lines_in_common(old: list[str], new: list[str]) -> int:
+    for number, (one, other) in enumerate(zip(old, new, strict=False)):
+        if one != other:
+            return number
+    return min(len(old), len(new))
 
 
 def _lacking_in(others: list[str], lines: list[str]) -> list[str]:
