@@ -296,6 +296,7 @@ def test_a_fix_that_keeps_failing_is_retired_until_it_is_verified():
     assert "worked" not in try_in_vain()
     assert "worked 0 of 1 time" in try_in_vain() and "worked 0 of 2 times" in try_in_vain()
     assert meet() == "" and ask("recall", ERROR)["hits"][0]["ref"] == ref
+    assert run("show", ref).stdout.startswith("[RETIRED] ")
     run("verify", ref)
     assert "make clean" in meet()
 

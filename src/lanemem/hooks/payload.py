@@ -125,15 +125,18 @@ class Payload:
         verb = "Edited"
         if _text(response, "type") == "create" or "created" in _text(response, "llmContent")[:24]:
             verb = "Created"
+        display = _member(response, "returnDisplay")
+        original = _text(response, "originalFile") or _text(display, "originalContent")
         if _member(given, "content") is not None:
-            display = _member(response, "returnDisplay")
-            before = _text(response, "originalFile") or _text(display, "originalContent")
-            return [Edit(verb, path, before, _text(given, "content"))]
+            return [Edit(verb, path, original, _text(given, "content"))]
         pieces = _member(given, "edits")
         if not isinstance(pieces, list):
             pieces = [given]
         before = "\n".join(_text(piece, "old_string") for piece in pieces)
         after = "\n".join(_text(piece, "new_string") or _text(piece, "new_source") for piece in pieces)
+        if before and before in original:
+            most = -1 if _member(given, "replace_all") else 1
+            return [Edit(verb, path, original, original.replace(before, after, most))]
         return [Edit(verb, path, before, after, is_part=len(pieces) == 1)]
 
 

@@ -62,6 +62,8 @@ class Standing(TypedDict):
 
     helped: int
     failed: int
+    # Whether it is no longer given at errors.
+    retired: bool
 
 
 class HitFields(TypedDict):
@@ -96,7 +98,7 @@ class HitFields(TypedDict):
     suspicious: bool
     # Of an error-solution whose error lanemem has seen.
     solved_error: NotRequired[SolvedError]
-    # Of a fix that was found for an error.
+    # Of a fix that has been tried, from `show` or found for an error.
     standing: NotRequired[Standing]
     # A session, which stands in the checkout, turns the marks into the changes.
     code_marks: NotRequired[dict[str, str] | None]
@@ -231,6 +233,8 @@ class Hit:
     suspicious: bool
     # Of an error-solution: the error's key lines as lanemem saw them, and what was done about it.
     solved_error: SolvedError | None = None
+    # From `show`, of a fix that has been tried.
+    standing: Standing | None = None
     score: float | None = None
     count: int = 1
     copies: Sequence[str] = ()

@@ -31,9 +31,8 @@ class Fixes:
         """The entries of what was found, with what was done. Only the best has its diff."""
         told: list[Entry] = []
         for hit, entry in zip(self._hits, entries, strict=True):
-            heading = " | ".join(filter(None, [entry.heading, fixes.standing(hit)]))
             body = "\n".join([entry.body, *fixes.seen(hit, with_diff=not told)])
-            told.append(entry._replace(heading=heading, body=body))
+            told.append(entry._replace(body=body))
         return told
 
     def without_others(self, news: list[HitFields]) -> list[HitFields]:

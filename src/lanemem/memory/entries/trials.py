@@ -24,9 +24,11 @@ def settled(entries: list[TrialEntry]) -> list[TrialEntry]:
     return sorted(last.values(), key=lambda entry: times.parse(entry["at"]))
 
 
-def standing(trials: list[TrialEntry]) -> Standing:
+def standing(trials: list[TrialEntry], verified_at: str | None) -> Standing:
+    """Of one fix, from its settled trials."""
     results = [trial["fields"]["result"] for trial in trials]
-    return {"helped": results.count(HELPED), "failed": results.count(FAILED)}
+    retired = _is_retired(trials, verified_at)
+    return {"helped": results.count(HELPED), "failed": results.count(FAILED), "retired": retired}
 
 
 def promise(record: Standing) -> float:
@@ -34,7 +36,7 @@ def promise(record: Standing) -> float:
     return (record["helped"] + 1) / (record["helped"] + record["failed"] + 2)
 
 
-def is_retired(trials: list[TrialEntry], verified_at: str | None) -> bool:
+def _is_retired(trials: list[TrialEntry], verified_at: str | None) -> bool:
     """Whether its last few trials all failed. Verifying it gives it a new start."""
     since = times.parse(verified_at) if verified_at else 0
     results = []

@@ -55,12 +55,5 @@ def in_full(hit: HitFields) -> list[str]:
     return lines + seen(hit)
 
 
-def standing(hit: HitFields) -> str | None:
-    record = hit.get("standing")
-    if not record or not record["helped"] + record["failed"]:
-        return None
-    return f"worked {record['helped']} of {count(record['helped'] + record['failed'], 'time')}"
-
-
 def _quoted(commands: list[str], between: str) -> str:
     return between.join(f"`{command}`" for command in commands)

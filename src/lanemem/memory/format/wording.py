@@ -8,6 +8,7 @@ from lanemem import times
 from lanemem.authority import PERSON
 from lanemem.identity import PLACES
 from lanemem.memory.hits import HitFields, with_title
+from lanemem.text import count
 
 if TYPE_CHECKING:
     from lanemem.memory.entries.loops import Loop
@@ -29,6 +30,9 @@ def heading(hit: HitFields) -> str:
         parts.append(hit["visibility"])
     if lesson := hit.get("lesson"):
         parts.append(f"{lesson['level']}x")
+    standing = hit.get("standing")
+    if standing and (tried := standing["helped"] + standing["failed"]):
+        parts.append(f"worked {standing['helped']} of {count(tried, 'time')}")
     if via := hit.get("via"):
         parts.append(f"cited with {via}")
     if hit["origin"] == "external":
@@ -58,6 +62,8 @@ def _flags(hit: HitFields) -> str:
         flags += "[CONFLICT] "
     if hit.get("replaced_by") or hit.get("current") is False:
         flags += "[REPLACED] "
+    if (standing := hit.get("standing")) and standing["retired"]:
+        flags += "[RETIRED] "
     if hit["suspicious"]:
         flags += "[SUSPICIOUS] "
     return flags

@@ -12,7 +12,7 @@ from lanemem.memory.index import causes, entries
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.kinds import ERROR_SOLUTION, LEARNED_FIX, signature_and_fix
 from lanemem.memory.language import error_lines, remedies, signatures
-from lanemem.memory.reading.recall import records_of
+from lanemem.memory.reading import recall
 from lanemem.sqlite import Steps
 
 _MOST_SEEN = 60
@@ -39,16 +39,29 @@ def find(viewer: Identity, filters: Filter, lines: list[str], limit: int) -> Ste
     matches |= yield from _by_key_lines(viewer, filters, lines)
     if not matches:
         return []
-    hits = yield from records_of(viewer, list(matches), filters.stale_days)
-    tried = trials.settled((yield from entries.read(viewer, trials.KIND, [hit["ref"] for hit in hits])))
+    hits = yield from recall.records_of(viewer, list(matches), filters.stale_days)
+    yield from _add_standing(viewer, hits)
     ranked = []
     for hit, match in zip(hits, matches.values(), strict=True):
-        own = [trial for trial in tried if trial["key"] == hit["ref"]]
-        hit["standing"] = trials.standing(own)
-        if not trials.is_retired(own, hit["verified_at"]):
+        if not hit["standing"]["retired"]:
             ranked.append((hit, match))
     ranked.sort(key=lambda pair: _merit(*pair), reverse=True)
     return _without_repeats(ranked)[:limit]
+
+
+def show(viewer: Identity, ref: str, stale_days: float) -> Steps[HitFields]:
+    """Any memory, and if it is a fix, how that has fared."""
+    hit = yield from recall.show(viewer, ref, stale_days)
+    if hit["kind"] == ERROR_SOLUTION:
+        yield from _add_standing(viewer, [hit])
+    return hit
+
+
+def _add_standing(viewer: Identity, hits: list[HitFields]) -> Steps[None]:
+    tried = trials.settled((yield from entries.read(viewer, trials.KIND, [hit["ref"] for hit in hits])))
+    for hit in hits:
+        own = [trial for trial in tried if trial["key"] == hit["ref"]]
+        hit["standing"] = trials.standing(own, hit["verified_at"])
 
 
 def signature_of(title: str, text: str) -> str:

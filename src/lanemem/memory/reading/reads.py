@@ -46,7 +46,7 @@ def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: A
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "recall": _recall,
     "fixes": fixes.find,
-    "show": recall.show,
+    "show": fixes.show,
     "search": _search,
     "timeline": browsing.timeline,
     "news": browsing.news,
