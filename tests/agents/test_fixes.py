@@ -247,6 +247,7 @@ async def test_the_library_and_mcp_join_too():
 def test_a_note_is_joined_only_to_its_own_failure(tmp_path):
     git(".", "worktree", "add", "-q", tmp_path / "side")
     agent = Agent("api")
+    agent.identity = ("--agent", "api")
     agent.saw("npm test", "Error: Cannot find module 'left-pad'", 1)
     agent.saw("make", ERROR, 1)
     Agent("ops").add("of another agent")
@@ -295,6 +296,7 @@ def test_a_fix_that_keeps_failing_is_retired_until_it_is_verified():
     assert "worked" not in try_in_vain()
     assert "worked 0 of 1 time" in try_in_vain() and "worked 0 of 2 times" in try_in_vain()
     assert meet() == "" and ask("recall", ERROR)["hits"][0]["ref"] == ref
+    assert run("show", ref).stdout.startswith("[RETIRED] ")
     run("verify", ref)
     assert "make clean" in meet()
 

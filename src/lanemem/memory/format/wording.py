@@ -68,6 +68,9 @@ def _facts(hit: HitFields, age: str) -> list[str]:
         parts.append(hit["visibility"])
     if lesson := hit.get("lesson"):
         parts.append(f"{lesson['level']}x")
+    standing = hit.get("standing")
+    if standing and (tried := standing["helped"] + standing["failed"]):
+        parts.append(f"worked {standing['helped']} of {count(tried, 'time')}")
     if via := hit.get("via"):
         parts.append(f"cited with {via}")
     if hit["origin"] == "external":
@@ -93,6 +96,8 @@ def _flags(hit: HitFields) -> str:
         flags += "[CONFLICT] "
     if hit.get("replaced_by") or hit.get("current") is False:
         flags += "[REPLACED] "
+    if (standing := hit.get("standing")) and standing["retired"]:
+        flags += "[RETIRED] "
     if hit["suspicious"]:
         flags += "[SUSPICIOUS] "
     return flags

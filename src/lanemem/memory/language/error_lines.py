@@ -49,6 +49,7 @@ _VERDICTS = tuple(
     "could not compile|aborting due to|ld returned|subprocess-exited-with-error|metadata-generation-failed|"
     "failed to push some refs|linking with `|linker command failed|test failed, to rerun|compilation failed|"
     "being treated as errors|Waiting for unfinished|not remade because|Failed building wheel|"
+    "Could not read from remote|could not apply |ERROR: usage: |"
     "Failed to build|command failed|Command failed|Configuring incomplete|Traceback (most recent call".split(
         "|"
     )
@@ -56,7 +57,7 @@ _VERDICTS = tuple(
 _CHAINS = ("During handling of the above", "The above exception was the direct")
 # Test names, passed or failed, comments, and lines of source or of a diff.
 _MENTIONS = ("✓", "✔", "√", "✕", "●", "FAIL ", "PASS ", "ok ", "#", "//", "+", "> ", "| ", "___", "at ")
-_OF_PASSED_TEST = (" PASSED", " XFAIL", " SKIPPED", "... ok")
+_OF_SKIPPED_TEST = (" XFAIL", " SKIPPED")
 # A file with a line, and perhaps a column: `a.c:1:2: `, `a.ts(1,2): `, `a.ts:1:2 - `, `a.sh: line 3: `.
 _PLACE = r"[^\s:(]+(?::\d+(?::\d+)?(?::| -)|\(\d+,\d+\):|:\(\.\S+\):|: (?:-c: |eval: )?(?:line )?\d+:) +"
 
@@ -70,7 +71,11 @@ class Output:
         if folder.count("/") > 1:
             for end in "'\"\n ":
                 text = text.replace(folder + end, f".{end}")
-        self._lines = [_shortened(line.rstrip()) for line in text.splitlines() if line.strip()]
+        self._lines = []
+        for line in text.splitlines():
+            is_passed_test = " PASSED" in line and "::" in line
+            if not is_passed_test and line.strip():
+                self._lines.append(_shortened(line.rstrip()))
         # Where pytest marks the errors, whatever is indented is source code.
         self._has_marks = any(map(_is_marked, self._lines))
         self._places: list[int] = []
@@ -121,10 +126,14 @@ class Output:
             if text.startswith(_CHAINS):
                 is_chained = True
             elif _is_summary(text):
-                self._note_summary(text)
+                # Indented, a traceback is part of a note or of a commit's message.
+                if not (line.startswith(" ") and text.startswith("Traceback")):
+                    self._note_summary(text)
             elif text.startswith(("Caused by:", "[cause]:")) and plain:
                 root = message_of(text.partition(":")[2].strip() or self._line(place + 1))
                 plain[-1] = (plain[-1][0], _with_detail(plain[-1][1], root))
+                self._places.append(place)
+            elif plain and self._is_of_same_source_line(place, plain[-1][0]):
                 self._places.append(place)
             elif error := self._error_at(place):
                 if is_chained and plain:
@@ -154,6 +163,12 @@ class Output:
         else:
             self.reports_failure = True
             self.reports_success = False
+
+    def _is_of_same_source_line(self, place: int, earlier: int) -> bool:
+        """A compiler that has lost its way says more about the line, and none of that is a cause."""
+        file, _, rest = self._lines[earlier].partition(":")
+        number = rest.partition(":")[0]
+        return number.isdigit() and self._lines[place].startswith(f"{file}:{number}:")
 
     def _line(self, place: int) -> str:
         return self._lines[place].strip() if 0 <= place < len(self._lines) else ""
@@ -211,7 +226,8 @@ class Output:
         if heading.startswith("___"):
             line = self._lines[place]
             is_frame = line.startswith((" ", "file ", "[", "ImportError while")) or " = " in line
-            return not (is_frame or ".py:" in line or _is_mention(line))
+            is_placed = line.partition(".py:")[2][:1].isdigit()
+            return not (is_frame or is_placed or _is_mention(line))
         return heading.endswith(":") and " panicked at " in heading
 
     def _ends_traceback(self, place: int) -> bool:
@@ -347,11 +363,13 @@ def _shortened(line: str) -> str:
 
 
 def _is_marked(line: str) -> bool:
+    if line.endswith("%]"):  # pytest's progress, where an E stands for a test.
+        return False
     return line == "E" or line.startswith("E  ") or (line.startswith("E ") and "Error" in line)
 
 
 def _is_mention(text: str) -> bool:
-    if text.startswith(_MENTIONS) or ("::" in text and any(word in text for word in _OF_PASSED_TEST)):
+    if text.startswith(_MENTIONS) or ("::" in text and any(word in text for word in _OF_SKIPPED_TEST)):
         return True
     first, _, rest = text.partition(" ")
     if first.rstrip("|").isdigit():  # The number of a line of source.
@@ -370,10 +388,13 @@ def _is_summary(text: str) -> bool:
         return not text.startswith("Found 0") and " 0 remaining" not in text
     if text.startswith("Exit code "):
         return text[10:].isdigit() and text != "Exit code 0"
-    if "ed" not in text and "rror" not in text and "Traceback" not in text and "aborting" not in text:
-        return False
-    if any(verdict in text for verdict in _VERDICTS):
+    if text.startswith("Node.js v"):  # Its last word after an exception that nothing caught.
         return True
+    if not ("ed" in text or "rror" in text or "ould not" in text or text.startswith(("E", "T"))):
+        return False  # This is quicker than what follows.
+    for verdict in _VERDICTS:
+        if verdict in text:
+            return True
     words = text.strip("=! ").replace(",", " ").replace(";", " ").split()
     if words[:1] in (["Tests:"], ["Tests"]) or words[:2] in (["Test", "Suites:"], ["Test", "Files"]):
         return True

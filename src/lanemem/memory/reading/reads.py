@@ -52,7 +52,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "due": loops.due,
     "state": entries.last_state,
     "fixes": fixes.find,
-    "show": recall.show,
+    "show": fixes.show,
     "search": _search,
     "timeline": browsing.timeline,
     "news": browsing.news,
