@@ -12,6 +12,9 @@ from mcp_support import in_process
 
 # Objects whose keys are data, and not field names.
 _MAPS = ("explain", "stores", "problems", "checks", "withheld", "code_marks", "imported", "extra")
+# How the library's classes are built. A program gets a run from its project, and only the page reads records.
+_INNER_BASES = ("Generic", "Part", "Twin")
+_INNER_METHODS = ("AsyncProject.__getattr__", "AsyncRun.__init__", "Run.__init__", "Run.records")
 
 
 def of_commands():
@@ -61,10 +64,13 @@ def of_mcp():
 def of_library():
     for name in lanemem.__all__:
         thing = getattr(lanemem, name)
-        yield from (f"library {name} is a {base.__name__}" for base in thing.__mro__[1:])
+        for base in thing.__mro__[1:]:
+            if base.__name__ not in _INNER_BASES:
+                yield f"library {name} is a {base.__name__}"
         yield from (f"library {name}.{field}" for field in inspect.get_annotations(thing))
         for member, function in inspect.getmembers(thing, inspect.isfunction):
-            if member[0] != "_" or member.endswith("__"):
+            is_public = member[0] != "_" or member.endswith("__")
+            if is_public and f"{name}.{member}" not in _INNER_METHODS:
                 yield from (f"library {name}.{member} {fact}" for fact in _signature(function))
     filters = inspect.getmodule(lanemem.Memory).Filters
     yield from (f"library filter {name}" for name in filters.__annotations__)

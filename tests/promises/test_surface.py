@@ -1,6 +1,7 @@
 """A program that was written against a release keeps working."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,25 @@ from tour import Tour
 RECORD = Path(__file__).with_name("surface.txt")
 # They print logs or speak a protocol.
 _WITHOUT_REPORT = {"logs", "worker", "hook", "mcp"}
+_NEEDS = re.compile(r"(?P<what>.*) needs \[(?P<needed>.*)\](?P<rest>.*)")
+
+
+def needs_less(line, present):
+    """An argument that was needed may become optional, since every call that worked still does."""
+    promised = _NEEDS.fullmatch(line)
+    if not promised:
+        return False
+    for now in filter(None, map(_NEEDS.fullmatch, present)):
+        if (now["what"], now["rest"]) == (promised["what"], promised["rest"]):
+            return set(now["needed"].split()) <= set(promised["needed"].split())
+    return False
+
+
+def test_a_call_may_come_to_need_less_but_never_more():
+    assert needs_less("command recall needs [query]", {"command recall needs []"})
+    assert not needs_less("command recall needs []", {"command recall needs [query]"})
+    assert not needs_less("command recall needs [query]", {"command search needs []"})
+    assert not needs_less("library A.b needs [c]", {"library A.b needs [] and is awaited"})
 
 
 def compare(kinds, lines):
@@ -20,7 +40,8 @@ def compare(kinds, lines):
     if os.environ.get("RECORD_PROMISES"):
         recorded |= present
         RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded)))
-    assert sorted(line for line in recorded - present if line.startswith(kinds)) == [], "these are gone"
+    gone = [line for line in recorded - present if line.startswith(kinds) and not needs_less(line, present)]
+    assert sorted(gone) == [], "these are gone"
     assert sorted(present - recorded) == [], "these are new: run `make promises`"
 
 

@@ -126,9 +126,7 @@ class Output:
             if text.startswith(_CHAINS):
                 is_chained = True
             elif _is_summary(text):
-                # Indented, a traceback is part of a note or of a commit's message.
-                if not (line.startswith(" ") and text.startswith("Traceback")):
-                    self._note_summary(text)
+                self._note_summary(line)
             elif text.startswith(("Caused by:", "[cause]:")) and plain:
                 root = message_of(text.partition(":")[2].strip() or self._line(place + 1))
                 plain[-1] = (plain[-1][0], _with_detail(plain[-1][1], root))
@@ -149,12 +147,17 @@ class Output:
             elif text.endswith("(ignored)") and complaints:
                 complaints.pop()
         self.is_plain = bool(plain)
-        found = plain or complaints
+        return self._keep(plain or complaints)
+
+    def _keep(self, found: list[tuple[int, str]]) -> list[str]:
         if found:
             self.first_error = self._line(found[0][0])
         return _distinct([error for _, error in found])
 
-    def _note_summary(self, text: str) -> None:
+    def _note_summary(self, line: str) -> None:
+        text = line.strip()
+        if line.startswith(" ") and text.startswith("Traceback"):
+            return  # Indented, it is part of a note or of a commit's message.
         is_clean = (
             "failed" not in text.replace("xfailed", "").replace(" 0 failed", "") and "error" not in text
         )
