@@ -151,13 +151,13 @@ def test_two_workers_fire_each_slot_once_and_runs_never_overlap(home, tmp_path, 
     run("cron", "add", "tick", "* * * * * */1", "date +%s >> ticks")
     run("cron", "add", "slow", "* * * * * *", "mkdir busy && sleep 2 && rmdir busy || touch overlapped")
     eventually(lambda: (tmp_path / "ticks").exists() and len((tmp_path / "ticks").read_text().split()) >= 4)
+    eventually(lambda: any("slow skipped a run" in message["title"] for message in messages()))
     for worker in workers:
         worker.terminate()
         assert worker.wait() == 0
     started = [line for worker in workers for line in worker.log.read_text().splitlines() if '"tick"' in line]
     seconds = [line.split('"timestamp": "')[1][:19] for line in started]
     assert len(seconds) == len(set(seconds)) and not (tmp_path / "overlapped").exists()
-    assert any("slow skipped a run" in message["title"] for message in messages())
 
 
 def test_a_job_that_times_out_is_ended_with_its_children(tmp_path):
