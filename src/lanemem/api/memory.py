@@ -15,6 +15,7 @@ from lanemem.learning.dreams import dreaming
 from lanemem.learning.wraps import Wraps
 from lanemem.memory.entries.lessons import public
 from lanemem.memory.hits import Hit, HitFields, Hits
+from lanemem.memory.index.filters import Filters, GivenFilters
 from lanemem.memory.kinds import KINDS
 from lanemem.memory.reading.reads import Answer
 
@@ -25,37 +26,17 @@ __all__ = [
     "DetailedMemory",
     "Filters",
     "Found",
+    "GivenFilters",
     "Hit",
     "HitFields",
     "Hits",
     "Memory",
     "Paths",
-    "ScopedFilters",
 ]
 
 
 Paths = Sequence[str | os.PathLike[str]]
 Found = Answer[list[HitFields]]
-
-
-class Filters(TypedDict, total=False):
-    """Filters of a read. Times are ISO 8601, or ages such as `7d`. A place matches by its id or its name."""
-
-    author: str | None
-    kind: str | None
-    tag: str | None
-    domain: str | None
-    since: str | None
-    until: str | None
-    workspace: str | None
-    chat: str | None
-    thread: str | None
-    stale: bool
-
-
-class ScopedFilters(Filters, total=False):
-    lane: str | None
-    run: str | None
 
 
 class Added(TypedDict):
@@ -116,7 +97,7 @@ class DetailedMemory(Part):
         limit: int | None = None,
         explain: bool = False,
         paths: Paths | None = None,
-        **filters: Unpack[ScopedFilters],
+        **filters: Unpack[GivenFilters],
     ) -> Found:
         """The best matches for a query."""
         return self._session.recall(query, depth, limit, explain, paths, **filters)
@@ -128,12 +109,12 @@ class DetailedMemory(Part):
         limit: int = 10,
         regex: bool = False,
         full: bool = False,
-        **filters: Unpack[ScopedFilters],
+        **filters: Unpack[GivenFilters],
     ) -> Found:
         """The memories that hold a phrase, its words or a regular expression."""
         return self._session.search(query, limit, regex, full, **filters)
 
-    def timeline(self, *, limit: int = 20, **filters: Unpack[ScopedFilters]) -> Found:
+    def timeline(self, *, limit: int = 20, **filters: Unpack[GivenFilters]) -> Found:
         """The newest memories first."""
         return self._session.timeline(limit, **filters)
 

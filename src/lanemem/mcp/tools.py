@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from lanemem import limits, times
 from lanemem.api.context import with_notices
-from lanemem.api.memory import Answer, ScopedFilters
+from lanemem.api.memory import Answer, GivenFilters
 from lanemem.api.project import Project
 from lanemem.errors import UsageError
 from lanemem.identity import MAIN
@@ -332,7 +332,7 @@ class Tools:
 
 def _filters(
     *, lane: str, run: str = "", kind: str = "", since: str = "", domain: str = "", chat: str = ""
-) -> ScopedFilters:
+) -> GivenFilters:
     return {
         "lane": lane or None,
         "run": run or None,

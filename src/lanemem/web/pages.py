@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from lanemem.api.context import with_notices
 from lanemem.api.inbox import needs_person
-from lanemem.api.memory import KINDS, ScopedFilters
+from lanemem.api.memory import KINDS, GivenFilters
 from lanemem.api.project import Project
 from lanemem.api.runs import RUNNING
 from lanemem.web import drawings
@@ -80,7 +80,7 @@ def inbox(project: Project, given: Parameters) -> Variables:
 
 def search(project: Project, given: Parameters) -> Variables:
     query = given.get("q", "").strip()
-    filters: ScopedFilters = {}
+    filters: GivenFilters = {}
     for name in ("author", "lane", "run", "kind", "since"):
         if value := given.get(name, "").strip():
             filters[name] = value

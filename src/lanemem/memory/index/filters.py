@@ -48,11 +48,9 @@ def place_key(part: str, value: str) -> str:
     return f"\n{part}:{value.removeprefix('#').casefold()}\n"
 
 
-class GivenFilters(TypedDict, total=False):
-    """The filters of a read as a caller gives them. Times are ISO 8601, or ages such as `7d`."""
+class Filters(TypedDict, total=False):
+    """Filters of a read. Times are ISO 8601, or ages such as `7d`. A place matches by its id or its name."""
 
-    lane: str | None
-    run: str | None
     author: str | None
     kind: str | None
     tag: str | None
@@ -63,6 +61,13 @@ class GivenFilters(TypedDict, total=False):
     chat: str | None
     thread: str | None
     stale: bool
+
+
+class GivenFilters(Filters, total=False):
+    """All the filters of a read as a caller gives them, with those that narrow its scope."""
+
+    lane: str | None
+    run: str | None
 
 
 class Filter(NamedTuple):
