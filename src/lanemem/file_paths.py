@@ -57,7 +57,10 @@ def from_root(path: str, home: Home) -> str | None:
         if not is_here and not path.startswith("../"):
             return tidied(path)
         path = here
-    for spelling in (os.path.normpath(path), os.path.realpath(path)):
+    plain = os.path.normpath(path)
+    if plain.startswith(f"{root}/"):
+        return plain.removeprefix(f"{root}/")
+    for spelling in (plain, os.path.realpath(path)):
         for checkout in (root, os.path.realpath(root), home.workspace()):
             if spelling.startswith(f"{checkout}/"):
                 return spelling.removeprefix(f"{checkout}/")

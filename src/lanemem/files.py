@@ -109,6 +109,11 @@ def publish(path: StrPath, data: bytes, *, durable: bool = True, replace: bool =
         sync_folder(folder)
 
 
+def read_only_uri(path: str) -> str:
+    """How SQLite is told to open a database without changing it."""
+    return "file://" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
+
+
 def overwrite(path: StrPath, data: bytes) -> None:
     """Replace a file of the user's: through a link, and with the permissions that it has or would get."""
     target = os.path.realpath(path)

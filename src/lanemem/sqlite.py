@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from lanemem import files
 from lanemem.errors import Damaged, LanememError, TryLater, Unavailable
+from lanemem.files import read_only_uri
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -27,10 +28,6 @@ _OPTIONAL_PARTS = {
     "FTS5": "CREATE VIRTUAL TABLE probe USING fts5(body)",
     "JSON": "SELECT value FROM json_each('[]')",
 }
-
-
-def read_only_uri(path: str) -> str:
-    return "file://" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
 
 
 def open_reader(path: str) -> sqlite3.Connection:

@@ -9,7 +9,7 @@ import typer.main
 import lanemem
 from lanemem.cli import fast
 from lanemem.cli.app import build
-from support import LANEMEM, append, ask, exported, recalled, run
+from support import LANEMEM, append, ask, eventually, exported, recalled, run
 
 HIT_FIELDS = set("ref id agent kind title text tags at run lane user app visibility stale".split())
 
@@ -178,8 +178,18 @@ def test_both_routes_give_the_same_results():
 def test_a_hook_with_nothing_new_opens_no_database():
     run("add", "episode", "x", "--wait")
     edit = '{"hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a"}}'
-    loaded = ["sqlite3" in imported_by("hook", stdin=edit) for _ in range(4)]
+    loaded = ["_sqlite3" in imported_by("hook", stdin=edit) for _ in range(4)]
     assert loaded[0] and not all(loaded)
+
+
+def test_a_read_that_deletes_a_spent_segment_makes_no_new_one_of_the_captures(home):
+    run("add", "episode", "x", "--wait")
+    run("drain")
+    run("hook", stdin=b'{"hook_event_name": "SessionEnd"}')
+    segments = home / "queue/segments"
+    eventually(lambda: recalled("x") == ["x"] and not any(segments.iterdir()))
+    assert (home / "queue.lazy.jsonl").exists()
+    assert [hit["kind"] for hit in ask("timeline")["hits"]] == ["capture", "episode"]
 
 
 def test_help_version_completion_and_colour():

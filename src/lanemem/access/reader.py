@@ -151,10 +151,11 @@ class Reader:
     def _drain_here(self, with_captures: bool) -> str | None:
         drain = self._pipeline.drain
         with self._draining:
-            is_idle = drain.is_idle() and not (with_captures and os.path.exists(self._home.lazy_queue))
-            if is_idle and self._indexed_stamps() == index.stamps(self._home):
-                return None
             try:
+                is_idle = drain.is_idle() or (drain.tidy() and drain.is_idle())
+                lacks_captures = with_captures and os.path.exists(self._home.lazy_queue)
+                if is_idle and not lacks_captures and self._indexed_stamps() == index.stamps(self._home):
+                    return None
                 self._home.make()
                 tally = drain.run(self._pipeline.settings["recall.wait"], readable=self._has_index)
             except TryLater as error:

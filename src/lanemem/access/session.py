@@ -99,6 +99,13 @@ class Reads:
         """What other lanes have stored since the cursors, and with `laneless` other agents too."""
         return self.ask(self.request("news", limit, filters, cursors=cursors, laneless=laneless))
 
+    def end_of_news(self) -> dict[str, int]:
+        """The cursors after all that is stored now. Asked for no hits, SQLite scans no memory."""
+        request = self.request("news", 1, {}, cursors={}, laneless=False)
+        request.arguments["limit"] = 0
+        news: News = self.ask(request).value
+        return news["cursors"]
+
     def kept(self, limit: int, with_personal: bool) -> Answer[list[HitFields]]:
         """Long-term memory, the newest first."""
         return self.ask(self.request("kept", limit, {}, with_personal=with_personal))

@@ -8,12 +8,12 @@ from typing import Any, Self, Unpack, cast
 import aiosqlite
 from anyio import CancelScope, to_thread
 
-from lanemem import sqlite
 from lanemem.access import without_memory
 from lanemem.access.reader import reading
 from lanemem.api.memory import Filters, Memory, Paths, as_hits
 from lanemem.api.threads import Twin, in_thread
 from lanemem.errors import Damaged
+from lanemem.files import read_only_uri
 from lanemem.memory.hits import Hits
 from lanemem.memory.reading import reads
 from lanemem.memory.reading.reads import Answer, Request
@@ -135,9 +135,7 @@ async def _run(path: str, steps: Steps[T]) -> T:
     """The async twin of `sqlite.run`. Each read has a connection, and so a snapshot, of its own."""
     # Shielded, since a cancelled close would leave aiosqlite's thread running.
     with CancelScope(shield=True), reading(path):
-        async with aiosqlite.connect(
-            sqlite.read_only_uri(path), uri=True, isolation_level=None
-        ) as connection:
+        async with aiosqlite.connect(read_only_uri(path), uri=True, isolation_level=None) as connection:
             await connection.execute("BEGIN")
             is_done, value = _advance(steps, None)
             while not is_done:

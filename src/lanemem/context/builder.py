@@ -112,7 +112,7 @@ class ContextBuilder:
         with self._state as state:
             state.widen_topic(prompt)
             if state.cursors is None:  # What was stored before has to pass the same test as any memory.
-                latest = news.skipped(self._reads, state)
+                latest = news.skipped(self._reads)
             else:
                 latest = news.relevant(self._reads, state, laneless=True)
             return self._tell([], latest, [self._related.to_text(prompt, paths, latest)])
@@ -250,6 +250,8 @@ class ContextBuilder:
         return message["lane"] == me.lane and message["run"] not in (None, me.run)
 
     def _feature(self) -> Entry | None:
+        if self._settings.identity.lane is None and not os.environ.get("LANEMEM_FEATURES"):
+            return None
         from lanemem.runs import current_feature  # Most hooks do without it.
 
         path = current_feature.checklist_path(self._settings)

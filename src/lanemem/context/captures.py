@@ -70,7 +70,8 @@ class Capturer:
 
     def _from_checkout(self, path: str) -> str:
         root = self._settings.home.checkout()
-        for spelling in (path, os.path.realpath(path)):
+        for respell in (os.path.normpath, os.path.realpath):
+            spelling = respell(path)
             if root and spelling.startswith(f"{root}/"):
                 return spelling.removeprefix(f"{root}/")
         return path
@@ -84,7 +85,7 @@ class Capturer:
         with RecentCaptures(self._settings) as recent:
             if not recent.add(subject):
                 return None
-            expires = times.to_iso(times.now() + round(days * times.DAY))
+            expires = (times.now() + round(days * times.DAY)) // 1000  # Read without importing `datetime`.
             envelope = self._writer.envelope(
                 "capture", event=event, text=text, tags=[event, *tags], facts=facts, expires=expires
             )

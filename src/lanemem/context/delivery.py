@@ -79,6 +79,7 @@ class Delivery:
         return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY), in_play))
 
     def after_tool(self, call: ToolCall) -> str:
+        stamp = _stamp_of_writes(self._settings)  # First, since what this hook learns is no news to it.
         result = Result(call)
         watcher = Watcher(self._settings, call, result)
         self._capture(watcher.watch)
@@ -89,7 +90,6 @@ class Delivery:
             self._capture(self._capturer.failure, result.action, result.cause)
         subject = self._subject(call, result)
         home = self._settings.home
-        stamp = _stamp_of_writes(self._settings)
         with SessionState(self._settings) as state:
             new_files = state.new_files(files_in_play.touched(call, home))
             is_wider = state.widen_topic(subject) or bool(new_files)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from lanemem import file_paths, limits
+from lanemem import file_paths, files, limits
 from lanemem.context.tool_calls import ToolCall
 from lanemem.home import Home
 from lanemem.memory.index.paths import keys_for
@@ -32,16 +32,14 @@ def may_have_memories(paths: list[str], home: Home) -> bool:
     """A glance at an index that is known to be up to date. It spares most hooks the imports of a read."""
     if not paths or not os.path.exists(home.index):
         return False
-    import sqlite3
-
-    from lanemem import sqlite
+    import _sqlite3 as sqlite3  # The driver alone: the modules around it would add a fifth to the hook.
 
     keys = []
     for path in paths:
         keys += keys_for(path)
-    sql = f"SELECT 1 FROM files WHERE key IN ({', '.join('?' * len(keys))}) LIMIT 1"
+    sql = f"SELECT 1 FROM files WHERE key IN ({', '.join('?' * len(keys))}) AND doc NOT IN quiet LIMIT 1"
     try:
-        connection = sqlite.open_reader(home.index)
+        connection = sqlite3.connect(files.read_only_uri(home.index), uri=True)
         try:
             return connection.execute(sql, keys).fetchone() is not None
         finally:

@@ -1,7 +1,5 @@
 """News: what other lanes and agents have stored since a session last looked."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from lanemem import times
@@ -36,13 +34,15 @@ def latest(reads: Reads, state: SessionState, limit: int = MOST_LISTED, laneless
     return News(answer.value["hits"], answer.value["total"], answer.value["cursors"])
 
 
-def skipped(reads: Reads, state: SessionState) -> News:
+def skipped(reads: Reads) -> News:
     """Nothing, but the place from which later news will count."""
-    return News([], 0, latest(reads, state, limit=1).cursors)
+    return News([], 0, reads.end_of_news())
 
 
 def relevant(reads: Reads, state: SessionState, laneless: bool) -> News:
     """News that is beside the point now is kept a while, in case the topic turns to it."""
+    if state.cursors is None and not (state.topic or state.files):
+        return skipped(reads)  # Nothing is relevant to a session that is about nothing yet.
     news = latest(reads, state, _MOST_SIFTED, laneless)
     hits = [hit for hit in news.hits if _is_relevant(hit, state)]
     may_wait = state.cursors is not None and news.total < _MOST_SIFTED // 2

@@ -1,7 +1,5 @@
 """Lines that could not be applied, kept with their secrets masked until someone retries or drops them."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -21,7 +19,7 @@ class DeadLetter(NamedTuple):
     file: str | None = None
 
     @classmethod
-    def of(cls, letter_id: str, reason: str, line: str) -> DeadLetter:
+    def of(cls, letter_id: str, reason: str, line: str) -> "DeadLetter":
         return cls(letter_id, times.to_iso(times.now()), redact(reason), redact(line))
 
 

@@ -1,7 +1,5 @@
 """The drain loop: fetch, apply, and only then acknowledge, one batch for each hold of the lock."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -131,6 +129,18 @@ class Drain:
             return not self._stream.pending() and not os.path.exists(self._home.in_flight)
         except RedisDown:
             return False
+
+    def tidy(self) -> bool:
+        """Delete spent segments, and say whether it was tried.
+
+        A step would also make a new segment of the captures, and so leave the next reader another to delete.
+        """
+        if not self.file.has_spent_segments():
+            return False
+        with holding_lock(self._home) as is_held:
+            if is_held:
+                self.file.tidy()
+            return is_held
 
     def run(self, timeout: float, *, readable: Callable[[], bool] | None = None) -> Tally:
         """Drain, or wait for whoever is draining, until all that is queued now has been applied.

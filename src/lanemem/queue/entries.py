@@ -3,8 +3,6 @@
 Any program can queue one, so its shape is checked here, and no read has to doubt it.
 """
 
-from __future__ import annotations
-
 from typing import Any, TypedDict
 
 from lanemem import limits, times

@@ -4,8 +4,6 @@ The file is renamed to a segment, never truncated. A writer that opened it earli
 there, so a segment is read until it is old and nobody has it open, and only then deleted.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 import re
@@ -105,6 +103,9 @@ class JsonlQueue:
 
     def has_segments(self) -> bool:
         return bool(files.names_in(self._folder))
+
+    def has_spent_segments(self) -> bool:
+        return any(segment.spent for segment in self._segments())
 
     def is_idle(self) -> bool:
         """Whether there is nothing to read and nothing to delete."""

@@ -3,8 +3,6 @@
 What a person said is no mere data. It stands before that block, in a frame of its own.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -105,7 +103,7 @@ def memory_entry(section: str, hit: HitFields) -> Entry:
     )
 
 
-def message_entry(section: str, message: Message) -> Entry:
+def message_entry(section: str, message: "Message") -> Entry:
     is_owners = message["origin"] == PERSON
     source = message["source"]
     if not is_owners and "owner" in source.lower():  # A sender chooses the source.
@@ -117,7 +115,7 @@ def message_entry(section: str, message: Message) -> Entry:
     return Entry(section, f"message {message['id']}", heading, message["title"], body, is_owners=is_owners)
 
 
-def lesson_entry(section: str, lesson: Lesson | PublicLesson) -> Entry:
+def lesson_entry(section: str, lesson: "Lesson | PublicLesson") -> Entry:
     heading = f"{lesson['name']} | {lesson['level']}x"
     if lesson["fading"]:
         heading += " | fading: say whether it still helps"
@@ -126,7 +124,7 @@ def lesson_entry(section: str, lesson: Lesson | PublicLesson) -> Entry:
     return Entry(section, key, heading, "", lesson["text"], is_external=is_external)
 
 
-def loop_entry(section: str, loop: Loop) -> Entry:
+def loop_entry(section: str, loop: "Loop") -> Entry:
     return Entry(section, f"loop {loop['id']} {loop['due']}", wording.loop_heading(loop), "", loop["text"])
 
 

@@ -11,6 +11,7 @@ _NEGATIONS = frozenset(
 _CONTRASTS = frozenset(("instead", "rather", "over"))
 _NEGATING_SIGNS = ("不", "没", "别", "禁止", "ない", "않")
 _STEM_LETTERS = 6
+_ENDINGS = ("ies", "ied", "ing", "ed", "es", "s", "e", "y")
 
 
 def terms(text: str) -> frozenset[str]:
@@ -22,7 +23,9 @@ def terms(text: str) -> frozenset[str]:
 def stem(word: str) -> str:
     if not word.isascii():  # Its endings are unknown, so its start has to do.
         return word[:_STEM_LETTERS]
-    for ending in ("ies", "ied", "ing", "ed", "es", "s", "e", "y"):
+    if not word.endswith(_ENDINGS):
+        return word
+    for ending in _ENDINGS:
         if word.endswith(ending) and len(word) - len(ending) >= 3:
             return word.removesuffix(ending)
     return word

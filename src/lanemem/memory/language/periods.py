@@ -1,7 +1,5 @@
 """The day, month or year that a query names."""
 
-from __future__ import annotations
-
 import datetime
 import math
 import re

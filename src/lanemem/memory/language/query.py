@@ -1,7 +1,5 @@
 """Reading a query: the terms to look up, and the names and dates in it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The fixes for a command's output. They are shown unasked, so a near miss is no match."""
 
-from __future__ import annotations
-
 import json
 from typing import NamedTuple
 

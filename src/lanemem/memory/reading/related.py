@@ -1,7 +1,5 @@
 """The reads for what is delivered unasked: the few memories and lessons that bear on a text or a file."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Sequence

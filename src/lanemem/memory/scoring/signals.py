@@ -1,7 +1,5 @@
 """What speaks for each candidate. Pure functions of the query, the evidence and the time."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
