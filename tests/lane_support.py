@@ -1,5 +1,8 @@
 """Helpers for whole runs."""
 
+import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -42,6 +45,33 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def rows_of(run_id):
+    return closing(sqlite3.connect(f".git/lanemem/runs/{run_id}/run.sqlite", isolation_level=None))
+
+
+def as_the_first_release_kept_it(folder):
+    """Turn a run's rows into JSON files, without the fields that have come since."""
+    with closing(sqlite3.connect(folder / "run.sqlite")) as rows:
+
+        def details(source, *parameters):
+            return [json.loads(one) for (one,) in rows.execute(f"SELECT details FROM {source}", parameters)]
+
+        record = details("run")[0] | {"version": 1, "lanes": details("plans ORDER BY position")}
+        for key in ("number", "teardown", "folder", "tip", "launch", "overruled"):
+            del record[key]
+        (folder / "run.json").write_text(json.dumps(record))
+        for name, content in rows.execute("SELECT * FROM checklists").fetchall():
+            features = rows.execute("SELECT id, details FROM features WHERE lane = ?", (name,))
+            fields = details("lanes WHERE lane = ?", name)[0] | {
+                "version": 1,
+                "checklist": content.decode("latin-1"),
+                "features": {json.loads(key): json.loads(one) for key, one in features},
+                "attempts": details("attempts WHERE lane = ? ORDER BY number", name),
+            }
+            (folder / "lanes" / name / "lane.json").write_text(json.dumps(fields))
+    (folder / "run.sqlite").unlink()
 
 
 ONCE = ("--max-attempts", 1)

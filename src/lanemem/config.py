@@ -53,6 +53,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.max_parallel": (int, None),
     "lanes.max_attempts": (int, 3),
     "lanes.merge_attempts": (int, 2),
+    "lanes.start_from_base": (bool, False),
     "lanes.stagger": (float, 3),
     "lanes.backoff": (float, 30),
     "lanes.longest_wait": (float, 21_600),

@@ -35,6 +35,10 @@ class RedisDown(TryLater):
     """Redis cannot be reached, or refuses us."""
 
 
+class Busy(LanememError):
+    """Another process holds the run."""
+
+
 class Damaged(LanememError):
     """A database file cannot be used as it is."""
 

@@ -53,6 +53,14 @@ def open_writer(path: str) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
 
 
+def open_existing(path: str) -> sqlite3.Connection:
+    """To read and write, from any thread. Unlike a reader, it takes its log away when it is the last."""
+    uri = read_only_uri(path).removesuffix("ro") + "rw"
+    return sqlite3.connect(
+        uri, uri=True, timeout=BUSY_SECONDS * 5, isolation_level=None, check_same_thread=False
+    )
+
+
 def discard(path: str) -> None:
     """Delete a derived database with its side files."""
     for suffix in ("", "-wal", "-shm"):

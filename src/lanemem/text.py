@@ -97,6 +97,10 @@ def printable(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_ESCAPES)
 
 
+def indented(text: str) -> str:
+    return "\n".join(f"    {line}".rstrip() for line in printable(text).split("\n"))
+
+
 def one_line(text: str, width: int) -> str:
     line = squeezed(text)
     if len(line) <= width:

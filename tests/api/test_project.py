@@ -10,7 +10,7 @@ import anyio
 import psutil
 import pytest
 
-from lane_support import WRITE, is_alive, lane, statuses
+from lane_support import WRITE, as_the_first_release_kept_it, is_alive, lane, statuses
 from lanemem import AsyncProject, LanememError, Memory, NotFound, Project, UsageError
 from support import LANEMEM, ask, eventually, git, make_repository, run
 
@@ -183,10 +183,9 @@ def test_a_dry_run_starts_nothing_and_warnings_are_notices(root):
     assert notices == ["uncommitted changes are left out of the lanes files=['draft']"]
 
 
-def test_a_run_with_no_events_on_file_or_with_an_unknown_key_is_read(root):
+def test_a_run_of_the_first_release_has_events_too(root):
     folder = root / ".git/lanemem/runs" / ask("mega", "a", "--command", DONE, cwd=root)["run"]
-    (folder / "events.jsonl").unlink()
-    (folder / "run.json").write_text(json.dumps(json.loads((folder / "run.json").read_text()) | {"new": 1}))
+    as_the_first_release_kept_it(folder)
     with Project(root) as project:
         kinds = [event["type"] for event in project.run().events()]
     assert kinds == ["run_started", "attempt_started", "feature_passed", "lane_ended", "run_ended"]

@@ -5,6 +5,8 @@ import pytest
 from lane_support import ONE_AT_A_TIME, commit, lane, merged, merged_files, said, statuses
 from support import git
 
+pytestmark = pytest.mark.usefixtures("from_base")
+
 TWO = lane("a", "true") + lane("b", "true")
 APPEND = "echo $LANEMEM_LANE >> deps"
 

@@ -1,6 +1,5 @@
 """Agents, crashes and people change git behind the supervisor's back. No work is lost by it."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from lane_support import (
     ONE_AT_A_TIME,
     WRITE,
     add_submodule,
+    as_the_first_release_kept_it,
     commit,
     first_time,
     history,
@@ -237,9 +237,7 @@ def test_a_run_of_the_first_release_is_resumed_without_committing_its_set_up(meg
     folder, worktree = repository / ".git/lanemem/runs" / report["run"], Path(report["lanes"][0]["worktree"])
     shutil.rmtree(worktree.parent / "@private")
     (folder / "setup/a.exclude").write_text("\n/made")
-    record = json.loads((folder / "run.json").read_text())
-    old = {key: value for key, value in record.items() if key not in ("number", "teardown", "folder", "tip")}
-    (folder / "run.json").write_text(json.dumps(old | {"version": 1}))
+    as_the_first_release_kept_it(folder)
     (tmp_path / "go").touch()
     run("lane", "answer", "a", "7421")
     assert merged_files(ask("resume", env={"OUT": str(tmp_path)})) == {"before", "after"}

@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from lane_support import ONE_AT_A_TIME, WRITE, inbox, lane, merged_files, statuses
 from support import ask, git
+
+pytestmark = pytest.mark.usefixtures("from_base")
 
 TWO_LANES = lane("a", "grep -q a rates.py") + lane("b", "grep -q b rates.py")
 

@@ -1,11 +1,10 @@
 """Questions, planning, what memory keeps of a lane, and looking at a run."""
 
-import json
 import os
 import pty
 import subprocess
 
-from lane_support import WRITE, inbox, lane, merged_files, statuses
+from lane_support import WRITE, inbox, lane, merged_files, rows_of, statuses
 from support import LANEMEM, ask, eventually, recalled, run
 
 ASKING = (
@@ -39,7 +38,7 @@ def test_a_live_run_takes_an_answer_and_a_message_and_its_log_can_be_followed(re
     process = spawn(
         LANEMEM, "mega", "--plan", tmp_path / "plan.toml", "--command", command, "--max-parallel", 2
     )
-    eventually(lambda: "blocked:" in inbox().get("a", ""))
+    eventually(lambda: statuses(ask("report"))["a"] == "blocked" if inbox() else False)
     follower = spawn(LANEMEM, "logs", "b", "--follow", stdout=subprocess.PIPE, text=True)
     assert [follower.stdout.readline() for _ in range(2)] == ["== attempt 1: feature b-1\n", "begun\n"]
     assert ask("lane", "answer", "a", "euros")["live"]
@@ -104,8 +103,8 @@ def test_a_run_is_behind_its_users_wall_and_a_newer_one_is_not_cleaned(repositor
     assert [len(ask("runs", "--user", user)["runs"]) for user in ("ines", "omar")] == [1, 0]
     for command in (["report"], ["logs", "look"], ["lane", "show", "look"]):
         run(*command, "--user", "omar", code=1)
-    record = repository / ".git/lanemem/runs" / found / "run.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 9}))
+    with rows_of(found) as rows:
+        rows.execute("PRAGMA user_version = 9")
     cleaned = ask("clean")
     assert cleaned["removed"] == [] and "newer" in cleaned["kept"][0]["reason"]
 
@@ -136,7 +135,8 @@ def test_the_report_has_the_runs_lessons_and_the_context_says_them_once(mega):
 
 
 def test_resume_names_an_older_run_that_crashed(mega, repository):
-    record = repository / ".git/lanemem/runs" / mega(lane("a", "true"), "true")["run"] / "run.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"status": "running"}))
+    older = mega(lane("a", "true"), "true")["run"]
+    with rows_of(older) as rows:
+        rows.execute("UPDATE run SET status = 'running'")
     mega(lane("a", "true"), "true")
-    assert f"lanemem resume {record.parent.name}" in run("resume").stderr
+    assert f"lanemem resume {older}" in run("resume").stderr

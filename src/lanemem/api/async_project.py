@@ -44,6 +44,10 @@ class AsyncRun(Twin[Run]):
     stop = in_thread(Run.stop)
     answer = in_thread(Run.answer)
     tell = in_thread(Run.tell)
+    add_lane = in_thread(Run.add_lane)
+    reopen = in_thread(Run.reopen)
+    drop = in_thread(Run.drop)
+    done = in_thread(Run.done)
 
 
 class AsyncInbox(Twin[Inbox]):

@@ -37,18 +37,17 @@ class Lane(Part):
             if not os.environ.get("LANEMEM_FEATURES"):
                 raise UsageError("name a lane or a file.")
             return _view(Checklist.read(current_feature.own_checklist()), None)
-        from lanemem.runs import store
-        from lanemem.runs.model import LaneRecord
+        from lanemem.runs import finding, records
 
         try:
-            run = store.find_lane(self._settings, lane_or_file, run_id)
+            run = finding.find_lane(self._settings, lane_or_file, run_id)
         except LanememError:
             if os.path.exists(lane_or_file):
                 checklist = Checklist.read(lane_or_file)
                 checklist.check_tags()
                 return _view(checklist, None)
             raise
-        record = LaneRecord.read(run, lane_or_file)
+        record = records.read_lane(run, lane_or_file)
         return _view(record.checklist, record)
 
     def current(self) -> tuple[str, str] | None:

@@ -124,15 +124,25 @@ class Project:
         self,
         id: str | None = None,
         *,
+        lane: str | None = None,
+        check: str | None = None,
+        setup: str | None = None,
+        plan: str | os.PathLike[str] | None = None,
         max_parallel: int | None = None,
         max_attempts: int | None = None,
         budget: str | Sequence[str] | None = None,
         until: str | None = None,
     ) -> Run:
-        """Go on with a run, by default the newest. One that was ended on purpose has to be named."""
+        """Go on with a run, by default the newest. One that was ended on purpose has to be named.
+
+        `lane` goes on with that one alone. `check`, `setup` and `plan` correct the run, even a live one.
+        """
         from lanemem.api import runs
 
-        return self.runs.resume(id, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
+        asked = runs.ResumeRequest(
+            id, lane, check, setup, runs.as_file(plan, self._opened.settings.home.folder)
+        )
+        return self.runs.resume(asked, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
 
     def run(self, id: str | None = None) -> Run:
         """Any run, whoever started it. By default the newest."""

@@ -7,23 +7,38 @@ import shlex
 import subprocess
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
-from lanemem import authority, times
+from lanemem import authority, limits, times
 from lanemem.access.session import Session
 from lanemem.api.part import Opened, Part
-from lanemem.errors import LanememError, NotFound, unknown
+from lanemem.errors import LanememError, NotFound, UsageError, unknown
 from lanemem.identity import MAIN
+from lanemem.inbox import calls
 from lanemem.orchestrator import reports
-from lanemem.orchestrator.reports import Records, Report
+from lanemem.orchestrator.reports import Report
 from lanemem.redaction import redact
-from lanemem.runs import commands, decisions, events, logs, model, store, summaries
+from lanemem.runs import (
+    commands,
+    decisions,
+    finding,
+    logs,
+    model,
+    records,
+    states,
+    steering,
+    store,
+    summaries,
+)
+from lanemem.runs.corrections import NewLane
 from lanemem.runs.events import Event
 from lanemem.runs.model import RUNNING, Answer, AttemptRecord, LaneRecord, RunRecord
-from lanemem.runs.request import Pace, RunRequest
-from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks
+from lanemem.runs.records import Records
+from lanemem.runs.request import Pace, ResumeRequest, RunRequest
+from lanemem.runs.steering import Command, Reply
+from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks, shown_status
 from lanemem.text import one_line
 
 if TYPE_CHECKING:
@@ -40,6 +55,7 @@ __all__ = [
     "Pace",
     "Records",
     "Report",
+    "ResumeRequest",
     "Run",
     "RunRecord",
     "RunRequest",
@@ -47,6 +63,7 @@ __all__ = [
     "Runs",
     "Spending",
     "remarks",
+    "shown_status",
 ]
 
 T = TypeVar("T")
@@ -70,15 +87,46 @@ class Told(Said):
     has_ended: bool
 
 
-class Unblocked(Said):
+class Steered(TypedDict):
     run: str
     lane: str
+    # Whether a supervisor takes it up. Otherwise what needs an agent waits for a resume.
+    live: bool
+
+
+class Unblocked(Steered, Said):
     # The features' ids. With none, it was a merge.
     unblocked: list[str]
-    # Whether a supervisor takes it up. Otherwise it waits for a resume.
-    live: bool
     # The decision that keeps the answer.
     ref: str | None
+
+
+class Reopened(Steered, Said):
+    feature: str
+    # The decision that keeps the feedback.
+    ref: str | None
+
+
+class Finished(Steered):
+    # Where the run's branch now is.
+    commit: str | None
+    # The lane's. It is `merged` unless features are left.
+    status: str
+    # The lanes that have work to do now.
+    pending: list[str]
+
+
+class Dropped(TypedDict):
+    run: str
+    lane: str
+    # Where the run's branch now is.
+    commit: str | None
+    # The branch with its work. None if it had not begun.
+    kept_on: str | None
+    # The lanes that come after it, or changed its files after it.
+    built_on: list[str]
+    # The others whose worktrees had its work.
+    started_from: list[str]
 
 
 class Run(Part):
@@ -99,14 +147,7 @@ class Run(Part):
 
     def events(self) -> Iterator[Event]:
         """From the run's beginning, and as they happen until it ends. The last has the type `run_ended`."""
-        last = None
-        for last in events.follow(self._run):
-            yield last
-        _, record, lanes = self.records()
-        if last is None:
-            yield from events.from_records(record, lanes)
-        if last is None or last["type"] != events.RUN_ENDED:  # A supervisor that is killed says nothing.
-            yield events.make(events.RUN_ENDED, record.ended or time.time(), {"status": record.status})
+        return records.follow_events(self._run)
 
     def wait(self) -> RunSummary:
         """Until the run has ended and none of its processes is left. Return what `mega --json` prints."""
@@ -131,7 +172,7 @@ class Run(Part):
 
     def records(self) -> Records:
         """All that the supervisor has written down. Unlike the report, its shape may change."""
-        return reports.read_run(self._run)
+        return records.read_run(self._run)
 
     def logs(
         self, lane: str, *, follow: bool = False, raw: bool = False, most_bytes: int | None = None
@@ -139,14 +180,83 @@ class Run(Part):
         """The output of a lane's agent and checks. `most_bytes` keeps only the end of each log."""
         return logs.lines(self._run, self._known(lane), follow, raw, most_bytes)
 
-    def stop(self) -> RunSummary:
-        """End the run and its processes. Work in progress is kept."""
+    def stop(self, lane: str | None = None) -> RunSummary:
+        """End the run and its processes, or one lane while the others go on. Work in progress is kept."""
         from lanemem.orchestrator import start
 
+        if lane is not None:
+            self._steer(Command(steering.STOP, self._steerable(lane)))
+            return self.summary()
         summary = _finished(start.stop, self._settings, self._run)
         if summary["status"] != model.STOPPED:
             self._notice("it had ended already.")
+        calls.settle(self._session, self.records())
         return summary
+
+    def add_lane(
+        self, name: str, goal: str, *, check: str | None = None, after: str | Sequence[str] | None = None
+    ) -> Steered:
+        """With one feature, and the run's agent."""
+        from lanemem.orchestrator import start
+        from lanemem.runs.plans import plan_file
+
+        steering.refuse_own_agents(self._run, self._settings.identity)
+        plan, checklist = plan_file.lane_of(name, goal.strip(), check, as_list(after))
+        command = Command(steering.ADD_LANE, plan.name, new_lane=NewLane.of(plan, checklist))
+        _finished(start.try_out, self._settings, self._run, command)
+        self._settings.home.reserve_name(plan.agent)
+        return self._steered(plan.name, self._steer(command))
+
+    def reopen(
+        self, lane: str, feedback: str, *, feature: str | None = None, as_agent: bool = False
+    ) -> Reopened:
+        """Send passed work back to its agent, with feedback for its prompt. That is kept as a decision.
+
+        Whose words it counts as is decided as for `answer`. By default the last pass is meant.
+        """
+        found = self.records()
+        feature_id = steering.to_reopen(found, self._steerable(lane), feature)
+        limits.check_size("the feedback", feedback, limits.QUERY)
+        if not feedback.strip():
+            raise UsageError("the feedback is empty. Say what should be different.")
+        agent, record = self._acting_agent(as_agent), found.lanes[lane]
+        said = self._kept(
+            found, lane, feature_id, decisions.feedback_text(record, feature_id, feedback), agent
+        )
+        reply = self._steer(Command(steering.REOPEN, lane, [feature_id], said))
+        return {**self._steered(lane, reply), **_said(agent), "feature": feature_id, "ref": said.ref}
+
+    def drop(self, lane: str, *, force: bool = False) -> Dropped:
+        """Take a lane's work out of the run's branch with a new commit, and keep it on a branch.
+
+        If the checks fail without that work, it refuses, unless forced.
+        """
+        steering.require(states.DROP, self._steerable(lane), self.records())
+        reply = self._steer(Command(steering.DROP, lane, is_forced=force))
+        return {
+            "run": self.id,
+            "lane": lane,
+            "commit": reply.commit,
+            "kept_on": self.records().lanes[lane].kept_on,
+            "built_on": reply.built_on,
+            "started_from": reply.started_from,
+        }
+
+    def done(self, lane: str, *, features: str | Sequence[str] | None = None) -> Finished:
+        """Commit, check and merge what a person has left in the lane's worktree.
+
+        It has to pass for these features, or else for all that are open.
+        """
+        record = steering.require(states.FINISH_BY_HAND, self._steerable(lane), self.records())
+        ids = [record.checklist.get(feature_id).id for feature_id in as_list(features)]
+        reply = self._steer(Command(steering.DONE, lane, ids))
+        after = self.records().lanes
+        return {
+            **self._steered(lane, reply),
+            "commit": reply.commit,
+            "status": after[lane].status,
+            "pending": [name for name, other in after.items() if other.status == model.PENDING],
+        }
 
     def answer(
         self, lane: str, text: str | None = None, *, feature: str | None = None, as_agent: bool = False
@@ -156,28 +266,16 @@ class Run(Part):
         A text goes into the next prompt, and is kept as a decision. It counts as the owner's, unless it
         comes from an agent, a lane or a job. A program that passes on a model's words says `as_agent`.
         """
-        from lanemem.inbox import messages
-
-        record = LaneRecord.read(self._run, self._known(lane))
-        unblocked = commands.waiting(record, lane, feature, text)
+        found = self.records()
+        unblocked = steering.to_unblock(found, self._known(lane), feature, text)
         agent = self._acting_agent(as_agent)
         answer = None
         if text is not None:
-            answer = self._kept(record, unblocked[0], text, agent)
-        commands.unblock(self._run, lane, unblocked, answer)
-        is_live = self._run.is_live
-        if all(one.id in unblocked for one in record.checklist.features if one.blocker):
-            with suppress(LanememError):  # The answer is given, whatever the inbox does.
-                messages.settle_lane(self._session, self.id, lane)
-        return {
-            "run": self.id,
-            "lane": lane,
-            "unblocked": unblocked,
-            "live": is_live,
-            "ref": answer.ref if answer else None,
-            "origin": "agent" if agent else authority.PERSON,
-            "agent": agent,
-        }
+            said = decisions.text_of(found.lanes[lane], unblocked[0], text)
+            answer = self._kept(found, lane, unblocked[0], said, agent)
+        reply = self._steer(Command(steering.UNBLOCK, lane, unblocked, answer))
+        ref = answer.ref if answer else None
+        return {**self._steered(lane, reply), **_said(agent), "unblocked": unblocked, "ref": ref}
 
     def tell(self, lane: str, text: str, *, as_agent: bool = False) -> Told:
         """Send a lane a message. Hooks deliver it after the next tool, and later prompts hold it.
@@ -202,8 +300,7 @@ class Run(Part):
         return {
             "id": envelope.id,
             "state": state,
-            "origin": "agent" if sender else authority.PERSON,
-            "agent": sender,
+            **_said(sender),
             "has_ended": unread is not None,
         }
 
@@ -213,11 +310,27 @@ class Run(Part):
             return self._settings.identity.agent
         return agent
 
-    def _kept(self, record: LaneRecord, feature_id: str, text: str, agent: str | None) -> Answer:
+    def _steerable(self, lane: str) -> str:
+        steering.refuse_own_agents(self._run, self._settings.identity)
+        return self._known(lane)
+
+    def _steer(self, command: Command) -> Reply:
+        supervise = None
+        if command.kind in steering.WITH_CHECKS:
+            from lanemem.orchestrator.supervisor_process import launch
+
+            supervise = partial(launch, self._settings, self._run, Pace(), self._notice)
+        reply = commands.send(self._run, command, supervise)
+        calls.settle(self._session, self.records())
+        return reply
+
+    def _steered(self, lane: str, reply: Reply) -> Steered:
+        return {"run": self.id, "lane": lane, "live": reply.is_live}
+
+    def _kept(self, found: Records, lane: str, feature_id: str, text: str, agent: str | None) -> Answer:
         """The decision belongs to the run's user and app, as the question does."""
-        answer = Answer(redact(decisions.text_of(record, feature_id, text)), agent)
-        me = self._settings.identity
-        owner = RunRecord.read(self._run)
+        answer, record = Answer(redact(text), agent), found.lanes[lane]
+        me, owner = self._settings.identity, found.record
         scope = {"run": me.run or self.id, "user": owner.user or me.user, "app": owner.app or me.app}
         try:
             with Session(self._settings.replaced(agent=agent or MAIN, **scope)) as session:
@@ -256,23 +369,23 @@ class Runs(Part):
 
     def find(self, run_id: str | None = None) -> Run:
         """By its id, or the start or the end of that. By default the newest."""
-        return Run(self._opened, store.find_run(self._settings, run_id).id)
+        return Run(self._opened, finding.find_run(self._settings, run_id).id)
 
     def of_lane(self, lane: str, run_id: str | None = None) -> Run:
         """The newest run that has the lane."""
-        return Run(self._opened, store.find_lane(self._settings, lane, run_id).id)
+        return Run(self._opened, finding.find_lane(self._settings, lane, run_id).id)
 
     def current(self) -> Run:
         """The newest run that is live, or else the newest."""
-        for run in store.all_runs(self._settings):
+        for run in finding.all_runs(self._settings):
             if run.is_live:
                 return Run(self._opened, run.id)
         return self.find()
 
     def list(self, limit: int = 20) -> Sequence[RunSummary]:
         """The newest first. One that cannot be read gets a notice."""
-        found = islice(reports.readable_runs(self._settings, self._notice), limit)
-        return [summaries.of_run(*records) for records in found]
+        found = islice(records.readable_runs(self._settings, self._notice), limit)
+        return [summaries.of_run(*one) for one in found]
 
     def credit(self) -> Credit:
         """What runs have cost, by month, run and lane."""
@@ -291,10 +404,15 @@ class Runs(Part):
 
     def start(self, asked: RunRequest, pace: Pace) -> Run:
         """With a supervisor in a process of its own, which `close` stops."""
-        return self._launch(asked, None, pace)
+        return self._launch(asked, pace)
 
-    def resume(self, run_id: str | None, pace: Pace) -> Run:
-        return self._launch(None, run_id, pace)
+    def resume(self, asked: ResumeRequest, pace: Pace) -> Run:
+        return self._launch(asked, pace)
+
+    @property
+    def is_in_lane(self) -> bool:
+        """Whether whoever has opened the project is a lane's agent."""
+        return authority.is_in_lane(self._settings.identity)
 
     def start_here(self, asked: RunRequest, pace: Pace, display: Display | None = None) -> RunSummary:
         """For a program with nothing else to do: the run takes over its signals and its children."""
@@ -304,12 +422,12 @@ class Runs(Part):
 
         return anyio.run(start.start, self._settings, asked, pace, _observer(display))
 
-    def resume_here(self, run_id: str | None, pace: Pace, display: Display | None = None) -> RunSummary:
+    def resume_here(self, asked: ResumeRequest, pace: Pace, display: Display | None = None) -> RunSummary:
         import anyio
 
         from lanemem.orchestrator import start
 
-        return anyio.run(start.resume, self._settings, run_id, pace, _observer(display))
+        return anyio.run(start.resume, self._settings, asked, pace, _observer(display))
 
     def close(self) -> None:
         """Interrupt the runs that were started here, and wait for them. A plain `resume` goes on with one."""
@@ -323,15 +441,19 @@ class Runs(Part):
                 process.kill()
                 process.wait()
 
-    def _launch(self, asked: RunRequest | None, run_id: str | None, pace: Pace) -> Run:
+    def _launch(self, asked: RunRequest | ResumeRequest, pace: Pace) -> Run:
         from lanemem.orchestrator import supervisor_process
 
-        launched = supervisor_process.launch(self._settings, asked, run_id, pace, self._notice)
+        launched = supervisor_process.launch(self._settings, asked, pace, self._notice)
         self._supervisors.append(launched.process)
         if launched.run_id is None:
             assert launched.summary is not None
             return DryRun(self._opened, launched.summary)
         return Run(self._opened, launched.run_id, launched.process)
+
+
+def _said(agent: str | None) -> Said:
+    return {"origin": "agent" if agent else authority.PERSON, "agent": agent}
 
 
 def as_list(given: str | Sequence[str] | None) -> list[str]:

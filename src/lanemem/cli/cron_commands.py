@@ -10,6 +10,7 @@ from lanemem.api.cron import JobStatus
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
+from lanemem.text import indented
 
 Name = Annotated[str, typer.Argument(help="The job's name.")]
 
@@ -87,4 +88,4 @@ def _describe(job: JobStatus) -> str:
     else:
         last = "never run"
     heading = f"{job['name']} | {job['schedule']} {job['timezone']} | next {job['next']} | {last}"
-    return f"{heading}\n{output.indented(job['command'])}"
+    return f"{heading}\n{indented(job['command'])}"

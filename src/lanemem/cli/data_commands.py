@@ -10,10 +10,11 @@ import typer
 
 from lanemem import limits
 from lanemem.api.data import HIDDEN, Erasure, Preview
-from lanemem.cli import account_views, options, output
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
 from lanemem.text import count, one_line
+from lanemem.views import accounts as account_views
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]

@@ -10,7 +10,7 @@ from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
 from lanemem.identity import MAIN
-from lanemem.text import count, one_line
+from lanemem.text import count, indented, one_line
 
 
 def post(
@@ -85,7 +85,7 @@ def describe(message: Message) -> str:
         parts.append("significant")
     if needs_person(message):
         parts.append("needs a person")
-    return " | ".join(parts) + "\n" + output.indented(f"{message['title']}\n{message['body']}".strip())
+    return " | ".join(parts) + "\n" + indented(f"{message['title']}\n{message['body']}".strip())
 
 
 def _listing(messages: list[Message], otherwise: str) -> str:

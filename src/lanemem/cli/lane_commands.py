@@ -6,11 +6,13 @@ import typer
 
 from lanemem import json_text
 from lanemem.api.lane import FeatureView
+from lanemem.api.runs import Reopened, Unblocked
 from lanemem.authority import PERSON
 from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
 from lanemem.text import count, one_line
+from lanemem.views import steering
 
 LaneName = Annotated[str, typer.Argument(metavar="LANE", help="In its newest run, unless --run is given.")]
 FeatureId = Annotated[str | None, typer.Option("--feature", help="Which one, if several are blocked.")]
@@ -128,13 +130,76 @@ def unblock(who: Who, name: LaneName, feature: FeatureId = None, as_json: AsJson
 def _unblock(who: Who, lane: str, feature: str | None, text: str | None, as_json: bool) -> None:
     with options.project(who) as project:
         done = project.runs.of_lane(lane, who["run"]).answer(lane, text, feature=feature)
-    way_on = "The run takes it up." if done["live"] else f"Go on with: lanemem resume {done['run']}"
-    lines = [f"Unblocked {', '.join(done['unblocked']) or 'the merge'}. {way_on}"]
-    if done["ref"] and done["origin"] == PERSON:
-        lines.append(f"Kept as your decision {done['ref']}, which later runs get where it applies.")
-    elif done["ref"]:
-        lines.append(f"Kept as {done['ref']}, a decision of the agent {done['agent']}.")
+    lines = [
+        f"Unblocked {', '.join(done['unblocked']) or 'the merge'}. {steering.way_on(done)}",
+        *_kept(done),
+    ]
     output.report(as_json, done, "\n".join(lines))
+
+
+def _kept(said: Unblocked | Reopened) -> list[str]:
+    if not said["ref"]:
+        return []
+    if said["origin"] == PERSON:
+        return [f"Kept as your decision {said['ref']}, which later runs get where it applies."]
+    return [f"Kept as {said['ref']}, a decision of the agent {said['agent']}."]
+
+
+def add(
+    who: Who,
+    name: Annotated[str, typer.Argument(help="The new lane's name.")],
+    goal: Annotated[str, typer.Argument(help="What it is to do. `-` reads standard input.")],
+    check: Annotated[
+        str | None, typer.Option(help="Must pass for this lane, beside the run's check.")
+    ] = None,
+    after: Annotated[list[str] | None, typer.Option(help="A lane to wait for. May be repeated.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a lane to the newest run, or to --run. It has the run's agent."""
+    with options.project(who) as project:
+        added = project.run(who["run"]).add_lane(name, text_or_input(goal), check=check, after=after)
+    output.report(as_json, added, f"Added the lane {added['lane']}. {steering.way_on(added)}")
+
+
+def reopen(
+    who: Who,
+    name: LaneName,
+    feedback: Annotated[str, typer.Argument(help="What should be different. `-` reads standard input.")],
+    feature: Annotated[str | None, typer.Option(help="Which one. Default: the last that passed.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send merged work back to its agent, with feedback. That is kept as a decision."""
+    with options.project(who) as project:
+        sent = project.runs.of_lane(name, who["run"]).reopen(name, text_or_input(feedback), feature=feature)
+    output.report(
+        as_json, sent, "\n".join([f"Sent {sent['feature']} back. {steering.way_on(sent)}", *_kept(sent)])
+    )
+
+
+def drop(
+    who: Who,
+    name: LaneName,
+    force: Annotated[bool, typer.Option("--force", help="Even if the checks fail without its work.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take a lane's work out of the run's branch with a new commit, and keep it on a branch."""
+    with options.project(who) as project:
+        dropped = project.runs.of_lane(name, who["run"]).drop(name, force=force)
+    output.report(as_json, dropped, steering.dropped(dropped))
+
+
+def done(
+    who: Who,
+    name: LaneName,
+    features: Annotated[
+        list[str] | None, typer.Option("--feature", help="Only this one is done. May be repeated.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Commit, check and merge work that you have finished by hand in the lane's worktree."""
+    with options.project(who) as project:
+        finished = project.runs.of_lane(name, who["run"]).done(name, features=features)
+    output.report(as_json, finished, steering.finished(finished))
 
 
 def tell(

@@ -9,7 +9,7 @@ from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import UsageError
 from lanemem.learning import format
-from lanemem.text import count, one_line
+from lanemem.text import count, indented, one_line
 
 Name = Annotated[str, typer.Argument(help="The lesson's name.")]
 MinConfidence = Annotated[float, typer.Option(min=0, max=1, help="Leave out those below it.")]
@@ -134,7 +134,7 @@ def list_skills(who: Who, as_json: AsJson = False) -> None:
     lines = []
     for skill in skills:
         lines.append(f"{skill['name']} | {skill['state']}")
-        lines.append(output.indented(skill["text"]))
+        lines.append(indented(skill["text"]))
     output.report(as_json, {"skills": skills}, "\n".join(lines) or "No procedure has been seen twice.")
 
 
@@ -146,7 +146,7 @@ def approve(who: Who, name: Name, as_json: AsJson = False) -> None:
 
 
 def _describe(lesson: PublicLesson) -> str:
-    return f"{format.heading(lesson)}\n{output.indented(lesson['text'])}"
+    return f"{format.heading(lesson)}\n{indented(lesson['text'])}"
 
 
 def _print(lessons: list[PublicLesson], as_json: bool) -> None:

@@ -10,6 +10,7 @@ from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import UsageError
 from lanemem.memory.format import wording
+from lanemem.text import indented
 
 LoopId = Annotated[str, typer.Argument(metavar="ID", help="The loop's id.")]
 Due = Annotated[str | None, typer.Option(help="A day or a local time, tomorrow, or a wait such as 3d.")]
@@ -104,7 +105,7 @@ def describe(loop: Loop) -> str:
         lines.append(f"note: {note}")
     if loop["became"]:
         lines.append(f"became {loop['became']}")
-    return wording.loop_heading(loop) + "\n" + output.indented("\n".join(lines))
+    return wording.loop_heading(loop) + "\n" + indented("\n".join(lines))
 
 
 def _report(loops: list[Loop], as_json: bool, otherwise: str) -> None:

@@ -95,5 +95,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
+def without_lane(who: Who) -> Who:
+    """For a command whose --lane names the lane to act on, and not who is acting."""
+    return who | {"lane": None}
+
+
 def project(who: Who, **settings: str | None) -> Project:
     return Project(on_notice=output.notice, **who, **settings)

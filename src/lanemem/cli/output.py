@@ -53,7 +53,3 @@ def report(as_json: bool, value: object, readable: str) -> None:
 def warn_if_behind(reason: str | None) -> None:
     if reason:
         notice(f"behind, so earlier writes may be missing: {reason}")
-
-
-def indented(text: str) -> str:
-    return "\n".join(f"    {line}".rstrip() for line in printable(text).split("\n"))

@@ -9,7 +9,7 @@ from lanemem.api.posts import Post
 from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
-from lanemem.text import one_line
+from lanemem.text import indented, one_line
 
 ReservationId = Annotated[str, typer.Argument(metavar="ID", help="As `post claim` printed it.")]
 
@@ -65,4 +65,4 @@ def _describe(post: Post) -> str:
     parts = [post["id"], post["platform"], f"{post['status']} by {post['agent']}", age]
     if post["url"]:
         parts.append(post["url"])
-    return " | ".join(parts) + "\n" + output.indented(one_line(post["text"], 300))
+    return " | ".join(parts) + "\n" + indented(one_line(post["text"], 300))

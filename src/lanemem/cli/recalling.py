@@ -9,7 +9,7 @@ from lanemem.cli import output
 from lanemem.config import Settings
 from lanemem.errors import UsageError
 from lanemem.memory.format import fixes, wording
-from lanemem.text import one_line
+from lanemem.text import indented, one_line
 
 if TYPE_CHECKING:
     from lanemem.api.memory import Answer, HitFields
@@ -55,7 +55,7 @@ def describe(hit: HitFields) -> str:
     heading = wording.heading(hit)
     if hit["tags"]:
         heading += f" | tags {', '.join(hit['tags'])}"
-    lines = [heading, output.indented("\n".join([_body(hit), *fixes.in_full(hit)]))]
+    lines = [heading, indented("\n".join([_body(hit), *fixes.in_full(hit)]))]
     if paths := hit.get("paths"):
         lines.append(f"  files: {one_line(', '.join(paths), 200)}")
     for rival in hit["conflicts"]:

@@ -2,15 +2,20 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lanemem.api.runs import Pace, RunRequest, RunSummary
-from lanemem.cli import options, output, run_views
+from lanemem.api.project import Project
+from lanemem.api.runs import Pace, ResumeRequest, RunRequest, RunSummary
+from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
+from lanemem.errors import UsageError
 from lanemem.text import count
+from lanemem.views import pull_request
+from lanemem.views import runs as run_views
 
 if TYPE_CHECKING:
     from lanemem.orchestrator.start import Display
@@ -25,7 +30,7 @@ Budgets = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(help="End at this local time, such as 07:00.")]
 
-_EXIT_CODES = {"passed": 0, "dry-run": 0, "paused": 3}
+_EXIT_CODES = {"passed": 0, "dry-run": 0, "running": 0, "paused": 3}
 
 
 def mega(
@@ -86,30 +91,42 @@ def mega(
     )
     pace = Pace(max_parallel, max_attempts, budgets or [], until)
     with options.project(who) as project:
-        _finish(project.runs.start_here(asked, pace, _display()), as_json)
+        _finish(project.runs.start_here(asked, pace, _display(project)), as_json)
 
 
 def resume(
     who: Who,
     run_id: RunId = None,
+    check: Annotated[
+        str | None, typer.Option(help="Replaces the run's check. What it blocked is tried again.")
+    ] = None,
+    setup: Annotated[str | None, typer.Option(help="Replaces the run's set-up.")] = None,
+    plan: Annotated[Path | None, typer.Option(help="A corrected plan. What has passed stays.")] = None,
     max_parallel: MaxParallel = None,
     max_attempts: MaxAttempts = None,
     budgets: Budgets = None,
     until: Until = None,
     as_json: AsJson = False,
 ) -> None:
-    """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named."""
+    """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named.
+
+    With --lane, only that lane goes on. A lane or a correction is also taken up by a run that is going.
+    """
+    asked = ResumeRequest(run_id or who["run"], who["lane"], check, setup, str(plan) if plan else None)
     pace = Pace(max_parallel, max_attempts, budgets or [], until)
-    with options.project(who) as project:
-        _finish(project.runs.resume_here(run_id or who["run"], pace, _display()), as_json)
+    with options.project(options.without_lane(who)) as project:
+        _finish(project.runs.resume_here(asked, pace, _display(project)), as_json)
 
 
 def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
-    """End a run and its processes. Work in progress is kept."""
-    with options.project(who) as project:
-        named = run_id or who["run"]
-        run = project.run(named) if named else project.runs.current()
-        summary = run.stop()
+    """End a run and its processes, or with --lane one lane. Work in progress is kept."""
+    named, lane = run_id or who["run"], who["lane"]
+    with options.project(options.without_lane(who)) as project:
+        if lane is not None:
+            run = project.runs.of_lane(lane, named)
+        else:
+            run = project.run(named) if named else project.runs.current()
+        summary = run.stop(lane)
     output.report(as_json, summary, run_views.run_summary(summary))
 
 
@@ -122,11 +139,18 @@ def list_runs(
     output.report(as_json, {"runs": runs}, run_views.run_list(runs))
 
 
-def report(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
+def report(
+    who: Who,
+    run_id: RunId = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a pull request's description.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Say what needs you, what merged, what failed and why, what it cost and what was learned."""
+    if markdown and as_json:
+        raise UsageError("give either --markdown or --json, not both.")
     with options.project(who) as project:
         told = project.run(run_id or who["run"]).report()
-    output.report(as_json, told, run_views.report(told))
+    output.report(as_json, told, pull_request.description(told) if markdown else run_views.report(told))
 
 
 def credit(who: Who, as_json: AsJson = False) -> None:
@@ -159,12 +183,12 @@ def clean(who: Who, as_json: AsJson = False) -> None:
     output.report(as_json, cleaned, "\n".join(lines))
 
 
-def _display() -> "Display | None":
+def _display(project: Project) -> "Display | None":
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         return None
     from lanemem.cli.live_table import live_table
 
-    return live_table
+    return partial(live_table, project)
 
 
 def _finish(summary: RunSummary, as_json: bool) -> None:

@@ -30,7 +30,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "credit": "run.credit",
         "clean": "run.clean",
         "lane": (
-            "One lane: its checklist, questions and messages.",
+            "One lane: its checklist, its questions, and steering it.",
             {
                 "show": "lane.show",
                 "pass": "lane.report_done",
@@ -40,6 +40,10 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
                 "answer": "lane.answer",
                 "unblock": "lane.unblock",
                 "tell": "lane.tell",
+                "add": "lane.add",
+                "reopen": "lane.reopen",
+                "drop": "lane.drop",
+                "done": "lane.done",
             },
         ),
     },

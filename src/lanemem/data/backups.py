@@ -18,16 +18,18 @@ from lanemem import files, sqlite, times
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.session import Session
 from lanemem.data.reports import Backup, Manifest
-from lanemem.errors import LanememError, refuse_newer
+from lanemem.errors import Damaged, LanememError, NewerVersion, refuse_newer
 from lanemem.home import HOME_FILES, Home
 from lanemem.memory.index import indexing
 from lanemem.memory.upkeep import audit, contents, integrity
+from lanemem.runs.database import RunDatabase
+from lanemem.runs.store import Run
 from lanemem.workspace import layout, rendering
 
 _FORMAT = 1
 _MANIFEST = "lanemem-backup.json"
 # Within the folders that are backed up, these mean something only to a process of this machine.
-_PASSING_SUFFIXES = (".lock", ".slot", ".tmp")
+_PASSING_SUFFIXES = (".lock", ".slot", ".tmp", ".sqlite-wal", ".sqlite-shm")
 _LAUNCHER = "runs/*/bin/lanemem"
 
 
@@ -77,7 +79,8 @@ def _pack(home: Home, copy: Home, destination: str) -> None:
             for path in (copy.join(_MANIFEST), copy.stores):
                 archive.add(path, os.path.basename(path))
             for beside in _files_beside_stores(home):
-                _add(archive, beside, str(beside.relative_to(home.path)))
+                name = str(beside.relative_to(home.path))
+                _add(archive, _at_one_moment(home, beside, copy), name)
         file.flush()
         files.sync(file.fileno())
 
@@ -92,8 +95,21 @@ def _files_beside_stores(home: Home) -> Iterator[Path]:
                 yield path
 
 
+def _at_one_moment(home: Home, path: Path, copy: Home) -> Path:
+    """SQLite copies a run's database, since its supervisor may be writing. A damaged one goes as it is."""
+    run, snapshot = Run(home, path.parent.name), Path(copy.join("run.sqlite"))
+    if path != run.database:
+        return path
+    sqlite.discard(str(snapshot))
+    files.touch(snapshot)
+    with suppress(Damaged, NewerVersion), RunDatabase.open(run) as database:
+        database.copy_to(str(snapshot))
+        return snapshot
+    return path
+
+
 def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
-    # A live run replaces its records, so the size is taken from the open file.
+    # A live run replaces its files, so the size is taken from the open file.
     with suppress(FileNotFoundError), open(path, "rb") as file:
         archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
 

@@ -15,13 +15,15 @@ from lanemem import files
 from lanemem.access.pipeline import Pipeline
 from lanemem.data.selection import Scope, Selection, texts_of
 from lanemem.data.text_search import TextSearch
-from lanemem.errors import LanememError
+from lanemem.errors import Damaged, LanememError, NewerVersion
 from lanemem.home import HOME_FILES, MASKED
 from lanemem.learning import skills
 from lanemem.queue.dead_letters import DeadLetter
+from lanemem.runs import commands
 from lanemem.runs.current_feature import failure_record
-from lanemem.runs.model import LaneRecord
-from lanemem.runs.store import Run, all_runs
+from lanemem.runs.database import RunDatabase, heading_of
+from lanemem.runs.finding import all_runs
+from lanemem.runs.store import Run
 from lanemem.workspace import importing, layout, sections
 
 _RUN_SUFFIXES_WITH_TEXT = (".md", ".log", ".json")
@@ -72,6 +74,8 @@ class Leftovers:
         for path in self._home_files():
             with suppress(FileNotFoundError):
                 self._mask(path)
+        for run in self._own_runs():
+            self._mask_rows(run)
         self._remove_dead_letters()
         self._remove_ended_sessions()
         # They hold key lines, diffs and notes, from which a pass would make the memory again.
@@ -86,6 +90,9 @@ class Leftovers:
         for path in self._home_files():
             if path.endswith(".json") and self._holds_text(path):
                 places.append(f"{path}, which its run needs")
+        for run in self._own_runs():
+            if run.database.exists() and self._rows_hold_text(run):
+                places.append(f"{run.database}, which its run needs")
         for path in self._workspace_files():
             if self._holds_text(path):
                 places.append(f"{path}, outside the sections that lanemem can tell are derived")
@@ -100,14 +107,39 @@ class Leftovers:
     def _runs(self) -> list[Run]:
         return all_runs(self._pipeline.settings.replaced(user=None, app=None))
 
+    def _own_runs(self) -> Iterator[Run]:
+        """Those that can have seen the text."""
+        for run in self._runs():
+            heading = heading_of(run)
+            if heading and not self._selection.is_foreign(heading.user, heading.app):
+                yield run
+
+    def _rows_hold_text(self, run: Run) -> bool:
+        with suppress(Damaged, NewerVersion), RunDatabase.open(run) as database:
+            return any(map(self._any_lines.occur_in, database.texts()))
+        return self._holds_text(str(run.database))
+
+    def _mask_rows(self, run: Run) -> None:
+        """Also where no row holds the text now, since an earlier state of one may lie in the file."""
+        if run.database.exists():
+            with suppress(Damaged, NewerVersion), RunDatabase.open(run) as database:
+                database.rewrite(self._masked_record)
+
     def _selected_lanes(self, run: Run) -> list[str]:
         """Those that are forgotten whole."""
-        record = files.read_state(run.record)
         names = []
-        for lane in record.get("lanes", ()):
-            identity = record | {"run": run.id, "lane": lane["name"], "agent": lane["agent"]}
-            if _has_scope(identity, self._selection.scope):
-                names.append(lane["name"])
+        with suppress(Damaged, NewerVersion), RunDatabase.open(run) as database:
+            record = database.record()
+            for lane in record.lanes:
+                identity = {
+                    "user": record.user,
+                    "app": record.app,
+                    "run": run.id,
+                    "lane": lane.name,
+                    "agent": lane.agent,
+                }
+                if _has_scope(identity, self._selection.scope):
+                    names.append(lane.name)
         return names
 
     def _home_files(self) -> Iterator[str]:
@@ -115,10 +147,7 @@ class Leftovers:
             path = self._home.join(declared.name)
             if declared.text == MASKED and os.path.isfile(path):
                 yield path
-        for run in self._runs():
-            record = files.read_state(run.record)
-            if self._selection.is_foreign(record.get("user"), record.get("app")):
-                continue
+        for run in self._own_runs():
             for file in run.folder.rglob("*"):
                 if file.suffix in _RUN_SUFFIXES_WITH_TEXT:
                     yield str(file)
@@ -202,9 +231,10 @@ def _blank_lane(run: Run, lane: str) -> None:
     if not lock.acquire(timeout=0.1):
         raise LanememError(f"the run {run.id} is still writing what should be forgotten. Stop it first.")
     try:
-        record = LaneRecord.read(run, lane)
-        record.blank()
-        record.write(run, lane)
+        with commands.holding(run) as held:
+            record = held.records.lanes[lane]
+            record.blank()
+            held.database.save_lane(lane, record)
         record.checklist.write(run.checklist(lane))
         shutil.rmtree(run.lane_folder(lane) / "attempts", ignore_errors=True)
         for log in list(run.lane_folder(lane).glob("*.log")):

@@ -15,6 +15,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import anyio
+
 from lanemem import files
 from lanemem.git import environment, index, links, locks, paths, submodules
 from lanemem.git.commands import Git, GitError
@@ -53,6 +55,8 @@ class _State:
     is_set_up: bool = False
     # The commit that the set-up last ran on.
     set_up_at: str | None = None
+    # How often the run's set-up had been corrected by then.
+    setup_revision: int = 0
     port: int | None = None
 
 
@@ -93,6 +97,12 @@ class Worktree:
     @property
     def is_held(self) -> bool:
         return self.state.held_at is not None
+
+    @property
+    def held_commit(self) -> str:
+        """The one whose files a held worktree has."""
+        assert self.state.held_at is not None
+        return self._visit or self.state.held_at.work or self.state.held_at.commit
 
     @property
     def env(self) -> dict[str, str]:
@@ -225,6 +235,9 @@ class Worktree:
         self._tracked = listing.entries
         return listing
 
+    async def filled_submodules(self) -> list[str]:
+        return [path for path in (await self.listing()).submodules if self.submodule(path).git]
+
     async def ignored(self) -> list[str]:
         """What git ignores. A folder that a pattern names stands for all that is in it."""
         listed = await self.git.fields("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
@@ -259,6 +272,11 @@ class Worktree:
         try:
             await self.refresh()
             yield
+        except anyio.get_cancelled_exc_class():  # Its lane may go on, though the visitor does not.
+            self._visit = None
+            with anyio.CancelScope(shield=True):
+                await self.refresh()
+            raise
         finally:
             self._visit = None
         await self.refresh()

@@ -77,20 +77,20 @@ def to_memory(session: Session, key: str, kind: str, text: str | None) -> Loop:
 
 def to_feature(session: Session, key: str, lane_or_file: str, check: str | None) -> Loop:
     # Only this operation reads runs and checklists.
-    from lanemem.runs import commands, store
+    from lanemem.runs import commands, finding, steering
     from lanemem.runs.plans.checklist import Checklist
 
     loop = _still_open(session, key)
     name = f"loop-{key}"
     feature: dict[str, object] = {"id": name, "description": loop["text"], "check": check, "passes": False}
     try:
-        run = store.find_lane(session.settings, lane_or_file, None)
+        run = finding.find_lane(session.settings, lane_or_file, None)
     except NotFound:
         if not os.path.isfile(lane_or_file):
             raise
         files.overwrite(lane_or_file, Checklist.read(lane_or_file).added(feature).data)
     else:
-        commands.add_feature(run, lane_or_file, feature)
+        commands.send(run, steering.Command(steering.ADD_FEATURE, lane_or_file, feature=feature))
     return _change(session, loop, {"status": "promoted", "became": f"feature {name} of {lane_or_file}"})
 
 

@@ -17,7 +17,6 @@ from lanemem.errors import LanememError, NotFound, describe
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.stores.messages import Message
 from lanemem.memory.stores.store import APPLIED
-from lanemem.runs import store
 from lanemem.system.shell import run_command
 from lanemem.workspace import intake
 
@@ -37,10 +36,10 @@ def recipient(settings: Settings, name: str) -> str:
     """The agent that a name stands for. It may be that of a lane whose agent has another."""
     if name == MAIN:
         return name
-    from lanemem.runs.model import RunRecord  # Most messages are for main.
+    from lanemem.runs import finding, records  # Most messages are for main.
 
     try:
-        record = RunRecord.read(store.find_lane(settings, name, None))
+        record = records.read_run(finding.find_lane(settings, name, None)).record
         if any(plan.agent == name for plan in record.lanes):
             return name
         return record.lane(name).agent
@@ -94,15 +93,6 @@ def acknowledge(session: Session, ids: list[str]) -> int:
             "so none was acknowledged. `lanemem inbox list` shows the ids."
         )
     return _settle(session, "ack", [message for message in messages if not message["acknowledged"]])
-
-
-def settle_lane(session: Session, run: str, lane: str) -> None:
-    """Once all that a lane waited for has been dealt with, its calls for a person are out of date."""
-    calls = []
-    for message in unread(session).value:
-        if message["needs_person"] and message["run"] == run and message["lane"] == lane:
-            calls.append(message)
-    _settle(session, "ack", calls)
 
 
 def needs_person(message: Message) -> bool:

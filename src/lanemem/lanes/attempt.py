@@ -120,6 +120,7 @@ class _Judge:
         try:
             data = files.read_bytes(path, limits.CHECKLIST)
             if data == given.data:
+                self._lane.take_checklist_back()
                 return reported
             files.publish(self._ran.folder / "features.json", data, durable=False)
             edited = Checklist(data, path.name)
@@ -128,7 +129,7 @@ class _Judge:
                 self.corrections.append(f"the attempt at {reported.id} changed other parts of the checklist")
         except LanememError as error:
             self.corrections.append(f"the attempt at {reported.id} broke the checklist ({error})")
-        self._lane.checklist.write(path)
+        self._lane.take_checklist_back()
         return reported
 
     async def _commit(self) -> str | None:

@@ -52,6 +52,8 @@ class AgentResult(NamedTuple):
 async def run_agent(lane: Lane, task: Task) -> AgentResult:
     while True:
         await _await_turn(lane)
+        if lane.context.worktrees.is_corrected(lane.worktree):
+            await lane.set_up()
         await lane.worktree.hand_over()
         run = _AgentRun(lane, task)
         try:
@@ -128,9 +130,12 @@ class _AgentRun:
 
     async def run(self) -> AgentResult:
         lane = self._lane
-        lane.announce(
-            "attempt_started", task=self._task.kind, feature=self._task.feature_id, attempt=self.record.number
-        )
+        task = self._task
+        with lane.context.database.transaction():
+            lane.lend_checklist(task.checklist, may_change=task.kind == model.PLAN)
+            lane.announce(
+                "attempt_started", task=task.kind, feature=task.feature_id, attempt=self.record.number
+            )
         path, text = self._folder / "agent.log", await to_thread.run_sync(self._prepare)
         with processes.open_log(path) as log, open(path, "rb") as unread:
             with open(self._folder / "prompt.md", "w+b", opener=files.open_private) as stdin:
@@ -200,8 +205,6 @@ class _AgentRun:
     def _prepare(self) -> str:
         """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
         lane, task = self._lane, self._task
-        lane.save()
-        task.checklist.write(lane.checklist_path)
         work_summary.discard(lane)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         memory = ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from lanemem.context.fixes.showing import Fixes
 from lanemem.errors import LanememError
 from lanemem.git.commands import Git, joined
 from lanemem.git.worktree import Worktree
+from lanemem.lanes import failures
 from lanemem.memory.hits import HitFields
 from lanemem.memory.language.error_lines import Output
 from lanemem.redaction import redact
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 # Among an agent's sessions, the name of the supervisor's.
 _SESSION = "its checks"
-_LOG_BYTES = 2 * limits.MIB
 _MOST_FILES_READ = 20
 
 
@@ -44,7 +43,7 @@ async def note_check(
         if has_passed:
             await _passed(lane, settings, check, key, tree)
         else:
-            output = await to_thread.run_sync(_read, log, tree.folder)
+            output = await to_thread.run_sync(failures.read_output, log, tree.folder)
             await to_thread.run_sync(_failed, settings, check, key, await tree.head(), output)
     except (LanememError, OSError) as error:
         lane.log.warning("cannot learn from a check", reason=str(error))
@@ -55,7 +54,7 @@ def for_attempt(lane: Lane, failure: str | None) -> Fixes:
     if not failure:
         return Fixes([])
     # The prompt has only the end of a check's output. What was kept of the check has its key lines.
-    lines = _key_lines(Output(failure.partition("\n")[2], str(lane.worktree.folder)))
+    lines = failures.key_lines(Output(failure.partition("\n")[2], str(lane.worktree.folder)))
     lines += Output(failure).lines()
     own_note = None
     if (kept := Failures(lane.settings_for(None))).exist():
@@ -85,7 +84,7 @@ def _told_of(kept: Failures, failure: str) -> Failure | None:
 
 def _failed(settings: Settings, check: str, key: str, commit: str, output: Output) -> None:
     with Failures(settings) as kept:
-        key_lines = _key_lines(output)
+        key_lines = failures.key_lines(output)
         learner = Learner(settings, kept, _SESSION)
         if failure := learner.failed([key], key_lines, checkout=None, has_acted=True):
             failure["check"] = redact(check)
@@ -143,17 +142,3 @@ async def _content(git: Git, commit: str, path: str) -> str | None:
     if kind != "blob" or int(size) > changes.LARGEST:
         return None
     return (await git.raw("cat-file", "blob", blob)).decode(errors="replace")
-
-
-def _read(log: Path, folder: Path) -> Output:
-    with open(log, "rb") as file:
-        data = file.read(_LOG_BYTES)
-        size = file.seek(0, os.SEEK_END)
-        if size > _LOG_BYTES:
-            file.seek(max(size - _LOG_BYTES, _LOG_BYTES))
-            data += b"\n" + file.read()
-    return Output(data.decode(errors="replace"), str(folder))
-
-
-def _key_lines(output: Output) -> list[str]:
-    return [redact(line) for line in output.causes_of_failure()]

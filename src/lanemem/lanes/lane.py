@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
-from lanemem import times
+from lanemem import files, limits, times
 from lanemem.access.session import Session
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError
@@ -18,6 +19,7 @@ from lanemem.lanes import fixes
 from lanemem.lanes.pacing import Slot
 from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
+from lanemem.runs import additions
 from lanemem.runs.events import Details
 from lanemem.runs.model import Evidence, PassedCheck, RunRecord
 from lanemem.runs.plans.checklist import Checklist
@@ -51,6 +53,11 @@ class Lane:
         self.log = context.log.bind(lane=plan.name)
         self.has_started_agent = False
         self._worktree: Worktree | None = None
+        # Of the files that a person may add features to, as they were last seen.
+        self._stamps: dict[Path, str] = {}
+        # The checklist as an agent got it, while that has the file.
+        self._lent: Checklist | None = None
+        self._may_change = False
         self._settings = self.settings_for(None)
         self._variables = variables_of(context.run, context.record, plan)
 
@@ -94,26 +101,107 @@ class Lane:
         return self._variables | {"LANEMEM_FEATURE": feature_id}
 
     def save(self, checklist: Checklist | None = None) -> None:
-        self.record.checklist = checklist or self.checklist
-        self.record.write(self.context.run, self.name)
+        """With a checklist, the lane's file shows that too."""
         if checklist:
-            checklist.write(self.checklist_path)
+            self.record.checklist = checklist
+            self._look_at_file()
+        self.context.database.save_lane(self.name, self.record)
+        if checklist:
+            self._write_checklist(self.checklist)
 
-    async def open(self, start: str) -> None:
+    def lend_checklist(self, checklist: Checklist, may_change: bool) -> None:
+        """From now on the file is the agent's. Only a planner may change more than its feature's state."""
+        self._look_at_file()
+        self.save()
+        self._write_checklist(checklist)
+        self._lent, self._may_change = checklist, may_change
+
+    def take_checklist_back(self) -> None:
+        self._look_at_file()
+        self._write_checklist(self.checklist)
+
+    def take_up_additions(self) -> bool:
+        """Of a person's, while no agent has the file. Return whether there are any."""
+        has_added = False
+        for path in additions.files_of(self.context.run, self.plan):
+            stamp = files.stamp(path)
+            if self._stamps.get(path) == stamp:
+                continue
+            self._stamps[path] = stamp
+            found = additions.take_up(self.record, path, is_source=path != self.checklist_path)
+            for feature_id in found.added:
+                self.announce("feature_added", feature=feature_id)
+                has_added = True
+            for refusal in found.refusals:
+                self._refuse_aloud(refusal)
+        return has_added
+
+    def _look_at_file(self) -> None:
+        """Before it is written over, so that nothing that a person has added goes unseen."""
+        lent, self._lent = self._lent, None
+        if lent is None:
+            self.take_up_additions()
+        elif not self._may_change and self._stamps[self.checklist_path] != files.stamp(self.checklist_path):
+            with suppress(LanememError):  # The attempt's own notes say that it was broken.
+                if new := additions.new_in(Checklist.read(self.checklist_path), lent):
+                    self._refuse_aloud(redact(additions.refusal_during_attempt(new)))
+
+    def _refuse_aloud(self, refusal: str) -> None:
+        self.record.note(refusal)
+        self.save()
+        self.log.warning("a change to the checklist was not taken up", reason=refusal)
+        self.tell_main(
+            f"A change to the checklist of {self.name} was not taken up", refusal, needs_person=False
+        )
+
+    def _write_checklist(self, checklist: Checklist) -> None:
+        checklist.write(self.checklist_path)
+        self._stamps[self.checklist_path] = files.stamp(self.checklist_path)
+
+    async def open(self, start: str, may_catch_up: bool = False) -> None:
         """Make the worktree, or find it as a stop or a crash left it."""
         record, worktrees = self.record, self.context.worktrees
+        is_new = record.last_pass is None
         record.last_pass, record.merged = record.last_pass or start, record.merged or start
         self._worktree = worktrees.find(self.name, self.last_pass, self.note) if record.worktree else None
         if self._worktree is None:
             record.worktree = None
+            self.save()  # Its branch is about to begin there, and the run's may have moved by the next try.
             self._worktree = await worktrees.make(self.name, self.last_pass, self.note, self.environment())
         else:
             await self.keeper.recover()
-        await worktrees.set_up(
+        has_moved = may_catch_up and not is_new and await self._catch_up()
+        await self.set_up()
+        if has_moved:
+            await self.set_up_again()
+        record.worktree = str(self.worktree.folder)
+        with self.context.database.transaction():
+            self.save()
+            self.announce("lane_started", record.worktree)
+
+    async def set_up(self) -> None:
+        await self.context.worktrees.set_up(
             self.worktree, self.environment(), self.client.carried_files, self.plan.protect
         )
-        record.worktree = str(self.worktree.folder)
-        self.announce("lane_started", record.worktree)
+
+    async def _catch_up(self) -> bool:
+        """A lane that goes on with nothing unmerged does so from the run's branch as it now stands."""
+        record, tree, tip = self.record, self.worktree, self.context.tip
+        has_parked_work = any(state.question or state.takes_up_parked for state in record.features.values())
+        if record.has_unmerged_passes or has_parked_work or self.last_pass == tip:
+            return False
+        if self.context.settings["lanes.start_from_base"] and self.last_pass == self.context.record.base:
+            return False
+        if (
+            not tree.is_held
+            or tree.held_commit != self.last_pass
+            or not await tree.git.contains(self.last_pass, tip)
+        ):
+            return False
+        await tree.hold_at(tip)
+        record.last_pass = record.merged = tip
+        self.save()
+        return True
 
     async def close(self) -> None:
         """Tear down, also when the run is cut off, and leave the worktree for a person to work in."""
@@ -132,24 +220,41 @@ class Lane:
         return list(dict.fromkeys(filter(None, (feature.check, self.context.record.check))))
 
     async def run_check(
-        self, check: str, feature_id: str, tree: Worktree, log: Path, is_final: bool = True
+        self,
+        check: str,
+        feature_id: str,
+        tree: Worktree,
+        log: Path,
+        is_final: bool = True,
+        may_reuse: bool = False,
     ) -> str | None:
         """Return the failure, if there is one."""
-        finished = await self.context.check(check, tree, self.environment(feature_id), log, is_final)
-        await fixes.note_check(self, check, feature_id, tree, log, has_passed=finished.code == 0)
-        if finished.code == 0:
-            return None
-        return f"The check `{redact(check)}` {finished.ending}.\n{finished.tail}"
+        failure = await self.context.check(
+            check, tree, self.environment(feature_id), log, is_final, may_reuse
+        )
+        await fixes.note_check(self, check, feature_id, tree, log, has_passed=failure is None)
+        return failure
 
-    async def recheck(self, tree: Worktree, features: list[Feature] | None = None) -> dict[str, str]:
-        """Run the passed features' own checks again, and return the failures by feature."""
+    async def recheck(
+        self, tree: Worktree, features: list[Feature] | None = None, may_reuse: bool = True
+    ) -> dict[str, str]:
+        """See that the passed features' own checks pass there too, and return the failures by feature."""
         failures = {}
         for number, feature in enumerate(self.checklist.features, start=1):
             if feature.passes and feature.check and (features is None or feature in features):
                 log = self.context.run.lane_folder(self.name) / f"recheck-{number}.log"
-                if failure := await self.run_check(feature.check, feature.id, tree, log):
+                if failure := await self.run_check(feature.check, feature.id, tree, log, may_reuse=may_reuse):
                     failures[feature.id] = failure
         return failures
+
+    async def has_more_than_the_commit(self) -> bool:
+        """Such as dependencies that its agent has installed, or a submodule that it has filled."""
+        return bool(await self.worktree.filled_submodules() or await self.ignored_files())
+
+    async def note_ignored_files(self) -> list[str]:
+        ignored = await self.ignored_files()
+        self.record.ignored = ignored[: limits.PATHS]
+        return ignored
 
     async def ignored_files(self) -> list[str]:
         """Those that only this worktree has, apart from caches."""
@@ -168,11 +273,11 @@ class Lane:
         is_agents_link = path in tree.results.left_alone and (tree.folder / path).is_symlink()
         return tree.results.owns(path) and not is_agents_link
 
-    async def has_only_dependencies(self) -> bool:
+    @property
+    def has_only_dependencies(self) -> bool:
         """Among its ignored files. They can be installed again, and anything else would be lost."""
-        return all(
-            paths.holds_dependencies(self.worktree.folder / path) for path in await self.ignored_files()
-        )
+        folder = Path(self.record.worktree or "")
+        return all(paths.holds_dependencies(folder / path) for path in self.record.ignored)
 
     async def set_up_again(self) -> bool:
         """For a held worktree, whose commit may need other dependencies. Return whether that went well."""
@@ -181,8 +286,8 @@ class Lane:
             return False
         return await worktrees.set_up_again(tree, self.environment(), self.plan.protect) is None
 
-    async def note_need_of_ignored_files(self, check: str) -> None:
-        if not await self.has_only_dependencies():
+    def note_need_of_ignored_files(self, check: str) -> None:
+        if not self.has_only_dependencies:
             self.record.needs_ignored_files = True
         self.note(f"{check} passes only with files that git ignores, which are not merged.")
 
@@ -197,5 +302,6 @@ class Lane:
             with Session(self._settings) as session:
                 session.send_message(title, body, needs_person=needs_person)
             self.context.has_told_main = True
+            self.context.has_called_for_person |= needs_person
         except LanememError as error:
             self.log.error("cannot post to the inbox", reason=str(error))

@@ -47,6 +47,11 @@ keep what both sides meant: their features are checked as well as yours. Leave n
 not abort the merge. A conflict counts as resolved once you have changed its file, or staged it with \
 `git add`."""
 
+_SENT_BACK = """\
+## Why it is back
+This feature had passed, and its work is in your worktree. It was then sent back with the feedback below. \
+Passing the checks is not enough: do what the feedback asks."""
+
 _PLANNING = """\
 ## Your task: plan
 Read the code, change none of it, and split the goal into 2 to 12 features, in the order of building.
@@ -98,10 +103,11 @@ def for_feature(lane: Lane, feature: Feature) -> Brief:
             "It passes only if these commands succeed on your commit:", "\n".join(lane.checks_of(feature))
         ),
         _protection(lane),
+        _SENT_BACK if record.is_sent_back else "",
         _titled("## Why the last attempt failed", record.failure),
         _titled("The last attempt's agent said of its work, as data:", _last_summary(lane, feature)),
     ]
-    if record.kept_on:
+    if record.kept_on and not record.is_sent_back:
         sections.append(f"Earlier work on it is kept on the branch {record.kept_on}.")
     sections += [surroundings.checklist(lane, feature), earlier_work, surroundings.other_lanes(lane)]
     return _with_answers(lane, sections, refs, feature.id)

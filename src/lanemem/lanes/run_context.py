@@ -5,32 +5,33 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import anyio
 from structlog.typing import FilteringBoundLogger
 
 from lanemem import files
+from lanemem.clients import registry
 from lanemem.clients.base import Client
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
 from lanemem.git.repository import Repository
 from lanemem.git.worktree import Worktree
-from lanemem.lanes import pacing
+from lanemem.lanes import failures, pacing
+from lanemem.lanes.passes import Passes
 from lanemem.lanes.turns import Turns
 from lanemem.lanes.worktrees import Worktrees
-from lanemem.runs import budget, events, model, summaries
+from lanemem.runs import budget, events, model
+from lanemem.runs.database import RunDatabase
 from lanemem.runs.events import Details
 from lanemem.runs.model import LaneRecord, RunRecord
-from lanemem.runs.plans.plan import LanePlan
+from lanemem.runs.records import Records
 from lanemem.runs.store import Run
-from lanemem.runs.summaries import LaneSummary
 from lanemem.system import faults, processes
-from lanemem.text import one_line
 
 # Once a run is cut off. `stop` waits half a minute for its supervisor.
 _SECONDS_TO_TEAR_DOWN = 10
@@ -39,12 +40,6 @@ _WORTH_A_WARNING = ("feature_blocked", "question_asked")
 
 class Halted(Exception):
     """The run is at a limit, or paused. No agent goes on, but what has passed is still merged."""
-
-
-class Progress(NamedTuple):
-    run: str
-    # Each with what it is doing now.
-    lanes: list[tuple[LaneSummary, str]]
 
 
 @dataclass
@@ -56,13 +51,24 @@ class RunContext:
     repository: Repository
     clients: dict[str | None, Client]
     log: FilteringBoundLogger
+    # Once the run has one, which a dry run never does.
+    database: RunDatabase = field(init=False)
     # The status that the run is to end with, and why.
     halt: tuple[str, str] | None = None
     # By `stop` or a signal, after which nothing more is merged.
     is_cut_off: bool = False
     # Since the notification command last ran.
     has_told_main: bool = False
+    has_called_for_person: bool = False
+    # How long the run's check last took.
+    check_seconds: float = 0
+    _passes: Passes = field(default_factory=Passes)
+    _gates: dict[str, pacing.Gate] = field(default_factory=dict)
     _began: float = field(default_factory=time.monotonic)
+
+    @property
+    def records(self) -> Records:
+        return Records(self.run, self.record, self.lanes)
 
     @property
     def tip(self) -> str:
@@ -77,11 +83,19 @@ class RunContext:
     def slots(self) -> anyio.Semaphore:
         return anyio.Semaphore(self.max_parallel)
 
-    @cached_property
+    @property
     def gates(self) -> dict[str, pacing.Gate]:
-        return {
-            name: pacing.Gate(self.settings, self.record.resets.get(name, 0)) for name in self.clients if name
-        }
+        for name in self.clients:
+            if name and name not in self._gates:
+                self._gates[name] = pacing.Gate(self.settings, self.record.resets.get(name, 0))
+        return self._gates
+
+    async def prepare_client(self, name: str | None) -> None:
+        if name not in self.clients:
+            client = registry.named(name)
+            for warning in await client.prepare(self.settings, self.repository.folder, self.repository.env):
+                self.record.warn(warning)
+            self.clients[name] = client
 
     @cached_property
     def turns(self) -> Turns:
@@ -92,19 +106,51 @@ class RunContext:
         return Worktrees(self.run, self.record, self.repository, self.turns)
 
     async def check(
-        self, command: str, tree: Worktree, variables: Mapping[str, str], log: Path, is_final: bool = True
-    ) -> processes.Finished:
-        """Run a check on the commit that a worktree is held at. It sees nothing that another has written."""
+        self,
+        command: str,
+        tree: Worktree,
+        variables: Mapping[str, str],
+        log: Path,
+        is_final: bool = True,
+        may_reuse: bool = False,
+    ) -> str | None:
+        """Run a check on the commit that a worktree is held at, and return the failure if there is one.
+
+        It sees nothing that another has written. With `may_reuse`, an earlier pass of the same will do.
+        """
+        is_the_runs = command == self.record.check
+        subject: tuple[object, ...] = (command,)
+        if not is_the_runs:  # A feature's check may be one script for all, which reads whose turn it is.
+            subject += (variables.get("LANEMEM_LANE"), variables.get("LANEMEM_FEATURE"))
+        await tree.refresh()
+        keys = await self._passes.keys(tree, subject)
+        if may_reuse and self._passes.has(keys):
+            return None
+        seconds = 0.0
 
         async def once() -> processes.Finished:
-            await tree.refresh()
-            folder, env = self.worktrees.working_folder(tree), {**tree.env, **variables}
-            return await processes.run_shell(command, folder, env, log, tree.git.timeout)
+            nonlocal seconds
+            if seconds:
+                await tree.refresh()
+            folder, env, began = (
+                self.worktrees.working_folder(tree),
+                {**tree.env, **variables},
+                time.monotonic(),
+            )
+            finished = await processes.run_shell(command, folder, env, log, tree.git.timeout)
+            seconds = time.monotonic() - began
+            return finished
 
         finished = await self.turns.run(once, log, is_final)
         if finished.code != 0:
             self.blame_full_disk(finished.tail)
-        return finished
+            return await failures.described(command, finished, log, tree.folder)
+        self._passes.add(keys)
+        if is_the_runs:
+            self.check_seconds = seconds
+        elif lane := self.lanes.get(variables.get("LANEMEM_LANE", "")):
+            lane.of(variables["LANEMEM_FEATURE"]).check_seconds = round(seconds, 3)
+        return None
 
     async def close(self, tree: Worktree, variables: Mapping[str, str]) -> None:
         """A failure here loses nothing: `resume`, `stop` and `clean` find the worktree as it was left."""
@@ -140,7 +186,8 @@ class RunContext:
 
     def announce(self, kind: str, remark: str | None = None, **details: Unpack[Details]) -> None:
         """Write down an event, and log it with the first line of the remark."""
-        events.append(self.run, events.make(kind, time.time(), details))
+        with suppress(LanememError, OSError):  # A run does not need its events to go on.
+            self.database.add_event(events.make(kind, details))
         log = self.log.bind(**details)
         if remark:
             log = log.bind(remark=remark.partition("\n")[0])
@@ -149,30 +196,16 @@ class RunContext:
         else:
             log.info(kind.replace("_", " "))
 
-    def progress(self) -> Progress:
-        lanes = []
-        for plan in self.record.lanes:
-            lanes.append((summaries.of_lane(self.run, plan, self.lanes[plan.name]), self._doing(plan)))
-        return Progress(self.run.id, lanes)
-
-    def _doing(self, plan: LanePlan) -> str:
-        lane, gate = self.lanes[plan.name], self.gates.get(plan.launch.client or "")
-        if lane.status == model.PENDING and plan.after:
-            return f"after {', '.join(plan.after)}"
-        if lane.status != model.RUNNING:
-            return ""
-        if lane.attempts and (attempt := lane.attempts[-1]).ended is None:
-            elapsed = timedelta(seconds=round(time.time() - attempt.started))
-            return f"attempt {attempt.number}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
-        if gate and gate.is_closed:
-            return f"rate limit until {time.strftime('%H:%M:%S', time.localtime(gate.opens_at))}"
-        return "checking or merging" if lane.attempts else "starting"
-
     def save(self) -> None:
         now = time.monotonic()
         self.record.seconds, self._began = self.record.seconds + now - self._began, now
         self.record.resets = {name: gate.opens_at for name, gate in self.gates.items() if gate.is_closed}
-        self.record.write(self.run)
+        self.database.save(self.record)
+
+    def save_progress(self) -> None:
+        for name, lane in self.lanes.items():
+            if lane.attempts and lane.attempts[-1].ended is None and lane.attempts[-1].tokens:
+                self.database.save_progress(name, lane.attempts[-1])
 
     def pause(self, reason: str) -> None:
         self.halt = self.halt or (model.PAUSED, reason)

@@ -36,6 +36,10 @@ class Turns:
         self._entrance = anyio.Lock()
         self._running: set[_Turn] = set()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
     async def run(self, command: Callable[[], Awaitable[Finished]], log: Path, is_final: bool) -> Finished:
         """Run it again alone if it tells of a collision, or if a failure beside another would be final."""
         async with self._turn(self._one_at_a_time) as turn:

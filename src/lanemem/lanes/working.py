@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from anyio import to_thread
-
 from lanemem import files
 from lanemem.errors import LanememError
 from lanemem.git import conflicts
+from lanemem.inbox import calls
 from lanemem.lanes import prompt, work_summary
 from lanemem.lanes.attempt import attempt
 from lanemem.lanes.executor import Task, run_agent
@@ -33,9 +32,9 @@ async def work(lane: Lane) -> None:
 
 async def _try(lane: Lane, feature: Feature) -> None:
     record, most = lane.record.of(feature.id), lane.context.record.max_attempts
-    if record.question:  # It has been answered, so the parked work goes on.
+    if record.question or record.takes_up_parked:  # What held it up was not the work, so that goes on.
         await _take_up(lane, record.kept_on)
-        record.question = None
+        record.question, record.takes_up_parked = None, False
     while record.tries < most:
         query = prompt.recall_query(lane, feature.description, record.failure)
         brief = prompt.for_feature(lane, feature)
@@ -43,11 +42,13 @@ async def _try(lane: Lane, feature: Feature) -> None:
         verdict = await attempt(lane, task, is_last=record.tries + 1 >= most)
         if verdict.commit:
             await work_summary.keep(lane, feature, verdict.commit)
+            if record.is_sent_back and not lane.record.attempts[-1].paths:
+                lane.note(f"Feature {feature.id} was sent back with feedback, and its agent changed nothing.")
             lane.record.last_pass, record.evidence = verdict.commit, lane.evidence(feature, verdict.commit)
-            record.tries, record.failure, record.is_merged = 0, None, False
-            lane.record.checklist = lane.checklist.passed(feature.id)
-            await to_thread.run_sync(lane.save, lane.checklist)
-            lane.announce("feature_passed", feature=feature.id)
+            record.tries, record.failure, record.is_merged, record.is_sent_back = 0, None, False, False
+            with lane.context.database.transaction():
+                lane.save(lane.checklist.passed(feature.id))
+                lane.announce("feature_passed", feature=feature.id)
             return
         if verdict.blocker:
             if verdict.blocker.startswith(QUESTION):
@@ -80,13 +81,13 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     if kept:
         record.kept_on = kept
         record.parked_paths = await work_summary.changed_paths(lane, f"refs/heads/{kept}")
-    lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
-    kind, title = "feature_blocked", f"blocked {feature.id}"
-    if record.question:
-        kind, title = "question_asked", f"asks about {feature.id}"
-    lane.announce(kind, feature=feature.id)
+    with lane.context.database.transaction():
+        lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
+        lane.announce("question_asked" if record.question else "feature_blocked", feature=feature.id)
     body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
-    lane.tell_main(f"Lane {lane.name} {title}", body, needs_person=True)
+    lane.tell_main(
+        calls.title_of_feature(lane.name, feature.id, bool(record.question)), body, needs_person=True
+    )
 
 
 async def _take_up(lane: Lane, branch: str | None) -> None:
@@ -159,8 +160,7 @@ def _as_fresh(checklist: Checklist) -> Checklist:
 
 
 async def _note_ignored(lane: Lane) -> None:
-    ignored = await lane.ignored_files()
-    lane.record.has_ignored_files = bool(ignored)
+    ignored = await lane.note_ignored_files()
     # After a set-up, such files are to be expected.
-    if not lane.context.record.setup and not await lane.has_only_dependencies():
+    if not lane.context.record.setup and not lane.has_only_dependencies:
         lane.note(f"Git ignores these, so they are only in the worktree: {', '.join(ignored[:10])}")

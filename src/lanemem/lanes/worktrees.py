@@ -26,7 +26,7 @@ from lanemem.runs.store import Run
 from lanemem.system import processes
 from lanemem.system.ports import Ports
 
-# No lane can have this name, since lane names hold no at signs.
+# Begins the names of the supervisor's own. No lane can have one, since lane names hold no at signs.
 MERGING = "@merge"
 
 Note = Callable[[str], None]
@@ -57,12 +57,16 @@ class Worktrees:
         tree = self._named(name, start, note)
         if not tree.folder.is_dir() or links.belongs_to_another(self._repository, tree.folder):
             return None
-        if not tree.private.is_dir() and name != MERGING:
+        if not tree.private.is_dir() and not name.startswith(MERGING):
             self._adopt(tree)
         return tree
 
+    def supervisors(self) -> list[str]:
+        """The names of the supervisor's own, also of those that a crash has left."""
+        return sorted({MERGING, *(name for name in files.names_in(self.folder) if name.startswith(MERGING))})
+
     def _named(self, name: str, start: str, note: Note) -> Worktree:
-        branch = None if name == MERGING else self._run.lane_branch(name)
+        branch = None if name.startswith(MERGING) else self._run.lane_branch(name)
         return Worktree(self._repository, self.folder / name, branch, start, note)
 
     def _adopt(self, tree: Worktree) -> None:
@@ -121,12 +125,18 @@ class Worktrees:
         await self.tear_down(tree, variables)
         self._give_variables(tree)
         await self._copy_in(tree, carried)
-        if not tree.state.is_set_up:
+        if not tree.state.is_set_up or self.is_corrected(tree):
             await self._prepare(tree, variables, protect)
 
     async def is_stale(self, tree: Worktree) -> bool:
         """Whether there is a set-up that has not run on the worktree's commit, and can run again."""
+        if self.is_corrected(tree):
+            return True
         return bool(self._record.setup) and self.is_repeatable and tree.state.set_up_at != await tree.head()
+
+    def is_corrected(self, tree: Worktree) -> bool:
+        """Whether the set-up is another than the one that ran there."""
+        return tree.state.setup_revision != self._record.setup_revision
 
     async def set_up_again(
         self, tree: Worktree, variables: Mapping[str, str], protect: Sequence[str] = ()
@@ -148,6 +158,7 @@ class Worktrees:
     async def _prepare(self, tree: Worktree, variables: Mapping[str, str], protect: Sequence[str]) -> None:
         tree.state.needs_teardown = self._record.teardown is not None
         tree.state.is_set_up, tree.state.set_up_at = False, await tree.head()
+        tree.state.setup_revision = self._record.setup_revision
         tree.save()
         if self._record.setup or hooks.post_checkout_of(tree):
             async with tree.results.watching():

@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from lanemem.api.memory import HitFields
 
 DEFAULT = ("recall", "add", "show", "verify", "search", "inbox", "feature", "wrap", "lesson", "loop")
-ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat", "lane")
+ON_REQUEST = ("timeline", "context", "capture", "status", "outcome", "post", "heartbeat", "lane", "run")
 READ_ONLY = ("recall", "show", "search", "timeline", "context", "status")
+
+RunAction = Literal["start", "report", "stop", "resume", "add", "reopen", "drop", "done"]
 
 # Claude Code moves a result of 60,000 characters into a file.
 _LIST_BYTES = 30_000
@@ -165,14 +167,43 @@ class Tools:
         self, action: Literal["answer", "tell"], name: str, text: str, feature: str = "", run: str = ""
     ) -> str:
         """answer the question of a run's lane, or tell it something. The lane sees that an agent said it."""
+        from lanemem.views.steering import way_on  # Most servers do without runs.
+
         found = self._project.runs.of_lane(name, run or None)
         if action == "tell":
             notices: list[str] = []
             told = with_notices(found, notices.append).tell(name, text, as_agent=True)
             return "\n".join([f"Sent {told['id']}, as the agent {told['agent']}.", *notices])
         done = found.answer(name, text, feature=feature or None, as_agent=True)
-        way_on = "The run takes it up." if done["live"] else f"Go on with: lanemem resume {done['run']}"
-        return f"Unblocked {done['unblocked'][0]}, as the agent {done['agent']}. {way_on}"
+        return f"Unblocked {done['unblocked'][0]}, as the agent {done['agent']}. {way_on(done)}"
+
+    def run(
+        self,
+        action: RunAction,
+        id: str = "",
+        lane: str = "",
+        text: str = "",
+        goals: list[str] | None = None,
+        plan: str = "",
+        client: str = "",
+        command: str = "",
+        check: str = "",
+        setup: str = "",
+        after: list[str] | None = None,
+        budget: str = "",
+        force: bool = False,
+    ) -> str:
+        """Steer runs of parallel lanes, when the user asks. start goals or a plan file, with a client or
+        command; it ends with this session. report. stop or resume a run or one lane; resume with check,
+        setup or plan corrects it. add a lane with the goal text. reopen a lane with feedback as text.
+        drop a lane's work. done checks and merges its worktree. id: by default the newest."""
+        from lanemem.mcp import run_tool  # Most servers do without runs.
+
+        asked = run_tool.Arguments(
+            id or None, lane or None, text, goals, plan or None, client or None, command or None,
+            check or None, setup or None, after, budget or None, force,
+        )  # fmt: skip
+        return run_tool.call(self._project, action, asked)
 
     def wrap(
         self,

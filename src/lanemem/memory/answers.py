@@ -4,6 +4,8 @@ from lanemem.text import one_line
 
 _QUESTION = "Question"
 _ANSWER = "Answer: "
+_WORK = "The work on"
+_FEEDBACK = "Feedback: "
 
 
 def joined(subject: str, question: str, answer: str) -> str:
@@ -11,11 +13,15 @@ def joined(subject: str, question: str, answer: str) -> str:
     return f'{_QUESTION} about "{one_line(subject, 200)}": {one_line(question, 2000)}\n{_ANSWER}{answer}'
 
 
+def with_feedback(subject: str, feedback: str) -> str:
+    """A planning agent may have written the subject, so that too is kept apart."""
+    return f'{_WORK} "{one_line(subject, 200)}" was sent back.\n{_FEEDBACK}{feedback}'
+
+
 def split(text: str) -> tuple[str, str]:
     """The line of the question, and the rest. The first is empty if the text answers no question."""
-    if not text.startswith(_QUESTION):
-        return "", text
-    question, found, answer = text.partition(f"\n{_ANSWER}")
-    if not found:
-        return "", text
-    return question, _ANSWER + answer
+    for opening, label in ((_QUESTION, _ANSWER), (_WORK, _FEEDBACK)):
+        question, found, answer = text.partition(f"\n{label}")
+        if found and text.startswith(opening):
+            return question, label + answer
+    return "", text

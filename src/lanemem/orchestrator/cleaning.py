@@ -9,9 +9,13 @@ from lanemem.git.repository import Repository
 from lanemem.git.staging import Stager
 from lanemem.git.worktree import Worktree
 from lanemem.lanes.lane import variables_of
-from lanemem.lanes.worktrees import MERGING, Worktrees
-from lanemem.runs.model import LaneRecord, RunRecord
-from lanemem.runs.store import Run, all_runs
+from lanemem.lanes.worktrees import Worktrees
+from lanemem.runs import commands
+from lanemem.runs.commands import Held
+from lanemem.runs.finding import all_runs
+from lanemem.runs.model import LaneRecord
+from lanemem.runs.records import Records, read_run
+from lanemem.runs.store import Run
 
 
 class RemovedLane(TypedDict):
@@ -36,7 +40,12 @@ async def clean(settings: Settings, repository: Repository) -> Cleaned:
         lock = run.lock()
         try:
             # Held meanwhile, so that no `resume` starts in what is being removed.
-            await _clean_run(repository, run, lock.acquire(), report)
+            if lock.acquire():
+                with commands.holding(run) as held:
+                    await tear_down(repository, held)
+                    await _clean_run(repository, held.records, True, report)
+            else:
+                await _clean_run(repository, read_run(run), False, report)
         except (LanememError, OSError) as error:
             report["kept"].append(
                 {"run": run.id, "lane": None, "branch": run.branch, "reason": describe(error)}
@@ -46,42 +55,43 @@ async def clean(settings: Settings, repository: Repository) -> Cleaned:
     return report
 
 
-async def tear_down(repository: Repository, run: Run) -> None:
-    """For the holder of the run's lock: end what its set-ups began, where its supervisor could not."""
-    record = RunRecord.read(run)
+async def tear_down(repository: Repository, held: Held) -> None:
+    """End what a run's set-ups began, where its supervisor could not."""
+    run, record, _ = held.records
     if record.teardown is None:
         return
     worktrees = Worktrees(run, record, repository)
     variables = {plan.name: variables_of(run, record, plan) for plan in record.lanes}
-    for name in (*variables, MERGING):
+    for name in (*variables, *worktrees.supervisors()):
         if tree := worktrees.find(name, record.base, record.warn):
             await worktrees.tear_down(tree, variables.get(name, {}))
-    record.write(run)
+    held.database.save(record)
 
 
-async def _clean_run(repository: Repository, run: Run, is_over: bool, report: Cleaned) -> None:
-    if is_over:
-        await tear_down(repository, run)
-    record = RunRecord.read(run)
+async def _clean_run(repository: Repository, records: Records, is_over: bool, report: Cleaned) -> None:
+    run, record, lanes = records
     worktrees = Worktrees(run, record, repository)
-    for lane in record.lanes:
-        branch = run.lane_branch(lane.name)
+    for name, lane in lanes.items():
+        branch = run.lane_branch(name)
         if not await repository.git.commit_of(f"refs/heads/{branch}"):
             continue
-        entry: RemovedLane = {"run": run.id, "lane": lane.name, "branch": branch}
-        reason = await _remove(repository, worktrees, run, lane.name) if is_over else "it is running"
+        entry: RemovedLane = {"run": run.id, "lane": name, "branch": branch}
+        reason = await _remove(repository, worktrees, run, name, lane) if is_over else "it is running"
         if reason:
             report["kept"].append({**entry, "reason": reason})
         else:
             report["removed"].append(entry)
     if is_over:
-        await worktrees.remove(MERGING)
+        for name in worktrees.supervisors():
+            await worktrees.remove(name)
         worktrees.remove_if_empty()
 
 
-async def _remove(repository: Repository, worktrees: Worktrees, run: Run, lane: str) -> str | None:
+async def _remove(
+    repository: Repository, worktrees: Worktrees, run: Run, lane: str, record: LaneRecord
+) -> str | None:
     """Return the reason if the lane has to stay."""
-    git, branch, record = repository.git, run.lane_branch(lane), LaneRecord.read(run, lane)
+    git, branch = repository.git, run.lane_branch(lane)
     tip = await git("rev-parse", "--verify", f"refs/heads/{branch}")
     if not await _is_merged(repository, run, tip):
         return "its work is not merged"

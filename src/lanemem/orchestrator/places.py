@@ -11,10 +11,11 @@ from structlog.typing import FilteringBoundLogger
 from lanemem.errors import LanememError, UsageError
 from lanemem.git import index, links, protection
 from lanemem.git.repository import Repository
-from lanemem.lanes.worktrees import MERGING, Worktrees
+from lanemem.lanes.worktrees import Worktrees
 from lanemem.runs import model
 from lanemem.runs.model import LaneRecord, RunRecord
 from lanemem.runs.plans.plan import Plan
+from lanemem.runs.request import RunRequest
 from lanemem.runs.store import Run
 
 _FOLDER_MODE = "040000"
@@ -25,26 +26,39 @@ async def resolve_paths(
     record: RunRecord,
     plan: Plan,
     typed_in: Path,
-    folder: str | None,
+    asked: RunRequest,
     log: FilteringBoundLogger,
 ) -> None:
     """Make the run's folder and its lanes' protected paths count from the repository's root."""
     root, beside_plan = repository.folder, [plan.file.parent] if plan.file else []
-    if folder:
-        record.folder = await _folder(repository, record.base, folder, [typed_in, root])
+    if asked.folder:
+        record.folder = await _folder(repository, record.base, asked.folder, [typed_in, root])
     elif plan.folder:
         record.folder = await _folder(repository, record.base, plan.folder, [root, *beside_plan])
     elif typed_in.resolve() != root:
         log.warning("agents and checks run at the repository's root. To run them here, give `--folder .`")
-    resolver = protection.Resolver(repository, record.base, [typed_in, root / record.folder, *beside_plan])
+    patterns = await resolve_protected(repository, record, plan, typed_in, log)
+    for path in asked.protect:
+        record.protect += patterns[path]
+
+
+async def resolve_protected(
+    repository: Repository, record: RunRecord, plan: Plan, typed_in: Path, log: FilteringBoundLogger
+) -> dict[str, list[str]]:
+    """Of the plan's lanes. Return the patterns that each typed path stands for."""
+    starts = [typed_in, repository.folder / record.folder]
+    if plan.file:
+        starts.append(plan.file.parent)
+    resolver = protection.Resolver(repository, record.base, starts)
     patterns: dict[str, list[str]] = {}
-    for lane in record.lanes:
+    for lane in plan.lanes:
         typed = [*plan.protect, *lane.protect]
         for path in typed:
             patterns[path] = patterns.get(path) or await resolver.resolve(path)
         lane.protect = list(dict.fromkeys(pattern for path in typed for pattern in patterns[path]))
     for warning in resolver.warnings:
         log.warning(warning)
+    return patterns
 
 
 async def _folder(repository: Repository, base: str, typed: str, starts: list[Path]) -> str:
@@ -94,7 +108,8 @@ async def follow(
     for plan in record.lanes:
         if plan.source and Path(plan.source).is_relative_to(old_checkout):
             plan.source = str(repository.folder / Path(plan.source).relative_to(old_checkout))
-    theirs = [name for name in (*lanes, MERGING) if links.belongs_to_another(repository, old_folder / name)]
+    names = (*lanes, *Worktrees(run, record, repository).supervisors())
+    theirs = [name for name in names if links.belongs_to_another(repository, old_folder / name)]
     for name in theirs:
         await Worktrees(run, record, repository).remove(name)
         if name in lanes and lanes[name].status != model.MERGED:

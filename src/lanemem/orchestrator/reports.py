@@ -1,17 +1,13 @@
-"""Reading runs back, also after a crash, and the report on one."""
+"""The report on a run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from lanemem.access import account_totals
 from lanemem.access.account_totals import Accounts
 from lanemem.access.session import Session
-from lanemem.clients import registry
-from lanemem.clients.base import ClientOutput, read_log
-from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.learning import catalog
 from lanemem.memory.entries import lessons
@@ -19,20 +15,15 @@ from lanemem.memory.entries.lessons import PublicLesson
 from lanemem.memory.hits import HitFields
 from lanemem.orchestrator import met_again
 from lanemem.orchestrator.met_again import MetAgain
-from lanemem.runs import model, store, summaries
-from lanemem.runs.model import AttemptRecord, Evidence, LaneRecord, RunRecord
+from lanemem.runs import model, summaries
+from lanemem.runs.model import Evidence, LaneRecord, RunRecord
+from lanemem.runs.records import read_run
 from lanemem.runs.store import Run
 from lanemem.runs.summaries import Need, RunSummary
 
 _LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern", "workflow")
 _MOST_LEARNED = 10
 _URGENCY = {summaries.QUESTION: 0, model.CONFLICT: 1, model.FAILED: 2, model.BLOCKED: 3}
-
-
-class Records(NamedTuple):
-    run: Run
-    record: RunRecord
-    lanes: dict[str, LaneRecord]
 
 
 class MergedFeature(TypedDict):
@@ -59,46 +50,6 @@ class Report(RunSummary):
     lessons: list[PublicLesson]
     accounts: Accounts
     commands: dict[str, str]
-
-
-def read_run(run: Run, is_live: bool | None = None) -> Records:
-    """The records, completed with what a crash kept the supervisor from writing."""
-    if is_live is None:
-        is_live = run.is_live
-    record = RunRecord.read(run)
-    lanes = record.read_lanes(run)
-    if is_live:
-        return Records(run, record, lanes)
-    if record.status == model.RUNNING:
-        record.status = model.CRASHED
-        record.reason = "its supervisor was killed, or the machine went down"
-    for plan in record.lanes:
-        lane = lanes[plan.name]
-        if lane.status == model.RUNNING:
-            lane.status = model.INTERRUPTED
-        for attempt in lane.attempts:
-            if attempt.outcome is None:
-                _complete(attempt, run, plan.name, plan.launch.client)
-    return Records(run, record, lanes)
-
-
-def _complete(attempt: AttemptRecord, run: Run, lane: str, client: str | None) -> None:
-    attempt.outcome, attempt.ended = model.INTERRUPTED, attempt.started
-    path = run.attempt_folder(lane, attempt.number) / "agent.log"
-    output = ClientOutput()
-    with suppress(OSError), open(path, "rb") as log:
-        read_log(registry.named(client), log, output, is_finished=True)
-        attempt.tokens, attempt.cost = output.tokens, output.cost
-        attempt.ended = path.stat().st_mtime
-
-
-def readable_runs(settings: Settings, complain: Callable[[str], None]) -> Iterator[Records]:
-    """The newest first."""
-    for run in store.all_runs(settings):
-        try:
-            yield read_run(run)
-        except LanememError as error:
-            complain(str(error))
 
 
 def report(session: Session, run: Run) -> Report:
@@ -138,13 +89,13 @@ def _notes(lanes: dict[str, LaneRecord]) -> list[Note]:
 
 def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
     resume = f"$ lanemem resume {run.id}"
-    if record.reason and record.status != model.RUNNING:
+    if record.reason and record.status != model.RUNNING and record.reason != model.LANE_WAS_STOPPED:
         if "budget" in record.reason or "--until" in record.reason:
             resume += " --budget none --until none"
         return [f"The run is {record.status}: {record.reason}", resume]
-    has_ended = record.status in (model.FAILED, model.PASSED)
+    has_ended = record.status in (model.FAILED, model.PASSED, model.STOPPED)
     if has_ended and any(lane.status == model.PENDING for lane in lanes.values()):
-        return ["Something has been unblocked or added.", resume]
+        return ["Something has been unblocked, sent back or added.", resume]
     return []
 
 

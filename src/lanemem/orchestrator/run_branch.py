@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from copy import deepcopy
+
 from lanemem.errors import LanememError
 from lanemem.git import locks
 from lanemem.lanes.run_context import RunContext
+from lanemem.runs.model import LaneRecord
 
 
 async def take_over(context: RunContext, has_crashed: bool) -> None:
@@ -32,11 +37,24 @@ async def take_over(context: RunContext, has_crashed: bool) -> None:
     context.save()
 
 
-async def advance(context: RunContext, commit: str) -> None:
-    """The record comes first, so that after a crash the branch is never ahead of it by our doing."""
+@asynccontextmanager
+async def advancing(context: RunContext, commit: str, lanes: list[LaneRecord]) -> AsyncIterator[None]:
+    """Move it, in one transaction with what is done to these lanes within.
+
+    The records come first, so that after a crash the branch is never ahead of them by our doing.
+    """
     await restore(context)
-    context.record.tip = commit
-    context.save()
+    before, context.record.tip = context.record.tip, commit
+    earlier = [vars(lane) | {"features": deepcopy(lane.features)} for lane in lanes]
+    try:
+        with context.database.transaction():
+            yield
+            context.save()
+    except BaseException:
+        context.record.tip = before
+        for lane, fields in zip(lanes, earlier, strict=True):  # Or a later save would call them merged.
+            vars(lane).update(fields)
+        raise
     await context.repository.git("update-ref", f"refs/heads/{context.run.branch}", commit)
 
 

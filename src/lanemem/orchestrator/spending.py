@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from lanemem import zones
 from lanemem.config import Settings
-from lanemem.orchestrator import reports
-from lanemem.runs import summaries
+from lanemem.runs import records, summaries
 from lanemem.runs.model import AttemptRecord
 from lanemem.runs.summaries import Spending
 from lanemem.text import dollars
@@ -52,7 +51,7 @@ class _Charge(NamedTuple):
 def credit(settings: Settings) -> Credit:
     """Spending by local month, run and lane. An attempt counts in the month in which it began."""
     zone, problems, charges = zones.local_zone(settings), list[str](), []
-    for run, _, lanes in reports.readable_runs(settings, problems.append):
+    for run, _, lanes in records.readable_runs(settings, problems.append):
         for name, lane in lanes.items():
             for attempt in lane.attempts:
                 month = f"{datetime.fromtimestamp(attempt.started, zone):%Y-%m}"

@@ -15,17 +15,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanemem import children, errors, files
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
 from lanemem.home import Home
-from lanemem.runs.request import Pace, RunRequest
+from lanemem.runs.request import Pace, ResumeRequest, RunRequest
 from lanemem.runs.store import Run
 
 if TYPE_CHECKING:
-    from lanemem.lanes.run_context import Progress
     from lanemem.runs.summaries import RunSummary
 
 _LOOK_SECONDS = 0.05
@@ -42,20 +42,21 @@ class Launched(NamedTuple):
 
 def launch(
     settings: Settings,
-    asked: RunRequest | None,
-    run_id: str | None,
+    asked: RunRequest | ResumeRequest | Run,
     pace: Pace,
     notice: Callable[[str], None],
 ) -> Launched:
-    """Start what is asked, or else resume the run. Return once it is under way, or raise its refusal."""
-    order = {
+    """Return once the run is under way, or raise its refusal. Given a run, serve its commands and end."""
+    order: dict[str, object] = {
         "host": os.getpid(),
         "home": settings.home.path,
         "identity": settings.identity.tags(),
-        "request": asked and asdict(asked),
-        "run": run_id,
         "pace": asdict(pace),
     }
+    if isinstance(asked, Run):
+        order["serve"] = asked.id
+    else:
+        order["start" if isinstance(asked, RunRequest) else "resume"] = asdict(asked)
     process = subprocess.Popen(
         children.python(__name__),
         stdin=subprocess.PIPE,
@@ -111,14 +112,16 @@ def main() -> None:
 
     try:
         settings = Settings(Home(order["home"], os.getcwd()), **order["identity"])
-        observer = start.Observer(
-            make_logger(as_json=True), lambda progress: _under_way(settings.home, progress())
-        )
-        pace = Pace(**order["pace"])
-        if order["request"]:
-            summary = anyio.run(start.start, settings, RunRequest(**order["request"]), pace, observer)
+        log, pace = make_logger(as_json=True), Pace(**order["pace"])
+        observer = start.Observer(log, partial(_under_way, settings.home))
+        if "start" in order:
+            summary = anyio.run(start.start, settings, RunRequest(**order["start"]), pace, observer)
+        elif "resume" in order:
+            summary = anyio.run(start.resume, settings, ResumeRequest(**order["resume"]), pace, observer)
         else:
-            summary = anyio.run(start.resume, settings, order["run"], pace, observer)
+            summary = anyio.run(
+                start.serve_commands, settings, Run(settings.home, order["serve"]), start.Observer(log)
+            )
     except (LanememError, OSError) as error:
         _say(refusal=describe(error), kind=_public_kind(error))
     else:
@@ -133,9 +136,9 @@ def _end_with(host: int) -> None:
 
 
 @contextmanager
-def _under_way(home: Home, progress: Progress) -> Iterator[None]:
-    with open(Run(home, progress.run).supervisor_log, "ab", opener=files.open_private) as log:
-        _say(started=progress.run)
+def _under_way(home: Home, run_id: str) -> Iterator[None]:
+    with open(Run(home, run_id).supervisor_log, "ab", opener=files.open_private) as log:
+        _say(started=run_id)
         os.dup2(log.fileno(), sys.stderr.fileno())
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -35,7 +35,7 @@ def checklist_path(settings: Settings) -> str | None:
         return os.environ["LANEMEM_FEATURES"]
     if identity.lane is None or not os.path.isdir(settings.home.join("runs")):
         return None
-    from lanemem.runs.store import find_lane  # Too slow an import for the hooks of a running lane.
+    from lanemem.runs.finding import find_lane  # Too slow an import for the hooks of a running lane.
 
     try:
         return str(find_lane(settings, identity.lane, identity.run).checklist(identity.lane))

@@ -1,7 +1,8 @@
-"""An answer to a lane, kept as a decision of the team's so that later runs get it too."""
+"""An answer or feedback to a lane, kept as a decision of the team's so that later runs get it too."""
 
 from __future__ import annotations
 
+from lanemem import limits
 from lanemem.access.session import Session
 from lanemem.access.writer import ref_of
 from lanemem.authority import PERSON
@@ -22,10 +23,17 @@ def text_of(record: LaneRecord, feature_id: str, answer: str) -> str:
     return answers.joined(feature.description, question, answer)
 
 
+def feedback_text(record: LaneRecord, feature_id: str, feedback: str) -> str:
+    return answers.with_feedback(record.checklist.get(feature_id).description, feedback)
+
+
 def store(session: Session, record: LaneRecord, feature_id: str, text: str, is_persons: bool) -> str:
     """Return its ref. A person's new answer to the same question replaces the old one."""
     state = record.of(feature_id)
-    fields: dict[str, object] = {"text": text, "kind": KIND, "tags": [TAG], "paths": state.parked_paths}
+    paths = state.parked_paths
+    if not record.checklist.get(feature_id).blocker:
+        paths = record.paths_of(feature_id)[: limits.PATHS]
+    fields: dict[str, object] = {"text": text, "kind": KIND, "tags": [TAG], "paths": paths}
     replaces = []
     if is_persons:
         fields["origin"] = PERSON

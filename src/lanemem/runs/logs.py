@@ -12,7 +12,7 @@ from lanemem.clients import registry
 from lanemem.clients.base import Client, Shell, event_in, whole_lines
 from lanemem.redaction import redact
 from lanemem.runs import model
-from lanemem.runs.model import LaneRecord, RunRecord
+from lanemem.runs.records import read_lane, read_run
 from lanemem.runs.store import Run
 
 _LOOK_SECONDS = 0.2
@@ -20,11 +20,11 @@ _LOOK_SECONDS = 0.2
 
 def lines(run: Run, lane: str, follow: bool, raw: bool, most_bytes: int | None = None) -> Iterator[str]:
     """With `follow`, until the lane has ended. With `most_bytes`, only so much of the end of each log."""
-    plan = RunRecord.read(run).lane(lane)
+    plan = read_run(run).record.lane(lane)
     client, number = Shell() if raw else registry.named(plan.launch.client), 0
     while True:
         is_over = not follow or _has_ended(run, lane)
-        attempts = LaneRecord.read(run, lane).attempts
+        attempts = read_lane(run, lane).attempts
         for attempt in attempts[number:]:
             number, folder = attempt.number, run.attempt_folder(lane, attempt.number)
             yield f"== attempt {number}: {attempt.task} {attempt.feature}"
@@ -50,7 +50,7 @@ def _start(path: Path, most_bytes: int | None) -> int:
 
 def _following(run: Run, lane: str, number: int, client: Client, follow: bool, place: int) -> Iterator[str]:
     while True:
-        attempts = LaneRecord.read(run, lane).attempts if follow else []
+        attempts = read_lane(run, lane).attempts if follow else []
         is_over = not follow or len(attempts) > number or _has_ended(run, lane)
         with suppress(FileNotFoundError), open(run.attempt_folder(lane, number) / "agent.log", "rb") as log:
             log.seek(place)
@@ -73,4 +73,4 @@ def _shown(log: IO[bytes], client: Client, is_finished: bool) -> Iterator[str]:
 
 
 def _has_ended(run: Run, lane: str) -> bool:
-    return not run.is_live or LaneRecord.read(run, lane).status not in (model.PENDING, model.RUNNING)
+    return not run.is_live or read_lane(run, lane).status not in (model.PENDING, model.RUNNING)

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypedDict, TypeVar
 
-from lanemem import files
 from lanemem.clients.base import Launch
-from lanemem.errors import Damaged, NotFound, refuse_newer
+from lanemem.errors import NotFound, unknown
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
-from lanemem.runs.store import Run
 
 T = TypeVar("T")
-
-VERSION = 2
+# A record as JSON holds it.
+Fields = Mapping[str, Any]
 
 # A run's statuses. `crashed` is never written: it is `running` with no supervisor.
 RUNNING, PASSED, FAILED, PAUSED, STOPPED = "running", "passed", "failed", "paused", "stopped"
 INTERRUPTED, CRASHED = "interrupted", "crashed"
 # A lane's further statuses.
 PENDING, MERGED, BLOCKED, CONFLICT, SKIPPED = "pending", "merged", "blocked", "conflict", "skipped"
+DROPPED = "dropped"
+# The reason of a run that has ended with all its lanes but such a one.
+LANE_WAS_STOPPED = "a lane was stopped with `lanemem stop --lane`"
 # What an attempt is for.
 FEATURE, MERGE, PLAN = "feature", "merge", "plan"
 # Attempts that the machine cut short. After a broken hook the work is whole, and only has to be judged.
@@ -75,30 +73,33 @@ class RunRecord:
     tip: str | None = None
     # Whether its agents work with nothing recalled or injected.
     no_memory: bool = False
+    # The agent of a lane that is added later.
+    launch: Launch = field(default_factory=Launch)
+    # The plan's keys that options have overruled, and overrule in a corrected plan too.
+    overruled: list[str] = field(default_factory=list)
+    # What `--protect` has named.
+    protect: list[str] = field(default_factory=list)
+    # How often the set-up has been corrected.
+    setup_revision: int = 0
+    # Whether it has been corrected since its check last passed on its branch.
+    is_tip_unchecked: bool = False
 
     @classmethod
-    def read(cls, run: Run) -> RunRecord:
-        with _reading(run.record) as fields:
-            plans = []
-            for lane in fields["lanes"]:
-                plans.append(_built(LanePlan, lane | {"launch": _built(Launch, lane["launch"])}))
-            return _built(cls, fields | {"lanes": plans, "limits": _built(Limits, fields["limits"])})
-
-    def read_lanes(self, run: Run) -> dict[str, LaneRecord]:
-        return {plan.name: LaneRecord.read(run, plan.name) for plan in self.lanes}
+    def from_fields(cls, fields: Fields) -> RunRecord:
+        plans = [lane_plan(lane) for lane in fields["lanes"]]
+        launch = built(Launch, fields.get("launch", {}))
+        limits = built(Limits, fields["limits"])
+        return built(cls, {**fields, "lanes": plans, "limits": limits, "launch": launch})
 
     def lane(self, name: str) -> LanePlan:
         for plan in self.lanes:
             if plan.name == name:
                 return plan
-        raise NotFound(f"the run has no lane {name!r}.")
+        raise NotFound(unknown("lane", name, [plan.name for plan in self.lanes]))
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
-
-    def write(self, run: Run) -> None:
-        files.write_state(run.record, {"version": VERSION, **asdict(self)}, durable=True)
 
 
 @dataclass
@@ -143,7 +144,7 @@ class Evidence(TypedDict):
 
 @dataclass
 class Answer:
-    """What was said of a blocked feature."""
+    """What was said of a feature that was blocked, or was sent back."""
 
     # With the question, as `memory.answers` joins them.
     text: str
@@ -167,6 +168,24 @@ class FeatureRecord:
     kept_on: str | None = None
     # The first of the files that this work changed.
     parked_paths: list[str] = field(default_factory=list)
+    # Whether the next attempt starts from that work, since it was not what had to change.
+    takes_up_parked: bool = False
+    # Whether it had passed, and was sent back with feedback. That is its latest answer.
+    is_sent_back: bool = False
+    # How long its own check last took.
+    check_seconds: float = 0
+
+
+@dataclass
+class MergeRecord:
+    """One lane's step on the run's branch."""
+
+    lane: str
+    before: str
+    after: str
+    at: float
+    # Whether it takes the lane's work out again.
+    is_drop: bool = False
 
 
 @dataclass
@@ -179,8 +198,8 @@ class LaneRecord:
     last_pass: str | None = None
     merged: str | None = None
     is_planned: bool = False
-    # Whether its worktree holds files that git ignores, and whether a pass depends on them.
-    has_ignored_files: bool = False
+    # The first of the files that git ignores and only its worktree has, and whether a pass depends on them.
+    ignored: list[str] = field(default_factory=list)
     needs_ignored_files: bool = False
     merge_tries: int = 0
     # Why it is not merged, or could not go on.
@@ -191,19 +210,23 @@ class LaneRecord:
     notes: list[str] = field(default_factory=list)
     # Whether its merges changed any file. None before the first.
     has_changes: bool | None = None
+    # The first of the files that they changed, and how many there are.
+    files: list[str] = field(default_factory=list)
+    file_count: int = 0
+    # Whether its agent has mended a merge that has not yet gone through.
+    has_mended: bool = False
+    # Whether it is in the merge queue.
+    is_queued: bool = False
+    # By `stop --lane`, so that a bare `resume` leaves it alone.
+    is_stopped_alone: bool = False
+    # The branch with the work of a lane that was dropped.
+    kept_on: str | None = None
 
     @classmethod
-    def read(cls, run: Run, lane: str) -> LaneRecord:
-        with _reading(run.lane_record(lane)) as fields:
-            fields["checklist"] = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(lane)))
-            fields["features"] = {key: _feature_record(one) for key, one in fields["features"].items()}
-            fields["attempts"] = [_built(AttemptRecord, attempt) for attempt in fields["attempts"]]
-            return _built(cls, fields)
-
-    def write(self, run: Run, lane: str) -> None:
-        # Latin-1 carries any bytes, so the checklist keeps its encoding.
-        fields = {"version": VERSION, **vars(self), "checklist": self.checklist.data.decode("latin-1")}
-        files.publish(run.lane_record(lane), json.dumps(fields, default=vars).encode())
+    def from_fields(cls, fields: Fields, checklist: Checklist) -> LaneRecord:
+        features = {key: _feature_record(one) for key, one in fields["features"].items()}
+        attempts = [built(AttemptRecord, attempt) for attempt in fields["attempts"]]
+        return built(cls, {**fields, "checklist": checklist, "features": features, "attempts": attempts})
 
     def of(self, feature_id: str) -> FeatureRecord:
         return self.features.setdefault(feature_id, FeatureRecord())
@@ -251,6 +274,10 @@ class LaneRecord:
         ]
 
     @property
+    def passed_features(self) -> list[Feature]:
+        return [feature for feature in self.checklist.features if feature.passes]
+
+    @property
     def changed_nothing(self) -> bool:
         return self.status == MERGED and self.has_changes is False
 
@@ -258,7 +285,7 @@ class LaneRecord:
     def is_mending_merge(self) -> bool:
         """Then its worktree holds the run's branch, and the agent's work on that."""
         was_cut_off = self.attempts and self.attempts[-1].task == MERGE and not self.attempts[-1].counts
-        return bool(self.merge_tries or was_cut_off)
+        return bool(self.merge_tries or self.has_mended or was_cut_off)
 
     @property
     def has_unmerged_passes(self) -> bool:
@@ -276,27 +303,19 @@ def all_attempts(lanes: dict[str, LaneRecord]) -> Iterator[AttemptRecord]:
         yield from lane.attempts
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[dict[str, Any]]:
-    fields = files.read_state(path)
-    try:
-        refuse_newer(fields["version"], VERSION, str(path))
-        yield fields
-    except (KeyError, TypeError, AttributeError):
-        raise Damaged(
-            f"{path} is missing or damaged, so this run cannot be read. Its branches are still in git."
-        ) from None
+def lane_plan(fields: Fields) -> LanePlan:
+    return built(LanePlan, {**fields, "launch": built(Launch, fields["launch"])})
 
 
-def _feature_record(fields: dict[str, Any]) -> FeatureRecord:
+def _feature_record(fields: Fields) -> FeatureRecord:
     answers = []
     for answer in fields.get("answers", ()):
         if isinstance(answer, str):  # Release 0.1.0 kept only the text.
             answer = {"text": answer}
-        answers.append(_built(Answer, answer))
-    return _built(FeatureRecord, fields | {"answers": answers})
+        answers.append(built(Answer, answer))
+    return built(FeatureRecord, {**fields, "answers": answers})
 
 
-def _built(kind: type[T], fields: dict[str, Any]) -> T:
+def built(kind: type[T], fields: Fields) -> T:
     """A key that this version does not know is passed over."""
     return kind(**{key: value for key, value in fields.items() if key in kind.__annotations__})

@@ -29,6 +29,24 @@ class Pace:
 
 
 @dataclass
+class ResumeRequest:
+    """Each field is the option of `resume` with that name."""
+
+    run: str | None = None
+    lane: str | None = None
+    check: str | None = None
+    setup: str | None = None
+    plan: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_options(self, ("lane", "check", "setup", "plan"))
+
+    @property
+    def is_correction(self) -> bool:
+        return bool(self.check or self.setup or self.plan)
+
+
+@dataclass
 class RunRequest:
     """Each field is the option of `mega` with that name."""
 
@@ -52,13 +70,9 @@ class RunRequest:
 
 def plan_of(request: RunRequest) -> Plan:
     """The goals or the plan file, with the options in the place of the file's own."""
-    for name in ("client", "command", "check", "setup", "teardown", "folder", "model"):
-        value = getattr(request, name)
-        if value is not None and not value.strip():
-            raise UsageError(f"--{name} is empty. Give it a value or leave it out.")
-        plan.check_text(f"--{name}", value)
+    _check_options(request, ("client", "command", "check", "setup", "teardown", "folder", "model"))
     flags = plan.check_launch(Launch(request.client, request.command, request.model, _words(request)))
-    chosen = _read(request)
+    chosen = read_plan(request)
     chosen.check = request.check or chosen.check
     chosen.setup = request.setup or chosen.setup
     chosen.teardown = request.teardown or chosen.teardown
@@ -66,7 +80,24 @@ def plan_of(request: RunRequest) -> Plan:
     chosen.protect += map(plan.check_protected, request.protect)
     for lane in chosen.lanes:
         lane.launch = plan.launch_of(lane.launch, chosen.launch, flags)
+    chosen.launch = plan.launch_of(Launch(), chosen.launch, flags)
     return chosen
+
+
+def overruled_by(request: RunRequest) -> list[str]:
+    """The keys of a plan in whose place the request has options."""
+    keys = [key for key in ("check", "setup", "teardown") if getattr(request, key)]
+    if request.client or request.command or request.model or request.client_args:
+        keys.append("launch")
+    return keys
+
+
+def _check_options(request: RunRequest | ResumeRequest, names: tuple[str, ...]) -> None:
+    for name in names:
+        value = getattr(request, name)
+        if value is not None and not value.strip():
+            raise UsageError(f"--{name} is empty. Give it a value or leave it out.")
+        plan.check_text(f"--{name}", value)
 
 
 def _words(request: RunRequest) -> list[str]:
@@ -76,7 +107,7 @@ def _words(request: RunRequest) -> list[str]:
         raise UsageError(f"--client-args cannot be read: {error}.") from None
 
 
-def _read(request: RunRequest) -> Plan:
+def read_plan(request: RunRequest) -> Plan:
     """Each reader is imported only when it is needed, since both bring a library."""
     goals = list(request.goals)
     if request.plan and (goals or request.goals_file):
@@ -86,9 +117,9 @@ def _read(request: RunRequest) -> Plan:
     if goals and goals[0].endswith((".toml", ".txt")) and os.path.isfile(goals[0]):
         raise UsageError(f"{goals[0]} is a file. Pass it with --plan or --goals-file.")
     if request.plan:
-        from lanemem.runs.plans.plan_file import read_plan
+        from lanemem.runs.plans import plan_file
 
-        return read_plan(Path(request.plan))
+        return plan_file.read_plan(Path(request.plan))
     if request.goals_file:
         from lanemem.runs.plans.goals import read_goals
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from lanemem import files
-from lanemem.config import Settings
-from lanemem.errors import LanememError, NotFound, unknown
+from lanemem.errors import LanememError
 from lanemem.home import Home
 from lanemem.text import fingerprint
 
@@ -37,12 +35,8 @@ class Run:
         return Path(self.home.join("runs", self.id))
 
     @property
-    def record(self) -> Path:
-        return self.folder / "run.json"
-
-    @property
-    def events(self) -> Path:
-        return self.folder / "events.jsonl"
+    def database(self) -> Path:
+        return self.folder / "run.sqlite"
 
     @property
     def supervisor_log(self) -> Path:
@@ -76,19 +70,12 @@ class Run:
 
     @property
     def stop_request(self) -> Path:
+        """An empty file, which even a full disk takes."""
         return self.folder / "stop"
-
-    @property
-    def answers(self) -> Path:
-        """What people have said of blocked features, until a supervisor takes it in."""
-        return self.folder / "answers"
 
     def excludes(self, worktree: str) -> Path:
         """Where release 0.1.0 listed what the set-up made in a worktree."""
         return self.folder / "setup" / f"{worktree}.exclude"
-
-    def lane_record(self, lane: str) -> Path:
-        return self.lane_folder(lane) / "lane.json"
 
     def attempt_folder(self, lane: str, number: int) -> Path:
         return self.lane_folder(lane) / "attempts" / f"{number:03d}"
@@ -108,58 +95,6 @@ class Run:
     def side_branch(self, *name: object) -> str:
         """Keeps work that is never merged."""
         return "/".join(map(str, ("lanemem/blocked", self.id, *name)))
-
-
-def all_runs(settings: Settings) -> list[Run]:
-    """Newest first, without those of another user or app."""
-    me, places = settings.identity, {}
-    for run, record in _recorded(settings.home):
-        is_other_users = me.user and record.get("user") not in (None, me.user)
-        is_other_apps = me.app and record.get("app") not in (None, me.app)
-        if not (is_other_users or is_other_apps):
-            places[run] = (record.get("number", 0), run.id)
-    return sorted(places, key=places.__getitem__, reverse=True)
-
-
-def next_number(home: Home) -> int:
-    return 1 + max((int(record.get("number", 0)) for _, record in _recorded(home)), default=0)
-
-
-def _recorded(home: Home) -> Iterator[tuple[Run, dict[str, Any]]]:
-    for name in files.names_in(home.join("runs")):
-        run = Run(home, name)
-        if run.record.exists():
-            yield run, files.read_state(run.record)
-
-
-def find_run(settings: Settings, run_id: str | None) -> Run:
-    """The newest, or the one whose id begins or ends so."""
-    runs = all_runs(settings)
-    if not runs:
-        raise NotFound("no run has been started here. `lanemem mega` starts one.")
-    if run_id is None:
-        return runs[0]
-    found = [run for run in runs if run_id and (run.id.startswith(run_id) or run.id.endswith(run_id))]
-    if not found:
-        raise NotFound(f"there is no run {run_id!r}. `lanemem runs` lists them.")
-    if len(found) > 1:
-        raise NotFound(f"several runs match {run_id!r}. `lanemem runs` lists them.")
-    return found[0]
-
-
-def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
-    """The newest run that has the lane."""
-    runs = all_runs(settings) if run_id is None else [find_run(settings, run_id)]
-    lanes = set[str]()
-    for run in runs:
-        lanes.update(run.lane_names())
-        if lane in lanes:
-            return run
-    if not lanes:
-        raise NotFound(
-            f"there is no lane or file {lane!r}, and no run has been started. `lanemem mega` starts one."
-        )
-    raise NotFound(unknown("lane or file", lane, sorted(lanes)))
 
 
 def worktrees_folder(run: Run, checkout: Path, chosen: str | None, environment: Mapping[str, str]) -> Path:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import shlex
+import time
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import NotRequired, TypedDict
 
-from lanemem import times
-from lanemem.runs import model
+from lanemem import limits, times
+from lanemem.runs import model, states
 from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
 from lanemem.text import one_line
 
-QUESTION, NO_CHANGES = "question", "no changes"
+QUESTION, NO_CHANGES, WAITING = "question", "no changes", "waiting"
 
 
 class Spending(TypedDict):
@@ -39,12 +41,25 @@ class LaneSummary(Spending):
     after: list[str]
     worktree: str | None
     notes: list[str]
+    # Whether only an answer is missing: to a question of its own, or to one of a lane before it.
+    waiting: bool
+    # What a lane that is pending or running does now.
+    doing: str
+    # What its agents said of the work that passed.
+    summary: str | None
+    # The first of the files that its work changes, and how many there are.
+    files: list[str]
+    file_count: int
+    # The end of the output that it last failed with, if that still stands.
+    failure: str | None
 
 
 class RunSummary(Spending):
     # A dry run has no id and no branch.
     run: str | None
     status: str
+    # Whether it has ended only for want of answers. Its status is then `failed`.
+    waiting: bool
     reason: str | None
     branch: str | None
     base: str
@@ -85,6 +100,7 @@ def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSumm
     return {
         "run": run.id,
         "status": record.status,
+        "waiting": record.status == model.FAILED and _only_waits(record, lanes),
         "reason": record.reason,
         "branch": run.branch,
         "base": record.base,
@@ -96,11 +112,13 @@ def of_run(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> RunSumm
         "unknown_cost_attempts": spent["unknown_cost_attempts"],
         "warnings": record.warnings,
         "no_memory": record.no_memory,
-        "lanes": [of_lane(run, plan, lanes[plan.name]) for plan in record.lanes],
+        "lanes": [of_lane(run, record, lanes, plan) for plan in record.lanes],
     }
 
 
-def of_lane(run: Run, plan: LanePlan, record: LaneRecord) -> LaneSummary:
+def of_lane(run: Run, whole: RunRecord, lanes: dict[str, LaneRecord], plan: LanePlan) -> LaneSummary:
+    record = lanes[plan.name]
+    files = _files(record)
     lines = notes(record)
     for need in needs(run, plan.name, record):
         lines += need["lines"]
@@ -120,7 +138,80 @@ def of_lane(run: Run, plan: LanePlan, record: LaneRecord) -> LaneSummary:
         "after": plan.after,
         "worktree": record.worktree,
         "notes": lines,
+        "waiting": waits_for_answer(whole, lanes, plan.name),
+        "doing": _doing(whole, plan, record),
+        "summary": _summary(record),
+        "files": files[: limits.PATHS],
+        "file_count": len(files) + record.file_count - len(record.files),
+        "failure": _failure(record),
     }
+
+
+def shown_status(summary: RunSummary | LaneSummary) -> str:
+    """For people. Programs rely on the statuses that there have always been."""
+    if summary["waiting"]:
+        return WAITING
+    return summary["status"]
+
+
+def waits_for_answer(record: RunRecord, lanes: dict[str, LaneRecord], name: str) -> bool:
+    lane = lanes[name]
+    if lane.status == model.BLOCKED:
+        blocked = [feature for feature in lane.checklist.features if feature.blocker]
+        return bool(blocked) and all(lane.of(feature.id).question for feature in blocked)
+    if lane.status == model.SKIPPED:
+        awaited = [other for other in record.lane(name).after if lanes[other].status != model.MERGED]
+        return bool(awaited) and all(waits_for_answer(record, lanes, other) for other in awaited)
+    return False
+
+
+def _only_waits(record: RunRecord, lanes: dict[str, LaneRecord]) -> bool:
+    unsettled = [name for name, lane in lanes.items() if lane.status not in states.SETTLED]
+    return bool(unsettled) and all(waits_for_answer(record, lanes, name) for name in unsettled)
+
+
+def _summary(lane: LaneRecord) -> str | None:
+    said = [lane.summary_of(feature.id) for feature in lane.checklist.features]
+    return "\n".join(dict.fromkeys(filter(None, said))) or None
+
+
+def _files(lane: LaneRecord) -> list[str]:
+    """Those that were merged, and then those of work that was not."""
+    files = list(lane.files)
+    for feature in lane.checklist.features:
+        state = lane.of(feature.id)
+        if feature.blocker:
+            files += state.parked_paths
+        elif not state.is_merged:
+            files += lane.paths_of(feature.id)
+    return list(dict.fromkeys(files))
+
+
+def _failure(lane: LaneRecord) -> str | None:
+    if lane.status in states.SETTLED:
+        return None
+    if lane.problem and lane.status != model.SKIPPED:
+        return lane.problem.strip()
+    for attempt in reversed(lane.attempts):
+        if failure := lane.of(attempt.feature).failure:
+            return failure
+    return None
+
+
+def _doing(whole: RunRecord, plan: LanePlan, lane: LaneRecord) -> str:
+    if lane.status == model.PENDING and plan.after:
+        return f"after {', '.join(plan.after)}"
+    if lane.status != model.RUNNING:
+        return ""
+    if lane.is_queued:
+        return "in the merge queue"
+    if lane.attempts and (attempt := lane.attempts[-1]).ended is None:
+        elapsed = timedelta(seconds=round(time.time() - attempt.started))
+        return f"attempt {attempt.number}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
+    reset = whole.resets.get(plan.launch.client or "", 0)
+    if reset > time.time():
+        return f"rate limit until {time.strftime('%H:%M:%S', time.localtime(reset))}"
+    return "checking" if lane.attempts else "starting"
 
 
 def remarks(lane: LaneSummary) -> str:
@@ -137,6 +228,12 @@ def remarks(lane: LaneSummary) -> str:
 
 def notes(record: LaneRecord) -> list[str]:
     lines = list(record.notes)
+    if record.status == model.DROPPED:
+        lines.append(
+            f"It was dropped. Its work is kept on the branch {record.kept_on}."
+            if record.kept_on
+            else "It was dropped."
+        )
     for feature in record.checklist.left_out:
         lines.append(f"{_named(feature)} was not built: {feature.left_out}.")
     return lines
@@ -144,30 +241,45 @@ def notes(record: LaneRecord) -> list[str]:
 
 def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
     found: list[Need] = []
+    if record.status == model.DROPPED:
+        return found
 
     def add(kind: str, lines: list[str], feature: str | None = None) -> None:
         found.append({"lane": lane, "feature": feature, "kind": kind, "lines": lines})
 
     waiting = []
     for feature in record.checklist.features:
-        if feature.blocker and record.of(feature.id).question:
-            add(QUESTION, blockage(run, lane, record, feature), feature.id)
-        elif feature.blocker:
-            add(model.BLOCKED, blockage(run, lane, record, feature), feature.id)
+        if feature.blocker:
+            kind = QUESTION if record.of(feature.id).question else model.BLOCKED
+            add(kind, blockage(run, lane, record, feature), feature.id)
         elif not (feature.passes or feature.left_out):
             waiting.append(feature.id)
     if waiting and record.status == model.BLOCKED:
-        add("waiting", [f"Not tried, for want of another feature: {', '.join(waiting)}."])
-    if record.problem and record.status == model.CONFLICT:
-        way_on = f"Its passed work is on {run.lane_branch(lane)}. "
-        way_on += "Merge that yourself, or have the agent try again:"
-        add(record.status, [record.problem.strip(), way_on, _command(run, "lane", "unblock", lane)])
-    elif record.problem:
-        add(record.status, [record.problem.strip()])
+        add(WAITING, [f"Not tried, for want of another feature: {', '.join(waiting)}."])
+    if lines := _trouble(run, lane, record):
+        add(record.status, lines)
     if record.changed_nothing:
         cause = "It made no changes: its goal was met already, or its checks cannot tell that it is not."
         add(NO_CHANGES, [cause, _command(run, "logs", lane)])
     return found
+
+
+def _trouble(run: Run, lane: str, record: LaneRecord) -> list[str]:
+    """Of the lane as a whole, with the way on."""
+    if record.problem and record.status == model.CONFLICT:
+        return [
+            record.problem.strip(),
+            f"Its passed work is on {run.lane_branch(lane)}. Have the agent try again:",
+            _command(run, "lane", "unblock", lane),
+            f"Or run `git merge {run.branch}` in {record.worktree}, mend that, and say so:",
+            _command(run, "lane", "done", lane),
+        ]
+    if record.status == model.STOPPED and record.is_stopped_alone:
+        way_on = shlex.join(["lanemem", "resume", run.id, "--lane", lane])
+        return ["You stopped it. Its work in progress is kept.", f"$ {way_on}"]
+    if record.problem and record.status != model.RUNNING:
+        return [record.problem.strip()]
+    return []
 
 
 def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> list[str]:
@@ -189,8 +301,8 @@ def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str
     """Why a message to a lane will not be read, if that is so."""
     if record.status == model.RUNNING and state.status in (model.PENDING, model.RUNNING):
         return None
-    if state.status == model.MERGED:
-        return f"the lane {lane} has ended, so nobody will read this."
+    if state.status in states.SETTLED:
+        return f"the lane {lane} has ended, so nobody will read this. `lanemem lane reopen` sends it back."
     way_on = f"lanemem resume {run.id}"
     if state.status in (model.BLOCKED, model.CONFLICT):
         way_on = f"lanemem lane unblock {lane}"

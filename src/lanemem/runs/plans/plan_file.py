@@ -139,6 +139,13 @@ def features_of(lane: str, entries: object) -> Checklist:
     return checklist
 
 
+def lane_of(name: str, goal: str, check: str | None, after: list[str]) -> tuple[LanePlan, Checklist]:
+    """A lane with one feature, as `lane add` makes it."""
+    limits.check_size("a goal", goal, limits.TEXT)
+    table = {"name": name, "goal": goal, "after": after, "features": [{"description": goal, "check": check}]}
+    return _lane_of(_name_of({"name": name}), parse(_Lane, table), Path())
+
+
 def _plan_of(given: _Plan, path: Path) -> Plan:
     tables = given.lane
     if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lanemem import times
-from lanemem.api.runs import LaneSummary, Report, RunSummary, Spending, remarks
-from lanemem.cli import account_views, output
+from lanemem.api.runs import LaneSummary, Report, RunSummary, Spending, remarks, shown_status
 from lanemem.memory.format import wording
-from lanemem.text import count, dollars, one_line
+from lanemem.text import count, dollars, indented, one_line
+from lanemem.views import accounts
 
 if TYPE_CHECKING:
     from lanemem.orchestrator.spending import Credit
 
+_MOST_FILES = 12
 _NOTHING = ["  Nothing."]
 _RESULTS = {"shown": "", "helped": ", and the error went away", "failed": ", but the error stayed"}
 
@@ -22,11 +23,13 @@ def run_summary(run: RunSummary) -> str:
     if run["status"] == "dry-run":
         return _dry_run(run)
     lines = [f"Run {run['run']} {run['status']}."]
+    if run["waiting"]:
+        lines = [f"Run {run['run']} is waiting for an answer."]
     if run["reason"]:
         lines = [f"Run {run['run']} {run['status']}: {run['reason']}"]
     for lane in run["lanes"]:
         lines.append(_lane_row(lane, run))
-        lines += map(output.indented, lane["notes"])
+        lines += map(indented, lane["notes"])
     if any(lane["passing"] for lane in run["lanes"]):
         lines.append(f"Review the merged work with: git log -p {run['base'][:12]}..{run['branch']}")
     lines.append(f"For the whole story: lanemem report {run['run']}")
@@ -42,7 +45,7 @@ def _dry_run(run: RunSummary) -> str:
         if lane["after"]:
             row += f", after {', '.join(lane['after'])}"
         lines.append(row)
-        lines += map(output.indented, lane["notes"])
+        lines += map(indented, lane["notes"])
     return "\n".join(lines)
 
 
@@ -51,9 +54,8 @@ def run_list(runs: Sequence[RunSummary]) -> str:
     for run in runs:
         age = times.age(times.parse(run["started"]))
         names = one_line(", ".join(lane["name"] for lane in run["lanes"]), 60)
-        rows.append(
-            f"{run['run']}  {run['status']:11}  {age:11}  {_passing(run)} pass  cost {_cost(run)}  {names}"
-        )
+        status = shown_status(run)
+        rows.append(f"{run['run']}  {status:11}  {age:11}  {_passing(run)} pass  cost {_cost(run)}  {names}")
         if run["no_memory"]:
             rows[-1] += "  (no memory)"
     return "\n".join(rows) or "No runs yet. `lanemem mega` starts one."
@@ -72,7 +74,7 @@ def report(run: Report) -> str:
         "Lessons": _lessons(run),
         "Next": _next_commands(run),
     }
-    parts = [f"Run {run['run']}: {run['status']}, {_passing(run)} features pass."]
+    parts = [f"Run {run['run']}: {shown_status(run)}, {_passing(run)} features pass."]
     for heading, lines in sections.items():
         if lines:
             parts.append("\n".join([heading, *lines]))
@@ -83,7 +85,7 @@ def _needs(run: Report) -> list[str]:
     lines = []
     for need in run["needs_you"]:
         lines.append(f"  {need['lane'] or 'The run'}: {need['kind']}")
-        lines.append(output.indented("\n".join(need["lines"])))
+        lines.append(indented("\n".join(need["lines"])))
     return lines
 
 
@@ -103,7 +105,26 @@ def _merged(run: Report) -> list[str]:
 
 
 def _lanes(run: Report) -> list[str]:
-    return [f"{_lane_row(lane, run)}, cost {_cost(lane)}" for lane in run["lanes"]]
+    """What a lane's agents said of merged work, and why it is blocked, stand in the sections before."""
+    told = [line for need in run["needs_you"] for line in need["lines"]]
+    has_merged = {feature["lane"] for feature in run["merged"]}
+    lines = []
+    for lane in run["lanes"]:
+        lines.append(f"{_lane_row(lane, run)}, cost {_cost(lane)}")
+        if lane["summary"] and lane["name"] not in has_merged:
+            lines.append(indented(one_line(lane["summary"], 600)))
+        if lane["files"]:
+            lines.append(indented(f"Changed: {_files(lane)}"))
+        if lane["failure"] and lane["failure"] not in told:
+            lines.append(indented(lane["failure"]))
+    return lines
+
+
+def _files(lane: LaneSummary) -> str:
+    named = ", ".join(lane["files"][:_MOST_FILES])
+    if lane["file_count"] > _MOST_FILES:
+        return f"{named} and {lane['file_count'] - _MOST_FILES:,} more"
+    return named
 
 
 def _noticed(run: Report) -> list[str]:
@@ -118,7 +139,7 @@ def _noticed(run: Report) -> list[str]:
 def _memory(run: Report) -> list[str]:
     if run["no_memory"]:
         return ["  Nothing was recalled or injected: the run was started with --no-memory."]
-    return account_views.lines(run["accounts"])
+    return accounts.lines(run["accounts"])
 
 
 def _learned(run: Report) -> list[str]:
@@ -186,5 +207,5 @@ def _passing(run: RunSummary) -> str:
 
 def _lane_row(lane: LaneSummary, run: RunSummary) -> str:
     name = lane["name"].ljust(max(len(other["name"]) for other in run["lanes"]))
-    status = lane["status"].ljust(max(len(other["status"]) for other in run["lanes"]))
+    status = shown_status(lane).ljust(max(len(shown_status(other)) for other in run["lanes"]))
     return f"  {name}  {status}  {lane['passing']}/{lane['total']} pass{remarks(lane)}"
