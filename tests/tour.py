@@ -158,6 +158,14 @@ class Tour:
         self.ask("audit accept", "main")
         (self.scratch / "old.jsonl").write_text(run("export").stdout + '{"type": "later", "id": "x"}\n')
         self.ask("import", self.scratch / "old.jsonl")
+        self.ask("import", "--git", "--dry-run")
+        self.ask("import", "--git")
+        self.ask("recall", "--path", "README")
+        worth_it = self.ask("add", "decision", "Tides are in metres")["ref"]
+        self.ask("share")
+        self.ask("share", worth_it)
+        self.ask("add", "workflow", "I read tides in feet", "--global")
+        self.ask("recall", "tides")
         self.ask("stress", "--writers", 2, "--kills", 1)
         self.ask("demo")
         with subprocess.Popen([LANEMEM, "serve", "--json"], stdout=subprocess.PIPE) as server:

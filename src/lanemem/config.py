@@ -7,7 +7,7 @@ import os
 
 from lanemem import children, files, limits
 from lanemem.errors import LanememError, UsageError, unknown
-from lanemem.home import Home
+from lanemem.home import Home, global_home_path
 from lanemem.identity import MAIN, Identity
 
 TYPE_CHECKING = False
@@ -36,6 +36,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "heartbeat.checks": (dict, {}),
     "heartbeat.default_interval": (str, "4h"),
     "heartbeat.wait": (float, 60),
+    "history.follow": (bool, True),
     "inbox.notify": (str, None),
     "posts.claim_seconds": (float, 900),
     "workspace.allow_tracked": (bool, False),
@@ -96,13 +97,24 @@ class Settings:
         self._values.update(arguments)
         # Whether nothing is to be recalled or injected. Only a run decides that, so it is no key.
         self.no_memory = children.NO_MEMORY in environment
+        self.is_global = False
         self._identify()
+
+    def of_global_home(self) -> Settings:
+        """The same agent and user in that user's own home. The project's settings stay behind."""
+        path = global_home_path()
+        who = {key: self[key] for key in ("agent", "user", "audience", "recall.wait")}
+        other = Settings(Home(path, folder=path), {}, **who)
+        other.no_memory = self.no_memory
+        other.is_global = True
+        return other
 
     def replaced(self, **values: object) -> Settings:
         """A copy in which even None takes the place of what was set."""
         other = object.__new__(Settings)
         other.home = self.home
         other.no_memory = self.no_memory
+        other.is_global = self.is_global
         other._values = self._values | values
         other._identify()
         return other

@@ -9,6 +9,9 @@ from lanemem import files
 from lanemem.errors import LanememError, UsageError, describe
 from lanemem.identity import fold_name
 
+# Where a checkout keeps the memories that its team shares.
+SHARED_FOLDER = ".agents/memory"
+
 _IN_REPOSITORY = "/.git/lanemem"
 _STORE_SUFFIX = ".sqlite"
 
@@ -92,6 +95,14 @@ class Home:
     workspace_state = HomeFile("workspace.json", is_backed_up=True)
     workspace_lock = HomeFile("workspace.lock")
 
+    # How far git's history has been imported, and checksums by which a rewritten commit is known.
+    history_state = HomeFile("history.json", is_backed_up=True, is_derived=True)
+    history_ledger = HomeFile("history.ledger", is_backed_up=True, is_derived=True)
+    history_lock = HomeFile("history.lock")
+    # How the shared files looked when they were last read, and which of them could not be.
+    shared_state = HomeFile("shared.json", is_backed_up=True, is_derived=True)
+    shared_lock = HomeFile("shared.lock")
+
     dream_state = HomeFile("dream.json", text=MASKED)
     dream_lock = HomeFile("dream.lock")
     # Names the sessions that have ended, whose transcripts the next dream reads.
@@ -107,6 +118,8 @@ class Home:
     failures = HomeFile("failures", is_derived=True, text=CLEARED)
     # How often memory spoke, and what agents opened.
     accounts = HomeFile("accounts", is_backed_up=True)
+    # A file for each client, whose time says when a hook of that client last fired.
+    hooks_fired = HomeFile("fired")
     hooks_log = HomeFile("hooks.log", text=MASKED)
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)
@@ -239,6 +252,22 @@ class Home:
 
 
 HOME_FILES = [value for value in vars(Home).values() if isinstance(value, HomeFile)]
+
+
+def global_home_path() -> str:
+    """The home that follows its user to every project."""
+    data = os.environ.get("XDG_DATA_HOME", "")
+    if not os.path.isabs(data):
+        data = os.path.expanduser("~/.local/share")
+    return os.path.join(data, "lanemem")
+
+
+def git_folders(checkout: str) -> tuple[str, str] | None:
+    """A checkout's own git folder, and the one that it has in common with the others."""
+    own = _git_dir(checkout)
+    if own is None:
+        return None
+    return own, _common_dir(own)
 
 
 def _default_home() -> str:

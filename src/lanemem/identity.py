@@ -6,6 +6,9 @@ from lanemem import limits
 from lanemem.errors import UsageError
 
 MAIN = "main"
+# The stores of what comes from the repository itself: its commits, and the files in `.agents/memory`.
+GIT_LOG = "git-log"
+SHARED_FILES = "shared-files"
 SCOPE_KEYS = ("run", "lane", "user", "app")
 PLACES = ("workspace", "chat", "thread")
 PLACE_KEYS = (*PLACES, "workspace_name", "chat_name", "thread_name")

@@ -10,6 +10,13 @@ _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
 _ESCAPES = _CONTROLS | _BIDI_OVERRIDES
 # Unicode's other spaces: no-break, thin, ideographic and so on.
 _SPACES = "\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+# What clients and editors put into a prompt beside the user's words.
+_WRAPPERS = (
+    r"(?s)<(hook_context|task-notification|system-reminder|ide_\w+|environment_context|user_instructions"
+    r"|local-command-\w+|command-message|command-name)>.*?(?:</\1>|\Z)"
+)
+# Codex's editor extension lists the open files under the first of these headings.
+_EDITOR_CONTEXT, _REQUEST = "# Context from my IDE setup:", "## My request for Codex:"
 
 
 def encoding_of(data: bytes) -> str:
@@ -139,3 +146,15 @@ def without_blocks(text: str) -> str:
 
     block = r"(?s)(?:<|&lt;)(lanemem-(?:memory|owner))(?:>|&gt;).*?(?:(?:<|&lt;)/\1(?:>|&gt;)|\Z)"
     return re.sub(block, "", text)
+
+
+def own_words(prompt: str) -> str:
+    """What the user typed, without what the client or a hook put around it."""
+    prompt = without_blocks(prompt)
+    if "<" in prompt:  # Compiling a pattern is much of a hook's time.
+        import re
+
+        prompt = re.sub(_WRAPPERS, "", prompt)
+    if prompt.lstrip().startswith(_EDITOR_CONTEXT):
+        prompt = prompt.rpartition(_REQUEST)[2]
+    return prompt.strip()

@@ -1,6 +1,7 @@
 """A program that was written against a release keeps working."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,23 @@ from tour import Tour
 RECORD = Path(__file__).with_name("surface.txt")
 # They print logs or speak a protocol.
 _WITHOUT_REPORT = {"logs", "worker", "hook", "mcp"}
+_NEEDS = re.compile(r"(.*) needs \[(.*)\](.*)")
+
+
+def needs_less(line, present):
+    """What a call once needed may become optional, since every call that gave it still works."""
+    old = _NEEDS.fullmatch(line)
+    for new in filter(None, map(_NEEDS.fullmatch, present if old else ())):
+        if (new[1], new[3]) == (old[1], old[3]) and set(new[2].split()) <= set(old[2].split()):
+            return True
+    return False
+
+
+def test_an_argument_may_become_optional_but_not_needed():
+    assert needs_less("command x needs [path]", {"command x needs []"})
+    assert not needs_less("command x needs []", {"command x needs [path]"})
+    assert not needs_less("command x needs [path]", {"command y needs []"})
+    assert not needs_less("library f needs [a]", {"library f needs [] and is awaited"})
 
 
 def compare(kinds, lines):
@@ -20,7 +38,8 @@ def compare(kinds, lines):
     if os.environ.get("RECORD_PROMISES"):
         recorded |= present
         RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded)))
-    assert sorted(line for line in recorded - present if line.startswith(kinds)) == [], "these are gone"
+    missing = [line for line in recorded - present if line.startswith(kinds)]
+    assert sorted(line for line in missing if not needs_less(line, present)) == [], "these are gone"
     assert sorted(present - recorded) == [], "these are new: run `make promises`"
 
 

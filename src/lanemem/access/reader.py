@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from lanemem import sqlite, times
+from lanemem.access import following
 from lanemem.access.pipeline import Pipeline
 from lanemem.errors import Damaged, NewerVersion, RedisDown, TryLater
 from lanemem.identity import Identity
@@ -58,7 +59,8 @@ def _why_behind(tally: Tally, some_wait: bool) -> str | None:
 class Reader:
     """Safe to share between threads."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, follows_repository: bool = True) -> None:
+        self._follows_repository = follows_repository
         self._pipeline = pipeline
         self._home = pipeline.home
         self._draining = threading.Lock()
@@ -143,10 +145,13 @@ class Reader:
             self._pipeline.require_stores()
             if link and standing:  # Stores from before Redis was set, with nobody yet to drain it.
                 return str(link.refusal(standing))
+        unread = None
+        if self._follows_repository:
+            unread = following.catch_up(self._pipeline.settings)
         behind = self._drain_here(with_captures) if inode(self._home.path) else None
         if link is None and os.path.exists(self._home.in_flight):
             return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
-        return behind
+        return behind or unread
 
     def _drain_here(self, with_captures: bool) -> str | None:
         drain = self._pipeline.drain

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from lanemem import authority, file_paths, times
-from lanemem.access import accounts, staleness, without_memory
+from lanemem.access import accounts, following, staleness, without_memory
 from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.writer import QUEUED, Writer
 from lanemem.config import Settings
-from lanemem.errors import LanememError, TryLater
+from lanemem.errors import LanememError, NotFound, TryLater
+from lanemem.home import global_home_path
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.hits import Hit, HitFields, type_of
 from lanemem.memory.index.filters import TIMES, Filter, GivenFilters
@@ -24,6 +26,7 @@ from lanemem.sqlite import T
 from lanemem.text import cut
 
 if TYPE_CHECKING:
+    from lanemem.access.global_home import GlobalMemories
     from lanemem.memory.entries.lessons import Lesson
     from lanemem.memory.entries.loops import Loop
     from lanemem.memory.index.entries import (
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
         TrialEntry,
         WrapEntry,
     )
+    from lanemem.memory.index.repository import Holding
     from lanemem.memory.reading.browsing import JournalMemory, News
     from lanemem.memory.reading.related import Related
     from lanemem.memory.reading.statistics import MemoryGroup
@@ -49,7 +53,9 @@ _SECONDS_FOR_LOCK = 0.25
 # Asked for on top of the limit, to stand in for hits that turn out stale by their code.
 _SPARE_HITS = 35
 _MOST_OWN_NOTES = 200
+_MOST_NAMED_FILES = 10
 _READS_OF_HITS = ("recall", "search", "timeline", "fixes", "kept", "days", "unwrapped", "of_file")
+_READS_OF_BOTH_HOMES = ("recall", "search", "related", "fixes", "kept")
 
 
 class Reads:
@@ -183,6 +189,10 @@ class Reads:
         """Those of these refs that exist, visible or not."""
         return self._value(Request("known", {"refs": refs}))
 
+    def holdings(self) -> list[Holding]:
+        """What the repository's shared files hold, and what they once held."""
+        return self._value(Request("holdings", {}))
+
     def within(self, refs: list[str], **filters: Unpack[GivenFilters]) -> list[str]:
         """Those of these refs whose memories pass the filters."""
         return self._value(Request("within", {"narrowing": self._checked(filters)._asdict(), "refs": refs}))
@@ -254,13 +264,37 @@ class Reads:
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
         if self.settings.no_memory and (nothing := without_memory.answer(request)):
             return nothing
-        answer = self.reader.ask(request, viewer or self.settings.identity)
+        try:
+            answer = self.completed(request, self.reader.ask(request, viewer or self.settings.identity))
+        except NotFound:
+            if request.name != "show" or not self._has_global_home():
+                raise
+            answer = self._global_memories.ask(request)
         if request.is_use:
             accounts.note_opened(self.settings, cast(HitFields, answer.value)["ref"])
-        return self.against_code(request, answer)
+        return answer
 
-    def against_code(self, request: Request[T], answer: Answer[Any]) -> Answer[T]:
-        """Flag the memories whose code has changed. Only the caller stands in the checkout."""
+    def completed(self, request: Request[T], answer: Answer[T]) -> Answer[T]:
+        """Add what only the caller has: its checkout, and its user's own home."""
+        answer = self._against_code(request, answer)
+        if request.name in _READS_OF_BOTH_HOMES and self._has_global_home():
+            return self._global_memories.added_to(request, answer)
+        return answer
+
+    def _has_global_home(self) -> bool:
+        if self.settings.is_global or self.settings.identity.shared:
+            return False
+        path = global_home_path()
+        return os.path.isdir(path) and path != self.settings.home.path
+
+    @property
+    def _global_memories(self) -> GlobalMemories:
+        from lanemem.access.global_home import GlobalMemories  # Most users have none.
+
+        return GlobalMemories(self.settings)
+
+    def _against_code(self, request: Request[T], answer: Answer[Any]) -> Answer[T]:
+        """Flag the memories whose code has changed."""
         value, behind = answer
         checkout = staleness.Checkout(self.settings)
         if request.name == "show":
@@ -321,11 +355,11 @@ class ReadSeries(Reads):
 class Session(Reads):
     """The reads, and the writes."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, follows_repository: bool = True) -> None:
         self.writer = Writer(settings)
         self.pipeline = Pipeline(settings)
         self._forwarding = threading.Lock()
-        super().__init__(settings, Reader(self.pipeline))
+        super().__init__(settings, Reader(self.pipeline, follows_repository))
 
     def __enter__(self) -> Session:
         return self
@@ -336,6 +370,16 @@ class Session(Reads):
     def close(self) -> None:
         self.reader.close()
         self.pipeline.close()
+
+    def unreadable_files(self) -> list[str]:
+        """What to tell a person after a read, about the shared files that it had to do without."""
+        problems = following.unreadable_files(self.settings)
+        if len(problems) <= _MOST_NAMED_FILES:
+            return problems
+        return [
+            *problems[:_MOST_NAMED_FILES],
+            "`lanemem doctor` names more shared files that cannot be read.",
+        ]
 
     def series(self) -> ReadSeries:
         return ReadSeries(self.settings, self.reader)
@@ -381,6 +425,8 @@ class Session(Reads):
             old = self.show(ref).value
             if type_of(old) != "memory":
                 raise LanememError(f"{ref} is a {old['kind']}, and only a memory can be replaced.")
+            if old.get("is_global"):
+                raise LanememError(f"{ref} is global. Replace it with `lanemem add --global`.")
             if old["origin"] == authority.PERSON and authority.is_in_lane(self.settings.identity):
                 raise LanememError(
                     f"{ref} is what the project's owner said, which no lane replaces. Ask with `lane ask`."
@@ -417,6 +463,8 @@ class Session(Reads):
             raise LanememError(f"{ref} is a lesson. Say whether it helped with `lanemem lesson feedback`.")
         if type_of(memory) == "capture":
             raise LanememError(f"{ref} is a capture, which states nothing that could be verified.")
+        if memory.get("is_global"):
+            return self._global_memories.verify(ref, by)
         if by is None:
             by = self.settings.identity.agent
         marks = self.writer.code_marks(f"{memory['title']}\n{memory['text']}", memory.get("paths", []))

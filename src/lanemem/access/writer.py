@@ -57,6 +57,8 @@ class Writer:
         fields["paths"] = paths or None
 
     def code_marks(self, text: str, paths: list[str]) -> dict[str, str] | None:
+        if self._settings.is_global:
+            return {}
         return code_marks.take(text, self._settings.home, paths)
 
     def append(self, *envelopes: Envelope) -> None:

@@ -107,7 +107,7 @@ class AsyncMemory(Twin[Memory]):
     record_outcome = in_thread(Memory.record_outcome)
 
     async def _ask(self, request: Request[T]) -> Answer[T]:
-        return await to_thread.run_sync(self._session.against_code, request, await self._read(request))
+        return await to_thread.run_sync(self._session.completed, request, await self._read(request))
 
     async def _read(self, request: Request[T]) -> Answer[T]:
         reader, settings = self._session.reader, self._session.settings

@@ -6,12 +6,13 @@ import os
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from lanemem.api.part import Part
 from lanemem.clients import wiring
 from lanemem.connect.client_files import TRUST, Change, ClientFiles
 from lanemem.errors import LanememError, UsageError, unknown
+from lanemem.home import git_folders
 from lanemem.identity import SCOPE_KEYS
 from lanemem.learning import skills
 from lanemem.redaction import redact
@@ -19,6 +20,10 @@ from lanemem.redaction import redact
 __all__ = ["CheckReport", "ConnectionReport", "Connections", "FileChange"]
 
 _IDENTITY_KEYS = ("agent", *SCOPE_KEYS)
+_OFFER = (
+    "To have something to recall today, run `lanemem import --git` for this repository's history, "
+    "and `lanemem import` for its decision records and Claude Code's notes."
+)
 
 
 class FileChange(TypedDict):
@@ -35,6 +40,8 @@ class ConnectionReport(TypedDict):
     changes: list[FileChange]
     # What is left for a person to do or to know.
     notes: list[str]
+    # Of `connect`: whether the repository has a history that has not been imported.
+    offers_import: NotRequired[bool]
 
 
 class CheckReport(TypedDict):
@@ -77,7 +84,15 @@ class Connections(Part):
                 )
         if changes and not command and os.path.isabs(wiring.program()[0]):
             notes.append("The files name lanemem by its path here. To commit them, add `--command lanemem`.")
-        return ConnectionReport(client=client, dry_run=dry_run, changes=_described(changes), notes=notes)
+        report = ConnectionReport(client=client, dry_run=dry_run, changes=_described(changes), notes=notes)
+        report["offers_import"] = self._lacks_history()
+        if report["offers_import"]:
+            notes.append(_OFFER)
+        return report
+
+    def _lacks_history(self) -> bool:
+        home = self._settings.home
+        return git_folders(home.nearest_checkout()) is not None and not os.path.exists(home.history_state)
 
     def disconnect(self, client: str, *, dry_run: bool = False) -> ConnectionReport:
         """Take out what `connect` put in. The memory stays."""

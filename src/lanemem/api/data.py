@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from lanemem import times
 from lanemem.access import account_totals
@@ -16,13 +16,18 @@ from lanemem.data.reports import (
     DRY_RUN,
     ERASED,
     HIDDEN,
+    NEWEST_COMMITS,
     Backup,
+    Candidate,
     Erasure,
     ImportReport,
+    ImportTally,
     Manifest,
     Preview,
+    SharedFile,
 )
 from lanemem.errors import LanememError, UsageError
+from lanemem.memory.hits import HitFields
 from lanemem.text import count
 
 # Each operation imports its own module, so that `stats` does not load the importers and tarfile.
@@ -34,13 +39,16 @@ __all__ = [
     "DRY_RUN",
     "ERASED",
     "HIDDEN",
+    "NEWEST_COMMITS",
     "Accounts",
     "Backup",
+    "Candidate",
     "Data",
     "Erasure",
     "ImportReport",
     "Manifest",
     "Preview",
+    "SharedFile",
     "Statistics",
     "Totals",
 ]
@@ -60,26 +68,97 @@ class Data(Part):
         If a store cannot be read, the others' rows come first and then a LanememError.
         """
         rows = Export(self._session, everything)
-        yield from rows
+        for row in rows:
+            if self._settings.is_global and row["type"] == "memory":
+                cast(HitFields, row)["is_global"] = True
+            yield row
         if rows.hidden:
             self._notice(f"left out {count(rows.hidden, 'row')} that you may not see. --all includes them.")
         if rows.problems:
             raise LanememError(f"the export is incomplete: {' '.join(rows.problems)}")
 
     def import_(
-        self, path: str | os.PathLike[str], *, on_progress: Callable[[int], None] | None = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        git: bool = False,
+        limit: int | None = NEWEST_COMMITS,
+        dry_run: bool = False,
+        on_progress: Callable[[int], None] | None = None,
     ) -> ImportReport:
-        """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new.
+        """Take in what a path holds, and with `git` the current branch's newest commits, up to `limit`.
 
-        `on_progress` is told now and then how many things have been read.
+        With neither, it takes the project's decision records and Claude Code's memory of it. Repeating it
+        adds only what is new. `on_progress` is told now and then how many things have been read.
         """
+        tally = ImportTally(dry_run)
+        progress = on_progress or _ignore_progress
+        if git and path is not None and self._is_the_checkout(path):  # As in `import --git .`
+            path = None
+        if path is not None or not git:
+            self._import_files(path, tally, progress)
+        if git:
+            self._import_history(limit, tally, progress)
+        return tally.report()
+
+    def count_commits(self, limit: int | None = NEWEST_COMMITS) -> int:
+        """How many `import_` would read with `git`."""
+        from lanemem.data.history import importing
+
+        return importing.count(self._settings.home.checkout() or ".", limit)
+
+    def _is_the_checkout(self, path: str | os.PathLike[str]) -> bool:
+        return os.path.realpath(path) == os.path.realpath(self._settings.home.nearest_checkout())
+
+    def _import_files(
+        self, path: str | os.PathLike[str] | None, tally: ImportTally, progress: Callable[[int], None]
+    ) -> None:
         from lanemem.data.importers import formats
 
-        report = formats.take_in(self._session, Path(path), on_progress or _ignore_progress)
+        formats.take_in(self._session, None if path is None else Path(path), tally, progress)
+        if not tally.formats:
+            raise UsageError(
+                "found no decision records, and no memory of Claude Code's. "
+                "Give a path, or --git for the history."
+            )
         has_scope = bool(self._settings.identity.tags().keys() - {"agent"})
-        if has_scope and "lanemem" in report["formats"]:
+        if has_scope and "lanemem" in tally.formats:
             self._notice("an export keeps its own run, lane, user and app, so yours were not applied.")
-        return report
+
+    def _import_history(self, limit: int | None, tally: ImportTally, progress: Callable[[int], None]) -> None:
+        from lanemem.data.history import importing
+
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise UsageError("the limit must be a whole number, 1 or more.")
+        if importing.take_in(self._settings, limit, tally, progress) == limit:
+            self._notice(
+                f"read only the newest {count(limit or 0, 'commit')}. --all takes the older ones too."
+            )
+
+    def share(self, *refs: str) -> list[SharedFile]:
+        """Write memories, fixes or lessons into the checkout's `.agents/memory`. Nothing is committed."""
+        from lanemem.data.sharing import writing
+
+        root = self._checkout()
+        written = writing.share(self._session, root, refs)
+        if written and writing.is_ignored(root, written[0]["file"]):
+            self._notice(f"git ignores {written[0]['file']}, so no clone gets it. Change your .gitignore.")
+        return written
+
+    def worth_sharing(self) -> list[Candidate]:
+        """What the team may see and no file holds yet, the best proven first."""
+        from lanemem.data.sharing import writing
+
+        found = writing.candidates(self._session, self._checkout())
+        for problem in self._session.unreadable_files():
+            self._notice(problem)
+        return found
+
+    def _checkout(self) -> str:
+        root = self._settings.home.checkout()
+        if root is None or self._settings.is_global:
+            raise LanememError("only a project's checkout can hold shared files. Go into one.")
+        return root
 
     def forget(
         self,

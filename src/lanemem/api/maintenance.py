@@ -201,11 +201,15 @@ class Maintenance(Part):
         return result
 
     def doctor(self) -> Diagnosis:
-        """Check the stores, index, audit chains, lock, disk and Redis. It changes nothing."""
+        """Check the home, Redis, the hooks and the shared files. It changes nothing."""
         from lanemem.access import doctor
+        from lanemem.connect import firing
+        from lanemem.data.sharing import reading
 
         with Pipeline(self._settings) as pipeline:
             findings = doctor.examine(pipeline)
+        findings += firing.findings(self._settings.home)
+        findings += reading.findings(self._settings)
         diagnosis: Diagnosis = {"ok": True, "checks": []}
         for check, verdict, detail, fix in findings:
             diagnosis["checks"].append({"check": check, "status": verdict, "detail": detail, "fix": fix})

@@ -87,6 +87,7 @@ class DetailedMemory(Part):
         place: Mapping[str, str] | None = None,
         paths: Paths | None = None,
         wait: bool = False,
+        is_global: bool = False,
     ) -> Added:
         """What `add --json` prints."""
         if isinstance(place, Mapping):
@@ -105,7 +106,9 @@ class DetailedMemory(Part):
             "place": place,
             "paths": paths or None,
         }
-        ref, state = adding.add(self._settings, fields, replaces, wait=wait, session=self._session)
+        ref, state = adding.add(
+            self._settings, fields, replaces, wait=wait, session=self._session, is_global=is_global
+        )
         return {"ref": ref, "state": state}
 
     def recall(
@@ -197,11 +200,13 @@ class Memory:
         place: Mapping[str, str] | None = None,
         wait: bool = False,
         paths: Paths | None = None,
+        is_global: bool = False,
     ) -> str:
         """Queue a memory and return its ref. It is on disk by then; with `wait`, also in its store.
 
         `run`, `lane`, `user` and `app` tag this write in place of the client's own. `paths` are the
         files that it is about: by default those that it names, or else those that were just edited.
+        With `is_global` it is personal, and follows its user to every project.
         """
         added = self.detailed.add(
             text,
@@ -218,6 +223,7 @@ class Memory:
             place=place,
             paths=paths,
             wait=wait,
+            is_global=is_global,
         )
         return added["ref"]
 

@@ -68,6 +68,8 @@ class Project:
         """Stop the runs that it has started. They can be resumed."""
         if "runs" in vars(self):
             self.runs.close()
+        if "global_data" in vars(self):
+            self.global_data._opened.close()
         self._opened.close()
 
     def start(
@@ -220,6 +222,13 @@ class Project:
         from lanemem.api.data import Data
 
         return Data(self._opened)
+
+    @cached_property
+    def global_data(self) -> Data:
+        """The same operations on the home that follows its user to every project."""
+        from lanemem.api.data import Data
+
+        return Data(Opened(self._opened.settings.of_global_home(), self._opened.notice))
 
     @cached_property
     def connections(self) -> Connections:

@@ -21,6 +21,7 @@ def add(
     wait: bool = False,
     as_json: bool = False,
     paths: list[str] | None = None,
+    is_global: bool = False,
     **place: str | None,
 ) -> None:
     if len(words) > 2 or (len(words) == 2 and title is not None):
@@ -43,7 +44,9 @@ def add(
     if replaces is not None:
         refs = replaces.split(",")
     # Once the write is on disk it is not lost, so a wait that fails is no failure of the command.
-    ref, state = adding.add(settings, fields, refs, wait=wait, on_failed_wait=output.notice)
+    ref, state = adding.add(
+        settings, fields, refs, wait=wait, on_failed_wait=output.notice, is_global=is_global
+    )
     output.report(as_json, {"ref": ref, "state": state}, ref)
 
 

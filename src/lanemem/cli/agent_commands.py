@@ -1,5 +1,7 @@
 """Commands that join lanemem to a coding agent."""
 
+import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +13,7 @@ from lanemem.text import count
 
 if TYPE_CHECKING:
     from lanemem.api.connections import CheckReport, ConnectionReport
+    from lanemem.api.project import Project
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
 
@@ -40,7 +43,19 @@ def connect(
         report = project.connections.connect(
             client, command=command, identity=who, force=force, dry_run=dry_run
         )
-    output.report(as_json, report, _changes_text(report, "Already connected."))
+        output.report(as_json, report, _changes_text(report, "Already connected."))
+        is_watched = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+        if report.get("offers_import") and is_watched and not dry_run:
+            _offer_import(project)
+
+
+def _offer_import(project: "Project") -> None:
+    from lanemem.api.data import NEWEST_COMMITS
+    from lanemem.cli.import_commands import import_text, run_import
+
+    with suppress(typer.Abort):  # The connection stands in any case.
+        if typer.confirm("Import the history now?", default=True):
+            output.say(import_text(run_import(project.data, None, True, NEWEST_COMMITS, False)))
 
 
 def disconnect(

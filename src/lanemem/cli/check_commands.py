@@ -10,7 +10,7 @@ from lanemem.text import count
 
 
 def doctor(who: Who, as_json: AsJson = False) -> None:
-    """Check the stores, index, audit chains, lock, disk and Redis, and say how to fix what is wrong."""
+    """Check the home, Redis, the hooks and the shared files, and say how to fix what is wrong."""
     with options.project(who) as project:
         diagnosis = project.maintenance.doctor()
     lines = []

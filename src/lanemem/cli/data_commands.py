@@ -1,7 +1,6 @@
 """Commands for all of the data: in, out, away, and on a page."""
 
 import sys
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -9,49 +8,32 @@ from typing import Annotated
 import typer
 
 from lanemem import limits
-from lanemem.api.data import HIDDEN, Erasure, Preview
+from lanemem.api.data import HIDDEN, Data, Erasure, Preview
+from lanemem.api.project import Project
 from lanemem.cli import account_views, options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
 from lanemem.text import count, one_line
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")]
+Global = Annotated[bool, typer.Option("--global", help="In your own home, which `add --global` writes to.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def data_of(project: Project, is_global: bool) -> Data:
+    return project.global_data if is_global else project.data
 
 
 def export(
     who: Who,
     everything: Annotated[bool, typer.Option("--all", help="Include what the caller may not see.")] = False,
+    is_global: Global = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print all agents' memories, messages, lessons and loops as JSON Lines."""
     with options.project(who) as project:
-        for row in project.data.export(everything=everything):
+        for row in data_of(project, is_global).export(everything=everything):
             output.emit(row)
-
-
-def import_(
-    who: Who,
-    path: Annotated[Path, typer.Argument(help="A folder or a file. Its format is recognised.")],
-    as_json: AsJson = False,
-) -> None:
-    """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new."""
-    shown_at = time.monotonic()
-
-    def show_progress(done: int) -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at > 1:
-            output.progress(f"Read {done:,} so far.")
-            shown_at = time.monotonic()
-
-    with options.project(who) as project:
-        report = project.data.import_(path, on_progress=show_progress)
-    lines = [f"Read {' and '.join(report['formats'])}. New: {_listed(report['imported'])}."]
-    if report["already_there"]:
-        lines.append(f"Already there: {report['already_there']:,}.")
-    for skipped in report["skipped"]:
-        lines.append(f"Skipped {skipped['count']:,} ({skipped['first']}): {skipped['reason']}")
-    output.report(as_json, report, "\n".join(lines))
 
 
 def forget(
@@ -62,11 +44,12 @@ def forget(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, and what was derived from them."""
     with options.project(selection) as project:
-        erasure = project.data.forget(
+        erasure = data_of(project, is_global).forget(
             *(refs or ()), **selection, dry_run=dry_run, on_preview=_previewer(dry_run, yes, as_json)
         )
     _report_erasure(erasure, dry_run, as_json)
@@ -115,7 +98,7 @@ def _ask_to_go_on(preview: Preview) -> None:
 
 
 def _preview_text(preview: Preview) -> str:
-    lines = [f"This would erase: {_listed(preview.counts)}."]
+    lines = [f"This would erase: {listed(preview.counts)}."]
     for name, text in preview.examples:
         lines.append(f"  {name}: {one_line(text, 80)}")
     return "\n".join(lines)
@@ -128,7 +111,7 @@ def _report_erasure(erasure: Erasure, dry_run: bool, as_json: bool) -> None:
     if dry_run:  # The preview has said it all.
         return
     counts = erasure["forgotten"] | {"dead letters": erasure["dead_letters"]}
-    output.say(f"{erasure['state'].capitalize()}: {_listed(counts)}.")
+    output.say(f"{erasure['state'].capitalize()}: {listed(counts)}.")
     if erasure["state"] == HIDDEN:
         output.say("A reader still holds the old pages. A later drain finishes the scrub.")
     output.say("Out of reach:")
@@ -136,7 +119,7 @@ def _report_erasure(erasure: Erasure, dry_run: bool, as_json: bool) -> None:
         output.say(f"  {place}")
 
 
-def _listed(counts: Mapping[str, int]) -> str:
+def listed(counts: Mapping[str, int]) -> str:
     parts = [f"{name} {number:,}" for name, number in counts.items() if number]
     return ", ".join(parts) or "nothing"
 
@@ -148,11 +131,12 @@ def _memories(number: int) -> str:
 def backup(
     who: Who,
     path: Annotated[str, typer.Argument(help="A new .tar.gz file, or a folder for one.")],
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
     with options.project(who) as project:
-        made = project.data.backup(path)
+        made = data_of(project, is_global).backup(path)
     output.report(as_json, made, f"Wrote {made['path']}, with {_memories(made['memories'])}.")
 
 
@@ -160,11 +144,12 @@ def restore(
     who: Who,
     path: Annotated[Path, typer.Argument(help="As `backup` wrote it.")],
     force: Annotated[bool, typer.Option("--force", help="Replace the stores that this home has.")] = False,
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it into this home."""
     with options.project(who) as project:
-        manifest = project.data.restore(path, force=force)
+        manifest = data_of(project, is_global).restore(path, force=force)
     output.report(as_json, manifest, f"Restored {_memories(manifest['memories'])} as of {manifest['at']}.")
 
 
@@ -178,7 +163,7 @@ def stats(who: Who, as_json: AsJson = False) -> None:
     lines = [f"{heading}: {found['stale']:,} stale, {found['replaced']:,} replaced"]
     for name, counts in found.items():
         if counts and isinstance(counts, dict) and name != "accounts":
-            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(_listed(counts), 300)}")
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(listed(counts), 300)}")
     lines.append(f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB")
     lines += ["Memory in the last 30 days:", *account_views.lines(found["accounts"])]
     output.report(as_json, found, "\n".join(lines))

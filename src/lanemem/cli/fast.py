@@ -19,7 +19,7 @@ def _flags(*keys: str) -> dict[str, str]:
 OPTIONS = {
     "add": (
         _flags("title", "tags", "visibility", "origin", "replaces", *PLACE_KEYS) | {"--path": "paths"},
-        _flags("wait") | {"--json": "as_json"},
+        _flags("wait") | {"--json": "as_json", "--global": "is_global"},
     ),
     "recall": (
         _flags("depth", "limit", "kind", "tag", "domain", "since", "until", *PLACES)

@@ -33,10 +33,15 @@ def add(
         list[str] | None, typer.Option("--path", help="A file that it is about. May be repeated.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it is in its store.")] = False,
+    is_global: Annotated[
+        bool, typer.Option("--global", help="Keep it for yourself, in all of your projects.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Record a memory, and print its ref."""
-    adding.add(who, kind, text, title, tags, visibility, origin, replaces, wait, as_json, paths, **place)
+    adding.add(
+        who, kind, text, title, tags, visibility, origin, replaces, wait, as_json, paths, is_global, **place
+    )
 
 
 def recall(

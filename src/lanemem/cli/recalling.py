@@ -29,6 +29,8 @@ def recall(
         raise UsageError("give a query, or a file with --path.")
     with Session(Settings(None, **who)) as session:
         answer = session.recall(" ".join(words), depth, limit, explain, paths, **read_filters(who, filters))
+        for problem in session.unreadable_files():
+            output.notice(problem)
     print_hits(answer, as_json)
 
 

@@ -130,7 +130,8 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
     "Your data": {
         "serve": "data.serve",
         "stats": "data.stats",
-        "import": "data.import_",
+        "import": "import.import_",
+        "share": "import.share",
         "export": "data.export",
         "backup": "data.backup",
         "restore": "data.restore",

@@ -39,6 +39,7 @@ _GEMINI_EVENTS = ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "Ses
 _HOOK_SECONDS = 10
 _LANE_VARIABLES = (
     "LANEMEM_HOME",
+    "XDG_DATA_HOME",  # Where the global home is.
     children.SUPERVISED,
     children.NO_MEMORY,
     "LANEMEM_FEATURE",

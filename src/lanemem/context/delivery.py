@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from lanemem import children, files, limits
-from lanemem.access import accounts
+from lanemem.access import accounts, following
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.context import files_in_play
@@ -95,7 +95,7 @@ class Delivery:
             is_wider = state.widen_topic(subject) or bool(new_files)
             is_unchanged = stamp is not None and stamp == state.looked_at
             may_be_idle = is_unchanged and not result.lines and not (is_wider and state.has_untold)
-            if may_be_idle and not files_in_play.may_have_memories(new_files, home):
+            if may_be_idle and not self._may_be_known(new_files):
                 state.note_files(new_files)
                 return ""
         fixes = watcher.fixes()
@@ -105,6 +105,22 @@ class Delivery:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp
         return self._text_of(block)
+
+    def _may_be_known(self, paths: list[str]) -> bool:
+        if not paths:
+            return False
+        return files_in_play.may_have_memories(paths, self._settings.home) or following.is_due(self._settings)
+
+    def note_firing(self, client: str) -> None:
+        """For `doctor`. A lane's hooks say nothing of those that `connect` wrote."""
+        home = self._settings.home
+        if children.SUPERVISED in os.environ or not os.path.isdir(home.path):
+            return
+        path = os.path.join(home.hooks_fired, client)
+        with suppress(OSError):
+            files.make_folder(home.hooks_fired)
+            files.touch(path)
+            os.utime(path)
 
     def _note_edits(self, call: ToolCall) -> None:
         if edited := files_in_play.edited(call, self._settings.home):

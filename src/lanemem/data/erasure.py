@@ -11,6 +11,7 @@ from lanemem.data.leftovers import Leftovers
 from lanemem.data.reports import ERASED, HIDDEN
 from lanemem.data.selection import Selection
 from lanemem.errors import LanememError
+from lanemem.home import SHARED_FOLDER
 from lanemem.queue.envelope import Envelope
 from lanemem.workspace import intake
 
@@ -43,6 +44,7 @@ def catch_up(session: Session) -> None:
 
 def erase(session: Session, selection: Selection) -> Outcome:
     envelopes = _envelopes(session, selection)
+    was_shared = _is_shared(session, selection)
     leftovers = Leftovers(session.pipeline, selection)
     # First, since only the stores know the text: cut off later, nothing could find the leftovers again.
     leftovers.remove()
@@ -58,10 +60,19 @@ def erase(session: Session, selection: Selection) -> Outcome:
 
     out_of_reach = [f"{ref}, which has the same words" for ref in selection.copies]
     out_of_reach += leftovers.remaining()
+    if was_shared:
+        out_of_reach.append(f"the file in {SHARED_FOLDER}, which is yours to delete")
+    if session.settings.is_global:
+        out_of_reach.append("the prompts of runs, in the projects whose lanes were told it")
     if session.settings.uses_redis:
         out_of_reach += _OUT_OF_REACH_WITH_REDIS
     out_of_reach += _OUT_OF_REACH
     return Outcome(state, leftovers.dead_letters, out_of_reach)
+
+
+def _is_shared(session: Session, selection: Selection) -> bool:
+    held = {holding["ref"] for holding in session.series().holdings() if holding["is_held"]}
+    return any(row.ref in held for row in selection.rows)
 
 
 def _envelopes(session: Session, selection: Selection) -> list[Envelope]:

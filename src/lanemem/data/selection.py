@@ -114,6 +114,8 @@ def by_refs(session: Session, refs: Sequence[str], scope: Scope) -> Selection:
             elif not named:
                 raise
             continue
+        if hit.get("is_global"):
+            raise NotFound(f"{ref} is global. Forget it with `lanemem forget --global`.")
         if "lesson" in hit:
             lesson = catalog.find(session, hit["lesson"]["name"])
             subjects.add((lessons.KIND, *lessons.lineage_of(lesson)))
@@ -153,7 +155,7 @@ def by_scope(home: Home, scope: Scope) -> Selection:
 
 def _is_in_scope(entry: AnyEntry, scope: Scope) -> bool:
     # What says only how far something was read stays, unless its very user or app is to go.
-    if entry["type"] in ("wrap", "intake") and "user" not in scope and "app" not in scope:
+    if entry["type"] in ("wrap", "intake", "shared") and "user" not in scope and "app" not in scope:
         return False
     return scope.items() <= entry.items()
 

@@ -79,6 +79,7 @@ def _respond(payload: Payload, who: dict[str, str | None]) -> tuple[bytes, list[
         answer = _stop(payload, delivery)
     else:
         _end(payload, delivery)
+    delivery.note_firing(payload.client)
     if payload.moment in _MOMENTS_TO_SPEAK:
         delivery.keep_account(_MOMENTS_TO_SPEAK[payload.moment])
     return answer, delivery.problems

@@ -6,7 +6,7 @@ import os
 import re
 
 from lanemem.context.tool_calls import Edit, ToolCall
-from lanemem.text import well_formed, without_blocks
+from lanemem.text import own_words, well_formed, without_blocks
 
 START, PROMPT, TOOL, STOP, END = "start", "prompt", "tool", "stop", "end"
 
@@ -25,13 +25,6 @@ _MOMENTS = {
 }
 _SHELLS = ("Bash", "run_shell_command")
 _EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace", "apply_patch")
-# What clients and editors put into a prompt beside the user's words.
-_WRAPPERS = (
-    r"(?s)<(hook_context|task-notification|system-reminder|ide_\w+|environment_context|user_instructions"
-    r"|local-command-\w+|command-message|command-name)>.*?(?:</\1>|\Z)"
-)
-# Codex's editor extension lists the open files under the first of these headings.
-_EDITOR_CONTEXT, _REQUEST = "# Context from my IDE setup:", "## My request for Codex:"
 _PATCH_VERBS = {
     "Add File": "Created",
     "Update File": "Edited",
@@ -63,12 +56,7 @@ class Payload:
     @property
     def prompt(self) -> str:
         """The user's own words, without what the client or a hook put around them."""
-        prompt = without_blocks(self.text("prompt"))
-        if "<" in prompt:  # Compiling a pattern is much of a hook's time.
-            prompt = re.sub(_WRAPPERS, "", prompt)
-        if prompt.lstrip().startswith(_EDITOR_CONTEXT):
-            prompt = prompt.rpartition(_REQUEST)[2]
-        return prompt.strip()
+        return own_words(self.text("prompt"))
 
     @property
     def reply(self) -> str:

@@ -6,12 +6,16 @@ from typing import Literal, NotRequired, TypedDict, cast
 
 from lanemem import times
 from lanemem.authority import PERSON
-from lanemem.memory.kinds import signature_and_fix
+from lanemem.memory.kinds import COMMIT, signature_and_fix
 from lanemem.memory.language.suspicion import reads_like_orders
 from lanemem.sqlite import Row
 
 # What a capture or an outcome says of itself: its `event`, when it `expires`, and what its writer added.
 Facts = dict[str, str | int | float | bool | None]
+
+# How `made_of` begins for a commit, and for a memory that was read from a shared file.
+OF_COMMIT = "commit:"
+OF_SHARED_FILE = "shared:"
 
 # What `from_row` needs, from `docs AS d` joined with its partition or from a source of the same shape.
 COLUMNS = (
@@ -102,6 +106,13 @@ class HitFields(TypedDict):
     code_marks: NotRequired[dict[str, str] | None]
     code_changes: NotRequired[list[dict[str, str]]]
     lane_state: NotRequired[str | None]
+    # Of a commit: its hash. Of work that was reverted: the ref of the commit that did so.
+    commit: NotRequired[str]
+    undone_by: NotRequired[str]
+    # Of what a file in `.agents/memory` has held: whether one still does.
+    is_shared: NotRequired[bool]
+    # Of a memory from its user's own home.
+    is_global: NotRequired[bool]
     # From a recall.
     score: NotRequired[float | None]
     count: NotRequired[int]
@@ -191,6 +202,11 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         hit["stale"] = verified_at < stale_cutoff
     if origin == PERSON:  # It holds until it is replaced, and may well be an order.
         hit["stale"] = hit["suspicious"] = False
+    made_of = hit["made_of"] or ""
+    if made_of.startswith(OF_COMMIT):
+        hit["commit"] = made_of.removeprefix(OF_COMMIT)
+    if kind == COMMIT or made_of.startswith(OF_SHARED_FILE):
+        hit["stale"] = False
     if verified_marks:
         hit["code_marks"] = json.loads(verified_marks)
     return hit
@@ -249,6 +265,12 @@ class Hit:
     via: str | None = None
     # working, merged or abandoned, if it was written in a run's lane.
     lane_state: str | None = None
+    # Of a commit: its hash. Of work that was reverted: the ref of the commit that did so.
+    commit: str | None = None
+    undone_by: str | None = None
+    # Whether a file in `.agents/memory` holds it, and whether it is from its user's own home.
+    is_shared: bool = False
+    is_global: bool = False
 
     def __init__(self, fields: HitFields) -> None:
         self.__dict__.update(fields)

@@ -7,6 +7,8 @@ from lanemem.errors import UsageError, unknown
 ERROR_SOLUTION = "error-solution"
 # What a lane did for one feature, in its agent's words.
 SUMMARY = "summary"
+# Only `import --git` makes these.
+COMMIT = "commit"
 # Tags that lanemem gives a meaning: what belongs in MEMORY.md, and what came from a daily log or the inbox.
 LONG_TERM, DAILY_LOG, INBOX = "long-term", "daily-log", "inbox"
 # The tag of an error-solution that lanemem made of what it saw happen. It is delivered only at its error.

@@ -179,6 +179,14 @@ class Drain:
                     sink.scrub()
             return moved
 
+    def apply_at_once(self, envelopes: list[Envelope]) -> Tally:
+        """For the holder of the lock, with envelopes whose source can be read again after a crash."""
+        tally = Tally()
+        batch = Batch()
+        batch.envelopes = envelopes
+        self._commit(batch, tally)
+        return tally
+
     def _mark(self, tally: Tally) -> Callable[[], bool]:
         file_reached = self.file.mark()
         stream_reached: Callable[[], bool] | None = None

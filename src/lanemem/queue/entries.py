@@ -73,6 +73,8 @@ _SHAPES: dict[str, dict[str, object]] = {
     "trial": {"failure!": str, "result!": ("shown", "helped", "failed")},
     # What has been taken in of a file, as fingerprints of its parts.
     "intake": {"parts!": [str]},
+    # How the repository's shared files have changed: the refs that they now hold, and no longer do.
+    "shared": {"held": [{"ref!": str, "version!": str}], "dropped": [str]},
 }
 TYPES = tuple(_SHAPES)
 

@@ -213,10 +213,9 @@ def _extra(record: JsonObject) -> str:
 def _scrub(key: str, value: object, depth: int) -> object:
     """Mask secrets at any depth, also those that only their key gives away."""
     if isinstance(value, str):
-        cleaned = redact(value)
-        if _holds_secret(f'{key}="{cleaned}"'):
-            return MASK
-        return cleaned
+        if key == "paths" and len(value) <= limits.PATH:
+            return _scrubbed_path(value)
+        return _scrubbed_text(key, value)
     if type(value) is int and _holds_secret(f"{key}={value}"):
         return MASK
     if not isinstance(value, dict | list):
@@ -226,6 +225,19 @@ def _scrub(key: str, value: object, depth: int) -> object:
     if isinstance(value, list):
         return [_scrub(key, item, depth + 1) for item in value]
     return {redact(name): _scrub(name, item, depth + 1) for name, item in value.items()}
+
+
+def _scrubbed_text(key: str, text: str) -> str:
+    cleaned = redact(text)
+    if _holds_secret(f'{key}="{cleaned}"'):
+        return MASK
+    return cleaned
+
+
+@lru_cache(maxsize=16_384)
+def _scrubbed_path(path: str) -> str:
+    """A history names the same files again and again."""
+    return _scrubbed_text("paths", path)
 
 
 def _holds_secret(text: str) -> bool:

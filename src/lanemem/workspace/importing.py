@@ -87,12 +87,10 @@ def take_in(
         return Taken()
     home = session.settings.home
     is_own = root == Path(home.workspace())
-    # Our own workspace is taken in once, and not again for each user who looks.
-    reader = Identity() if is_own else session.settings.identity
     home.make()
     with layout.lock(home):
         stamps = {name: files.stamp(root / name) for name in names}
-        taken = _Importer(session, root, reader).run(names, progress)
+        taken = _Importer(session, root, session.send).run(names, progress)
         if is_own:
             for name in taken.skipped:
                 del stamps[name]
@@ -100,12 +98,25 @@ def take_in(
     return taken
 
 
+def preview(session: Session, root: Path, names: list[str], show: Callable[[Envelope], None]) -> Taken:
+    """What `take_in` would take. Each envelope is shown in place of being sent."""
+
+    def show_all(*envelopes: Envelope) -> None:
+        for envelope in envelopes:
+            show(envelope)
+
+    return _Importer(session, root, show_all).run(names, None)
+
+
 class _Importer:
-    def __init__(self, session: Session, root: Path, reader: Identity) -> None:
+    def __init__(self, session: Session, root: Path, send: Callable[..., object]) -> None:
         self._session = session
+        self._send = send
         self._root = root
-        # For whom it is noted what has been taken.
-        self._reader = reader
+        # For whom it is noted what has been taken. Our own workspace is not taken in again for each user.
+        self._reader = session.settings.identity
+        if root == Path(session.settings.home.workspace()):
+            self._reader = Identity()
         self._zone = zones.local_zone(session.settings)
         self._taken = Taken()
 
@@ -119,7 +130,7 @@ class _Importer:
             except LanememError as error:
                 self._taken.skipped[name] = str(error)
             if waiting and (len(waiting) >= _SENT_AT_ONCE or name == names[-1]):
-                self._session.send(*waiting)
+                self._send(*waiting)
                 waiting.clear()
                 if progress:
                     progress(self._taken.memories)

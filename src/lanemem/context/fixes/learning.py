@@ -109,19 +109,8 @@ class Learner:
         return False
 
     def _learn(self, failure: Failure, solved: SolvedError, at: int | None) -> None:
-        from lanemem.memory.format import fixes
-
         envelope = self._writer.envelope(
-            "add",
-            at=at and times.to_iso(at),
-            kind=ERROR_SOLUTION,
-            text=fixes.learned_text(solved),
-            tags=[LEARNED_FIX],
-            paths=_in_repository(solved["changed"]) or None,
-            # It tells what was done once. That stays true when the files change, or are not yet merged.
-            code_marks={},
-            made_of=f"failure:{failure['id']}",
-            solved_error=solved,
+            "add", at=at and times.to_iso(at), made_of=f"failure:{failure['id']}", **fields_of_fix(solved)
         )
         self._send(envelope)
         failure["learned"] = ref_of(envelope)
@@ -165,6 +154,21 @@ class Learner:
     def _send(self, envelope: Envelope) -> None:
         self._writer.append(envelope)
         self._writer.leave_to_forwarder()
+
+
+def fields_of_fix(solved: SolvedError) -> dict[str, object]:
+    """Of the memory that a learned fix is."""
+    from lanemem.memory.format import fixes
+
+    return {
+        "kind": ERROR_SOLUTION,
+        "text": fixes.learned_text(solved),
+        "tags": [LEARNED_FIX],
+        "paths": _in_repository(solved["changed"]) or None,
+        # It tells what was done once. That stays true when the files change, or are not yet merged.
+        "code_marks": {},
+        "solved_error": solved,
+    }
 
 
 def _in_repository(paths: list[str]) -> list[str]:

@@ -87,9 +87,7 @@ class Watcher:
 
     @cached_property
     def _tested(self) -> list[Step]:
-        """The steps that the call is about, as against those that prepare for them."""
-        steps = [step for step in self._acting if not step.sets_up and not step.edited_files]
-        return steps or self._acting[-1:]
+        return tested_among(self._acting)
 
     @cached_property
     def _folder(self) -> str:
@@ -119,7 +117,7 @@ class Watcher:
             harmless = self._result.output.key_lines
             failure["key_lines"] = [line for line in failure["key_lines"] if line not in harmless]
             actions = self._since(failure) if failure["key_lines"] else []
-            self._learner.passed(failure, [_shown(step) for step in steps], actions)
+            self._learner.passed(failure, [shown(step) for step in steps], actions)
 
     def _since(self, failure: Failure) -> list[Action]:
         """What was done about a failure. Nothing, if that was all before it last came."""
@@ -159,7 +157,7 @@ class Watcher:
 
             for step in commands:
                 if not step.has_script:
-                    actions.append(changes.of_command(self._session, _shown(step), step.typed_key()))
+                    actions.append(changes.of_command(self._session, shown(step), step.typed_key()))
         return actions
 
     def _commands(self, unsolved: list[Failure]) -> list[Step]:
@@ -171,8 +169,7 @@ class Watcher:
             key = step.key(self._folder)
             # With other variables, or started in another way, the command is its own fix.
             is_retried = any(key in failure["commands"] for failure in unsolved)
-            is_idle = step.only_checks or (step.name, step.verb) == ("git", "add")
-            if is_retried or not is_idle:
+            if is_retried or may_mend(step):
                 commands.append(step)
         return commands
 
@@ -196,6 +193,16 @@ class Watcher:
         return list(dict.fromkeys(paths))
 
 
-def _shown(step: Step) -> str:
+def tested_among(acting: list[Step]) -> list[Step]:
+    """The steps that a call is about, as against those that prepare for them."""
+    steps = [step for step in acting if not step.sets_up and not step.edited_files]
+    return steps or acting[-1:]
+
+
+def may_mend(step: Step) -> bool:
+    return not step.only_checks and (step.name, step.verb) != ("git", "add")
+
+
+def shown(step: Step) -> str:
     text = f"{step.name} (a script)" if step.has_script else step.text
     return printable(one_line(redact(text), _LONGEST_COMMAND))

@@ -10,7 +10,8 @@ from lanemem.data.importers import sources
 from lanemem.data.importers.loader import Loader, name_of, repeated
 from lanemem.data.importers.sources import Row
 from lanemem.errors import LanememError
-from lanemem.identity import MAIN, SCOPE_KEYS
+from lanemem.home import SHARED_FOLDER
+from lanemem.identity import MAIN, SCOPE_KEYS, SHARED_FILES
 from lanemem.queue import entries
 
 TYPES = ("memory", "capture", "outcome", "message", "fate", *entries.TYPES)
@@ -40,6 +41,8 @@ def load(path: Path, loader: Loader) -> None:
             raise LanememError(f"the export is damaged or cut short at {where}. Nothing was imported.")
     for _, group in groupby(sources.lines(path), key=_event_of):
         places, rows = zip(*group, strict=True)
+        if rows[0]["type"] == "shared":  # What the files hold, each home finds out for itself.
+            continue
         if rows[0]["type"] in entries.TYPES:
             _load_entries(list(rows), places[0], loader)
         else:
@@ -66,7 +69,9 @@ def _load_row(row: Row, where: str, loader: Loader) -> None:
     kind = row["type"]
     if authority.acting_agent(loader.me):
         row = _as_an_agents(row)
-    if kind == "memory":
+    if kind == "memory" and row.get("agent") == SHARED_FILES:
+        loader.skip(where, f"it is a copy of a file in {SHARED_FOLDER}, which a checkout reads by itself.")
+    elif kind == "memory":
         loader.add("memories", where, *_memory_lines(row))
     elif kind == "message":
         loader.add("messages", where, *_message_lines(row))

@@ -6,50 +6,102 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lanemem.access.session import Session
-from lanemem.data.importers import anneal, claudemax, export, sources, typeclaw
+from lanemem.data.importers import anneal, claudemax, export, notes, sources, typeclaw
 from lanemem.data.importers.loader import Loader
-from lanemem.data.reports import ImportReport, Skipped
+from lanemem.data.importers.transcripts import loading as transcripts
+from lanemem.data.reports import ImportTally
 from lanemem.errors import LanememError, NotFound
 from lanemem.workspace import INBOX_FILE, importing, layout
 
 _KNOWN = (
+    "decision records, Claude Code's memory folder, transcripts of Claude Code and Codex, "
     "a claudemax folder, an anneal-memory store or export, "
     "a typeclaw memory/ tree, a workspace with MEMORY.md "
     "or memory/, or the output of `lanemem export`"
 )
+_RECORDS = "decision records"
+_CLAUDE_MEMORY = "Claude Code's memory"
 
 
-def take_in(session: Session, path: Path, progress: Callable[[int], None]) -> ImportReport:
-    if not path.exists():
-        raise NotFound(f"{path} does not exist.")
-    if not (path.is_file() or path.is_dir()):
-        raise LanememError(f"{path} is a pipe or a device. Save it to a file, and import that.")
-    path = path.resolve()
-    loader = Loader(session, progress)
+def take_in(session: Session, path: Path | None, tally: ImportTally, progress: Callable[[int], None]) -> None:
+    """With no path, what the project has: its decision records, and Claude Code's memory of it."""
+    loader = Loader(session, tally, progress)
     dead_letters = session.pipeline.drain.dead_letters
     dead_before = dead_letters.count()
-    formats = _folder(path, loader) if path.is_dir() else _file(path, loader)
-    if not formats:
-        raise LanememError(f"{path} is nothing that lanemem can import. It reads {_KNOWN}.")
+    if path is None:
+        tally.formats += _own_project(loader)
+    else:
+        tally.formats += _given(path, loader)
     loader.flush()
+    if tally.is_dry_run or not tally.formats:
+        return
     session.pipeline.pass_on()
-    skipped = list(loader.skipped.values())
-    clashes = max(dead_letters.count() - dead_before, 0)
-    if clashes:
+    if clashes := max(dead_letters.count() - dead_before, 0):
         reason = "its id is taken here by other text. `lanemem dead list` has it."
-        skipped.append(Skipped(count=clashes, reason=reason, first=path.name))
-    return ImportReport(
-        formats=formats,
-        imported={what: number for what, number in loader.taken.items() if number},
-        already_there=max(loader.known - clashes, 0),
-        skipped=skipped,
-    )
+        tally.skip(path.name if path else ".", reason, clashes)
+        tally.known = max(tally.known - clashes, 0)
 
 
 # Each of the following imports what it finds, and returns the names of the formats.
 
 
+def _given(path: Path, loader: Loader) -> list[str]:
+    if not path.exists():
+        raise NotFound(f"{path} does not exist.")
+    if not (path.is_file() or path.is_dir()):
+        raise LanememError(f"{path} is a pipe or a device. Save it to a file, and import that.")
+    if notes.is_loaded_by_a_client(path.absolute()):
+        loader.skip(path.name, "the clients load it by themselves, so an agent would be told twice.")
+        return ["a client's instructions"]
+    path = path.resolve()
+    formats = _folder(path, loader) if path.is_dir() else _file(path, loader)
+    if not formats:
+        raise LanememError(f"{path} is nothing that lanemem can import. It reads {_KNOWN}.")
+    return formats
+
+
+def _own_project(loader: Loader) -> list[str]:
+    home = loader.session.settings.home
+    formats = _records(Path(home.nearest_checkout()), loader)
+    if folder := notes.claude_memory_of(home.workspace()):
+        formats += _claude_memory(folder, loader)
+    return formats
+
+
+def _records(path: Path, loader: Loader) -> list[str]:
+    records = notes.records_in(path)
+    if not records:
+        return []
+    notes.load_records(records, loader)
+    return [_RECORDS]
+
+
+def _claude_memory(path: Path, loader: Loader) -> list[str]:
+    notes.load_claude_memory(path, loader)
+    return [_CLAUDE_MEMORY]
+
+
+def _transcripts(path: Path, loader: Loader) -> list[str]:
+    found = transcripts.found_in(path)
+    if found:
+        transcripts.load(found, loader, is_named=path.is_file())
+    return sorted({f"{transcript.client}'s transcripts" for transcript in found})
+
+
 def _folder(path: Path, loader: Loader) -> list[str]:
+    if notes.is_claude_memory(path):
+        return _claude_memory(path, loader)
+    if notes.is_claude_memory(path / "memory") and not layout.is_workspace(path):
+        return _claude_memory(path / "memory", loader) + _transcripts(path, loader)
+    formats = _of_other_tools(path, loader)
+    if path == Path(loader.session.settings.home.nearest_checkout()):
+        return formats + _own_project(loader)
+    if not formats or (path / ".git").exists():
+        formats += _records(path, loader)
+    return formats or _transcripts(path, loader)
+
+
+def _of_other_tools(path: Path, loader: Loader) -> list[str]:
     formats = []
     if folder := claudemax.folder_in(path):
         claudemax.load(folder, loader)
@@ -83,7 +135,8 @@ def _workspace_files(root: Path, given: Path, taken_already: list[str]) -> list[
     names = []
     for name in importing.files_of(root):
         is_meant = given == root or "/" in name
-        if is_meant and not name.startswith(tuple(taken_already)):
+        is_taken = name.startswith(tuple(taken_already)) or notes.is_loaded_by_a_client(root / name)
+        if is_meant and not is_taken:
             names.append(name)
     return names
 
@@ -93,7 +146,11 @@ def _file(path: Path, loader: Loader) -> list[str]:
         return _database(path, loader)
     if path.name.endswith((".tar.gz", ".tgz")):
         raise LanememError(f"{path} is an archive. Unpack it or, if it is a backup, use `lanemem restore`.")
+    if formats := _records(path, loader):
+        return formats
     if path.suffix.lower() == ".md":
+        if notes.is_claude_note(path):
+            return _claude_memory(path, loader)
         root = _workspace_of(path)
         return _workspace(root, [path.relative_to(root).as_posix()], loader)
     first = sources.first_line(path)
@@ -106,7 +163,7 @@ def _file(path: Path, loader: Loader) -> list[str]:
     if path.suffix == ".json" and (contents := sources.document(path)).get("anneal_memory_export"):
         anneal.load_export(contents, loader)
         return ["anneal-memory"]
-    return []
+    return _transcripts(path, loader)
 
 
 def _workspace_of(file: Path) -> Path:
@@ -129,8 +186,11 @@ def _database(path: Path, loader: Loader) -> list[str]:
 
 
 def _workspace(root: Path, names: list[str], loader: Loader) -> list[str]:
-    taken = importing.take_in(loader.session, root, names, loader.progress)
-    loader.taken.update(memories=taken.memories, posts=taken.posts)
+    if loader.tally.is_dry_run:
+        taken = importing.preview(loader.session, root, names, loader.tally.show)
+    else:
+        taken = importing.take_in(loader.session, root, names, loader.progress)
+    loader.tally.taken.update(memories=taken.memories, posts=taken.posts)
     for name, reason in taken.skipped.items():
         loader.skip(name, reason)
     return ["workspace"]

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from lanemem import limits, times
 from lanemem.access.session import Session
 from lanemem.data.importers.sources import Row
-from lanemem.data.reports import Skipped
+from lanemem.data.reports import ImportTally
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
 from lanemem.memory.index.entries import CitationFields, NewEntry
@@ -46,20 +46,18 @@ class _Item(NamedTuple):
 class Loader:
     """In its methods, `where` is the place in the source that the report names if something is skipped."""
 
-    def __init__(self, session: Session, progress: Callable[[int], None]) -> None:
+    def __init__(self, session: Session, tally: ImportTally, progress: Callable[[int], None]) -> None:
         self.session = session
         self.progress = progress
         self.me = session.settings.identity
-        self.taken: Counter[str] = Counter()
-        self.known = 0
-        # By their reasons.
-        self.skipped: dict[str, Skipped] = {}
+        self.tally = tally
+        # Of a dry run, whose earlier batches no store has seen.
+        self._unsent: dict[str, set[str]] = defaultdict(set)
         self._waiting: list[_Item] = []
         self._bytes = 0
 
     def skip(self, where: str, reason: str) -> None:
-        skipped = self.skipped.setdefault(reason, Skipped(count=0, reason=reason, first=where))
-        skipped["count"] += 1
+        self.tally.skip(where, reason)
 
     def add(self, what: str, where: str, line: Row, *followers: Row) -> bool:
         """One thing, as lines of the queue. Return whether it can be sent."""
@@ -131,16 +129,20 @@ class Loader:
         for what, envelope, followers in self._waiting:
             # A known id is sent again, so that other text under it is kept as a dead letter.
             sending.append(envelope)
-            if envelope.id in seen[envelope.agent]:
-                self.known += 1
+            if envelope.id in seen[envelope.agent] or envelope.id in self._unsent[envelope.agent]:
+                self.tally.known += 1
                 continue
             seen[envelope.agent].add(envelope.id)
             sending += followers
             if what:
-                self.taken[what] += 1
-        if sending:
+                self.tally.take(what, envelope)
+        if self.tally.is_dry_run:
+            for envelope in sending:
+                self._unsent[envelope.agent].add(envelope.id)
+        elif sending:
             self.session.send(*sending)
-            self.progress(self.taken.total() + self.known)
+        if sending:
+            self.progress(self.tally.taken.total() + self.tally.known)
         self._waiting = []
         self._bytes = 0
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from lanemem import times
 from lanemem.authority import PERSON
+from lanemem.home import SHARED_FOLDER
 from lanemem.identity import PLACES
-from lanemem.memory.hits import HitFields, with_title
+from lanemem.memory.hits import OF_SHARED_FILE, HitFields, with_title
 from lanemem.text import count
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def _facts(hit: HitFields, age: str) -> list[str]:
         parts.append(f"lane {hit['lane']}{_FATES.get(hit.get('lane_state'), '')}")
     if hit["place"] and (names := _place_names(hit["place"])):
         parts.append(f"in {' / '.join(names)}")
+    parts += _source(hit)
     if hit["visibility"] != "team":
         parts.append(hit["visibility"])
     if lesson := hit.get("lesson"):
@@ -82,6 +84,21 @@ def _facts(hit: HitFields, age: str) -> list[str]:
     return parts
 
 
+def _source(hit: HitFields) -> list[str]:
+    """What the repository says of it, or that it is from beyond the project."""
+    parts = []
+    if hit.get("is_global"):
+        parts.append("global")
+    if revert := hit.get("undone_by"):
+        parts.append(f"tried and undone: reverted by {revert}")
+    made_of = hit["made_of"] or ""
+    if hit.get("is_shared") and made_of.startswith(OF_SHARED_FILE):
+        parts.append(f"from {SHARED_FOLDER}/{made_of.removeprefix(OF_SHARED_FILE)}")
+    elif hit.get("is_shared"):
+        parts.append(f"shared in {SHARED_FOLDER}")
+    return parts
+
+
 def _place_names(place: dict[str, str]) -> list[str]:
     names = []
     for part in PLACES:
@@ -94,9 +111,11 @@ def _flags(hit: HitFields) -> str:
     flags = ""
     if hit["conflicts"]:
         flags += "[CONFLICT] "
-    if hit.get("replaced_by") or hit.get("current") is False:
+    if hit.get("is_shared") is False:
+        flags += "[RETIRED] "
+    elif hit.get("replaced_by") or hit.get("current") is False:
         flags += "[REPLACED] "
-    if (standing := hit.get("standing")) and standing["retired"]:
+    if (standing := hit.get("standing")) and standing["retired"] and "RETIRED" not in flags:
         flags += "[RETIRED] "
     if hit["suspicious"]:
         flags += "[SUSPICIOUS] "

@@ -3,8 +3,9 @@
 import json
 import sqlite3
 
+from lanemem.identity import GIT_LOG
 from lanemem.memory.hits import with_title
-from lanemem.memory.index import causes, paths
+from lanemem.memory.index import causes, paths, repository
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, is_quiet, signature_and_fix
@@ -52,6 +53,8 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         words.append((rowid, *_words(content, tags, about, stems)))
         if (INBOX in tags or LEARNED_FIX in tags) and is_quiet(json.loads(tags), title):
             connection.execute("INSERT INTO quiet VALUES (?)", (rowid,))
+        if agent == GIT_LOG and extra and '"reverts"' in extra:
+            repository.note_reverts(connection, f"{agent}#{memory_id}", extra)
         for key in keys:
             files.append((key, at, rowid, len(keys)))
     connection.executemany(_INSERT, docs)
@@ -93,6 +96,7 @@ def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     rows = connection.execute(sql, (memory_id, agent)).fetchall()
     for rowid, at, details, listed, stems, kind, tags, title, text in rows:
         causes.remove(connection, rowid, details)
+        repository.remove(connection, rowid, f"{agent}#{memory_id}")
         content = with_title(title, causes.with_key_lines(text, details))
         connection.execute(
             "INSERT INTO words (words, rowid, head, body, paths) VALUES ('delete', ?, ?, ?, ?)",

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, Required, TypedDict, TypeVar, Unpack, 
 from lanemem import times
 from lanemem.identity import Identity
 from lanemem.memory import visibility
+from lanemem.memory.index import repository
 from lanemem.memory.language.words import searchable
 from lanemem.sqlite import Row, Steps
 
@@ -124,6 +125,19 @@ class IntakeFields(TypedDict):
     parts: list[str]
 
 
+class HeldRef(TypedDict):
+    ref: str
+    # The digest of the file that holds it.
+    version: str
+
+
+class SharedFields(TypedDict):
+    """How the repository's shared files have changed: what they now hold, and no longer do."""
+
+    held: list[HeldRef]
+    dropped: list[str]
+
+
 class NewEntry(TypedDict):
     """An entry as an envelope carries it."""
 
@@ -197,6 +211,10 @@ def entry(
 def entry(
     kind: Literal["intake"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[IntakeFields]
 ) -> NewEntry: ...
+@overload
+def entry(
+    kind: Literal["shared"], key: str, author: Identity, seen_by: str = ..., /, **fields: Unpack[SharedFields]
+) -> NewEntry: ...
 def entry(kind: str, key: str, author: Identity, seen_by: str = "team", /, **fields: object) -> NewEntry:
     """One entry for an envelope, in its author's owner scope."""
     return {
@@ -253,6 +271,8 @@ def add(connection: sqlite3.Connection, store: str, rows: list[Row]) -> None:
         kind, key, fields = row[-3:]
         if cue := _cue(kind, key, fields):
             connection.execute("INSERT INTO cues (rowid, body) VALUES (?, ?)", (rowid, cue))
+        if kind == repository.SHARED_ENTRY:
+            repository.note_holdings(connection, fields)
         if kind == "link":
             for ref in json.loads(fields)["refs"]:
                 connection.execute("INSERT OR IGNORE INTO linked (ref, entry) VALUES (?, ?)", (ref, rowid))

@@ -6,6 +6,7 @@ from lanemem.errors import UsageError, unknown
 from lanemem.identity import PLACES, Identity, check_label
 from lanemem.memory import hits, visibility
 from lanemem.memory.index.index import PARTITION_BITS
+from lanemem.memory.kinds import COMMIT
 
 DOCS = f"docs AS d CROSS JOIN partitions AS t ON t.id = d.rowid >> {PARTITION_BITS}"
 # Finds the row of DOCS whose ref, or bare id, is the `value` of a `json_each`.
@@ -31,16 +32,21 @@ _OF_DOC = {
     "until": "at <= :until",
     **{part: f"instr(place_keys, :{part}_key)" for part in PLACES},
 }
-_IS_FRESH = "(coalesce(verified_at, at) >= :stale_before OR origin = 'person')"
+# The owner's words hold until they are replaced, a shared file until it is changed, and history for good.
+IS_FRESH = f"""(coalesce(verified_at, at) >= :stale_before OR origin = 'person' OR kind = '{COMMIT}'
+    OR instr(coalesce(details, ''), '"made_of": "{hits.OF_SHARED_FILE}'))"""
 
 
 def is_current(rowid: str) -> str:
-    """A replacement that the viewer may not see replaces nothing, and a stranger's text only its like."""
-    return f"""NOT EXISTS (
+    """A replacement that the viewer may not see replaces nothing, and a stranger's text only its like.
+
+    What a shared file once held is current only while one does.
+    """
+    return f"""({rowid} NOT IN (SELECT doc FROM shared WHERE NOT is_held AND doc IS NOT NULL) AND NOT EXISTS (
         SELECT 1 FROM replacements CROSS JOIN partitions ON partitions.id = new >> {PARTITION_BITS}
         WHERE old = {rowid} AND {visibility.VISIBLE} AND (
             (SELECT origin FROM docs WHERE docs.rowid = new) != 'external'
-            OR (SELECT origin FROM docs WHERE docs.rowid = old) = 'external'))"""
+            OR (SELECT origin FROM docs WHERE docs.rowid = old) = 'external')))"""
 
 
 def place_key(part: str, value: str) -> str:
@@ -104,7 +110,7 @@ class Filter(NamedTuple):
     def of_doc(self) -> str:
         """Empty if nothing but the partition matters."""
         parts = [sql for name, sql in _OF_DOC.items() if getattr(self, name) is not None]
-        return " AND ".join(parts if self.stale else [*parts, _IS_FRESH])
+        return " AND ".join(parts if self.stale else [*parts, IS_FRESH])
 
     def of_both(self) -> str:
         return f"{self.of_partition()} AND {self.of_doc() or 1}"

@@ -65,6 +65,14 @@ SCHEMA = (
     "CREATE INDEX replacements_by_new ON replacements (new)",
     # What forgotten memories replaced. Whatever replaced one of them replaces that too.
     "CREATE TABLE bridges (agent TEXT, id TEXT, old_ref TEXT, PRIMARY KEY (agent, id, old_ref))",
+    # The refs that files in the repository hold, or once held. `doc` is null unless that is a memory here.
+    """CREATE TABLE shared (
+        ref TEXT PRIMARY KEY, version TEXT NOT NULL, is_held INTEGER NOT NULL, doc INTEGER
+    ) WITHOUT ROWID""",
+    "CREATE INDEX shared_by_doc ON shared (doc, is_held)",
+    "CREATE INDEX shared_retired ON shared (doc) WHERE NOT is_held",
+    # The commits that revert others, by their refs.
+    "CREATE TABLE reverts (old TEXT NOT NULL, new TEXT NOT NULL, PRIMARY KEY (old, new)) WITHOUT ROWID",
     # The latest of each lane. `abandoned` lists the spans of time whose work was given up.
     "CREATE TABLE fates (run TEXT, lane TEXT, state TEXT, abandoned TEXT, PRIMARY KEY (run, lane))",
     # Kept apart from docs, so that they cannot sway the ranking of what agents wrote.

@@ -10,7 +10,7 @@ from contextlib import closing
 from lanemem import limits, sqlite
 from lanemem.errors import Damaged, LanememError, NewerVersion, Unavailable
 from lanemem.home import Home
-from lanemem.memory.index import captures, documents, entries, index
+from lanemem.memory.index import captures, documents, entries, index, repository
 from lanemem.memory.stores import chain, store
 from lanemem.sqlite import Row
 
@@ -108,6 +108,7 @@ def _index_store(connection: sqlite3.Connection, agent: str, path: str) -> None:
             copy(connection, agent, rows)
         captures.drop_expired(connection)
         documents.link_replacements(connection)
+        repository.link_holdings(connection)
 
 
 def _news(path: str, seq: int, link: bytes) -> Generator[tuple[_Copier, list[Row]], None, None]:

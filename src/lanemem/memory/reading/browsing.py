@@ -10,6 +10,7 @@ from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, IS_KNOWLEDGE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION, IS_KEPT, IS_LOGGED, PARTITION_BITS
+from lanemem.memory.index.repository import HAPPENED_HERE
 from lanemem.memory.reading.recall import records_of
 from lanemem.sqlite import Steps
 
@@ -71,7 +72,7 @@ def news(
         f"""WITH seen AS MATERIALIZED (SELECT key AS store, value AS up_to FROM json_each(:cursors))
         SELECT d.rowid, count(*) OVER ()
         FROM partitions AS t LEFT JOIN seen ON store = agent CROSS JOIN docs AS d
-        WHERE last_seq > coalesce(up_to, 0)
+        WHERE last_seq > coalesce(up_to, 0) AND {HAPPENED_HERE}
             AND coalesce(lane != coalesce(:own, ''), :laneless AND agent != :agent)
             AND {IN_PARTITION}
             AND seq > coalesce(up_to, 0) AND {filters.of_both()} AND {is_current("d.rowid")}
@@ -97,7 +98,7 @@ def days(viewer: Identity, filters: Filter, limit: int, everything: bool) -> Ste
     """The latest of the daily logs. With `everything`, any memory counts as part of them."""
     if not everything:
         return (yield from _newest(viewer, filters, limit, DOCS, IS_LOGGED))
-    recent = f"last_at >= :since AND {IN_PARTITION} AND d.rowid >= {_LAST_OF_PARTITION}"
+    recent = f"last_at >= :since AND {HAPPENED_HERE} AND {IN_PARTITION} AND d.rowid >= {_LAST_OF_PARTITION}"
     return (yield from _newest(viewer, filters, limit, _BY_PARTITION, recent))
 
 
@@ -118,7 +119,7 @@ def journal(viewer: Identity, since: int | None) -> Steps[list[JournalMemory]]:
         f"""SELECT agent || '#' || d.id, at, kind, title, text, tags, visibility, origin,
             json_extract(details, '$.made_of')
         FROM {DOCS} WHERE (:since IS NULL OR at >= :since OR {IS_KEPT} OR visibility = 'personal')
-            AND {visibility.VISIBLE} AND {is_current("d.rowid")} ORDER BY at, seq""",
+            AND {HAPPENED_HERE} AND {visibility.VISIBLE} AND {is_current("d.rowid")} ORDER BY at, seq""",
         visibility.parameters(viewer) | {"since": since},
     )
     memories = []

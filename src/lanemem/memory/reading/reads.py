@@ -8,7 +8,7 @@ from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory.entries import lessons, loops
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries, index
+from lanemem.memory.index import captures, entries, index, repository
 from lanemem.memory.index.filters import Filter
 from lanemem.memory.reading import browsing, fixes, recall, related, statistics, wrapping
 from lanemem.memory.stores import messages, migrations
@@ -60,6 +60,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "days": browsing.days,
     "journal": browsing.journal,
     "known": recall.known,
+    "holdings": repository.holdings,
     "entries": entries.read,
     "cued": lessons.cued,
     "unwrapped": wrapping.unwrapped,

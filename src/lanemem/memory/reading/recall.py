@@ -11,7 +11,7 @@ from lanemem.identity import Identity, split_ref
 from lanemem.memory import hits, visibility
 from lanemem.memory.entries import associations, lessons
 from lanemem.memory.hits import HitFields, Version
-from lanemem.memory.index import captures
+from lanemem.memory.index import captures, repository
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.paths import split as split_paths
 from lanemem.memory.language import query as queries
@@ -85,6 +85,9 @@ def recall(
     if explain:
         for hit in learned:
             hit["explain"] = {"lesson" if "lesson" in hit else "association": _score(hit)}
+    # Whoever has shared a lesson has it as a file too.
+    taught = {hit["text"] for hit in learned if "lesson" in hit}
+    found = [hit for hit in found if not (hit.get("is_shared") and hit["text"] in taught)]
     return sorted(found + learned, key=_score, reverse=True)[:limit]
 
 
@@ -157,15 +160,22 @@ def _associated(viewer: Identity, filters: Filter, found: list[HitFields]) -> St
 
 def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[list[HitFields]]:
     """The hits for memories that have passed the filter, in the order given, with their conflicts."""
-    sql = f"""SELECT {hits.COLUMNS}, {LANE_STATE}, paths, d.rowid FROM {DOCS}
-        WHERE d.rowid IN (SELECT value FROM json_each(?))"""
+    sql = f"""SELECT {hits.COLUMNS}, {LANE_STATE}, paths, d.rowid,
+        (SELECT is_held FROM shared WHERE doc = d.rowid), agent || '#' || d.id IN (SELECT old FROM reverts)
+        FROM {DOCS} WHERE d.rowid IN (SELECT value FROM json_each(?))"""
     cutoff = hits.stale_before(stale_days)
     by_rowid = {}
     for row in (yield sql, (json.dumps(rowids),)):
-        lane_state, listed_paths, rowid = row[-3:]
+        lane_state, listed_paths, rowid, is_held, was_reverted = row[-5:]
         hit = hits.from_row(row, cutoff)
         hit["lane_state"] = lane_state
         hit["paths"] = split_paths(listed_paths)
+        if is_held is not None:
+            hit["is_shared"] = bool(is_held)
+        if is_held:
+            hit["stale"] = False
+        if was_reverted and (revert := (yield from repository.undoing(hit["ref"]))):
+            hit["undone_by"] = revert
         if hit["replaces"]:
             family = yield from versions.family(viewer, rowid)
             hit["conflicts"] = versions.conflicts(hit["ref"], family)

@@ -32,7 +32,7 @@ _NEAR_IN_MEANING = 0.5
 # Of a file with a long history, only so many of the newest memories are weighed.
 _MOST_OF_FILE = 1000
 # What was written down to be known outlasts an account of what happened.
-_LASTING_KINDS = ("decision", "pattern", "error-solution", "discovery", "tension", "workflow")
+_LASTING_KINDS = ("decision", "pattern", "error-solution", "discovery", "tension", "workflow", lessons.KIND)
 
 
 class Related(TypedDict):
@@ -61,6 +61,9 @@ def to_text(
     relevant = _relevant(ranked, parsed, evidence, signals)
     memories = yield from recall.ranked_hits(viewer, relevant[:limit], filters.stale_days)
     fitting = yield from _lessons(viewer, parsed, evidence)
+    # Whoever has shared a lesson has it as a file too.
+    taught = {lesson["text"] for lesson in fitting}
+    memories = [hit for hit in memories if not (hit.get("is_shared") and hit["text"] in taught)]
     return {"memories": memories, "lessons": fitting[:limit]}
 
 

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from lanemem import times
 from lanemem.identity import Identity
-from lanemem.memory.index.filters import DOCS, Filter, is_current
+from lanemem.memory.index.filters import DOCS, IS_FRESH, Filter, is_current
 from lanemem.sqlite import Steps
 
 
@@ -26,7 +26,7 @@ def of_memories(viewer: Identity, filters: Filter, limit: int) -> Steps[list[Mem
     """One row for each agent, lane, kind and visibility."""
     rows = yield (
         f"""SELECT agent, lane, kind, visibility, count(*),
-            sum(coalesce(verified_at, at) < :stale_before AND origin != 'person'),
+            sum(NOT {IS_FRESH}),
             sum(NOT {is_current("d.rowid")}), min(at), max(at)
         FROM {DOCS} WHERE {filters.of_both()} GROUP BY 1, 2, 3, 4 LIMIT :limit""",
         filters.parameters(viewer) | {"limit": limit},

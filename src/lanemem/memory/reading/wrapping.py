@@ -11,6 +11,7 @@ from lanemem.memory.index import captures
 from lanemem.memory.index.entries import Cursor
 from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION
+from lanemem.memory.index.repository import HAPPENED_HERE
 from lanemem.memory.kinds import LEARNED_FIX
 from lanemem.memory.reading.recall import records_of
 from lanemem.sqlite import Row, Steps
@@ -74,7 +75,7 @@ def unwrapped(
         f"""WITH {_WRAPPED} SELECT d.rowid, seq, count(*) OVER ()
         FROM partitions AS t LEFT JOIN wrapped ON store = agent CROSS JOIN docs AS d
         WHERE last_seq > coalesce(up_to, 0) AND {IN_PARTITION} AND seq > coalesce(up_to, 0)
-            AND {filters.of_partition()} AND {is_current("d.rowid")}
+            AND {HAPPENED_HERE} AND {filters.of_partition()} AND {is_current("d.rowid")}
         ORDER BY seq, d.rowid LIMIT :limit""",
         filters.parameters(viewer) | {"cursors": json.dumps(cursors), "limit": limit},
     )
@@ -113,6 +114,7 @@ def of_kinds(
             instr(tags, '"{LEARNED_FIX}"'), d.rowid FROM {DOCS}
         WHERE d.rowid > :after AND kind IN (SELECT value FROM json_each(:kinds)) AND origin != 'external'
             AND {visibility.VISIBLE} AND {is_current("d.rowid")} AND {LANE_STATE} IS NOT 'abandoned'
+            AND {HAPPENED_HERE}
         ORDER BY d.rowid LIMIT :limit""",
         visibility.parameters(viewer)
         | {"kinds": json.dumps(kinds), "cursors": json.dumps(cursors), "after": after, "limit": limit},
@@ -127,7 +129,7 @@ def heads(viewer: Identity) -> Steps[list[Cursor]]:
     rows = yield (
         f"""SELECT agent, max(seq), id FROM (
             SELECT agent, seq, d.id FROM partitions AS t CROSS JOIN docs AS d ON d.rowid = (
-                SELECT max(d.rowid) FROM docs AS d WHERE {IN_PARTITION})
+                SELECT max(d.rowid) FROM docs AS d WHERE {IN_PARTITION}) WHERE {HAPPENED_HERE}
             UNION ALL SELECT agent, seq, id FROM captures WHERE event IN ('outcome', 'failure')
         ) GROUP BY agent""",
         (),

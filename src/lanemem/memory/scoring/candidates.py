@@ -113,7 +113,8 @@ class Gathering:
             listed = f"visibility != 'team' AND NOT {listed}"
         [row] = yield from self._ask(
             f"""SELECT (SELECT json_group_array(id) FROM partitions WHERE {listed}),
-            EXISTS (SELECT 1 FROM replacements), EXISTS (SELECT 1 FROM errors_docsize),
+            EXISTS (SELECT 1 FROM replacements) OR EXISTS (SELECT 1 FROM shared WHERE NOT is_held),
+            EXISTS (SELECT 1 FROM errors_docsize),
             total(memories), coalesce(max(latest), 0), (SELECT id FROM build) FROM cursors"""
         )
         partitions, self._has_replacements, self._has_errors, self._total, self._latest, build = row

@@ -1,0 +1,139 @@
+"""Keeping up with the repository: before a read, its new commits and changed shared files are taken in.
+
+Hooks and `recall` pass here, so finding that nothing has changed takes only a look at files' times.
+"""
+
+from __future__ import annotations
+
+import os
+
+from lanemem import authority, files
+from lanemem.config import Settings
+from lanemem.home import SHARED_FOLDER, git_folders
+
+_SUFFIXES = (".md", ".markdown", ".MD")
+
+
+def catch_up(settings: Settings) -> str | None:
+    """Return the reason if something could not be taken in yet."""
+    root = followed_checkout(settings)
+    if root is None:
+        return None
+    has_new_files = _have_files_changed(settings, root)
+    has_new_commits = _has_head_moved(settings, root)
+    if not has_new_files and not has_new_commits:
+        return None
+    from lanemem.data import updating
+
+    return updating.update(settings, root, shared_files=has_new_files, history=has_new_commits)
+
+
+def is_due(settings: Settings) -> bool:
+    root = followed_checkout(settings)
+    if root is None:
+        return False
+    return _have_files_changed(settings, root) or _has_head_moved(settings, root)
+
+
+def unreadable_files(settings: Settings) -> list[str]:
+    """A sentence for each shared file that could not be read, as of the last read."""
+    return list(files.read_state(settings.home.shared_state).get("problems", ()))
+
+
+def followed_checkout(settings: Settings) -> str | None:
+    """The main checkout, from whichever worktree it is asked for, so that no lane's edits count."""
+    if settings.is_global:
+        return None
+    home = settings.home
+    root = home.workspace()
+    if os.path.isdir(f"{root}/.git"):
+        return root
+    if not os.path.exists(f"{root}/.git"):  # A project without git, or else a folder that is no project.
+        return root if os.path.isdir(f"{root}/{SHARED_FOLDER}") or home.path.startswith(f"{root}/") else None
+    # A bare repository has only worktrees. Those of a run lie in a folder that has the run's name.
+    is_of_run = os.path.isdir(os.path.join(home.runs, os.path.basename(os.path.dirname(root))))
+    if is_of_run or authority.is_in_lane(settings.identity):
+        return None
+    return root
+
+
+def shared_files(root: str) -> dict[str, os.stat_result | None]:
+    """By their names in the folder: each Markdown file, each link, and with None what cannot be looked at."""
+    found: dict[str, os.stat_result | None] = {}
+    folder = f"{root}/{SHARED_FOLDER}"
+    if not os.path.isdir(folder):
+        return found
+    if os.path.islink(folder) or os.path.islink(os.path.dirname(folder)):
+        return {"": None}
+    _list(folder, "", found)
+    return found
+
+
+def _list(folder: str, prefix: str, found: dict[str, os.stat_result | None]) -> None:
+    try:
+        # With a descriptor, the kernel need not walk the whole path for each file.
+        fd = os.open(f"{folder}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        found[prefix] = None
+        return
+    try:
+        for entry in os.scandir(fd):
+            name = entry.name
+            if name[0] == ".":
+                continue
+            try:
+                if name.endswith(_SUFFIXES) or entry.is_symlink():
+                    found[prefix + name] = entry.stat(follow_symlinks=False)
+                elif entry.is_dir():
+                    _list(folder, f"{prefix}{name}/", found)
+            except FileNotFoundError:  # Git is switching branches.
+                continue
+            except OSError:
+                found[prefix + name] = None
+    finally:
+        os.close(fd)
+
+
+def stamp_of_files(listed: dict[str, os.stat_result | None]) -> str:
+    """Any write, rename or change of mode moves a file's ctime, which no program can set back."""
+    total = 0
+    for status in listed.values():
+        if status:
+            total += status.st_ctime_ns + status.st_size
+    return f"{len(listed)} {total}"
+
+
+def stamp_of_head(root: str) -> str | None:
+    """Changes whenever the current commit does. None outside git, and in the middle of a rebase."""
+    folders = git_folders(root)
+    if folders is None:
+        return None
+    own, common = folders
+    if os.path.isdir(f"{own}/rebase-merge") or os.path.isdir(f"{own}/rebase-apply"):
+        return None
+    head = _content(f"{own}/HEAD")
+    parts = [head, _content(f"{common}/{head.removeprefix('ref: ')}")]
+    for path in (f"{common}/packed-refs", f"{common}/reftable/tables.list", f"{own}/reftable/tables.list"):
+        parts.append(files.stamp(path))
+    parts.append(files.stamp(f"{common}/shallow"))
+    return " ".join(parts)
+
+
+def _content(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read(1000)).strip()
+    except OSError:
+        return ""
+
+
+def _have_files_changed(settings: Settings, root: str) -> bool:
+    known = files.read_state(settings.home.shared_state).get("stamp", stamp_of_files({}))
+    return bool(stamp_of_files(shared_files(root)) != known)
+
+
+def _has_head_moved(settings: Settings, root: str) -> bool:
+    state = files.read_state(settings.home.history_state)
+    if not state or not settings["history.follow"]:
+        return False
+    return stamp_of_head(root) not in (None, state.get("stamp"))

@@ -1,0 +1,1 @@
+"""`import --git`: the current branch's commits as memories."""

@@ -1,0 +1,276 @@
+"""Making a memory of each commit of the current branch, once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import TypedDict
+
+from lanemem import files, limits, times
+from lanemem.access import following
+from lanemem.access.session import Session
+from lanemem.config import Settings
+from lanemem.data.history import messages
+from lanemem.data.history.lane_work import LaneWork
+from lanemem.data.history.ledger import ID_LENGTH, Ledger, LeftBehind, Taken
+from lanemem.data.history.log import Commit, Log
+from lanemem.data.reports import ImportTally
+from lanemem.errors import LanememError, TryLater
+from lanemem.home import git_folders
+from lanemem.identity import GIT_LOG
+from lanemem.memory.hits import OF_COMMIT
+from lanemem.memory.kinds import COMMIT
+from lanemem.queue.envelope import Envelope
+from lanemem.text import cut
+
+# Told how many commits have been read.
+Progress = Callable[[int], None]
+
+_COMMITS_AT_ONCE = 2500
+_LONGEST_MESSAGE = 32 * limits.KIB
+_MOST_REVERTED = 200
+
+
+class _State(TypedDict, total=False):
+    """What `history.json` holds."""
+
+    # Of the checkout at the last import, and the commit that was current.
+    stamp: str | None
+    head: str | None
+    # How the list of a shallow clone's oldest commits looked.
+    depth: str
+    limit: int | None
+    # The imported commits that `head` does not contain.
+    left_behind: list[str]
+
+
+def take_in(settings: Settings, limit: int | None, tally: ImportTally, progress: Progress) -> int:
+    """Import the newest commits of the caller's checkout, and return how many were read."""
+    home = settings.home
+    root = home.checkout() or "."
+    if git_folders(root) is None:
+        raise LanememError(f"{root} is in no git repository, so there is no history to import.")
+    tally.formats.append("git")
+    with Session(settings, follows_repository=False) as session:
+        if tally.is_dry_run:
+            return History(session, root, tally).take_newest(limit, progress)
+        home.make()
+        with files.Lock(home.history_lock):
+            read = History(session, root, tally).take_newest(limit, progress)
+        if session.pipeline.redis:
+            session.pipeline.pass_on()
+    return read
+
+
+def count(root: str, limit: int | None) -> int:
+    return len(Log(root).hashes(*_selection(limit), "HEAD"))
+
+
+def _selection(limit: int | None) -> list[str]:
+    """Git's options for the commits that are read."""
+    if limit is None:
+        return ["--no-merges"]
+    return ["--no-merges", f"--max-count={limit}"]
+
+
+class History:
+    """One import. Its caller holds the history's lock, unless the tally is of a dry run."""
+
+    def __init__(self, session: Session, root: str, tally: ImportTally) -> None:
+        _, common = git_folders(root) or ("", "")
+        self._session = session
+        self._home = session.settings.home
+        self._root = root
+        self._tally = tally
+        self._log = Log(root)
+        self._depth = files.stamp(f"{common}/shallow")
+        self._state: _State = files.read_state(self._home.history_state)  # type: ignore[assignment]
+        self._ledger = Ledger(self._home)
+        self._lanes = LaneWork(session.settings)
+        self._left_behind = LeftBehind([])
+
+    def take_newest(self, limit: int | None, progress: Progress) -> int:
+        return self._take(limit, None, progress)
+
+    def take_new(self) -> None:
+        """What the branch has gained since the last import. A clone that was deepened is read anew."""
+        since = self._state.get("head")
+        if self._state.get("depth") != self._depth:
+            since = None
+        self._take(self._state.get("limit"), since, lambda done: None)
+
+    def _take(self, limit: int | None, since: str | None, progress: Progress) -> int:
+        stamp = following.stamp_of_head(self._root)  # First, so that a commit made meanwhile is not missed.
+        head = self._log.head()
+        left_behind = self._not_in(head)
+        self._left_behind = LeftBehind(self._ledger.by_hash[name] for name in left_behind)
+        done = 0
+        if head:
+            wanted = [*_selection(limit), head]
+            if since:
+                wanted = ["--ignore-missing", *wanted, f"^{since}"]
+            commits = self._log.commits(wanted)
+            while batch := list(islice(commits, _COMMITS_AT_ONCE)):
+                self._take_batch(batch)
+                done += len(batch)
+                progress(done)
+        if not self._tally.is_dry_run:
+            state = _State(stamp=stamp, head=head, depth=self._depth, limit=limit, left_behind=left_behind)
+            files.write_state(self._home.history_state, state)
+        return done
+
+    def _not_in(self, head: str | None) -> list[str]:
+        """The imported commits that a commit does not contain, in the order of their import."""
+        imported = self._ledger.by_hash
+        if not imported or head is None:
+            return list(imported)
+        before = self._state.get("head")
+        if before and self._log.has(before):
+            outside = set(self._state.get("left_behind", ()))
+            if outside:
+                outside.difference_update(self._log.hashes(head, f"^{before}"))
+            outside.update(self._log.hashes(before, f"^{head}"))
+        else:
+            outside = imported.keys() - self._log.hashes(head)
+        return [name for name in imported if name in outside]
+
+    def _take_batch(self, commits: list[Commit]) -> None:
+        ids = []
+        for commit in commits:
+            taken = self._ledger.by_hash.get(commit.hash)
+            ids.append(taken.memory if taken else commit.hash[:ID_LENGTH])
+        # A receipt stays when its memory is forgotten.
+        stored = self._session.receipts(GIT_LOG, ids).value
+        self._lanes.look_into(commits)
+        envelopes = []
+        for commit, memory_id in zip(commits, ids, strict=True):
+            if memory_id in stored and commit.hash in self._ledger.by_hash:
+                self._tally.known += 1
+            elif envelope := self._envelope(commit, is_stored=memory_id in stored):
+                envelopes.append(envelope)
+                self._tally.take("commits", envelope)
+        if not self._tally.is_dry_run:
+            self._store(envelopes)
+            self._ledger.save()
+
+    def _envelope(self, commit: Commit, is_stored: bool) -> Envelope | None:
+        """None for a commit that is passed over, or that says nothing new."""
+        if self._depth and not commit.has_parent:
+            commit = commit._replace(paths=[])  # Where a shallow clone ends, every file seems to be new.
+        paragraphs = messages.paragraphs(commit.message[:_LONGEST_MESSAGE])
+        taken = Taken.of(commit, paragraphs)
+        reverted = self._reverted_by(commit)
+        if reason := self._why_not(commit, taken, bool(reverted)):
+            self._tally.skip(commit.hash[:ID_LENGTH], reason)
+            return None
+        text, replaced, source = self._new_words(taken, paragraphs)
+        if is_stored or not text:
+            if source and not is_stored:
+                taken = taken._replace(memory=source.memory)
+            self._ledger.add(taken)
+            self._tally.known += 1
+            return None
+        self._ledger.add(taken)
+        return self._memory(commit, text, replaced, reverted)
+
+    def _why_not(self, commit: Commit, taken: Taken, is_revert: bool) -> str | None:
+        if messages.is_bot(commit.author) and not is_revert:
+            return "a bot made it."
+        if not taken.parts:
+            return "it has no message."
+        if self._depth and not commit.has_parent and commit.message.startswith("Merge "):
+            return "it is a merge."
+        if self._lanes.has_made(commit, taken.subject):
+            return "a lane made it, and its summary is in memory already."
+        return None
+
+    def _new_words(self, taken: Taken, paragraphs: list[str]) -> tuple[str, Taken | None, Taken | None]:
+        """What no imported commit says, the one that this rewords, and one that has said some of it."""
+        twin = self._ledger.by_content.get(taken.content)
+        if twin and twin.hash != taken.hash:
+            return "", None, twin
+        sources = self._left_behind.sources_of(taken)
+        if not sources.keys() >= set(taken.parts.split(",")) and (old := self._reworded(taken)):
+            if self._session.known([_ref(old)]):
+                return "\n\n".join(paragraphs), old, None
+            return "", None, old  # It was forgotten.
+        if not sources and not self._lanes.parts:
+            return "\n\n".join(paragraphs), None, None
+        kept = []
+        for paragraph in paragraphs:
+            parts = []
+            for part in messages.parts(paragraph):
+                checksum = messages.checksum(part)
+                if checksum not in sources and checksum not in self._lanes.parts:
+                    parts.append(part)
+            if parts:
+                kept.append("\n".join(parts))
+        return "\n\n".join(kept), None, next(iter(sources.values()), None)
+
+    def _reworded(self, taken: Taken) -> Taken | None:
+        """While a branch still has the old commit, another subject at the same second is another commit."""
+        old = self._left_behind.reworded_as(taken)
+        if old is None or old.subject == taken.subject:
+            return old
+        is_on_a_branch = self._log.has(old.hash) and not self._log.hashes(old.hash, "--not", "--branches")
+        return None if is_on_a_branch else old
+
+    def _reverted_by(self, commit: Commit) -> list[str]:
+        """The refs of the memories whose work a commit undoes."""
+        if "evert" not in commit.message:
+            return []
+        named = messages.reverted_hashes(commit.message)
+        refs = []
+        for name in named:
+            if taken := self._ledger.find(name):
+                refs.append(_ref(taken))
+            elif "reversing" in commit.message:  # Git's word for the revert of a merge.
+                merged = self._log.hashes("--no-merges", f"{name}^2", f"^{name}^1")
+                refs += [f"{GIT_LOG}#{one[:ID_LENGTH]}" for one in merged]
+        subject = messages.reverted_subject(commit.message)
+        if subject and not refs:
+            checksum = messages.checksum(subject)
+            if summary := self._lanes.subjects.get(checksum):
+                refs.append(summary)
+            elif taken := self._ledger.by_subject.get(checksum):
+                refs.append(_ref(taken))
+        if not refs and not messages.is_bot(commit.author):  # A deeper import may yet bring them.
+            refs = [f"{GIT_LOG}#{name[:ID_LENGTH]}" for name in named]
+        return refs[:_MOST_REVERTED]
+
+    def _memory(self, commit: Commit, text: str, replaced: Taken | None, reverted: list[str]) -> Envelope:
+        line: dict[str, object] = {
+            "agent": GIT_LOG,
+            "kind": COMMIT,
+            "text": cut(text, _LONGEST_MESSAGE),
+            "made_of": OF_COMMIT + commit.hash,
+            # It tells what was done once, which stays true when the files change.
+            "code_marks": {},
+        }
+        if paths := [path for path in commit.paths[: limits.PATHS] if len(path) <= limits.PATH]:
+            line["paths"] = paths
+        if replaced:
+            line["replaces"] = [_ref(replaced)]
+        if reverted:
+            line["reverts"] = reverted
+        # A wrong clock must not make one commit the newest for years.
+        at = min(max(commit.time, 0) * times.SECOND, times.now())
+        return Envelope(line, commit.hash[:ID_LENGTH], at)
+
+    def _store(self, envelopes: list[Envelope]) -> None:
+        """Git can be read again after a crash, so the commits need not pass through the queue file."""
+        pipeline = self._session.pipeline
+        if not envelopes:
+            return
+        if pipeline.redis:
+            self._session.send(*envelopes)
+            return
+        pipeline.require_stores()
+        with pipeline.locked():
+            problems = pipeline.drain.apply_at_once(envelopes).problems
+        if GIT_LOG in problems:
+            raise TryLater(f"{problems[GIT_LOG]} The commits wait until that is mended.")
+
+
+def _ref(taken: Taken) -> str:
+    return f"{GIT_LOG}#{taken.memory}"

@@ -1,0 +1,82 @@
+"""The commits that this home's lanes made. Their words are in memory already, as the lanes' summaries."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from lanemem import files
+from lanemem.config import Settings
+from lanemem.data.history import messages
+from lanemem.data.history.log import Commit
+from lanemem.errors import LanememError
+from lanemem.redaction import redact
+from lanemem.text import one_line
+
+_LANE_IN_SUBJECT = re.compile(r"\b(?:feat|chore)\(([^()\n]+)\): ")
+_WIDTH_OF_SUBJECT = 72
+
+
+class LaneWork:
+    def __init__(self, settings: Settings) -> None:
+        self._home = settings.home
+        self._unread = set()
+        for run in files.names_in(self._home.runs):
+            for lane in files.names_in(f"{self._home.runs}/{run}/lanes"):
+                self._unread.add((run, lane))
+        self._spans: dict[str, tuple[float, float]] = {}
+        self._lanes: set[str] = set()
+        self._passes: set[str] = set()
+        # By checksums: the summary's ref for each subject that a lane wrote, and the summaries' paragraphs.
+        self.subjects: dict[str, str | None] = {}
+        self.parts: set[str] = set()
+
+    def look_into(self, commits: list[Commit]) -> None:
+        """Read the records of the lanes that these commits name, or that were at work when they were made."""
+        if not self._unread:
+            return
+        named = set()
+        for commit in commits:
+            named.update(_LANE_IN_SUBJECT.findall(commit.message))
+        first = min(commit.time for commit in commits)
+        last = max(commit.time for commit in commits)
+        for run, lane in sorted(self._unread):
+            started, ended = self._span(run)
+            if lane in named or (started - 1 <= last and first <= ended):
+                self._unread.remove((run, lane))
+                with suppress(LanememError):  # The record is damaged, or has yet to be written.
+                    self._read(run, lane)
+
+    def has_made(self, commit: Commit, subject: str) -> bool:
+        if not self._lanes:
+            return False
+        named = _LANE_IN_SUBJECT.match(commit.message)
+        if named is None or named[1] not in self._lanes:
+            return False
+        is_checklist = re.fullmatch(r"chore\(.*\): update \S+", commit.message.strip()) is not None
+        return subject in self.subjects or commit.hash in self._passes or is_checklist
+
+    def _span(self, run: str) -> tuple[float, float]:
+        from lanemem.runs.store import Run  # Only a home that has runs needs these.
+
+        if run not in self._spans:
+            record = files.read_state(Run(self._home, run).record)
+            self._spans[run] = (record.get("started") or 0, record.get("ended") or float("inf"))
+        return self._spans[run]
+
+    def _read(self, run: str, lane: str) -> None:
+        from lanemem.runs.model import LaneRecord
+        from lanemem.runs.store import Run
+
+        record = LaneRecord.read(Run(self._home, run), lane)
+        self._lanes.add(lane)
+        for feature in record.checklist.features:
+            subject = one_line(f"feat({lane}): {redact(feature.description)}", _WIDTH_OF_SUBJECT)
+            refs = [attempt.summary_ref for attempt in record.passes_of(feature.id)]
+            self.subjects[messages.checksum(subject)] = refs[-1] if refs else None
+            if evidence := record.of(feature.id).evidence:
+                self._passes.add(evidence["commit"])
+        self.parts.update(self.subjects)
+        for attempt in record.attempts:
+            for paragraph in messages.paragraphs(attempt.summary or ""):
+                self.parts.update(map(messages.checksum, messages.parts(paragraph)))

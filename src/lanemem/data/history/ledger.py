@@ -1,0 +1,134 @@
+"""Checksums of the commits that have been imported, by which a rewritten one is known again.
+
+They outlast a `forget`, which is why a rebase or a squash does not bring forgotten words back.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+from zlib import crc32
+
+from lanemem import files
+from lanemem.data.history import messages
+from lanemem.data.history.log import Commit
+from lanemem.home import Home
+
+# So much of a hash is the id of its memory.
+ID_LENGTH = 12
+_MOST_PATHS = 20
+
+
+class Taken(NamedTuple):
+    """One line of the ledger."""
+
+    hash: str
+    # The id of the memory that has its words. That is another commit's, if this is a rewrite of that.
+    memory: str
+    time: str
+    # Checksums with commas between them: of its paragraphs, the subject first, and of its paths.
+    parts: str
+    paths: str
+
+    @classmethod
+    def of(cls, commit: Commit, paragraphs: list[str]) -> Taken:
+        parts: list[str] = []
+        for paragraph in paragraphs:
+            parts += map(messages.checksum, messages.parts(paragraph))
+        paths = [f"{crc32(path.encode()):x}" for path in commit.paths[:_MOST_PATHS]]
+        return cls(commit.hash, commit.hash[:ID_LENGTH], str(commit.time), ",".join(parts), ",".join(paths))
+
+    @property
+    def subject(self) -> str:
+        return self.parts.partition(",")[0]
+
+    @property
+    def content(self) -> tuple[str, str, str]:
+        """What a cherry-pick leaves as it is."""
+        return self.time, self.parts, self.paths
+
+    def may_be_rewrite_of(self, other: Taken) -> bool:
+        shares_a_file = not set(self.paths.split(",")).isdisjoint(other.paths.split(","))
+        return shares_a_file or self.time == other.time
+
+
+class Ledger:
+    def __init__(self, home: Home) -> None:
+        self._path = home.history_ledger
+        self._unsaved: list[Taken] = []
+        self.by_hash: dict[str, Taken] = {}
+        self.by_content: dict[tuple[str, str, str], Taken] = {}
+        for taken in self._read():
+            self._index(taken)
+
+    def add(self, taken: Taken) -> None:
+        self._index(taken)
+        self._unsaved.append(taken)
+        if "by_subject" in vars(self):
+            self.by_subject[taken.subject] = taken
+
+    def save(self) -> None:
+        if self._unsaved:
+            lines = [" ".join(taken) + " .\n" for taken in self._unsaved]
+            files.append_synced(self._path, "".join(lines).encode())
+        self._unsaved = []
+
+    def find(self, start_of_hash: str) -> Taken | None:
+        if start_of_hash in self.by_hash:
+            return self.by_hash[start_of_hash]
+        if len(start_of_hash) < 40:
+            for name, taken in self.by_hash.items():
+                if name.startswith(start_of_hash):
+                    return taken
+        return None
+
+    @cached_property
+    def by_subject(self) -> dict[str, Taken]:
+        """The latest commit with each."""
+        return {taken.subject: taken for taken in self.by_hash.values()}
+
+    def _index(self, taken: Taken) -> None:
+        self.by_hash[taken.hash] = taken
+        self.by_content.setdefault(taken.content, taken)
+
+    def _read(self) -> Iterable[Taken]:
+        if not os.path.exists(self._path):
+            return
+        with open(self._path, encoding="ascii", errors="replace") as file:
+            for line in file:
+                *fields, end = line.split(" ")
+                if end == ".\n" and len(fields) == len(Taken._fields):  # Otherwise a crash has torn it.
+                    yield Taken(*fields)
+
+
+class LeftBehind:
+    """The imported commits that the current branch does not have. A new one may be a rewrite of these."""
+
+    def __init__(self, commits: Iterable[Taken]) -> None:
+        self._by_part: dict[str, list[Taken]] = {}
+        self._by_moment: dict[tuple[str, str], Taken] = {}
+        for taken in commits:
+            for part in taken.parts.split(","):
+                self._by_part.setdefault(part, []).append(taken)
+            self._by_moment[taken.time, taken.paths] = taken
+            self._by_moment[taken.time, taken.subject] = taken
+
+    def sources_of(self, new: Taken) -> dict[str, Taken]:
+        """For each paragraph of a new commit that one of these has already, that one."""
+        sources: dict[str, Taken] = {}
+        if not self._by_part:
+            return sources
+        for part in new.parts.split(","):
+            for old in self._by_part.get(part, ()):
+                if new.may_be_rewrite_of(old):
+                    sources[part] = old
+        return sources
+
+    def reworded_as(self, new: Taken) -> Taken | None:
+        """One of the same time, and subject or files, with words that the new one has dropped."""
+        old = self._by_moment.get((new.time, new.subject)) or self._by_moment.get((new.time, new.paths))
+        if old is None or set(old.parts.split(",")) <= set(new.parts.split(",")):
+            return None
+        return old

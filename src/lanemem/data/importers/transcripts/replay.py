@@ -1,0 +1,122 @@
+"""Finding the fixes in a session that is over, by the rules that hooks apply as it happens.
+
+The files have changed since, so only the transcript can say what was done.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from lanemem.context.fixes import changes, solutions, watching
+from lanemem.context.shell_commands import Step
+from lanemem.context.tool_calls import FAILED, PASSED, Edit, Result, ToolCall
+from lanemem.memory.hits import SolvedError
+from lanemem.memory.language import signatures
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanemem.access.failures import Action
+
+# After so many more actions, a pass says nothing of which was the fix.
+_MOST_ACTIONS = 60
+
+
+class _Failure(NamedTuple):
+    # Fingerprints: of the commands that must pass, and of all that ran with them, as they were typed.
+    commands: set[str]
+    typed: set[str]
+    key_lines: list[str]
+    actions: list[Action]
+    # Those since it last came.
+    latest: list[Action]
+
+
+class Replay:
+    """`root` is the checkout in which the session worked. `checkout` tells which files git ignores."""
+
+    def __init__(self, root: str, checkout: str) -> None:
+        self._root = root.rstrip("/")
+        self._here = checkout
+        self._checkout = changes.Checkout(checkout, "")
+        self._unsolved: list[_Failure] = []
+        # Those that gave way to another error. They count once their command passes.
+        self._gone: list[_Failure] = []
+
+    def fixes_after(self, call: ToolCall) -> list[SolvedError]:
+        """The fixes that this call proves."""
+        if not (call.has_ended and (call.command or call.edits)):
+            return []
+        if not self._unsolved and not self._gone and not call.may_hide_failure and not call.failed:
+            return []
+        result = Result(call)
+        acting = [step for step in call.steps if not step.only_reads]
+        self._note_actions(call, acting, has_failed=result.status == FAILED)
+        if result.status == FAILED and acting:
+            self._failed(call, acting, result.key_lines)
+        if result.status == PASSED:
+            return self._passed(call, acting)
+        return []
+
+    def _note_actions(self, call: ToolCall, acting: list[Step], has_failed: bool) -> None:
+        if not self._unsolved:
+            return
+        actions = [self._edited(edit) for edit in call.edits]
+        for step in call.steps:
+            for name in step.edited_files:
+                if not step.follows_pipe:
+                    path = self._from_root(os.path.join(call.folder, name))
+                    actions.append(changes.of_file("", path, None, None, is_new=False))
+        tested = watching.tested_among(acting)
+        for step in acting:
+            is_retry = any(step.key(call.folder) in failure.commands for failure in self._unsolved)
+            if step.has_script or (has_failed and step in tested):
+                continue
+            if is_retry or watching.may_mend(step):
+                actions.append(changes.of_command("", watching.shown(step), step.typed_key()))
+        for failure in self._unsolved:
+            new = [action for action in actions if action["after"] not in failure.typed]
+            failure.actions.extend(new)
+            failure.latest.extend(new)
+        self._unsolved = [failure for failure in self._unsolved if len(failure.actions) <= _MOST_ACTIONS]
+
+    def _edited(self, edit: Edit) -> Action:
+        """Of a file that git ignores, or that lies outside the checkout, only the name is kept."""
+        path = self._from_root(edit.path)
+        if not self._checkout.open_to_all([os.path.join(self._here, path)]) or "/.env" in f"/{path}":
+            return changes.of_file("", path, None, None, edit.verb == "Created")
+        return changes.of_file("", path, edit.before, edit.after, edit.verb == "Created")
+
+    def _from_root(self, path: str) -> str:
+        return os.path.normpath(path.replace("\0", "")).removeprefix(f"{self._root}/")
+
+    def _failed(self, call: ToolCall, acting: list[Step], key_lines: list[str]) -> None:
+        key_lines = [line for line in key_lines if signatures.is_telling(line)]
+        if not key_lines:
+            return
+        commands = {step.key(call.folder) for step in watching.tested_among(acting)}
+        has_recurred = False
+        for failure in [one for one in self._unsolved if one.commands <= commands]:
+            if signatures.have_one_cause(failure.key_lines, key_lines):
+                failure.latest.clear()
+                has_recurred = True
+            else:
+                self._unsolved.remove(failure)
+                self._gone.append(failure)
+        if not has_recurred:
+            typed = {step.typed_key() for step in acting}
+            self._unsolved.append(_Failure(commands, typed, key_lines, [], []))
+
+    def _passed(self, call: ToolCall, acting: list[Step]) -> list[SolvedError]:
+        keys = {step.key(call.folder) for step in acting}
+        ended = [failure for failure in self._gone + self._unsolved if failure.commands <= keys]
+        self._gone = [failure for failure in self._gone if not failure.commands <= keys]
+        self._unsolved = [failure for failure in self._unsolved if not failure.commands <= keys]
+        fixes = []
+        for failure in ended:
+            was_done = solutions.net_changes(failure.latest) or any(one["command"] for one in failure.latest)
+            passed = [watching.shown(step) for step in acting if step.key(call.folder) in failure.commands]
+            mended = solutions.causes_mended(failure.key_lines, passed, failure.actions)
+            if was_done and mended:
+                fixes.append(solutions.solved(mended, passed, failure.actions))
+        return fixes

@@ -1,0 +1,174 @@
+"""Reading either client's transcript into one shape: what the person said, and the calls of tools."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from lanemem import times
+from lanemem.context.tool_calls import Edit, ToolCall
+from lanemem.data.importers import sources
+from lanemem.data.importers.sources import Row, objects, parsed
+from lanemem.errors import UsageError
+from lanemem.text import well_formed, without_blocks
+
+CLAUDE, CODEX = "Claude Code", "Codex"
+
+_ROWS_TO_TELL = 200
+_CLAUDE_EDITORS = ("Write", "Edit", "MultiEdit")
+# Marks of the rows that Claude Code itself, or a parent agent, has put in the user's place.
+_NOT_THE_PERSONS = ("isMeta", "isSidechain", "isCompactSummary")
+_CODEX_VERBS = {"add": "Created", "update": "Edited", "delete": "Deleted"}
+
+
+class Transcript(NamedTuple):
+    path: Path
+    client: str
+    # Where the session began.
+    folder: str
+
+
+class Turn(NamedTuple):
+    """Either a prompt or a call."""
+
+    at: int | None
+    prompt: str = ""
+    call: ToolCall | None = None
+
+
+def recognised(path: Path) -> Transcript | None:
+    for _, row in islice(sources.lines(path), _ROWS_TO_TELL):
+        if row.get("type") == "session_meta":
+            return Transcript(path, CODEX, _text(parsed(row.get("payload")), "cwd"))
+        if row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict):
+            return Transcript(path, CLAUDE, _text(row, "cwd"))
+    return None
+
+
+def of(transcript: Transcript) -> Iterator[Turn]:
+    """A line that is torn or of an unknown type is passed over."""
+    rows = (row for _, row in sources.lines(transcript.path))
+    if transcript.client == CLAUDE:
+        return _of_claude(rows)
+    return _of_codex(rows, transcript.folder)
+
+
+def _of_claude(rows: Iterator[Row]) -> Iterator[Turn]:
+    requests: dict[str, Row] = {}
+    for row in rows:
+        if row.get("type") not in ("user", "assistant"):
+            continue
+        content = parsed(row.get("message")).get("content")
+        if isinstance(content, str):
+            content = [{"type": "text", "text": content}]
+        is_persons = row["type"] == "user" and not any(map(row.get, _NOT_THE_PERSONS))
+        for part in objects(content):
+            if part.get("type") == "text" and is_persons:
+                yield Turn(_time(row), prompt=_text(part, "text"))
+            elif part.get("type") == "tool_use":
+                requests[_text(part, "id")] = part
+            elif request := requests.pop(_text(part, "tool_use_id"), None):
+                yield Turn(_time(row), call=_claude_call(request, part, row))
+
+
+def _claude_call(request: Row, result: Row, row: Row) -> ToolCall:
+    call = ToolCall(_text(request, "name"))
+    given, outcome = parsed(request.get("input")), parsed(row.get("toolUseResult"))
+    call.failed = bool(result.get("is_error"))
+    if call.name == "Bash":
+        call.command = _text(given, "command")
+        call.folder = _text(row, "cwd")
+        call.output = without_blocks(_text(result, "content") or _joined(result.get("content")))
+        was_run = not call.failed or call.output.startswith("Exit code")  # Otherwise it was refused.
+        is_cut_off = given.get("run_in_background") or outcome.get("interrupted")
+        call.has_ended = was_run and not is_cut_off
+    elif call.name in _CLAUDE_EDITORS and not call.failed:
+        call.edits = [_claude_edit(given, outcome)]
+    return call
+
+
+def _claude_edit(given: Row, outcome: Row) -> Edit:
+    path, original = _text(given, "file_path"), _text(outcome, "originalFile")
+    if "content" in given:
+        verb = "Edited" if outcome.get("type") == "update" else "Created"
+        return Edit(verb, path, original, _text(given, "content"))
+    pieces = objects(given.get("edits")) or [given]
+    if not original:
+        before = "\n".join(_text(piece, "old_string") for piece in pieces)
+        return Edit("Edited", path, before, "\n".join(_text(piece, "new_string") for piece in pieces))
+    after = original
+    for piece in pieces:
+        most = -1 if piece.get("replace_all") else 1
+        after = after.replace(_text(piece, "old_string") or "\0", _text(piece, "new_string"), most)
+    return Edit("Edited", path, original, after)
+
+
+def _of_codex(rows: Iterator[Row], folder: str) -> Iterator[Turn]:
+    """Only its events are read. Its messages to the model have AGENTS.md in the user's role too."""
+    is_persons = True
+    for row in rows:
+        payload = parsed(row.get("payload"))
+        if row.get("type") == "session_meta":
+            is_persons = is_persons and not isinstance(payload.get("source"), dict)  # That names a parent.
+        if row.get("type") != "event_msg":
+            continue
+        if payload.get("type") == "user_message" and is_persons:
+            yield Turn(_time(row), prompt=_text(payload, "message"))
+        if payload.get("type") != "item_completed":
+            continue
+        item = parsed(payload.get("item"))
+        if item.get("type") == "UserMessage" and is_persons:
+            yield Turn(_time(row), prompt=_joined(item.get("content")))
+        elif item.get("type") == "CommandExecution":
+            yield Turn(_time(row), call=_codex_command(item, folder))
+        elif item.get("type") == "FileChange" and item.get("status") == "completed":
+            yield Turn(_time(row), call=_codex_patch(item))
+
+
+def _codex_command(item: Row, folder: str) -> ToolCall:
+    call = ToolCall("Bash")
+    words = [well_formed(str(word)) for word in sources.listed(item.get("command"))]
+    is_in_shell = len(words) == 3 and words[1] in ("-lc", "-c")
+    call.command = words[2] if is_in_shell else shlex.join(words)
+    call.folder = unquote(_text(item, "cwd").removeprefix("file://")) or folder
+    call.output = without_blocks(_text(item, "aggregated_output"))
+    call.has_ended = isinstance(item.get("exit_code"), int)
+    call.failed = item.get("exit_code") != 0
+    return call
+
+
+def _codex_patch(item: Row) -> ToolCall:
+    call = ToolCall("apply_patch")
+    call.failed = False
+    for path, described in parsed(item.get("changes")).items():
+        change = parsed(described)
+        lines = _text(change, "unified_diff").split("\n")
+        before = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
+        after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
+        verb = _CODEX_VERBS.get(_text(change, "type"), "Edited")
+        if verb == "Created":
+            after = _text(change, "content")
+        elif verb == "Deleted":
+            before = _text(change, "content")
+        call.edits.append(Edit(verb, well_formed(path), before, after))
+    return call
+
+
+def _time(row: Row) -> int | None:
+    try:
+        return min(times.parse(row.get("timestamp")), times.now())
+    except UsageError:
+        return None
+
+
+def _joined(parts: object) -> str:
+    return "\n".join(_text(part, "text") for part in objects(parts))
+
+
+def _text(row: Row, key: str) -> str:
+    value = row.get(key)
+    return well_formed(value) if isinstance(value, str) else ""
