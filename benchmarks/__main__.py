@@ -6,9 +6,20 @@ import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import errors, hooks, lanes, learning, main_session, quality, read_path, write_path, your_data
+from benchmarks import (
+    errors,
+    first_day,
+    hooks,
+    lanes,
+    learning,
+    main_session,
+    quality,
+    read_path,
+    write_path,
+    your_data,
+)
 
-MODULES = (write_path, read_path, hooks, lanes, main_session, learning, your_data)
+MODULES = (write_path, read_path, hooks, lanes, main_session, learning, your_data, first_day)
 SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -220,7 +220,7 @@ def test_a_lanes_commits_are_not_taken_twice(project):
     commit(own, "mine")
     taken(project)
     assert texts(project) == [own]
-    assert [hit.kind for hit in project.memory.recall("heap berths")] == ["summary"]
+    assert [hit.kind for hit in project.memory.recall("heap")] == ["summary"]
 
 
 def test_a_shallow_clone_works_and_follows_when_it_is_deepened(repository, tmp_path):
@@ -274,6 +274,7 @@ def test_only_the_main_checkout_is_followed_and_only_if_wanted(project, tmp_path
 
 
 def test_history_goes_through_redis(repository, redis_server):
+    run("drain")
     commit("Over the wire", "a")
     assert ask("import", "--git")["imported"] == {"commits": 2}
     commit("Over again", "a")

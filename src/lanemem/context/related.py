@@ -10,6 +10,7 @@ from lanemem.access.session import ReadSeries
 from lanemem.context.fixed_sections import lesson_entries
 from lanemem.context.news import News
 from lanemem.context.session_state import SessionState
+from lanemem.memory.entries.lessons import KIND as LESSON
 from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Entry
@@ -89,6 +90,8 @@ class Related:
 def memory_entry(section: str, hit: HitFields) -> Entry:
     """Keyed by content, so that a text is told once, whoever else records it."""
     entry = block.memory_entry(section, hit)
+    if hit.get("is_shared") and hit["kind"] == LESSON:  # Its author has the lesson itself too.
+        return entry._replace(key=block.lesson_key(hit["title"], hit["text"]))
     # A replacement is news even if it goes back to a text that was told before.
     content = entry.body + "".join(hit["replaces"])
     return entry._replace(key=f"memory {fingerprint(content)}")

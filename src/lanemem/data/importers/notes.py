@@ -30,7 +30,9 @@ _RECORD_FOLDER = re.compile(
 )
 _RECORD_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt")
 _ONE_FILE_OF_RECORDS = ("decisions.md", "adr.md", "adrs.md")
-_NO_RECORD = re.compile(r"(?i)_?(?:readme|index|toc|summary)|(?:adr|decision|record|[\d_-])*template.*")
+_NO_RECORD = re.compile(
+    r"(?i)_?(?:readme|index|toc|summary)|(?:adr|decision|record|[\d_-])*template(?:[-_](?:bare|minimal|short|long))*"
+)
 _NOT_THE_PROJECTS = ("node_modules", "vendor", "third_party", "target", "build", "dist", "venv", "site")
 _DEEPEST_FOLDER = 4
 _TITLE = re.compile(r"(?m)^(?:#+|=) +(.+)$|^(\S.*)\n(?:={3,}|-{3,})$")

@@ -121,9 +121,13 @@ def lesson_entry(section: str, lesson: Lesson | PublicLesson) -> Entry:
     heading = f"{lesson['name']} | {lesson['level']}x"
     if lesson["fading"]:
         heading += " | fading: say whether it still helps"
-    key = f"lesson {fingerprint(lesson['name'] + lesson['text'])}"
+    key = lesson_key(lesson["name"], lesson["text"])
     is_external = lesson["origin"] == "external"
     return Entry(section, key, heading, "", lesson["text"], is_external=is_external)
+
+
+def lesson_key(name: str, text: str) -> str:
+    return f"lesson {fingerprint(name + text)}"
 
 
 def loop_entry(section: str, loop: Loop) -> Entry:

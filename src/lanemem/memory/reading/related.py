@@ -61,9 +61,6 @@ def to_text(
     relevant = _relevant(ranked, parsed, evidence, signals)
     memories = yield from recall.ranked_hits(viewer, relevant[:limit], filters.stale_days)
     fitting = yield from _lessons(viewer, parsed, evidence)
-    # Whoever has shared a lesson has it as a file too.
-    taught = {lesson["text"] for lesson in fitting}
-    memories = [hit for hit in memories if not (hit.get("is_shared") and hit["text"] in taught)]
     return {"memories": memories, "lessons": fitting[:limit]}
 
 

@@ -14,7 +14,9 @@ _PASTED = re.compile(r"(?ms)^ *```.*?(?:```|\Z)|<([\w-]{1,40})>.*?</\1>|^(?:>|  
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s+|(?<=[。！？])")
 # A line that goes on in lower case was only wrapped.
 _LINE_END = re.compile(r"\n(?![a-z])|(?<=[.!?:])\n")
-_OPENING = r"(?:^\W*|[,:;–—] *| - )(?:(?:please|and|but|also|so|no|ok|okay|just|btw|actually) +)*"
+_OPENING = (
+    r"(?:^\W*|[,:;–—]\s*|\s-\s|\b(?=please|and\s|but\s))(?:(?:please|and|but|also|so|no|ok|just|btw)\s+)*"
+)
 _STANDING = re.compile(
     rf"""(?ix) {_OPENING} (?:
         always | never\b(?!\ mind|\ seen|\ heard) | avoid | prefer | remember | keep\ in\ mind | only\ use
