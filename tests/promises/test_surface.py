@@ -13,23 +13,25 @@ from tour import Tour
 RECORD = Path(__file__).with_name("surface.txt")
 # They print logs or speak a protocol.
 _WITHOUT_REPORT = {"logs", "worker", "hook", "mcp"}
-_NEEDS = re.compile(r"(.*) needs \[(.*)\](.*)")
+_NEEDS = re.compile(r"(?P<what>.*) needs \[(?P<needed>.*)\](?P<rest>.*)")
 
 
 def needs_less(line, present):
-    """What a call once needed may become optional, since every call that gave it still works."""
-    old = _NEEDS.fullmatch(line)
-    for new in filter(None, map(_NEEDS.fullmatch, present if old else ())):
-        if (new[1], new[3]) == (old[1], old[3]) and set(new[2].split()) <= set(old[2].split()):
-            return True
+    """An argument that was needed may become optional, since every call that worked still does."""
+    promised = _NEEDS.fullmatch(line)
+    if not promised:
+        return False
+    for now in filter(None, map(_NEEDS.fullmatch, present)):
+        if (now["what"], now["rest"]) == (promised["what"], promised["rest"]):
+            return set(now["needed"].split()) <= set(promised["needed"].split())
     return False
 
 
-def test_an_argument_may_become_optional_but_not_needed():
-    assert needs_less("command x needs [path]", {"command x needs []"})
-    assert not needs_less("command x needs []", {"command x needs [path]"})
-    assert not needs_less("command x needs [path]", {"command y needs []"})
-    assert not needs_less("library f needs [a]", {"library f needs [] and is awaited"})
+def test_a_call_may_come_to_need_less_but_never_more():
+    assert needs_less("command recall needs [query]", {"command recall needs []"})
+    assert not needs_less("command recall needs []", {"command recall needs [query]"})
+    assert not needs_less("command recall needs [query]", {"command search needs []"})
+    assert not needs_less("library A.b needs [c]", {"library A.b needs [] and is awaited"})
 
 
 def compare(kinds, lines):
@@ -38,8 +40,8 @@ def compare(kinds, lines):
     if os.environ.get("RECORD_PROMISES"):
         recorded |= present
         RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded)))
-    missing = [line for line in recorded - present if line.startswith(kinds)]
-    assert sorted(line for line in missing if not needs_less(line, present)) == [], "these are gone"
+    gone = [line for line in recorded - present if line.startswith(kinds) and not needs_less(line, present)]
+    assert sorted(gone) == [], "these are gone"
     assert sorted(present - recorded) == [], "these are new: run `make promises`"
 
 
