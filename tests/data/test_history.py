@@ -12,7 +12,7 @@ from hook_support import hook
 from lane_support import WRITE
 from lanemem import Project
 from lanemem.data.history import messages
-from support import LANEMEM, ask, exported, git, run
+from support import LANEMEM, ask, exported, git, make_repository, run
 
 _seconds = itertools.count(1_600_000_000, 60)
 
@@ -271,6 +271,15 @@ def test_only_the_main_checkout_is_followed_and_only_if_wanted(project, tmp_path
     commit("Later", "a")
     assert ask("recall", "later", env={"LANEMEM_HISTORY_FOLLOW": "false"})["hits"] == []
     assert texts(project) == ["Before any import", "Later"]
+
+
+def test_another_repository_that_uses_the_home_is_not_followed(repository, tmp_path):
+    with Project(home=tmp_path / "both") as first:
+        taken(first)
+    other = make_repository(tmp_path / "other")
+    git(other, "commit", "-q", "--allow-empty", "-m", "Of the other")
+    with Project(other, home=tmp_path / "both") as second:
+        assert texts(second) == []
 
 
 def test_history_goes_through_redis(repository, redis_server):

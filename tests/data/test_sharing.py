@@ -274,6 +274,12 @@ def test_what_is_forgotten_stays_away_while_its_file_is_unchanged(project, is_au
     assert project.memory.recall("rates") == []
 
 
+def test_an_old_file_is_neither_stale_nor_pruned(project):
+    write("a.md", f"---\ndate: 2020-01-01\n---\n{RATES}, as in rates.py")
+    project.data.prune("30d")
+    assert [hit.stale for hit in project.memory.recall("", paths=["src/rates.py"], stale=False)] == [False]
+
+
 def test_hooks_notice_a_file_in_the_middle_of_a_session(repository):
     def read(name):
         call = {"tool_name": "Read", "tool_input": {"file_path": str(repository / name)}}

@@ -6,10 +6,11 @@ Hooks and `recall` pass here, so finding that nothing has changed takes only a l
 from __future__ import annotations
 
 import os
+import stat
 
 from lanemem import authority, files
 from lanemem.config import Settings
-from lanemem.home import SHARED_FOLDER, git_folders
+from lanemem.home import SHARED_FOLDER, Home, git_folders
 
 _SUFFIXES = (".md", ".markdown", ".MD")
 
@@ -77,14 +78,14 @@ def _list(folder: str, prefix: str, found: dict[str, os.stat_result | None]) -> 
         found[prefix] = None
         return
     try:
-        for entry in os.scandir(fd):
-            name = entry.name
+        for name in os.listdir(fd):
             if name[0] == ".":
                 continue
             try:
-                if name.endswith(_SUFFIXES) or entry.is_symlink():
-                    found[prefix + name] = entry.stat(follow_symlinks=False)
-                elif entry.is_dir():
+                status = os.lstat(name, dir_fd=fd)
+                if name.endswith(_SUFFIXES) or stat.S_ISLNK(status.st_mode):
+                    found[prefix + name] = status
+                elif stat.S_ISDIR(status.st_mode):
                     _list(folder, f"{prefix}{name}/", found)
             except FileNotFoundError:  # Git is switching branches.
                 continue
@@ -119,6 +120,14 @@ def stamp_of_head(root: str) -> str | None:
     return " ".join(parts)
 
 
+def name_of_repository(home: Home, root: str) -> str:
+    """Several may use one home, and only the one that was imported is followed. A home's own may be moved."""
+    _, common = git_folders(root) or ("", root)
+    if home.path.startswith(f"{common}/"):
+        return "."
+    return common
+
+
 def _content(path: str) -> str:
     try:
         with open(path, "rb") as file:
@@ -135,5 +144,7 @@ def _have_files_changed(settings: Settings, root: str) -> bool:
 def _has_head_moved(settings: Settings, root: str) -> bool:
     state = files.read_state(settings.home.history_state)
     if not state or not settings["history.follow"]:
+        return False
+    if state.get("repository") != name_of_repository(settings.home, root):
         return False
     return stamp_of_head(root) not in (None, state.get("stamp"))

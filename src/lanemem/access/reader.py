@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import threading
+from _thread import allocate_lock  # What `threading.Lock` is, without the cost of that import.
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -63,8 +63,8 @@ class Reader:
         self._follows_repository = follows_repository
         self._pipeline = pipeline
         self._home = pipeline.home
-        self._draining = threading.Lock()
-        self._reading = threading.Lock()
+        self._draining = allocate_lock()
+        self._reading = allocate_lock()
         self._index: sqlite3.Connection | None = None
         self._index_inode: int | None = None
         self._semantics: Semantics | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import threading
+from _thread import allocate_lock  # What `threading.Lock` is, without the cost of that import.
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
@@ -358,7 +358,7 @@ class Session(Reads):
     def __init__(self, settings: Settings, follows_repository: bool = True) -> None:
         self.writer = Writer(settings)
         self.pipeline = Pipeline(settings)
-        self._forwarding = threading.Lock()
+        self._forwarding = allocate_lock()
         super().__init__(settings, Reader(self.pipeline, follows_repository))
 
     def __enter__(self) -> Session:

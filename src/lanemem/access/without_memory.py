@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from lanemem.authority import PERSON
 from lanemem.errors import NotFound
 from lanemem.memory.reading import reads
 from lanemem.memory.reading.reads import Answer, Request
-from lanemem.memory.stores.messages import Unread
 from lanemem.sqlite import T
+
+if TYPE_CHECKING:
+    from lanemem.memory.stores.messages import Unread
 
 # Writes, the inbox and the workspace's files rest on these.
 _BOOKKEEPING = (
     "entries",
     "heads",
+    "holdings",
     "inbox",
     "journal",
     "known",
@@ -40,5 +43,5 @@ def for_prompt(request: Request[T], ask: Callable[[Request[T]], Answer[T]]) -> A
     if request.name != "newest_unread":
         return Answer(reads.without_file(request), None)
     unread, behind = ask(request)
-    owners = [message for message in cast(Unread, unread)["messages"] if message["origin"] == PERSON]
-    return Answer(cast(T, Unread(messages=owners, total=len(owners))), behind)
+    owners = [message for message in cast("Unread", unread)["messages"] if message["origin"] == PERSON]
+    return Answer(cast(T, {"messages": owners, "total": len(owners)}), behind)

@@ -209,7 +209,8 @@ class Data(Part):
         me = self._settings.identity
         scope = self._scope(agent=agent, run=run, lane=lane, user=me.user, app=me.app)
         erasure.catch_up(self._session)
-        return self._erase(selection.older_than(self._settings.home, scope, before), dry_run, on_preview)
+        old = selection.older_than(self._settings.home, scope, before, selection.shared_refs(self._session))
+        return self._erase(old, dry_run, on_preview)
 
     def backup(self, path: str | os.PathLike[str]) -> Backup:
         """Archive the stores, settings and runs as they are at one moment. Writers may go on.

@@ -51,7 +51,7 @@ def connect(
 
 def _offer_import(project: "Project") -> None:
     from lanemem.api.data import NEWEST_COMMITS
-    from lanemem.cli.import_commands import import_text, run_import
+    from lanemem.cli.importing import import_text, run_import
 
     with suppress(typer.Abort):  # The connection stands in any case.
         if typer.confirm("Import the history now?", default=True):

@@ -1,7 +1,7 @@
 """Commands for all of the data: in, out, away, and on a page."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +20,7 @@ Global = Annotated[bool, typer.Option("--global", help="In your own home, which 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
-def data_of(project: Project, is_global: bool) -> Data:
+def _data_of(project: Project, is_global: bool) -> Data:
     return project.global_data if is_global else project.data
 
 
@@ -32,7 +32,7 @@ def export(
 ) -> None:
     """Print all agents' memories, messages, lessons and loops as JSON Lines."""
     with options.project(who) as project:
-        for row in data_of(project, is_global).export(everything=everything):
+        for row in _data_of(project, is_global).export(everything=everything):
             output.emit(row)
 
 
@@ -49,7 +49,7 @@ def forget(
 ) -> None:
     """Erase memories, and what was derived from them."""
     with options.project(selection) as project:
-        erasure = data_of(project, is_global).forget(
+        erasure = _data_of(project, is_global).forget(
             *(refs or ()), **selection, dry_run=dry_run, on_preview=_previewer(dry_run, yes, as_json)
         )
     _report_erasure(erasure, dry_run, as_json)
@@ -98,7 +98,7 @@ def _ask_to_go_on(preview: Preview) -> None:
 
 
 def _preview_text(preview: Preview) -> str:
-    lines = [f"This would erase: {listed(preview.counts)}."]
+    lines = [f"This would erase: {output.listed(preview.counts)}."]
     for name, text in preview.examples:
         lines.append(f"  {name}: {one_line(text, 80)}")
     return "\n".join(lines)
@@ -111,17 +111,12 @@ def _report_erasure(erasure: Erasure, dry_run: bool, as_json: bool) -> None:
     if dry_run:  # The preview has said it all.
         return
     counts = erasure["forgotten"] | {"dead letters": erasure["dead_letters"]}
-    output.say(f"{erasure['state'].capitalize()}: {listed(counts)}.")
+    output.say(f"{erasure['state'].capitalize()}: {output.listed(counts)}.")
     if erasure["state"] == HIDDEN:
         output.say("A reader still holds the old pages. A later drain finishes the scrub.")
     output.say("Out of reach:")
     for place in erasure["out_of_reach"]:
         output.say(f"  {place}")
-
-
-def listed(counts: Mapping[str, int]) -> str:
-    parts = [f"{name} {number:,}" for name, number in counts.items() if number]
-    return ", ".join(parts) or "nothing"
 
 
 def _memories(number: int) -> str:
@@ -136,7 +131,7 @@ def backup(
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
     with options.project(who) as project:
-        made = data_of(project, is_global).backup(path)
+        made = _data_of(project, is_global).backup(path)
     output.report(as_json, made, f"Wrote {made['path']}, with {_memories(made['memories'])}.")
 
 
@@ -149,7 +144,7 @@ def restore(
 ) -> None:
     """Check a backup, and put it into this home."""
     with options.project(who) as project:
-        manifest = data_of(project, is_global).restore(path, force=force)
+        manifest = _data_of(project, is_global).restore(path, force=force)
     output.report(as_json, manifest, f"Restored {_memories(manifest['memories'])} as of {manifest['at']}.")
 
 
@@ -163,7 +158,7 @@ def stats(who: Who, as_json: AsJson = False) -> None:
     lines = [f"{heading}: {found['stale']:,} stale, {found['replaced']:,} replaced"]
     for name, counts in found.items():
         if counts and isinstance(counts, dict) and name != "accounts":
-            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(listed(counts), 300)}")
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(output.listed(counts), 300)}")
     lines.append(f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB")
     lines += ["Memory in the last 30 days:", *account_views.lines(found["accounts"])]
     output.report(as_json, found, "\n".join(lines))

@@ -32,6 +32,11 @@ OPTIONS = {
 
 def run(arguments: list[str]) -> bool:
     """Run the command if it is a plain one, and say whether it was."""
+    if arguments[:1] == ["import"] and set(arguments[1:]) - {"--json"} == {"--git"}:
+        from lanemem.cli.importing import import_
+
+        import_({}, git=True, as_json="--json" in arguments)
+        return True
     if not arguments or arguments[0] not in OPTIONS:
         return False
     command = arguments[0]

@@ -57,3 +57,8 @@ def warn_if_behind(reason: str | None) -> None:
 
 def indented(text: str) -> str:
     return "\n".join(f"    {line}".rstrip() for line in printable(text).split("\n"))
+
+
+def listed(counts: dict[str, int]) -> str:
+    parts = [f"{name} {number:,}" for name, number in counts.items() if number]
+    return ", ".join(parts) or "nothing"

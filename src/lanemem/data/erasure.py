@@ -9,7 +9,7 @@ from lanemem import files
 from lanemem.access.session import Session
 from lanemem.data.leftovers import Leftovers
 from lanemem.data.reports import ERASED, HIDDEN
-from lanemem.data.selection import Selection
+from lanemem.data.selection import Selection, shared_refs
 from lanemem.errors import LanememError
 from lanemem.home import SHARED_FOLDER
 from lanemem.queue.envelope import Envelope
@@ -44,7 +44,7 @@ def catch_up(session: Session) -> None:
 
 def erase(session: Session, selection: Selection) -> Outcome:
     envelopes = _envelopes(session, selection)
-    was_shared = _is_shared(session, selection)
+    was_shared = not shared_refs(session).isdisjoint(row.ref for row in selection.rows)
     leftovers = Leftovers(session.pipeline, selection)
     # First, since only the stores know the text: cut off later, nothing could find the leftovers again.
     leftovers.remove()
@@ -68,11 +68,6 @@ def erase(session: Session, selection: Selection) -> Outcome:
         out_of_reach += _OUT_OF_REACH_WITH_REDIS
     out_of_reach += _OUT_OF_REACH
     return Outcome(state, leftovers.dead_letters, out_of_reach)
-
-
-def _is_shared(session: Session, selection: Selection) -> bool:
-    held = {holding["ref"] for holding in session.series().holdings() if holding["is_held"]}
-    return any(row.ref in held for row in selection.rows)
 
 
 def _envelopes(session: Session, selection: Selection) -> list[Envelope]:

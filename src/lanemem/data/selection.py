@@ -139,6 +139,10 @@ def _has_message(session: Session, agent: str, message_id: str) -> bool:
     return bool(session.messages_by_id([message_id], recipient).value)
 
 
+def shared_refs(session: Session) -> set[str]:
+    return {holding["ref"] for holding in session.series().holdings() if holding["is_held"]}
+
+
 def by_scope(home: Home, scope: Scope) -> Selection:
     entries = _all_entries(home)
     own = []
@@ -160,9 +164,9 @@ def _is_in_scope(entry: AnyEntry, scope: Scope) -> bool:
     return scope.items() <= entry.items()
 
 
-def older_than(home: Home, scope: Scope, before: int) -> Selection:
-    """What lessons cite is spared, so nothing that was derived has to go."""
-    cited = set()
+def older_than(home: Home, scope: Scope, before: int, shared: set[str]) -> Selection:
+    """What lessons cite is spared, so nothing that was derived has to go. So is what shared files hold."""
+    cited = set(shared)
     for entry in _all_entries(home):
         cited.update(_cited_refs(entry))
     rows = [row for row in _matching(home, scope, before=before) if row.ref not in cited]

@@ -203,6 +203,8 @@ def not_a_person() -> UsageError:
 def _extra(record: JsonObject) -> str:
     """Keep the fields that have no column in a store, such as `paths`, as JSON."""
     foreign = {key: value for key, value in record.items() if key not in MEMORY_KEYS}
+    if len(foreign) == 1 and _are_paths(foreign.get("paths")):
+        return f'{{"paths":[{",".join(map(_path_as_json, foreign["paths"]))}]}}'
     kept = _scrub("", foreign, depth=1)
     try:
         return well_formed(to_json(kept))
@@ -213,9 +215,10 @@ def _extra(record: JsonObject) -> str:
 def _scrub(key: str, value: object, depth: int) -> object:
     """Mask secrets at any depth, also those that only their key gives away."""
     if isinstance(value, str):
-        if key == "paths" and len(value) <= limits.PATH:
-            return _scrubbed_path(value)
-        return _scrubbed_text(key, value)
+        cleaned = redact(value)
+        if _holds_secret(f'{key}="{cleaned}"'):
+            return MASK
+        return cleaned
     if type(value) is int and _holds_secret(f"{key}={value}"):
         return MASK
     if not isinstance(value, dict | list):
@@ -227,17 +230,14 @@ def _scrub(key: str, value: object, depth: int) -> object:
     return {redact(name): _scrub(name, item, depth + 1) for name, item in value.items()}
 
 
-def _scrubbed_text(key: str, text: str) -> str:
-    cleaned = redact(text)
-    if _holds_secret(f'{key}="{cleaned}"'):
-        return MASK
-    return cleaned
+def _are_paths(value: object) -> bool:
+    return type(value) is list and all(type(path) is str and len(path) <= limits.PATH for path in value)
 
 
 @lru_cache(maxsize=16_384)
-def _scrubbed_path(path: str) -> str:
-    """A history names the same files again and again."""
-    return _scrubbed_text("paths", path)
+def _path_as_json(path: str) -> str:
+    """The usual extra field has a short way, since a history names the same files again and again."""
+    return well_formed(to_json(_scrub("paths", path, depth=2)))
 
 
 def _holds_secret(text: str) -> bool:

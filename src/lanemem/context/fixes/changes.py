@@ -60,7 +60,8 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
 class Checkout:
     """Reads the changes that a session makes in its checkout."""
 
-    def __init__(self, root: str, session: str) -> None:
+    def __init__(self, root: str, session: str, seconds_for_git: float = _SECONDS_FOR_GIT) -> None:
+        self._seconds = seconds_for_git
         self._root = os.path.realpath(root)
         self._session = session
         self._is_repository = os.path.exists(f"{root}/.git")
@@ -118,7 +119,7 @@ class Checkout:
         return found
 
     def _git(self, *arguments: str) -> str:
-        return code_marks.ask_git(self._root, *arguments, seconds=_SECONDS_FOR_GIT)
+        return code_marks.ask_git(self._root, *arguments, seconds=self._seconds)
 
 
 def _action(session: str) -> Action:

@@ -21,19 +21,22 @@ from lanemem.identity import GIT_LOG
 from lanemem.memory.hits import OF_COMMIT
 from lanemem.memory.kinds import COMMIT
 from lanemem.queue.envelope import Envelope
-from lanemem.text import cut
 
 # Told how many commits have been read.
 Progress = Callable[[int], None]
 
-_COMMITS_AT_ONCE = 2500
-_LONGEST_MESSAGE = 32 * limits.KIB
+# Few are read at once, so that the work starts while git goes on. Many are stored at once, which is quicker.
+_READ_AT_ONCE = 500
+_STORED_AT_ONCE = 5000
+# In characters, so that the bytes stay within what a memory may have.
+_LONGEST_MESSAGE = 32_000
 _MOST_REVERTED = 200
 
 
 class _State(TypedDict, total=False):
     """What `history.json` holds."""
 
+    repository: str
     # Of the checkout at the last import, and the commit that was current.
     stamp: str | None
     head: str | None
@@ -88,6 +91,7 @@ class History:
         self._ledger = Ledger(self._home)
         self._lanes = LaneWork(session.settings)
         self._left_behind = LeftBehind([])
+        self._unstored: list[Envelope] = []
 
     def take_newest(self, limit: int | None, progress: Progress) -> int:
         return self._take(limit, None, progress)
@@ -110,12 +114,16 @@ class History:
             if since:
                 wanted = ["--ignore-missing", *wanted, f"^{since}"]
             commits = self._log.commits(wanted)
-            while batch := list(islice(commits, _COMMITS_AT_ONCE)):
+            while batch := list(islice(commits, _READ_AT_ONCE)):
                 self._take_batch(batch)
                 done += len(batch)
                 progress(done)
+                if len(self._unstored) >= _STORED_AT_ONCE:
+                    self._store()
         if not self._tally.is_dry_run:
+            self._store()
             state = _State(stamp=stamp, head=head, depth=self._depth, limit=limit, left_behind=left_behind)
+            state["repository"] = following.name_of_repository(self._home, self._root)
             files.write_state(self._home.history_state, state)
         return done
 
@@ -142,16 +150,13 @@ class History:
         # A receipt stays when its memory is forgotten.
         stored = self._session.receipts(GIT_LOG, ids).value
         self._lanes.look_into(commits)
-        envelopes = []
         for commit, memory_id in zip(commits, ids, strict=True):
             if memory_id in stored and commit.hash in self._ledger.by_hash:
                 self._tally.known += 1
             elif envelope := self._envelope(commit, is_stored=memory_id in stored):
-                envelopes.append(envelope)
                 self._tally.take("commits", envelope)
-        if not self._tally.is_dry_run:
-            self._store(envelopes)
-            self._ledger.save()
+                if not self._tally.is_dry_run:
+                    self._unstored.append(envelope)
 
     def _envelope(self, commit: Commit, is_stored: bool) -> Envelope | None:
         """None for a commit that is passed over, or that says nothing new."""
@@ -189,13 +194,13 @@ class History:
         twin = self._ledger.by_content.get(taken.content)
         if twin and twin.hash != taken.hash:
             return "", None, twin
+        if self._left_behind.is_empty and not self._lanes.parts:
+            return "\n\n".join(paragraphs), None, None
         sources = self._left_behind.sources_of(taken)
         if not sources.keys() >= set(taken.parts.split(",")) and (old := self._reworded(taken)):
             if self._session.known([_ref(old)]):
                 return "\n\n".join(paragraphs), old, None
             return "", None, old  # It was forgotten.
-        if not sources and not self._lanes.parts:
-            return "\n\n".join(paragraphs), None, None
         kept = []
         for paragraph in paragraphs:
             parts = []
@@ -242,7 +247,7 @@ class History:
         line: dict[str, object] = {
             "agent": GIT_LOG,
             "kind": COMMIT,
-            "text": cut(text, _LONGEST_MESSAGE),
+            "text": text,
             "made_of": OF_COMMIT + commit.hash,
             # It tells what was done once, which stays true when the files change.
             "code_marks": {},
@@ -257,11 +262,16 @@ class History:
         at = min(max(commit.time, 0) * times.SECOND, times.now())
         return Envelope(line, commit.hash[:ID_LENGTH], at)
 
-    def _store(self, envelopes: list[Envelope]) -> None:
+    def _store(self) -> None:
+        """The ledger comes second, so that it never names what a crash has kept out of the store."""
+        if self._unstored:
+            self._send(self._unstored)
+        self._unstored = []
+        self._ledger.save()
+
+    def _send(self, envelopes: list[Envelope]) -> None:
         """Git can be read again after a crash, so the commits need not pass through the queue file."""
         pipeline = self._session.pipeline
-        if not envelopes:
-            return
         if pipeline.redis:
             self._session.send(*envelopes)
             return

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -19,6 +19,11 @@ from lanemem.home import Home
 # So much of a hash is the id of its memory.
 ID_LENGTH = 12
 _MOST_PATHS = 20
+
+
+@lru_cache(maxsize=16_384)
+def _checksum_of_path(path: str) -> str:
+    return f"{crc32(path.encode()):x}"
 
 
 class Taken(NamedTuple):
@@ -37,7 +42,7 @@ class Taken(NamedTuple):
         parts: list[str] = []
         for paragraph in paragraphs:
             parts += map(messages.checksum, messages.parts(paragraph))
-        paths = [f"{crc32(path.encode()):x}" for path in commit.paths[:_MOST_PATHS]]
+        paths = map(_checksum_of_path, commit.paths[:_MOST_PATHS])
         return cls(commit.hash, commit.hash[:ID_LENGTH], str(commit.time), ",".join(parts), ",".join(paths))
 
     @property
@@ -114,12 +119,11 @@ class LeftBehind:
                 self._by_part.setdefault(part, []).append(taken)
             self._by_moment[taken.time, taken.paths] = taken
             self._by_moment[taken.time, taken.subject] = taken
+        self.is_empty = not self._by_part
 
     def sources_of(self, new: Taken) -> dict[str, Taken]:
         """For each paragraph of a new commit that one of these has already, that one."""
         sources: dict[str, Taken] = {}
-        if not self._by_part:
-            return sources
         for part in new.parts.split(","):
             for old in self._by_part.get(part, ()):
                 if new.may_be_rewrite_of(old):

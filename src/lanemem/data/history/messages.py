@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from itertools import filterfalse
 from zlib import crc32
 
 _BOT = re.compile(
@@ -13,10 +14,10 @@ _BOT = re.compile(
 )
 # These are trailers wherever they stand.
 _SURE_TRAILER = re.compile(
-    r"""(?imx) ^[ \t]*(?:
+    r"""(?ix) [ \t]*(?:
         (?:[a-z]+-)+by:.* | (?:change-id|reviewed-on|git-svn-id|message-id|cc|pull-request|pr-url):.*
         | \(cherry\ picked\ from\ commit\ \w+\) | \W*generated\ with\ \[.*
-    )$\n?"""
+    )$"""
 )
 # These are, if a closing paragraph has nothing else. "Note: it must run first" is no trailer.
 _CLOSING_LINE = re.compile(
@@ -53,7 +54,7 @@ def paragraphs(message: str) -> list[str]:
         message = _SQUASH_FRAME.sub("", message).strip()
     subject, line_break, body = message.partition("\n")
     if ":" in body or "(cherry" in body:
-        body = _SURE_TRAILER.sub("", body)
+        body = "\n".join(filterfalse(_is_sure_trailer, body.split("\n")))
     message = (subject + line_break + body).strip()
     if "@" in message:
         message = _ADDRESS.sub("[address]", _BRACKETED_ADDRESS.sub("", message))
@@ -63,6 +64,10 @@ def paragraphs(message: str) -> list[str]:
     while len(found) > 1 and all(map(_CLOSING_LINE.fullmatch, found[-1].split("\n"))):
         found.pop()
     return found
+
+
+def _is_sure_trailer(line: str) -> bool:
+    return (":" in line or "(" in line) and _SURE_TRAILER.match(line) is not None
 
 
 def parts(paragraph: str) -> list[str]:
@@ -76,7 +81,9 @@ def checksum(part: str) -> str:
     """The same for a paragraph as it was written, and as a squash or a forge quotes it."""
     if part.endswith(")"):
         part = _PULL_REQUEST.sub("", part)
-    plain = "".join(part.split()).lstrip("*-").removeprefix("fixup!").removeprefix("squash!")
+    plain = (
+        part.replace(" ", "").replace("\n", "").lstrip("*-").removeprefix("fixup!").removeprefix("squash!")
+    )
     return f"{crc32(plain.encode()):x}"
 
 

@@ -36,7 +36,7 @@ _NO_RECORD = re.compile(
 _NOT_THE_PROJECTS = ("node_modules", "vendor", "third_party", "target", "build", "dist", "venv", "site")
 _DEEPEST_FOLDER = 4
 _TITLE = re.compile(r"(?m)^(?:#+|=) +(.+)$|^(\S.*)\n(?:={3,}|-{3,})$")
-_LABEL = r"(?im)^[\s#*_|:=-]*{}[\s*_:|=~-]+"
+_LABEL = r"(?im)^[ #*_|:=-]*{}[\s*_:|=~-]+"
 _STATUS = re.compile(_LABEL.format("status") + r"(.+)")
 _DATE = re.compile(_LABEL.format("(?:date|revdate)") + r"(\d{4}-\d\d-\d\d)")
 _NO_LONGER = re.compile(r"(?i)\b(?:super[sc]eded|deprecated|rejected|withdrawn|obsolete|proposed|draft)\b")

@@ -18,7 +18,7 @@ _KIND_IF_NONE = "context"
 _WORDS_IN_NAME = 6
 # They say where a memory stands in its own home.
 _LOCAL_TAGS = (DAILY_LOG, INBOX)
-_CONFLICT = re.compile(r"(?ms)^<{7} .*?^={7}$.*?^>{7} ")
+_CONFLICT_MARKERS = ("\n<<<<<<< ", "\n=======", "\n>>>>>>> ")
 _FENCED = re.compile(r"(?ms)^```.*?^```")
 
 
@@ -60,7 +60,8 @@ class MemoryFile(NamedTuple):
         """What else the front matter claims, such as a person's origin or a ref to replace, is not read."""
         if "\0" in source:
             raise LanememError("it is not text.")
-        if _CONFLICT.search(_FENCED.sub("", source.replace("\r", ""))):
+        outside_code = "\n" + _FENCED.sub("", source)
+        if all(marker in outside_code for marker in _CONFLICT_MARKERS):
             raise LanememError("it has the markers of a merge conflict.")
         front, body = front_matter.split(source)
         if not body.strip():

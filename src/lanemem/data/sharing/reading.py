@@ -13,7 +13,7 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from lanemem import files, limits, text, times
+from lanemem import file_paths, files, limits, text, times
 from lanemem.access import following
 from lanemem.access.session import Session
 from lanemem.authority import PERSON
@@ -23,7 +23,7 @@ from lanemem.errors import LanememError, NotFound, TryLater, UsageError, describ
 from lanemem.home import SHARED_FOLDER
 from lanemem.identity import MAIN, SHARED_FILES
 from lanemem.memory.entries import lessons
-from lanemem.memory.hits import OF_SHARED_FILE, HitFields, type_of
+from lanemem.memory.hits import OF_SHARED_FILE, HitFields, type_of, with_title
 from lanemem.memory.index import entries
 from lanemem.memory.index.entries import HeldRef
 from lanemem.queue.envelope import Envelope
@@ -205,6 +205,7 @@ def _copy(shared: MemoryFile, name: str, version: str, changed: int) -> Envelope
         # People keep it true. A clone's files are all newer than it, so their times say nothing.
         "code_marks": {},
     }
-    if shared.paths:
+    # Where the text names them, the index finds a bare `rates.py` in any folder.
+    if shared.paths and shared.paths != file_paths.named_in(with_title(shared.title, shared.text)):
         line["paths"] = shared.paths
     return Envelope(line, version, min(shared.at or changed, times.now()))

@@ -181,10 +181,12 @@ def _essence(kind: str, tags: str, title: str, text: str) -> str | None:
 
 
 def _add_details(connection: sqlite3.Connection, rowid: int, stored: str | None, essence: str | None) -> None:
-    details = json.loads(stored or "{}")
     causes.add(connection, rowid, stored)
     if essence is not None:
         connection.execute("INSERT INTO errors (rowid, body) VALUES (?, ?)", (rowid, essence))
+    if not stored or ('"replaces"' not in stored and '"place"' not in stored):
+        return
+    details = json.loads(stored)
     for ref in details.get("replaces", ()):
         connection.execute("INSERT INTO replacements VALUES (?, NULL, ?, ?)", (rowid, *ref.rsplit("#", 1)))
     if place := details.get("place"):

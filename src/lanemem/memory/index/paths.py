@@ -1,6 +1,7 @@
 """Which files each memory is about, and the keys by which a file's memories are found."""
 
 import json
+from functools import lru_cache
 
 from lanemem import file_paths, limits
 from lanemem.memory.language import words
@@ -10,6 +11,9 @@ _ANYWHERE = "*/"
 # So many files have these names that one alone means none of them.
 _COMMON_NAMES = ("__init__", "index", "main", "mod", "lib", "utils", "types", "readme", "package", "conftest")
 _MOST_WITH_WORDS = 20
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+# A history names the same files again and again.
+_tidied = lru_cache(maxsize=16_384)(file_paths.tidied)
 
 
 def of_memory(title: str, text: str, details: str | None, extra: str | None) -> tuple[list[str], list[str]]:
@@ -46,13 +50,20 @@ def keys_for(path: str) -> list[str]:
 
 def words_of(paths: list[str]) -> str:
     """For the index: each word once, without the files' endings."""
-    names = [path.rpartition(".")[0] or path for path in paths[:_MOST_WITH_WORDS]]
-    return " ".join(dict.fromkeys(words.split(" ".join(names))))
+    found: list[str] = []
+    for path in paths[:_MOST_WITH_WORDS]:
+        found += _words_of_path(path)
+    return " ".join(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=16_384)
+def _words_of_path(path: str) -> list[str]:
+    return words.split(path.rpartition(".")[0] or path)
 
 
 def joined(paths: list[str]) -> str | None:
     """As the index keeps them."""
-    return json.dumps(paths, ensure_ascii=False) if paths else None
+    return _to_json(paths) if paths else None
 
 
 def split(listed: str | None) -> list[str]:
@@ -66,7 +77,7 @@ def _given(value: object) -> list[str]:
     paths: list[str] = []
     for one in value[: limits.PATHS]:
         if isinstance(one, str) and len(one) <= limits.PATH:
-            path = file_paths.tidied(one)
+            path = _tidied(one)
             if path and path not in paths:
                 paths.append(path)
     return paths

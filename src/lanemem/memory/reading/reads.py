@@ -6,12 +6,12 @@ from typing import Any, Generic, NamedTuple
 from lanemem.errors import refuse_newer
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory.entries import lessons, loops
+from lanemem.memory.entries import lessons
 from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures, entries, index, repository
 from lanemem.memory.index.filters import Filter
-from lanemem.memory.reading import browsing, fixes, recall, related, statistics, wrapping
-from lanemem.memory.stores import messages, migrations
+from lanemem.memory.reading import recall
+from lanemem.memory.stores import migrations
 from lanemem.sqlite import Steps, T
 
 
@@ -32,50 +32,61 @@ class Answer(NamedTuple, Generic[T]):
     behind: str | None
 
 
-def _search(viewer: Identity, filters: Filter, **arguments: Any) -> Steps[list[HitFields]]:
-    from lanemem.memory.reading.searching import search  # Not worth its import to the other reads.
+def _late(module: str, name: str) -> Callable[..., Steps[Any]]:
+    """A read whose module is imported at its first use, since `recall` and hooks need few of them."""
 
-    return search(viewer, filters, **arguments)
+    def read(*arguments: Any, **options: Any) -> Steps[Any]:
+        loaded = __import__(f"lanemem.memory.{module}", fromlist=[name])
+        steps: Steps[Any] = getattr(loaded, name)(*arguments, **options)
+        return steps
+
+    return read
+
+
+_search = _late("reading.searching", "search")
 
 
 def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[list[HitFields]]:
     if filters.kind == captures.KIND:
-        return (yield from _search(viewer, filters, query=query, limit=limit, regex=False, full=True))
+        found: list[HitFields] = yield from _search(
+            viewer, filters, query=query, limit=limit, regex=False, full=True
+        )
+        return found
     return (yield from recall.recall(viewer, filters, query, limit, **more))
 
 
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "recall": _recall,
-    "related": related.to_text,
-    "of_file": related.to_file,
+    "related": _late("reading.related", "to_text"),
+    "of_file": _late("reading.related", "to_file"),
     "constitution": lessons.constitution,
-    "due": loops.due,
+    "due": _late("entries.loops", "due"),
     "state": entries.last_state,
-    "fixes": fixes.find,
-    "show": fixes.show,
+    "fixes": _late("reading.fixes", "find"),
+    "show": _late("reading.fixes", "show"),
     "search": _search,
-    "timeline": browsing.timeline,
-    "news": browsing.news,
-    "kept": browsing.kept,
-    "days": browsing.days,
-    "journal": browsing.journal,
+    "timeline": _late("reading.browsing", "timeline"),
+    "news": _late("reading.browsing", "news"),
+    "kept": _late("reading.browsing", "kept"),
+    "days": _late("reading.browsing", "days"),
+    "journal": _late("reading.browsing", "journal"),
     "known": recall.known,
     "holdings": repository.holdings,
     "entries": entries.read,
     "cued": lessons.cued,
-    "unwrapped": wrapping.unwrapped,
-    "recurring": wrapping.of_kinds,
-    "within": wrapping.within,
-    "statistics": statistics.of_memories,
-    "heads": wrapping.heads,
-    "sources": wrapping.sources,
+    "unwrapped": _late("reading.wrapping", "unwrapped"),
+    "recurring": _late("reading.wrapping", "of_kinds"),
+    "within": _late("reading.wrapping", "within"),
+    "statistics": _late("reading.statistics", "of_memories"),
+    "heads": _late("reading.wrapping", "heads"),
+    "sources": _late("reading.wrapping", "sources"),
 }
 # Each with its answer for an agent that has no store.
 _OF_STORE: dict[str, tuple[Callable[..., Steps[Any]], Callable[[], Any]]] = {
-    "inbox": (messages.unacknowledged, list),
-    "newest_unread": (messages.newest_unread, lambda: {"messages": [], "total": 0}),
-    "messages": (messages.by_id, list),
-    "receipts": (messages.receipts, dict),
+    "inbox": (_late("stores.messages", "unacknowledged"), list),
+    "newest_unread": (_late("stores.messages", "newest_unread"), lambda: {"messages": [], "total": 0}),
+    "messages": (_late("stores.messages", "by_id"), list),
+    "receipts": (_late("stores.messages", "receipts"), dict),
 }
 
 

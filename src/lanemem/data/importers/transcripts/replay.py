@@ -38,7 +38,7 @@ class Replay:
     def __init__(self, root: str, checkout: str) -> None:
         self._root = root.rstrip("/")
         self._here = checkout
-        self._checkout = changes.Checkout(checkout, "")
+        self._checkout = changes.Checkout(checkout, "", seconds_for_git=10)
         self._unsolved: list[_Failure] = []
         # Those that gave way to another error. They count once their command passes.
         self._gone: list[_Failure] = []
