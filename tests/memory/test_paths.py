@@ -120,3 +120,10 @@ def test_a_prompt_says_what_has_changed_and_the_field_stale_stays(repository):
     block = run("context", "rates").stdout
     assert "rates.py has changed since" in block and "STALE" not in block
     assert json.loads(run("recall", "rates", "--json").stdout)["hits"][0]["stale"]
+
+
+@pytest.mark.parametrize("filters", [{"since": "1d"}, {"until": "2999-01-01"}, {"stale": False}])
+def test_a_files_memories_can_be_filtered_by_time(filters):
+    with Memory() as memory:
+        memory.add("Per mille", paths=["rates.py"])
+        assert len(memory.recall("", paths=["rates.py"], **filters)) == len(memory.timeline(**filters)) == 1
