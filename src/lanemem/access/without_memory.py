@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _BOOKKEEPING = (
     "entries",
     "heads",
+    "holdings",
     "inbox",
     "journal",
     "known",

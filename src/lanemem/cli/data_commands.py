@@ -1,15 +1,15 @@
 """Commands for all of the data: in, out, away, and on a page."""
 
 import sys
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lanemem import limits
-from lanemem.api.data import HIDDEN, Erasure, Preview
+from lanemem.api.data import HIDDEN, Data, Erasure, Preview
+from lanemem.api.project import Project
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import LanememError
@@ -17,42 +17,24 @@ from lanemem.text import count, one_line
 from lanemem.views import accounts as account_views
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")]
+Global = Annotated[bool, typer.Option("--global", help="In your own home, which `add --global` writes to.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def _data_of(project: Project, is_global: bool) -> Data:
+    return project.global_data if is_global else project.data
 
 
 def export(
     who: Who,
     everything: Annotated[bool, typer.Option("--all", help="Include what the caller may not see.")] = False,
+    is_global: Global = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print all agents' memories, messages, lessons and loops as JSON Lines."""
     with options.project(who) as project:
-        for row in project.data.export(everything=everything):
+        for row in _data_of(project, is_global).export(everything=everything):
             output.emit(row)
-
-
-def import_(
-    who: Who,
-    path: Annotated[Path, typer.Argument(help="A folder or a file. Its format is recognised.")],
-    as_json: AsJson = False,
-) -> None:
-    """Take in another tool's memory, a workspace or an export. Repeating it adds only what is new."""
-    shown_at = time.monotonic()
-
-    def show_progress(done: int) -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at > 1:
-            output.progress(f"Read {done:,} so far.")
-            shown_at = time.monotonic()
-
-    with options.project(who) as project:
-        report = project.data.import_(path, on_progress=show_progress)
-    lines = [f"Read {' and '.join(report['formats'])}. New: {_listed(report['imported'])}."]
-    if report["already_there"]:
-        lines.append(f"Already there: {report['already_there']:,}.")
-    for skipped in report["skipped"]:
-        lines.append(f"Skipped {skipped['count']:,} ({skipped['first']}): {skipped['reason']}")
-    output.report(as_json, report, "\n".join(lines))
 
 
 def forget(
@@ -63,11 +45,12 @@ def forget(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase memories, and what was derived from them."""
     with options.project(selection) as project:
-        erasure = project.data.forget(
+        erasure = _data_of(project, is_global).forget(
             *(refs or ()), **selection, dry_run=dry_run, on_preview=_previewer(dry_run, yes, as_json)
         )
     _report_erasure(erasure, dry_run, as_json)
@@ -116,7 +99,7 @@ def _ask_to_go_on(preview: Preview) -> None:
 
 
 def _preview_text(preview: Preview) -> str:
-    lines = [f"This would erase: {_listed(preview.counts)}."]
+    lines = [f"This would erase: {output.listed(preview.counts)}."]
     for name, text in preview.examples:
         lines.append(f"  {name}: {one_line(text, 80)}")
     return "\n".join(lines)
@@ -129,17 +112,12 @@ def _report_erasure(erasure: Erasure, dry_run: bool, as_json: bool) -> None:
     if dry_run:  # The preview has said it all.
         return
     counts = erasure["forgotten"] | {"dead letters": erasure["dead_letters"]}
-    output.say(f"{erasure['state'].capitalize()}: {_listed(counts)}.")
+    output.say(f"{erasure['state'].capitalize()}: {output.listed(counts)}.")
     if erasure["state"] == HIDDEN:
         output.say("A reader still holds the old pages. A later drain finishes the scrub.")
     output.say("Out of reach:")
     for place in erasure["out_of_reach"]:
         output.say(f"  {place}")
-
-
-def _listed(counts: Mapping[str, int]) -> str:
-    parts = [f"{name} {number:,}" for name, number in counts.items() if number]
-    return ", ".join(parts) or "nothing"
 
 
 def _memories(number: int) -> str:
@@ -149,11 +127,12 @@ def _memories(number: int) -> str:
 def backup(
     who: Who,
     path: Annotated[str, typer.Argument(help="A new .tar.gz file, or a folder for one.")],
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Archive the stores, settings and runs as they are at one moment. Writers may go on."""
     with options.project(who) as project:
-        made = project.data.backup(path)
+        made = _data_of(project, is_global).backup(path)
     output.report(as_json, made, f"Wrote {made['path']}, with {_memories(made['memories'])}.")
 
 
@@ -161,11 +140,12 @@ def restore(
     who: Who,
     path: Annotated[Path, typer.Argument(help="As `backup` wrote it.")],
     force: Annotated[bool, typer.Option("--force", help="Replace the stores that this home has.")] = False,
+    is_global: Global = False,
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it into this home."""
     with options.project(who) as project:
-        manifest = project.data.restore(path, force=force)
+        manifest = _data_of(project, is_global).restore(path, force=force)
     output.report(as_json, manifest, f"Restored {_memories(manifest['memories'])} as of {manifest['at']}.")
 
 
@@ -179,7 +159,7 @@ def stats(who: Who, as_json: AsJson = False) -> None:
     lines = [f"{heading}: {found['stale']:,} stale, {found['replaced']:,} replaced"]
     for name, counts in found.items():
         if counts and isinstance(counts, dict) and name != "accounts":
-            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(_listed(counts), 300)}")
+            lines.append(f"{name.replace('_', ' ').capitalize()}: {one_line(output.listed(counts), 300)}")
     lines.append(f"On disk: {found['bytes'] / limits.MIB:,.1f} MiB")
     lines += ["Memory in the last 30 days:", *account_views.lines(found["accounts"])]
     output.report(as_json, found, "\n".join(lines))
@@ -188,6 +168,9 @@ def stats(who: Who, as_json: AsJson = False) -> None:
 def serve(
     who: Who,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any that is free.")] = 0,
+    control: Annotated[
+        bool, typer.Option("--control", help="Let the page steer runs, and change messages and memories.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show runs, the inbox, memories and lessons on a local page, and print its link."""
@@ -198,4 +181,4 @@ def serve(
         sys.stdout.flush()
 
     with options.project(who) as project:
-        serve_pages(project, port, announce)
+        serve_pages(project, port, announce, control)

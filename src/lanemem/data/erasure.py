@@ -9,8 +9,9 @@ from lanemem import files
 from lanemem.access.session import Session
 from lanemem.data.leftovers import Leftovers
 from lanemem.data.reports import ERASED, HIDDEN
-from lanemem.data.selection import Selection
+from lanemem.data.selection import Selection, shared_refs
 from lanemem.errors import LanememError
+from lanemem.home import SHARED_FOLDER
 from lanemem.queue.envelope import Envelope
 from lanemem.workspace import intake
 
@@ -43,6 +44,7 @@ def catch_up(session: Session) -> None:
 
 def erase(session: Session, selection: Selection) -> Outcome:
     envelopes = _envelopes(session, selection)
+    was_shared = not shared_refs(session).isdisjoint(row.ref for row in selection.rows)
     leftovers = Leftovers(session.pipeline, selection)
     # First, since only the stores know the text: cut off later, nothing could find the leftovers again.
     leftovers.remove()
@@ -58,6 +60,10 @@ def erase(session: Session, selection: Selection) -> Outcome:
 
     out_of_reach = [f"{ref}, which has the same words" for ref in selection.copies]
     out_of_reach += leftovers.remaining()
+    if was_shared:
+        out_of_reach.append(f"the file in {SHARED_FOLDER}, which is yours to delete")
+    if session.settings.is_global:
+        out_of_reach.append("the prompts of runs, in the projects whose lanes were told it")
     if session.settings.uses_redis:
         out_of_reach += _OUT_OF_REACH_WITH_REDIS
     out_of_reach += _OUT_OF_REACH

@@ -3,8 +3,9 @@
 import json
 import sqlite3
 
+from lanemem.identity import GIT_LOG
 from lanemem.memory.hits import with_title
-from lanemem.memory.index import causes, paths
+from lanemem.memory.index import causes, paths, repository
 from lanemem.memory.index.filters import place_key
 from lanemem.memory.index.index import IN_PARTITION, PARTITION_BITS
 from lanemem.memory.kinds import ERROR_SOLUTION, INBOX, LEARNED_FIX, is_quiet, signature_and_fix
@@ -52,6 +53,8 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
         words.append((rowid, *_words(content, tags, about, stems)))
         if (INBOX in tags or LEARNED_FIX in tags) and is_quiet(json.loads(tags), title):
             connection.execute("INSERT INTO quiet VALUES (?)", (rowid,))
+        if agent == GIT_LOG and extra and '"reverts"' in extra:
+            repository.note_reverts(connection, f"{agent}#{memory_id}", extra)
         for key in keys:
             files.append((key, at, rowid, len(keys)))
     connection.executemany(_INSERT, docs)
@@ -93,6 +96,7 @@ def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     rows = connection.execute(sql, (memory_id, agent)).fetchall()
     for rowid, at, details, listed, stems, kind, tags, title, text in rows:
         causes.remove(connection, rowid, details)
+        repository.remove(connection, rowid, f"{agent}#{memory_id}")
         content = with_title(title, causes.with_key_lines(text, details))
         connection.execute(
             "INSERT INTO words (words, rowid, head, body, paths) VALUES ('delete', ?, ?, ?, ?)",
@@ -177,10 +181,12 @@ def _essence(kind: str, tags: str, title: str, text: str) -> str | None:
 
 
 def _add_details(connection: sqlite3.Connection, rowid: int, stored: str | None, essence: str | None) -> None:
-    details = json.loads(stored or "{}")
     causes.add(connection, rowid, stored)
     if essence is not None:
         connection.execute("INSERT INTO errors (rowid, body) VALUES (?, ?)", (rowid, essence))
+    if not stored or ('"replaces"' not in stored and '"place"' not in stored):
+        return
+    details = json.loads(stored)
     for ref in details.get("replaces", ()):
         connection.execute("INSERT INTO replacements VALUES (?, NULL, ?, ?)", (rowid, *ref.rsplit("#", 1)))
     if place := details.get("place"):

@@ -8,7 +8,7 @@ from lanemem.home import Home
 from lanemem.identity import Identity
 from lanemem.memory.entries import lessons
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries, index
+from lanemem.memory.index import captures, entries, index, repository
 from lanemem.memory.index.filters import Filter
 from lanemem.memory.reading import recall
 from lanemem.memory.stores import migrations
@@ -71,6 +71,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "days": _late("reading.browsing", "days"),
     "journal": _late("reading.browsing", "journal"),
     "known": recall.known,
+    "holdings": repository.holdings,
     "entries": entries.read,
     "cued": lessons.cued,
     "unwrapped": _late("reading.wrapping", "unwrapped"),

@@ -113,7 +113,8 @@ class Gathering:
             listed = f"visibility != 'team' AND NOT {listed}"
         [row] = yield from self._ask(
             f"""SELECT (SELECT json_group_array(id) FROM partitions WHERE {listed}),
-            EXISTS (SELECT 1 FROM replacements), EXISTS (SELECT 1 FROM errors_docsize),
+            EXISTS (SELECT 1 FROM replacements) OR EXISTS (SELECT 1 FROM shared WHERE NOT is_held),
+            EXISTS (SELECT 1 FROM errors_docsize),
             total(memories), coalesce(max(latest), 0), (SELECT id FROM build) FROM cursors"""
         )
         partitions, self._has_replacements, self._has_errors, self._total, self._latest, build = row
@@ -230,9 +231,9 @@ class Gathering:
         places: dict[int, float] = {}
         if not paths:
             return places
-        sql = f"""SELECT d.rowid FROM files CROSS JOIN {DOCS}
+        sql = f"""SELECT d.rowid FROM (SELECT key, doc, at AS filed_at FROM files) CROSS JOIN {DOCS}
             WHERE key {_IN_LIST.format("keys")} AND d.rowid = doc AND {self._admitted()}
-            ORDER BY files.at DESC LIMIT :size"""
+            ORDER BY filed_at DESC LIMIT :size"""
         size = max(max(_MOST_OF_FILES, limit) // len(paths), _FEWEST_OF_A_FILE)
         keys = []
         for path in paths:
