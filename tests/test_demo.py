@@ -15,7 +15,9 @@ def test_the_demo_hands_a_fix_from_one_lane_to_another(tmp_path, home):
     assert (report["status"], len(report["lanes"]), report["processed"]) == ("passed", 3, 3)
     assert "utf-8-sig" in git(report["repository"], "show", f"{report['branch']}:timetable.py")
     assert not home.exists()
-    story = ask("report", cwd=report["repository"], env={"LANEMEM_HOME": f"{report['repository']}/.git/lanemem"})
+    story = ask(
+        "report", cwd=report["repository"], env={"LANEMEM_HOME": f"{report['repository']}/.git/lanemem"}
+    )
     assert [(met["lane"], met["from_lane"], met["result"]) for met in story["met_again"]] == [
         ("timetable", "fares", "helped")
     ]

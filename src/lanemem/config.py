@@ -58,6 +58,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.longest_wait": (float, 21_600),
     "lanes.repeat_setup": (bool, True),
     "lanes.trust_hooks": (bool, False),
+    "lanes.acp_allow": (str, "read search think edit delete move execute"),
     "lanes.monthly_cap": (float, None),
     "lanes.silence_timeout": (float, 1800),
     "lanes.attempt_timeout": (float, 3600),

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hook_support import payload
-from lanemem import json_text
+from lanemem import Project, json_text
 from lanemem.text import fingerprint
 from support import LANEMEM, ask, run
 
@@ -19,7 +19,10 @@ THEIRS = {
         **dict.fromkeys(
             HOOKS.values(), json.dumps({"é": 1, "hooks": {"Stop": [THEIR_HOOK]}}, indent=4).encode()
         ),
-        ".mcp.json": b'{"mcpServers":{"db":{"command":"db"}}}',
+        **dict.fromkeys((".mcp.json", ".cursor/mcp.json"), b'{"mcpServers":{"db":{"command":"db"}}}'),
+        ".cursor/hooks.json": b'{"version": 1, "hooks": {"postToolUse": [{"command": "./lint.sh"}]}}',
+        ".github/copilot-instructions.md": b"Use tabs.\n",
+        "opencode.json": b'{"mcp": {"db": {"type": "local", "command": ["db"]}}}',
         ".codex/config.toml": b'# mine\nmodel = "x"\n\n[mcp_servers.db]\ncommand = "db"\n',
         **dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), b"# Rules\n\nUse tabs.\n"),
     },
@@ -28,12 +31,17 @@ THEIRS = {
         **dict.fromkeys(
             HOOKS.values(), b'{"hooks": {"SessionEnd": [{"hooks": [{"command": "./fmt && lanemem hook"}]}]}}'
         ),
+        ".cursor/hooks.json": b'{"version": 1, "hooks": {"sessionStart": [{"command": "lanemem hook"}]}}',
+        "opencode.json": b'{"mcp": {"lanemem": {"type": "local", "command": ["uvx", "lanemem", "mcp"]}}}',
         ".codex/config.toml": b"[mcp_servers.lanemem.tools.add]\nenabled = false\n",
     },
     "untidy": {
         **dict.fromkeys(HOOKS.values(), b'\xef\xbb\xbf{\r\n\t"hooks": {"SessionEnd": []}\r\n}\r\n'),
         ".gemini/settings.json": b'{\n  // mine\n  "ui": {}, // also mine\n}\n',
         ".mcp.json": b"{}",
+        ".cursor/hooks.json": b'\xef\xbb\xbf{\r\n\t"hooks": {}\r\n}\r\n',
+        ".cursor/mcp.json": b"",
+        "opencode.jsonc": b'{\n  // mine\n  "mcp": {},\n}\n',
         ".codex/config.toml": b'model = "x"',
         "CLAUDE.md": b"Caf\xe9\r\nno final break",
         "AGENTS.md": b"",
@@ -58,13 +66,13 @@ def write(folder, files):
         (folder / name).write_bytes(data)
 
 
-@each_client
+@pytest.mark.parametrize("client", [*HOOKS, "cursor", "copilot", "opencode"])
 @pytest.mark.parametrize("theirs", THEIRS)
 def test_disconnect_restores_every_byte(client, theirs, repository):
     write(repository, THEIRS[theirs])
     before = contents(repository)
     assert ask("connect", client, "--dry-run")["changes"] and contents(repository) == before
-    assert "trust" in run("connect", client).stdout
+    assert ("no hooks" if client == "opencode" else "trust") in run("connect", client).stdout
     connected = contents(repository)
     assert ask("connect", client)["changes"] == ask("connect", "--check")["changes"] == []
     assert ask("disconnect", client, "--dry-run")["changes"] and contents(repository) == connected
@@ -82,6 +90,35 @@ def test_the_registered_hook_runs_and_the_users_stay(client, repository):
     run("inbox", "post", "Hurry", "--to", "it's me")
     command, stdin = hooks["SessionStart"][0]["hooks"][0]["command"], json.dumps(payload(client, "start"))
     assert "Hurry" in subprocess.run(command, shell=True, input=stdin, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("first", ["claude", "copilot"])
+@pytest.mark.parametrize("last", ["claude", "copilot"])
+def test_a_shared_server_stays_until_its_last_client_goes(first, last, repository):
+    other = {"claude": "copilot", "copilot": "claude"}
+    before = contents(repository)
+    with Project() as project:
+        project.connections.connect(first)
+        project.connections.connect(other[first])
+        project.connections.disconnect(other[last])
+        assert "lanemem" in json.loads((repository / ".mcp.json").read_text())["mcpServers"]
+        project.connections.disconnect(last)
+    assert contents(repository) == before
+
+
+def test_the_files_have_the_shapes_that_cursor_and_opencode_document(repository):
+    write(repository, {"CLAUDE.md": b"Use tabs.\n"})
+    for client in ("cursor", "opencode"):
+        run("connect", client, "--command", "lanemem")
+    hooks = json.loads((repository / ".cursor/hooks.json").read_text())
+    assert hooks["version"] == 1 and hooks["hooks"]["sessionStart"][0]["command"] == "lanemem hook"
+    assert (repository / ".cursor/rules/lanemem.mdc").read_text().startswith("---\nalwaysApply: true\n---\n")
+    server = {"type": "local", "command": ["lanemem", "mcp"]}
+    assert json.loads((repository / "opencode.json").read_text()) == {"mcp": {"lanemem": server}}
+    # An AGENTS.md would make OpenCode stop reading the user's CLAUDE.md.
+    assert (
+        "Recall first" in (repository / "CLAUDE.md").read_text() and not (repository / "AGENTS.md").exists()
+    )
 
 
 def test_what_the_user_adds_later_survives(repository):

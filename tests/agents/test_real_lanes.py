@@ -1,10 +1,12 @@
 """Whole runs with the real clients."""
 
 import json
+import sys
 
 import pytest
 
-from lane_support import lane, merged_files
+from hook_support import captured
+from lane_support import commit, lane, merged_files
 from support import LANEMEM, ask, git, run
 
 ERROR, FIX = (
@@ -66,6 +68,37 @@ def test_without_memory_neither_hooks_nor_tools_tell_the_model_anything(client, 
     last = outcome.requests("TASK-ONE")[-1]
     assert "Nothing found" in last and FIX not in last and "<lanemem-memory>" not in last
     assert "Made it by hand" in git(".", "log", report["branch"])
+
+
+@pytest.mark.parametrize("has_hooks", [False, True])
+def test_gemini_works_through_the_agent_client_protocol(has_hooks, clients, repository):
+    if has_hooks:
+        run("connect", "gemini", env={"HOME": str(clients.home)})
+    commit({"rates.py": "RATE = EURO\n"})
+    test = {"shell": f"{sys.executable} -B rates.py"}
+    steps = [
+        test,
+        {"shell": "sed -i s/EURO/1/ rates.py"},
+        test,
+        {"write": "made.txt"},
+        {"mcp": "feature", "with": {"action": "pass"}},
+        {"say": "I wrote made.txt for the harbour."},
+    ]
+    plan = "[[lane]]\nname = 'api'\ngoal = 'TASK-ONE'"
+    report, _ = mega(clients, plan, {"TASK-ONE": steps}, "--client", "acp", "--client-args", "gemini --acp")
+    assert (report["status"], report["tokens"]) == ("passed", 6 * 1050)
+    assert "for the harbour" in git(".", "log", report["branch"]) and "NameError" in run("logs", "api").stdout
+    captures = [text.split()[:2] for text in captured("--lane", "api") if "session" not in text]
+    assert captures == [["rates.py", "failed:"], ["Created", "made.txt"]]
+    [fix] = ask("timeline", "--kind", "error-solution", "--lane", "api")["hits"]
+    assert "EURO" in fix["text"] and "rates.py" in fix["paths"]
+
+
+def test_gemini_without_a_login_pauses_an_acp_run(clients, repository):
+    (clients.home / ".gemini/settings.json").write_text('{"privacy": {"usageStatisticsEnabled": false}}')
+    del clients.env["GEMINI_API_KEY"], clients.env["GOOGLE_GEMINI_BASE_URL"]
+    report, _ = mega(clients, lane("a", "false"), {}, "--client", "acp", "--client-args", "gemini --acp")
+    assert report["status"] == "paused" and "Start `gemini` in a terminal, log in" in report["reason"]
 
 
 def test_a_sandboxed_codex_lane_works_without_hooks(clients, repository):

@@ -38,7 +38,7 @@ Unconfigured: no settings"""
     [
         (PYTEST, ["KeyError: 'route'"]),
         (CHAIN, ["Unconfigured: no settings\nKeyError: 'TIDE_URL'"]),
-        ("___ test_a ___\nFixture \"cart\" called directly.\n1 failed", ['Fixture "cart" called directly.']),
+        ('___ test_a ___\nFixture "cart" called directly.\n1 failed', ['Fixture "cart" called directly.']),
         (
             "A.java:4: error: cannot find symbol\n  List<A> a;\n  ^\n  symbol:   class List\n1 error",
             ["error: cannot find symbol\nsymbol: class List"],
@@ -99,7 +99,11 @@ def test_an_error_is_found_in_the_middle_of_a_megabyte(error):
         ("Error: connect ECONNREFUSED ::1:5432", "Error: connect ECONNREFUSED ::1:6379", False),
         ("jq: command not found", "jq: not found", True),
         ("TypeError: rows.map is not a function", "TypeError: reply.items.map is not a function", True),
-        ("error: cannot find symbol\nsymbol: class List", "error: cannot find symbol\nsymbol: class Map", False),
+        (
+            "error: cannot find symbol\nsymbol: class List",
+            "error: cannot find symbol\nsymbol: class Map",
+            False,
+        ),
         ("error: cannot find symbol\nsymbol: class List", "error: cannot find symbol", True),
     ],
 )
@@ -107,7 +111,16 @@ def test_which_key_lines_are_of_one_cause(first, second, is_same):
     assert signatures.is_same(first, second) == is_same
 
 
-PIECES = [*PYTEST.splitlines(), *"|&;()<>'\"\\$=:/ \n\0é", "<<E", "E  ", "cd ", "sed -i ", "bash -c ", "npm error"]
+PIECES = [
+    *PYTEST.splitlines(),
+    *"|&;()<>'\"\\$=:/ \n\0é",
+    "<<E",
+    "E  ",
+    "cd ",
+    "sed -i ",
+    "bash -c ",
+    "npm error",
+]
 PIECES += ["Caused by:", "● ", "___", "CMake Error", "2>&1", "python ", "-m ", "git ", "1", "a.py", "''"]
 soup = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 

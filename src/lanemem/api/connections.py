@@ -45,7 +45,7 @@ class CheckReport(TypedDict):
 
 
 class Connections(Part):
-    """A client is claude, codex or gemini. The files are those of the checkout around the project's folder.
+    """A client is claude, codex, gemini, cursor, copilot or opencode. Its files are in the checkout.
 
     `command` is how the client starts lanemem, by default as this one was started. `identity` may give the
     agent, run, lane, user and app that the client passes to it. The project's own identity is not written

@@ -12,12 +12,13 @@ from lanemem.text import count
 if TYPE_CHECKING:
     from lanemem.api.connections import CheckReport, ConnectionReport
 
+_CLIENTS = "claude, codex, gemini, cursor, copilot or opencode."
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
 
 
 def connect(
     who: Who,
-    client: Annotated[str | None, typer.Argument(help="claude, codex or gemini.")] = None,
+    client: Annotated[str | None, typer.Argument(help=_CLIENTS)] = None,
     command: Annotated[
         str | None, typer.Option(help="How the client starts lanemem. Default: this one.")
     ] = None,
@@ -45,7 +46,7 @@ def connect(
 
 def disconnect(
     who: Who,
-    client: Annotated[str, typer.Argument(help="claude, codex or gemini.")],
+    client: Annotated[str, typer.Argument(help=_CLIENTS)],
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -98,7 +99,7 @@ def mcp(
 
 
 def hook(who: Who) -> None:
-    """Answer one hook of Claude Code, Codex or Gemini CLI, read from standard input. Always exits 0."""
+    """Answer one hook of a connected client, read from standard input. Always exits 0."""
     entry.run(who)
 
 

@@ -33,10 +33,14 @@ def mega(
     goals: Annotated[list[str] | None, typer.Argument(help="One lane for each goal.")] = None,
     goals_file: Annotated[Path | None, typer.Option(help="A file with one goal on each line.")] = None,
     plan: Annotated[Path | None, typer.Option(help="A TOML plan of lanes and their features.")] = None,
-    client: Annotated[str | None, typer.Option(help="The agent: claude, codex or gemini.")] = None,
+    client: Annotated[
+        str | None,
+        typer.Option(help="The agent: claude, codex, gemini, acp, or a short name such as cursor."),
+    ] = None,
     model: Annotated[str | None, typer.Option(help="The client's model.")] = None,
     client_args: Annotated[
-        str | None, typer.Option(help="More arguments for the client, in one string.")
+        str | None,
+        typer.Option(help="More arguments for the client, in one string. For acp, the agent's command."),
     ] = None,
     command: Annotated[str | None, typer.Option(help="Or any shell command that reads a prompt.")] = None,
     check: Annotated[str | None, typer.Option(help="Must pass after every feature and every merge.")] = None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import signal
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import IO, Any
 
 from lanemem import limits
 from lanemem.config import Settings
+from lanemem.errors import LanememError
 
 # One line of a client's output. Its shape is the client's, and changes with its version.
 Event = dict[str, Any]
@@ -54,6 +56,8 @@ class Client:
 
     knows_cost = False
     knows_tokens = True
+    # Whether a line of JSON in its output is an event to read.
+    has_events = True
     stop_signal = signal.SIGTERM
     environment: Mapping[str, str] = {}
     # Files of the checkout that the client needs in a worktree, whether or not git tracks them.
@@ -64,6 +68,10 @@ class Client:
     async def prepare(self, settings: Settings, checkout: Path, env: Mapping[str, str]) -> list[str]:
         """Once for each run. Return what the user should know."""
         return []
+
+    def check(self, launch: Launch, path: str | None) -> None:
+        """Refuse a launch that cannot work."""
+        require_program(launch.client or "sh", path)
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         raise NotImplementedError
@@ -87,9 +95,17 @@ class Shell(Client):
     """Its output is nobody's protocol, so nothing in it can pass for a rate limit."""
 
     knows_tokens = False
+    has_events = False
 
     def command(self, launch: Launch, most_dollars: float | None) -> list[str]:
         return ["/bin/sh", "-c", launch.command or ""]
+
+
+def require_program(program: str, path: str | None) -> None:
+    if not shutil.which(program, path=path):
+        raise LanememError(
+            f"the client {program} is not on the PATH. Install it, or choose another with --client."
+        )
 
 
 def trouble_of(status: object) -> str | None:
@@ -126,7 +142,7 @@ def event_in(line: bytes) -> Event | None:
 
 
 def read_log(client: Client, log: IO[bytes], output: ClientOutput, is_finished: bool) -> None:
-    if not client.knows_tokens:
+    if not client.has_events:
         return
     for line in whole_lines(log, is_finished):
         event = event_in(line)

@@ -36,6 +36,12 @@ class _Wiring(NamedTuple):
 
 _SHARED_EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
 _GEMINI_EVENTS = ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd")
+_CURSOR_EVENTS = ("sessionStart", "postToolUse", "postToolUseFailure", "sessionEnd")
+# With capitals, VS Code and the command line both send a payload that names its event.
+_COPILOT_EVENTS = (
+    *("SessionStart", "SubagentStart", "UserPromptSubmit"),
+    *("PostToolUse", "PostToolUseFailure", "SessionEnd"),
+)
 _HOOK_SECONDS = 10
 _LANE_VARIABLES = (
     "LANEMEM_HOME",
@@ -69,6 +75,19 @@ _WIRINGS = {
         hook_timeouts=dict.fromkeys(_GEMINI_EVENTS, _HOOK_SECONDS * 1000),
         server_options={},
     ),
+    "cursor": _Wiring(
+        skill_folder=".cursor/skills",
+        hook_timeouts=dict.fromkeys(_CURSOR_EVENTS, _HOOK_SECONDS),
+        server_options={},
+    ),
+    "copilot": _Wiring(
+        skill_folder=".github/skills",
+        hook_timeouts=dict.fromkeys(_COPILOT_EVENTS, _HOOK_SECONDS),
+        # It shares the entry in .mcp.json with Claude Code, whichever of them is connected first.
+        server_options={"alwaysLoad": True},
+    ),
+    # Its hooks are plugins, whose interface changes between its versions.
+    "opencode": _Wiring(skill_folder=".opencode/skills", hook_timeouts={}, server_options={}),
 }
 # Those that `connect` knows. Lanes can run those in `registry.NAMES`.
 CLIENTS = tuple(_WIRINGS)
@@ -103,4 +122,6 @@ def lane_hooks(client: str) -> dict[str, list[HookGroup]]:
 
 
 def server(client: str, command: list[str]) -> dict[str, object]:
+    if client == "opencode":
+        return {"type": "local", "command": command}
     return {"command": command[0], "args": command[1:], **_WIRINGS[client].server_options}

@@ -26,6 +26,9 @@ TRUST = {
         "project, and approve lanemem's hooks under /hooks."
     ),
     "gemini": "Gemini CLI reads these settings only in a folder that you trust.",
+    "cursor": "Cursor runs hooks only in a workspace that you trust, and asks you to approve the MCP server.",
+    "copilot": "GitHub Copilot runs hooks and MCP servers only in a folder that you trust.",
+    "opencode": "OpenCode gets the tools and instructions but no hooks, so nothing reaches it unasked.",
 }
 
 # Among what the user had: the file itself, with nothing in it.
@@ -115,11 +118,7 @@ class ClientFiles:
         return changes + self._plan(in_the_way, self._take)
 
     def to_disconnect(self, client: str) -> list[Change]:
-        # One instruction file often serves several clients through a link.
-        passed_over = set()
-        for other in wiring.CLIENTS:
-            if other != client and self._seems_connected(other):
-                passed_over.add(os.path.realpath(self._root / self._instruction_files.chosen(other)))
+        passed_over = self._used_by_others(client)
         sections = [Instructions(file, "") for file in self._files_with_section(client)]
         parts = []
         for part in [*self._settings(client), *sections, _skill(client)]:
@@ -166,11 +165,24 @@ class ClientFiles:
             self._state.reviewed.append(change.fingerprint)
         self._state.save()
 
+    def _used_by_others(self, client: str) -> set[str]:
+        """The real paths of the other connected clients' files. One often serves several."""
+        used: set[str] = set()
+        for other in wiring.CLIENTS:
+            if other != client and self._seems_connected(other):
+                names = [part.file for part in self._settings(other)]
+                names.append(self._instruction_files.chosen(other))
+                used.update(os.path.realpath(self._root / name) for name in names)
+        return used
+
     def _note_what_is_theirs(self, client: str) -> None:
         """Before the first connection, so that `disconnect` leaves even the user's empty lists."""
         if client in self._state.connected or self._has_section(client):
             return
+        shared = self._used_by_others(client)
         for part in self._parts(client):
+            if os.path.realpath(self._root / part.file) in shared:
+                continue
             source = self._read(part.file)
             if not source and (self._root / part.file).is_file():
                 self._state.theirs[part.file] = [_EMPTY_FILE]
@@ -279,6 +291,15 @@ class ClientFiles:
             return [JsonSettings(".claude/settings.json", hooks, None), JsonSettings(".mcp.json", {}, server)]
         if client == "codex":
             return [JsonSettings(".codex/hooks.json", hooks, None), TomlServer(".codex/config.toml", server)]
+        if client == "cursor":
+            own_hooks = JsonSettings(".cursor/hooks.json", hooks, None, lenient=True, is_flat=True)
+            return [own_hooks, JsonSettings(".cursor/mcp.json", {}, server, lenient=True)]
+        if client == "copilot":
+            own_hooks = JsonSettings(".github/hooks/lanemem.json", hooks, None, is_flat=True)
+            return [own_hooks, JsonSettings(".mcp.json", {}, server)]
+        if client == "opencode":
+            file = "opencode.jsonc" if (self._root / "opencode.jsonc").is_file() else "opencode.json"
+            return [JsonSettings(file, {}, server, lenient=True, servers_key="mcp")]
         return [JsonSettings(".gemini/settings.json", hooks, server, lenient=True)]
 
 

@@ -3,6 +3,7 @@
 Claude Code reads AGENTS.md files, wherever they lie, only while it finds no CLAUDE.md with text in it.
 Codex reads one file in each folder: the first of a list of names that exists, even if it is empty.
 Gemini CLI reads GEMINI.md and whatever `context.fileName` names, so there nothing hides anything.
+OpenCode reads CLAUDE.md only while there is no AGENTS.md. Cursor and Copilot each add a file of their own.
 """
 
 from __future__ import annotations
@@ -19,7 +20,11 @@ from lanemem.errors import LanememError
 
 _AGENTS = "AGENTS.md"
 _CLAUDE = "CLAUDE.md"
-_GEMINI = "GEMINI.md"
+_OWN_FILES = {
+    "gemini": "GEMINI.md",
+    "cursor": ".cursor/rules/lanemem.mdc",
+    "copilot": ".github/copilot-instructions.md",
+}
 # Claude Code reads its rules beside AGENTS.md files.
 _CLAUDE_RULE = ".claude/rules/lanemem.md"
 _CODEX_OVERRIDE = "AGENTS.override.md"
@@ -39,14 +44,18 @@ class InstructionFiles:
             return [_CLAUDE, _CLAUDE_RULE]
         if client == "codex":
             return [_CODEX_OVERRIDE, _AGENTS, *self._codex_fallbacks()]
-        return [_GEMINI]
+        if client == "opencode":
+            return [_AGENTS, _CLAUDE]
+        return [_OWN_FILES[client]]
 
     def chosen(self, client: str) -> str:
         if client == "claude":
             return self._for_claude()
         if client == "codex":
             return self._users_file_for_codex() or _AGENTS
-        return _GEMINI
+        if client == "opencode":
+            return self._for_opencode()
+        return _OWN_FILES[client]
 
     def in_the_way(self, client: str) -> list[str]:
         """Files that an earlier `connect` made, and that now hide the user's."""
@@ -86,6 +95,12 @@ class InstructionFiles:
         if self._import_is_not_enough() or self._claude_md_would_win_in_codex():
             return _CLAUDE_RULE
         return _CLAUDE
+
+    def _for_opencode(self) -> str:
+        has_agents = (self._root / _AGENTS).is_file()
+        if not has_agents and not self._is_blank(_CLAUDE) and not self._is_only_ours(_CLAUDE):
+            return _CLAUDE
+        return _AGENTS
 
     def _import_is_not_enough(self) -> bool:
         """Whether Claude Code reads an AGENTS.md that `@AGENTS.md` would not bring back."""

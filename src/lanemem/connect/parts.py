@@ -21,7 +21,10 @@ from lanemem.text import fingerprint
 _IMPORT = "@AGENTS.md"
 # Tells our import from one that the user wrote.
 _IMPORT_MARK = "<!-- lanemem:import Without the line above, this file would hide AGENTS.md. -->"
-_SERVER_PATH = ("mcpServers", wiring.SERVER)
+# Without this heading, Cursor reads a rule only when it is named.
+_ALWAYS_APPLY = "---\nalwaysApply: true\n---\n"
+# Among what the user had: a file of hooks with no version, or with one.
+_NO_VERSION, _VERSION = "no version", "version"
 # Among what the user had: the top level of a JSON file, with nothing in it.
 EMPTY_OBJECT = ""
 
@@ -106,6 +109,8 @@ class Instructions(Section):
     imports_agents: bool = False
 
     def put(self, source: str, force: bool) -> str:
+        if not source and self.file.endswith(".mdc"):
+            source = _ALWAYS_APPLY
         if self.imports_agents and not source.startswith(_IMPORT):
             newline = _newline_of(source)
             source = f"{_IMPORT}{newline}{_IMPORT_MARK}{newline}{source}"
@@ -113,6 +118,8 @@ class Instructions(Section):
 
     def take(self, source: str, theirs: list[str]) -> str:
         source = super().take(source, theirs)
+        if source.replace("\r\n", "\n") == _ALWAYS_APPLY:
+            return ""
         ours = re.search(rf"({re.escape(_IMPORT)}\r?\n)?{re.escape(_IMPORT_MARK)}(?:\r?\n)?", source)
         if not ours:
             return source
@@ -209,18 +216,23 @@ class JsonSettings:
     server: Mapping[str, object] | None
     # Whether the client accepts comments. The others ignore such a file in silence.
     lenient: bool = False
+    servers_key: str = "mcpServers"
+    # Cursor and Copilot list an event's handlers without groups, and want a version beside them.
+    is_flat: bool = False
+
+    @property
+    def _server_path(self) -> tuple[str, str]:
+        return (self.servers_key, wiring.SERVER)
 
     def put(self, source: str, force: bool) -> str:
         if not source.strip():
             source = "{}\n"
+        if self.is_flat and not self._has_version(source):
+            source = json_text.append(source, (), _VERSION, 1)
         for event in self.hooks:
             source = self._put_hook(source, event, force)
         if self.server:
-            source = self._with(source, _SERVER_PATH, self.server)
-            present = self._at(source, _SERVER_PATH, dict)
-            if force or not _can_run(shlex.quote(str(present.get("command", "/")))):
-                for key in ("command", "args"):
-                    source = self._set(source, _SERVER_PATH, key, self.server[key])
+            source = self._put_server(source, self.server, force)
         return source
 
     def take(self, source: str, theirs: list[str]) -> str:
@@ -231,8 +243,12 @@ class JsonSettings:
                 continue
             while ours := self._our_handlers(source, event, alone=True):
                 source = self._without(source, ours[-1], theirs)
-        if self._has_server(source) and _name_of(_SERVER_PATH) not in theirs:
-            source = self._without(source, _SERVER_PATH, theirs)
+        if self._has_server(source) and _name_of(self._server_path) not in theirs:
+            source = self._without(source, self._server_path, theirs)
+        # Hooks that the user has added to our file still need its version.
+        is_needless = _NO_VERSION in theirs or len(self._at(source, (), dict)) == 1
+        if self.is_flat and self._has_version(source) and _VERSION not in theirs and is_needless:
+            source = json_text.remove(source, (_VERSION,))
         if source.strip() == "{}" and EMPTY_OBJECT not in theirs:
             return ""
         return source
@@ -242,7 +258,7 @@ class JsonSettings:
             return []
         # Empty containers, which `take` would otherwise remove with our entries.
         theirs = [f"hooks/{event}" for event, groups in self._present_hooks(source).items() if not groups]
-        for key in ("hooks", "mcpServers"):
+        for key in ("hooks", self.servers_key):
             if self._at(source, (key,), dict) == {}:
                 theirs.append(key)
         # Entries for lanemem that the user wrote by hand.
@@ -250,7 +266,9 @@ class JsonSettings:
             if self._our_handlers(source, event):
                 theirs.append(f"hook/{event}")
         if self._has_server(source):
-            theirs.append(_name_of(_SERVER_PATH))
+            theirs.append(_name_of(self._server_path))
+        if self.is_flat:
+            theirs.append(_VERSION if self._has_version(source) else _NO_VERSION)
         if source.strip() == "{}":
             theirs.append(EMPTY_OBJECT)
         return theirs
@@ -259,16 +277,31 @@ class JsonSettings:
         return self._at(source, ("hooks",), dict) or {}
 
     def _has_server(self, source: str) -> bool:
-        return self._at(source, _SERVER_PATH, dict) is not None
+        return self._at(source, self._server_path, dict) is not None
+
+    def _has_version(self, source: str) -> bool:
+        return _VERSION in self._at(source, (), dict)
+
+    def _put_server(self, source: str, server: Mapping[str, object], force: bool) -> str:
+        source = self._with(source, self._server_path, server)
+        program = self._at(source, self._server_path, dict).get("command", "/")
+        if program and isinstance(program, list):  # OpenCode keeps the arguments with it.
+            program = program[0]
+        if force or not _can_run(shlex.quote(str(program))):
+            for key in ("command", "args"):
+                if key in server:
+                    source = self._set(source, self._server_path, key, server[key])
+        return source
 
     def _put_hook(self, source: str, event: str, force: bool) -> str:
         group = self.hooks[event]
+        handler = group["hooks"][0]
         source = self._with(source, ("hooks", event), [])
         if not self._our_handlers(source, event):
-            return json_text.append(source, ("hooks", event), None, group)
+            return json_text.append(source, ("hooks", event), None, handler if self.is_flat else group)
         for path in self._our_handlers(source, event, alone=True):
             if force or not _can_run(self._at(source, path, dict)["command"]):
-                source = self._set(source, path, "command", group["hooks"][0]["command"])
+                source = self._set(source, path, "command", handler["command"])
         return source
 
     def _our_handlers(self, source: str, event: str, alone: bool = False) -> list[Path]:
@@ -280,6 +313,8 @@ class JsonSettings:
             return []
         paths: list[Path] = []
         for group_number, group in enumerate(groups):
+            if self.is_flat and _is_our_handler(group, alone):
+                paths.append(("hooks", event, group_number))
             if not isinstance(group, dict) or not isinstance(group.get("hooks"), list):
                 continue
             for number, handler in enumerate(group["hooks"]):

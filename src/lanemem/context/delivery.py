@@ -13,7 +13,7 @@ from lanemem.config import Settings
 from lanemem.context import files_in_play
 from lanemem.context.captures import Capturer
 from lanemem.context.fixes.watching import Watcher
-from lanemem.context.session_state import SessionState
+from lanemem.context.session_state import RecentHooks, SessionState
 from lanemem.context.tool_calls import Result, ToolCall
 from lanemem.errors import LanememError, describe
 from lanemem.identity import SCOPE_KEYS
@@ -78,19 +78,27 @@ class Delivery:
         in_play = RecentEdits(self._settings).noted()
         return self._text_of(self._builder.for_prompt(cut(prompt, limits.QUERY), in_play))
 
+    def is_repeat(self, moment: str) -> bool:
+        """Whether another hook has just been given the very same."""
+        self._settings.home.make()
+        with RecentHooks(self._settings) as recent:
+            return not recent.add(moment)
+
+    def watch_tool(self, call: ToolCall) -> None:
+        """Capture a call that a lane's agent has reported, unless its hooks see its calls too."""
+        with SessionState(self._settings) as state:
+            has_hooks = state.has_hooks
+        if not has_hooks:
+            self._capture_call(call, Result(call))
+
     def after_tool(self, call: ToolCall) -> str:
         result = Result(call)
-        watcher = Watcher(self._settings, call, result)
-        self._capture(watcher.watch)
-        for edit in call.edits[:_MOST_EDITS]:
-            self._capture(self._capturer.edit, edit.verb, edit.path)
-        self._note_edits(call)
-        if result.cause is not None:
-            self._capture(self._capturer.failure, result.action, result.cause)
+        watcher = self._capture_call(call, result)
         subject = self._subject(call, result)
         home = self._settings.home
         stamp = _stamp_of_writes(self._settings)
         with SessionState(self._settings) as state:
+            state.has_hooks = True
             new_files = state.new_files(files_in_play.touched(call, home))
             is_wider = state.widen_topic(subject) or bool(new_files)
             is_unchanged = stamp is not None and stamp == state.looked_at
@@ -105,6 +113,16 @@ class Delivery:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp
         return self._text_of(block)
+
+    def _capture_call(self, call: ToolCall, result: Result) -> Watcher:
+        watcher = Watcher(self._settings, call, result)
+        self._capture(watcher.watch)
+        for edit in call.edits[:_MOST_EDITS]:
+            self._capture(self._capturer.edit, edit.verb, edit.path)
+        self._note_edits(call)
+        if result.cause is not None:
+            self._capture(self._capturer.failure, result.action, result.cause)
+        return watcher
 
     def _note_edits(self, call: ToolCall) -> None:
         if edited := files_in_play.edited(call, self._settings.home):

@@ -19,6 +19,8 @@ _KEEP_SECONDS = 30 * 86_400
 _SECONDS_FOR_LOCK = 0.2
 _MOST_SEEN = 5000
 _SECONDS_BETWEEN_CAPTURES = 30
+# The second may wait for the first, which gives up after three seconds.
+_SECONDS_BETWEEN_HOOKS = 5
 
 
 class _StateFile:
@@ -98,6 +100,8 @@ class SessionState(_StateFile):
         self.looked_at: str | None = saved.get("looked_at")
         # The fingerprint of the reply that was blocked last.
         self.blocked: str | None = saved.get("blocked")
+        # Whether a hook has reported one of the session's tools.
+        self.has_hooks: bool = saved.get("has_hooks", False)
 
     def _dump(self) -> dict[str, Any]:
         state = {
@@ -109,12 +113,13 @@ class SessionState(_StateFile):
             "has_untold": self.has_untold,
             "looked_at": self.looked_at,
             "blocked": self.blocked,
+            "has_hooks": self.has_hooks,
         }
         return {key: value for key, value in state.items() if value not in (None, False, [])}
 
     def start_afresh(self) -> None:
         """For an agent that has lost what it was told. It still works on the same things."""
-        self._load({"topic": self.topic})
+        self._load({"topic": self.topic, "has_hooks": self.has_hooks})
 
     def widen_topic(self, text: str) -> bool:
         """Return whether the topic has new words."""
@@ -135,15 +140,16 @@ class SessionState(_StateFile):
             self.seen = [*self.seen, *keys][-_MOST_SEEN:]
 
 
-class RecentCaptures(_StateFile):
-    """What was captured a moment ago, and is not worth another capture yet."""
+class _Recent(_StateFile):
+    """What happened in the last seconds."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, "captures")
+    def __init__(self, settings: Settings, name: str, seconds: float) -> None:
+        self._seconds = seconds
+        super().__init__(settings, name)
 
     def _load(self, saved: dict[str, Any]) -> None:
         now = time.time()
-        self._times = {key: at for key, at in saved.items() if abs(now - at) < _SECONDS_BETWEEN_CAPTURES}
+        self._times = {key: at for key, at in saved.items() if abs(now - at) < self._seconds}
 
     def _dump(self) -> dict[str, Any]:
         return self._times
@@ -155,3 +161,17 @@ class RecentCaptures(_StateFile):
             return False
         self._times[key] = time.time()
         return True
+
+
+class RecentCaptures(_Recent):
+    """What was captured a moment ago, and is not worth another capture yet."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "captures", _SECONDS_BETWEEN_CAPTURES)
+
+
+class RecentHooks(_Recent):
+    """What hooks were given a moment ago, in clients that may run two of them for one event."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "hooks", _SECONDS_BETWEEN_HOOKS)

@@ -13,7 +13,7 @@ from lanemem.config import Settings
 from lanemem.context.delivery import Delivery
 from lanemem.errors import LanememError, UsageError, describe
 from lanemem.home import Home
-from lanemem.hooks.payload import PROMPT, START, STOP, TOOL, Payload
+from lanemem.hooks.payload import PROMPT, RUN_CLAUDES_HOOKS, START, STOP, TOOL, Payload
 from lanemem.redaction import redact
 from lanemem.text import one_line, printable
 
@@ -67,7 +67,10 @@ def _respond(payload: Payload, who: dict[str, str | None]) -> tuple[bytes, list[
     if payload.moment is None:
         return b"", []
     settings = _settings(payload, who)
-    delivery = Delivery(settings, min(settings["context.budget"], _BLOCK_BYTES))
+    room = _BLOCK_BYTES // 2 if payload.client == "copilot" else _BLOCK_BYTES  # Its answer holds two copies.
+    delivery = Delivery(settings, min(settings["context.budget"], room))
+    if payload.client in RUN_CLAUDES_HOOKS and delivery.is_repeat(payload.occasion):
+        return b"", []
     answer = b""
     if payload.moment == START:
         answer = _with_context(payload, _start(payload, delivery))
@@ -129,11 +132,22 @@ def _with_context(payload: Payload, block: str) -> bytes:
     if not block:
         return b""
     while True:
-        data = _encoded({"hookSpecificOutput": {"hookEventName": payload.event, "additionalContext": block}})
+        data = _encoded(_answer(payload, block))
         if len(data) <= _OUTPUT_BYTES:
             return data
         body, tag, end = block.rpartition("\n</")
         block = f"{body[:-200]} [cut]{tag}{end}"
+
+
+def _answer(payload: Payload, block: str) -> dict[str, object]:
+    if payload.client == "cursor":
+        return {"additional_context": block}
+    answer: dict[str, object] = {
+        "hookSpecificOutput": {"hookEventName": payload.event, "additionalContext": block}
+    }
+    if payload.client == "copilot":  # VS Code reads the nested key, and the command line this one.
+        answer["additionalContext"] = block
+    return answer
 
 
 def _encoded(answer: object) -> bytes:

@@ -1,4 +1,4 @@
-"""Reading the hook payloads of Claude Code, Codex and Gemini CLI into one shape."""
+"""Reading the hook payloads of all clients into one shape."""
 
 from __future__ import annotations
 
@@ -23,6 +23,13 @@ _MOMENTS = {
     "AfterAgent": STOP,
     "SessionEnd": END,
 }
+_ONLY_GEMINIS_EVENTS = ("BeforeAgent", "AfterTool", "AfterAgent")
+# These may run the hooks in .claude/settings.json beside their own.
+RUN_CLAUDES_HOOKS = ("cursor", "copilot")
+_TELLING_FIELDS = (
+    *("session_id", "agent_id", "generation_id", "source", "prompt"),
+    *("tool_use_id", "tool_name", "tool_input", "tool_response", "error"),
+)
 _SHELLS = ("Bash", "run_shell_command")
 _EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace", "apply_patch")
 # What clients and editors put into a prompt beside the user's words.
@@ -44,6 +51,12 @@ class Payload:
     """A field of the wrong type reads as a missing one."""
 
     def __init__(self, fields: dict[str, object]) -> None:
+        self.client = _client_of(fields)
+        if self.client in RUN_CLAUDES_HOOKS:
+            from lanemem.hooks import dialects
+
+            translate = dialects.from_cursor if self.client == "cursor" else dialects.from_copilot
+            fields = translate(fields)
         self._fields = fields
         self.event = self.text("hook_event_name")
         self.moment = _MOMENTS.get(self.event)
@@ -52,13 +65,9 @@ class Payload:
         return _text(self._fields, key)
 
     @property
-    def client(self) -> str:
-        """By what only one of them sends."""
-        if "timestamp" in self._fields:
-            return "gemini"
-        if "turn_id" in self._fields or "/rollout-" in self.text("transcript_path"):
-            return "codex"
-        return "claude"
+    def occasion(self) -> str:
+        """The same for each hook that a client runs for one event."""
+        return repr([self.event, *(self._fields.get(key) for key in _TELLING_FIELDS)])
 
     @property
     def prompt(self) -> str:
@@ -147,6 +156,19 @@ class Payload:
             most = -1 if _member(given, "replace_all") else 1
             return [Edit(verb, path, original, original.replace(before, after, most))]
         return [Edit(verb, path, before, after, is_part=len(pieces) == 1)]
+
+
+def _client_of(fields: dict[str, object]) -> str:
+    """By what only one of them sends."""
+    event, transcript = _text(fields, "hook_event_name"), fields.get("transcript_path")
+    if "cursor_version" in fields or "conversation_id" in fields:
+        return "cursor"
+    if "timestamp" in fields:
+        has_geminis_transcript = transcript == "" or "/chats/session-" in str(transcript)
+        return "gemini" if event in _ONLY_GEMINIS_EVENTS or has_geminis_transcript else "copilot"
+    if "turn_id" in fields or "/rollout-" in str(transcript):
+        return "codex"
+    return "claude"
 
 
 def _edits_of_patch(patch: str) -> list[Edit]:

@@ -30,12 +30,11 @@ def check_agents(record: RunRecord, clients: dict[str | None, Client], path: str
         if not (name or lane.launch.command):
             raise UsageError(
                 f"the lane {lane.name} has no agent, and none is chosen for you, since it spends money. Give "
-                "--client claude, codex or gemini, or --command with a shell command that reads a prompt."
+                "--client claude, codex or gemini, --client acp for another agent, or --command with a shell "
+                "command that reads a prompt."
             )
-        if name and not shutil.which(name, path=path):
-            raise LanememError(
-                f"the client {name} is not on the PATH. Install it, or choose another with --client."
-            )
+        if name:
+            client.check(lane.launch, path)
         agent = name or "a --command"
         if record.limits.dollars and not client.knows_cost:
             others = "tokens or time" if client.knows_tokens else "time"

@@ -64,7 +64,7 @@ def _following(run: Run, lane: str, number: int, client: Client, follow: bool, p
 def _shown(log: IO[bytes], client: Client, is_finished: bool) -> Iterator[str]:
     for line in whole_lines(log, is_finished):
         text = line.decode(errors="replace").rstrip("\n")
-        if client.knows_tokens and (event := event_in(line)):
+        if client.has_events and (event := event_in(line)):
             with suppress(AttributeError, LookupError, TypeError, ValueError):  # A later version's shape.
                 text = client.readable(event)
             if not text:

@@ -38,9 +38,7 @@ _OF_ANY_NAME = tuple(
     never awaited|called directly|partially initialized|has no upstream|[rejected]|merge conflict in|
     already checked out|imported module|mutable default|redefinition of unused|may be undefined from|
     discards qualifiers|incompatible default for|vtable for|
-    doesn't implement `debug`|uses no argument|cannot collect test class""".replace(
-        "\n    ", ""
-    ).split("|")
+    doesn't implement `debug`|uses no argument|cannot collect test class""".replace("\n    ", "").split("|")
 )
 # An error's message can run over a few lines, but its words may not be gathered from all over the output.
 _WINDOW_LINES = 4

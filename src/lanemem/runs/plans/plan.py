@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lanemem import limits
 from lanemem.clients.base import Launch
-from lanemem.clients.wiring import CLIENTS
+from lanemem.clients.registry import NAMES
 from lanemem.errors import UsageError, unknown
 from lanemem.identity import MAIN, check_label, fold_name
 from lanemem.redaction import redact
@@ -83,8 +83,8 @@ def _name_for(goal: str, taken: set[str]) -> str:
 def check_launch(launch: Launch) -> Launch:
     if launch.client and launch.command:
         raise UsageError("there is both a client and a command. Keep one.")
-    if launch.client not in (None, *CLIENTS):
-        raise UsageError(unknown("client", launch.client, CLIENTS))
+    if launch.client not in (None, *NAMES):
+        raise UsageError(unknown("client", launch.client, NAMES))
     if launch.command and (launch.model or launch.args):
         raise UsageError("a model and arguments are for a client. With a command, write them into it.")
     return launch
