@@ -72,7 +72,7 @@ def test_tools_feed_the_log_captures_and_a_learned_fix(agent):
         "Edited rates.py" in captures and "Created made.txt" in captures and "failed: NameError" in captures
     )
     [fix] = ask("recall", "NameError EURO", "--kind", "error-solution", "--lane", "a")["hits"]
-    assert "RATE = 1" in fix["text"] and not agent.is_alive()
+    assert "+RATE = 1" in ask("show", fix["ref"])["solved_error"]["diff"] and not agent.is_alive()
 
 
 def test_permission_follows_the_policy(agent, tmp_path):
@@ -135,22 +135,20 @@ def test_noise_and_unknown_messages_cost_nothing(agent):
     assert "Welcome!" in log and "the rest is left out" in log and len(log) < 2 * MIB
 
 
-@pytest.mark.parametrize(
-    ("steps", "told"),
-    [
-        ([["noise", 1, "x", 40 * MIB], ["hang"]], "a line of more than 32 MiB"),
-        ([["hang"]], "printed nothing for 6 s"),
-        ([["noise", 2, "Segmentation fault\n", 1], ["exit", 9]], "ended with 9 before its turn did"),
-        ([["answer", {"result": {"stopReason": "bored"}}]], "does not fit the protocol: stopReason"),
-        ([["answer", {"result": {"stopReason": "refusal"}}]], "its model refused"),
-    ],
-    ids=["huge line", "hang", "crash", "unknown ending", "refusal"],
-)
-def test_a_fault_costs_one_attempt_and_the_next_is_told(steps, told, agent):
-    report = ask(*agent.arguments(steps, [MAKE]), env={"LANEMEM_LANES_SILENCE_TIMEOUT": "6"})
-    assert (report["status"], report["lanes"][0]["attempts"]) == ("passed", 2)
+def test_each_fault_costs_one_attempt_and_the_next_is_told(agent):
+    faults = {
+        "a line of more than 32 MiB": [["noise", 1, "x", 40 * MIB], ["hang"]],
+        "printed nothing for 10 s": [["hang"]],
+        "ended with 9 before its turn did": [["noise", 2, "Segmentation fault\n", 1], ["exit", 9]],
+        "does not fit the protocol: stopReason": [["answer", {"result": {"stopReason": "bored"}}]],
+        "its model refused": [["answer", {"result": {"stopReason": "refusal"}}]],
+    }
+    arguments = agent.arguments(*faults.values(), [MAKE])
+    report = ask(*arguments, "--max-attempts", 6, env={"LANEMEM_LANES_SILENCE_TIMEOUT": "10"})
+    assert (report["status"], report["lanes"][0]["attempts"]) == ("passed", 6)
     prompts = [one["params"] for one in agent.heard() if one.get("method") == "session/prompt"]
-    assert told in prompts[1]["prompt"][0]["text"]
+    for told, prompt in zip(faults, prompts[1:], strict=True):
+        assert told in prompt["prompt"][0]["text"]
 
 
 def test_a_short_name_starts_its_agent(agent, tmp_path):

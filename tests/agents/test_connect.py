@@ -70,11 +70,13 @@ def write(folder, files):
 @pytest.mark.parametrize("theirs", THEIRS)
 def test_disconnect_restores_every_byte(client, theirs, repository):
     write(repository, THEIRS[theirs])
+    if client == "codex":  # An OpenCode that is connected by hand would keep the section in AGENTS.md.
+        (repository / "opencode.json").unlink(missing_ok=True)
     before = contents(repository)
     assert ask("connect", client, "--dry-run")["changes"] and contents(repository) == before
     assert ("no hooks" if client == "opencode" else "trust") in run("connect", client).stdout
     connected = contents(repository)
-    assert ask("connect", client)["changes"] == ask("connect", "--check")["changes"] == []
+    assert ask("connect", client)["changes"] == ask("connect", client, "--check")["changes"] == []
     assert ask("disconnect", client, "--dry-run")["changes"] and contents(repository) == connected
     run("disconnect", client)
     assert contents(repository) == before and ask("disconnect", client)["changes"] == []

@@ -89,7 +89,7 @@ FAILURES = {
 def test_a_failure_is_captured_and_answered_once(name, connected):
     [answer] = fire(FAILURES[name]())
     assert FIX in context(name.partition(",")[0], answer)
-    assert captured() == [f"make failed: {ERROR}"]
+    assert captured() == [f"make test failed: {ERROR}"]
     assert ask("stats")["accounts"]["chances"] == 1
 
 

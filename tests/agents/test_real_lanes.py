@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -89,7 +90,7 @@ def test_gemini_works_through_the_agent_client_protocol(has_hooks, clients, repo
     assert (report["status"], report["tokens"]) == ("passed", 6 * 1050)
     assert "for the harbour" in git(".", "log", report["branch"]) and "NameError" in run("logs", "api").stdout
     captures = [text.split()[:2] for text in captured("--lane", "api") if "session" not in text]
-    assert captures == [["rates.py", "failed:"], ["Created", "made.txt"]]
+    assert captures == [[Path(sys.executable).name, "rates.py"], ["Created", "made.txt"]]
     [fix] = ask("timeline", "--kind", "error-solution", "--lane", "api")["hits"]
     assert "EURO" in fix["text"] and "rates.py" in fix["paths"]
 
