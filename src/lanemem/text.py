@@ -3,7 +3,10 @@
 import codecs
 import json
 
-from lanemem.errors import LanememError
+from lanemem.errors import LanememError, UsageError
+
+# Stands for a person's words in a suggested command.
+PLACEHOLDER = "..."
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
@@ -95,6 +98,22 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that stored text cannot drive a terminal."""
     return text.replace("\r\n", "\n").translate(_ESCAPES)
+
+
+def without_colours(text: str) -> str:
+    """Take out the codes for a terminal's colours, links and cursor. Each redrawing of a line gets a line."""
+    if "\x1b" not in text and "\r" not in text:
+        return text
+    import re
+
+    text = re.sub(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x1b\a\n]*(?:\a|\x1b\\)|\(B)", "", text)
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def refuse_placeholder(what: str, text: str) -> None:
+    """A suggested command may be pasted as it is."""
+    if text.strip() in (PLACEHOLDER, "\u2026"):
+        raise UsageError(f"{PLACEHOLDER} only marks the place for {what}. Write your own words there.")
 
 
 def one_line(text: str, width: int) -> str:

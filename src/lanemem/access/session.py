@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from lanemem import authority, file_paths, times
@@ -21,7 +21,7 @@ from lanemem.memory.reading.reads import Answer, Request
 from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
 from lanemem.sqlite import T
-from lanemem.text import cut
+from lanemem.text import cut, refuse_placeholder
 
 if TYPE_CHECKING:
     from lanemem.memory.entries.lessons import Lesson
@@ -62,6 +62,8 @@ class Reads:
     def __init__(self, settings: Settings, reader: Reader) -> None:
         self.settings = settings
         self.reader = reader
+        # If set, it is told why earlier writes may be missing, and the read makes do with the rest.
+        self.on_behind: Callable[[str], None] | None = None
 
     def recall(
         self,
@@ -84,6 +86,11 @@ class Reads:
     def timeline(self, limit: int, **filters: Unpack[GivenFilters]) -> Answer[list[HitFields]]:
         """The newest memories first, with replaced ones and captures among them."""
         return self.ask(self.timeline_request(limit, **filters))
+
+    def count(self, **filters: Unpack[GivenFilters]) -> int:
+        """How many the timeline has."""
+        total: int = self._value(Request("count", {"narrowing": self._checked(filters)._asdict()}))
+        return total
 
     def show(self, ref: str, is_use: bool = False) -> Answer[HitFields]:
         """The memory, lesson or capture that a ref names. `hits.type_of` tells which it is."""
@@ -278,7 +285,9 @@ class Reads:
 
     def _value(self, request: Request[T]) -> T:
         value, behind = self.ask(request)
-        if behind:
+        if behind and self.on_behind:
+            self.on_behind(behind)
+        elif behind:
             raise TryLater(f"earlier writes cannot be read yet: {behind}")
         return value
 
@@ -374,6 +383,7 @@ class Session(Reads):
         """The fields of a memory that replaces others: their refs, and by default their owner scope."""
         if isinstance(refs, str):
             refs = [refs]
+        refuse_placeholder("the new text", str(given.get("text")))
         replaced = []
         named = []
         copies = []

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict
 
 from lanemem import times
 from lanemem.api.part import Part
+from lanemem.errors import LanememError, describe
 from lanemem.identity import MAIN
 from lanemem.inbox import messages
 from lanemem.inbox.messages import needs_person
@@ -83,6 +84,14 @@ class Inbox(Part):
             self._collect()
         answer = messages.unread(self._session)
         return Unread(answer.value, answer.behind)
+
+    def in_file(self) -> list[Message]:
+        """What the inbox file holds and no operation has taken in yet. It stays there, so the ids are not real."""
+        try:
+            return messages.in_file(self._session)
+        except (LanememError, OSError) as error:
+            self._notice(f"the inbox file cannot be read: {describe(error)}")
+            return []
 
     def ack(self, *ids: str) -> None:
         """Acknowledge all of these messages or, if one is unknown, none."""

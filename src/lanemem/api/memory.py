@@ -137,6 +137,10 @@ class DetailedMemory(Part):
         """The newest memories first."""
         return self._session.timeline(limit, **filters)
 
+    def count(self, **filters: Unpack[ScopedFilters]) -> int:
+        """How many memories and captures the timeline has."""
+        return self._session.count(**filters)
+
     def show(self, ref: str, *, is_use: bool = True) -> Answer[HitFields]:
         """One memory with its history. A use raises its rank, so a person who only looks passes False."""
         return self._session.show(ref, is_use)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable
 
@@ -28,6 +29,14 @@ class Opened:
             if self._session is None:
                 self._session = Session(self.settings)
             return self._session
+
+    def view(self, notice: Notice, is_tolerant: bool) -> Opened:
+        """The same session, with notices that go elsewhere."""
+        other = Opened(self.settings, notice)
+        other._session = copy.copy(self.session)
+        if is_tolerant:
+            other._session.on_behind = notice
+        return other
 
     def close(self) -> None:
         if self._session is not None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lanemem.api.loops import Loops
     from lanemem.api.maintenance import DrainCounts, Maintenance
     from lanemem.api.memory import Memory
+    from lanemem.api.oversight import Oversight
     from lanemem.api.posts import Posts
     from lanemem.api.runs import Run, Runs
     from lanemem.api.workspace import Workspace
@@ -156,6 +157,20 @@ class Project:
         """
         return self.agent_context.block(query, budget, only_relevant=only_relevant, paths=paths)["context"]
 
+    def with_notices(self, notice: Notice) -> Project:
+        """A view for one request of a server, whose notices go to `notice`. Close only the original."""
+        return self._view(notice, is_tolerant=False)
+
+    def tolerant(self, notice: Notice) -> Project:
+        """Such a view for showing things. A read does without a damaged store, which gets a notice."""
+        return self._view(notice, is_tolerant=True)
+
+    def _view(self, notice: Notice, is_tolerant: bool) -> Project:
+        view = Project.__new__(Project)
+        view._opened = self._opened.view(notice, is_tolerant)
+        view.runs = self.runs.within(view._opened)
+        return view
+
     @property
     def identity(self) -> dict[str, str]:
         """The agent, and those parts of the scope that are set."""
@@ -172,6 +187,12 @@ class Project:
         from lanemem.api.runs import Runs
 
         return Runs(self._opened)
+
+    @cached_property
+    def oversight(self) -> Oversight:
+        from lanemem.api.oversight import Oversight
+
+        return Oversight(self._opened)
 
     @cached_property
     def lane(self) -> Lane:

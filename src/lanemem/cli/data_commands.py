@@ -187,6 +187,9 @@ def stats(who: Who, as_json: AsJson = False) -> None:
 def serve(
     who: Who,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any that is free.")] = 0,
+    control: Annotated[
+        bool, typer.Option("--control", help="Let the page steer runs, and change messages and memories.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show runs, the inbox, memories and lessons on a local page, and print its link."""
@@ -197,4 +200,4 @@ def serve(
         sys.stdout.flush()
 
     with options.project(who) as project:
-        serve_pages(project, port, announce)
+        serve_pages(project, port, announce, control)

@@ -1,1 +1,1 @@
-"""`lanemem serve`: a local page that only reads."""
+"""`lanemem serve`: a local page that shows runs and memory, and with `--control` steers them."""

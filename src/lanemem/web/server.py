@@ -1,41 +1,42 @@
-"""The server: who is let in, and how a page's data becomes HTML."""
+"""The server: its routes, and how a page's data or an action's outcome becomes an answer."""
 
 from __future__ import annotations
 
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import resources
-from urllib.parse import quote
+from itertools import islice
+from urllib.parse import parse_qsl, quote
 
-import jinja2
 import uvicorn
-from markupsafe import Markup
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from lanemem import text, times
+from lanemem import limits
 from lanemem.api.project import Project
-from lanemem.errors import Damaged, LanememError, NotFound, TryLater
-from lanemem.web import pages
+from lanemem.errors import Damaged, LanememError, NotFound, TryLater, describe
+from lanemem.web import pages, rendering
+from lanemem.web.actions import ACTIONS, Form
+from lanemem.web.guard import Guard
+from lanemem.web.visit import Visit
 
-_HEADERS = {
-    # No script runs, whatever a stored text may hold, and nothing is loaded from elsewhere.
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src data:; "
-        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-    ),
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_FILES = {"style.css": "text/css", "live.js": "text/javascript"}
+_LARGEST_FORM = limits.MIB
+_OUTCOMES_KEPT = 50
+_LINES_AT_ONCE = 1000
+_COMPLAINTS = {404: "there is no page at this address.", 405: "this address does not take such a request."}
 
 
-def serve_pages(project: Project, port: int, announce: Callable[[str], None]) -> None:
+def serve_pages(project: Project, port: int, announce: Callable[[str], None], control: bool = False) -> None:
     token = secrets.token_urlsafe(24)
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -46,89 +47,104 @@ def serve_pages(project: Project, port: int, announce: Callable[[str], None]) ->
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
-        config = uvicorn.Config(
-            make_app(project, token, port), log_level="warning", access_log=False, server_header=False
-        )
+        app = make_app(project, token, port, control)
+        config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False)
         announce(f"http://127.0.0.1:{port}/?token={token}")
         uvicorn.Server(config).run(sockets=[listener])
 
 
-def make_app(project: Project, token: str, port: int) -> Starlette:
-    templates = _templates(project)
-    cookie = f"lanemem-{port}"
-    style = resources.files(__package__).joinpath("style.css").read_bytes()
-
-    async def guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-        given = request.query_params.get("token") or request.cookies.get(cookie, "")
-        # A foreign name that resolves to loopback is how another site would read this one.
-        if request.headers.get("host") not in (f"127.0.0.1:{port}", f"localhost:{port}"):
-            response: Response = PlainTextResponse("This page answers only under its own address.", 403)
-        elif not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-            response = PlainTextResponse("Open the link that `lanemem serve` printed.", 403)
-        else:
-            response = await respond(request)
-            response.set_cookie(cookie, token, httponly=True, samesite="strict")
-        response.headers.update(_HEADERS)
-        return response
-
-    def route(path: str, page: pages.Page) -> Route:
-        def endpoint(request: Request) -> Response:
-            try:
-                variables = page(project, {**request.query_params, **request.path_params})
-            except LanememError as error:
-                html = templates.get_template("error.html").render(message=str(error), page=page.__name__)
-                return HTMLResponse(html, _status_for(error))
-            template = templates.get_template(f"{page.__name__}.html")
-            return HTMLResponse(template.render(variables, page=page.__name__))
-
-        return Route(path, endpoint)
-
-    routes = [route(path, page) for path, page in pages.ROUTES.items()]
-    routes.append(Route("/style.css", lambda request: Response(style, media_type="text/css")))
-    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)])
+def make_app(project: Project, token: str, port: int, control: bool = False) -> Starlette:
+    site = _Site(project, control)
+    routes = [Route(path, partial(site.page, page)) for path, page in pages.ROUTES.items()]
+    routes += [Route(path, partial(site.text, lines)) for path, lines in pages.TEXT_ROUTES.items()]
+    routes += [Route(f"/{name}", partial(_packaged, name)) for name in _FILES]
+    routes.append(Route("/actions/{action}", site.action, methods=["POST"]))
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(BaseHTTPMiddleware, dispatch=Guard(token, port))],
+        exception_handlers=dict.fromkeys((HTTPException, LanememError, OSError), site.error),
+    )
 
 
-def _status_for(error: LanememError) -> int:
+class _Site:
+    def __init__(self, project: Project, has_control: bool) -> None:
+        self._project = project
+        self._has_control = has_control
+        self._templates = rendering.templates(project.identity, has_control)
+        # What actions had to say, by a key in the address. So no link can put words on the page.
+        self._outcomes: deque[tuple[str, str]] = deque(maxlen=_OUTCOMES_KEPT)
+
+    def page(self, page: pages.Page, request: Request) -> Response:
+        visit = self._visit(request)
+        if self._has_control and page in (pages.overview, pages.inbox):
+            visit.part(visit.project.inbox.unread, None)  # Takes in the inbox file, to be acknowledged.
+        outcome = dict(self._outcomes).get(request.query_params.get("done", ""))
+        return self._html(page.__name__, visit, page(visit) | {"outcome": outcome})
+
+    def text(self, read: Callable[[Visit], Iterator[str]], request: Request) -> Response:
+        return StreamingResponse(_in_chunks(read(self._visit(request))), media_type="text/plain")
+
+    def error(self, request: Request, error: Exception) -> Response:
+        message = describe(error)
+        if isinstance(error, HTTPException):
+            message = _COMPLAINTS.get(error.status_code, error.detail)
+        return self._html("error", self._visit(request), {"message": message}, _status_for(error))
+
+    async def action(self, request: Request) -> Response:
+        if request.path_params["action"] not in ACTIONS:
+            raise HTTPException(404)
+        if not self._has_control:
+            raise HTTPException(403, "this page only reads. Start it with `lanemem serve --control` to act.")
+        body = b""
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _LARGEST_FORM:
+                raise limits.too_long("the form", _LARGEST_FORM)
+        # A browser sends each line break of a text as two characters.
+        fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+        form = Form({name: value.replace("\r\n", "\n") for name, value in fields})
+        return await run_in_threadpool(self._act, request, form)
+
+    def _act(self, request: Request, form: Form) -> Response:
+        name, visit = request.path_params["action"], self._visit(request)
+        back = form.get("back", "/")
+        if not back.startswith("/") or back.startswith(("//", "/\\")) or not back.isprintable():
+            back = "/"
+        asking: pages.Variables = {"name": name, "form": form, "here": back, "refusal": None}
+        if ACTIONS[name].question and not form.get("confirmed"):
+            return self._html("action", visit, asking)
+        notices: list[str] = []
+        try:
+            said = ACTIONS[name].do(self._project.with_notices(notices.append), form)
+        except (LanememError, OSError) as error:  # The form comes back, with what was typed.
+            return self._html("action", visit, asking | {"refusal": describe(error)}, _status_for(error))
+        key = secrets.token_hex(6)
+        self._outcomes.append((key, " ".join([said, *(f"Note: {notice}" for notice in notices)])))
+        return RedirectResponse(f"{back}{'&' if '?' in back else '?'}done={key}", 303)
+
+    def _visit(self, request: Request) -> Visit:
+        path = quote(request.scope["path"], errors="replace")
+        return Visit(self._project, path, dict(request.query_params), request.path_params)
+
+    def _html(self, name: str, visit: Visit, variables: pages.Variables, status: int = 200) -> Response:
+        common = {"page": name, "here": visit.link(), "problems": visit.problems, "outcome": None}
+        return HTMLResponse(self._templates.get_template(f"{name}.html").render(common | variables), status)
+
+
+def _packaged(name: str, request: Request) -> Response:
+    return Response(resources.files(__package__).joinpath(name).read_bytes(), media_type=_FILES[name])
+
+
+def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
+    while chunk := list(islice(lines, _LINES_AT_ONCE)):
+        yield "".join(f"{rendering.plain(line)}\n" for line in chunk)
+
+
+def _status_for(error: Exception) -> int:
+    if isinstance(error, HTTPException):
+        return error.status_code
     if isinstance(error, NotFound):
         return 404
-    if isinstance(error, TryLater | Damaged):
+    if isinstance(error, TryLater | Damaged | OSError):
         return 503
     return 400
-
-
-def _templates(project: Project) -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_printable,
-    )
-    templates.filters |= {
-        "age": lambda written: times.age(times.parse(written)),
-        "dollars": text.dollars,
-        "line": text.one_line,
-        "counted": text.count,
-        "segment": lambda value: quote(value, safe=""),
-        "duration": _duration,
-    }
-    templates.globals["viewer"] = project.identity
-    return templates
-
-
-def _printable(value: object) -> object:
-    """Every value that a template puts out passes through here. Markup is a macro's own output."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return text.printable(text.well_formed(value))
-    return value
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 10:
-        return f"{seconds:.1f} s"
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 5400:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"

@@ -85,6 +85,15 @@ def take_in(session: Session, notice: Callable[[str], None], *, leave_nothing: b
         return _Intake(session, path, notice).run(leave_nothing)
 
 
+def peek(session: Session) -> list[Envelope]:
+    """What `take_in` would make of the file as it is now. Nothing is changed."""
+    path = os.path.realpath(os.path.join(session.settings.home.workspace(), INBOX_FILE))
+    if not os.path.isfile(path):
+        return []
+    entries = _Intake(session, path, lambda notice: None).entries()
+    return envelopes_of(session, entries, "file", zones.local_zone(session.settings))
+
+
 def envelopes_of(session: Session, entries: list[Entry], name: str, zone: tzinfo) -> list[Envelope]:
     """The same name and entries give the same ids. A long entry becomes several messages."""
     envelopes: list[Envelope] = []
@@ -134,6 +143,11 @@ class _Intake:
             time.sleep(GRACE_SECONDS + 0.02)
             self._read_spools()
         return self._made
+
+    def entries(self) -> list[Entry]:
+        data = files.read_bytes(self._path, limits.WORKSPACE_FILE)
+        going_on = self._entry_going_on(data)
+        return _parse(data, going_on["size"] if going_on else 0, going_on).entries
 
     def _save(self) -> None:
         files.write_state(self._state_path, dict(self._state), durable=True)

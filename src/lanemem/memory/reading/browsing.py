@@ -53,6 +53,15 @@ def timeline(viewer: Identity, filters: Filter, limit: int) -> Steps[list[HitFie
     return sorted(found, key=lambda hit: -times.parse(hit["at"]))[:limit]
 
 
+def count(viewer: Identity, filters: Filter) -> Steps[int]:
+    """The length of the timeline."""
+    total = 0
+    for source in (DOCS, captures.source()):
+        [(rows,)] = yield f"SELECT count(*) FROM {source} WHERE {filters.of_both()}", filters.parameters(viewer)
+        total += rows
+    return total
+
+
 def news(
     viewer: Identity, filters: Filter, cursors: dict[str, int], limit: int, laneless: bool
 ) -> Steps[News]:

@@ -55,6 +55,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "show": fixes.show,
     "search": _search,
     "timeline": browsing.timeline,
+    "count": browsing.count,
     "news": browsing.news,
     "kept": browsing.kept,
     "days": browsing.days,
@@ -84,7 +85,7 @@ def file_for(request: Request[T], home: Home, viewer: Identity) -> str:
 
 def sees_captures(request: Request[T]) -> bool:
     kind = request.arguments.get("narrowing", {}).get("kind")
-    return request.name in ("timeline", "show", "heads") or kind == captures.KIND
+    return request.name in ("timeline", "count", "show", "heads") or kind == captures.KIND
 
 
 def steps(request: Request[T], viewer: Identity, path: str) -> Steps[Any]:
@@ -108,6 +109,8 @@ def without_file(request: Request[T]) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
         raise recall.no_such_memory(request.arguments["ref"])
+    if request.name == "count":
+        return 0
     if request.name == "related":
         return {"memories": [], "lessons": []}
     if request.name == "news":

@@ -1,0 +1,184 @@
+"""`project.oversight`: what needs a person over all runs, and what there is to know of one lane."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lanemem.access import account_totals
+from lanemem.access.status import Status, status
+from lanemem.api.part import Part
+from lanemem.api.runs import Run, finished
+from lanemem.errors import LanememError, NotFound
+from lanemem.inbox import calls, messages
+from lanemem.memory.hits import HitFields
+from lanemem.memory.stores.messages import Message
+from lanemem.orchestrator import lane_diffs, reports
+from lanemem.orchestrator.lane_diffs import Diff
+from lanemem.runs import model, records, summaries
+from lanemem.runs.database import RunDatabase
+from lanemem.runs.events import Event
+from lanemem.runs.records import Records
+from lanemem.runs.summaries import Need, RunSummary
+from lanemem.text import count
+
+__all__ = ["Call", "Diff", "Given", "Oversight", "Overview"]
+
+MESSAGE, HEALTH = "message", "health"
+# What holds up the most comes first. Within a kind, the newest run does.
+_URGENCY = (
+    *(summaries.QUESTION, model.PAUSED, model.CRASHED, HEALTH, model.CONFLICT, model.FAILED, model.BLOCKED),
+    *(MESSAGE, model.INTERRUPTED, model.STOPPED),
+)
+
+
+@dataclass
+class Call:
+    """Something that needs a person."""
+
+    kind: str
+    reasons: list[str]
+    run: str | None = None
+    lane: str | None = None
+    feature: str | None = None
+    # The line of a failed check that says why.
+    error: str | None = None
+    # answer, unblock, resume, or resume without limits.
+    way_on: str | None = None
+    # Other things to do about it.
+    commands: list[str] = field(default_factory=list)
+    # A message's id, and whether that is still in the inbox file.
+    message: str | None = None
+    is_in_file: bool = False
+
+
+class Overview(NamedTuple):
+    # The most urgent first.
+    needs: list[Call]
+    # The newest first.
+    runs: list[RunSummary]
+
+
+class Given(NamedTuple):
+    ref: str
+    # When it was given, such as in a prompt or after a tool.
+    moments: list[str]
+    # None if it has been forgotten, or the caller may not see it.
+    hit: HitFields | None
+
+
+class Oversight(Part):
+    """It changes nothing. A run or a store that cannot be read gets a notice, and the rest is given."""
+
+    def overview(self) -> Overview:
+        """What needs a person, in all runs, the inbox and the queue."""
+        found = list(records.readable_runs(self._settings, self._notice))
+        needs = self._calls_of_inbox(found) + self._calls_of_health()
+        for one in found:
+            needs += _calls_of_run(one)
+        needs.sort(key=lambda call: [*_URGENCY, call.kind].index(call.kind))
+        return Overview(needs, [summaries.of_run(*one) for one in found])
+
+    def runs(self) -> list[RunSummary]:
+        """All of them, the newest first."""
+        return [summaries.of_run(*one) for one in records.readable_runs(self._settings, self._notice)]
+
+    def needs_of(self, run: Run) -> list[Call]:
+        return _calls_of_run(run.records())
+
+    def events_so_far(self, run: Run) -> list[Event]:
+        """Unlike `run.events()`, it does not wait for more."""
+        with RunDatabase.open(run._run) as database:
+            return database.events()
+
+    def diffs(self, run: Run, lane: str, most_lines: int | None = None) -> list[Diff]:
+        """A lane's committed work: each of its merges, what is not merged, and what was set aside."""
+        found = run.records()
+        found.record.lane(lane)
+        return finished(lane_diffs.of_lane, found, lane, most_lines)
+
+    def memory_given(self, run: Run, lane: str) -> list[Given]:
+        """What prompts and hooks have told a lane, in that order. What it recalled itself is in its log."""
+        _, record, lanes = run.records()
+        moments = account_totals.given_to(self._settings, record.lane(lane).agent, run.id, lane)
+        for feature in lanes[lane].features.values():
+            for answer in feature.answers:
+                if answer.ref:
+                    moments.setdefault(answer.ref, []).append("as an answer")
+        given = []
+        for ref, when in moments.items():
+            hit = None
+            with suppress(NotFound):
+                hit = self._session.show(ref).value
+            given.append(Given(ref, when, hit))
+        return given
+
+    def health(self) -> Status:
+        """The status once the queue has been read. Until then, a line that is unreadable looks like any other."""
+        try:
+            self._session.heads()
+        except LanememError as error:
+            self._notice(str(error))
+        return status(self._session.pipeline)
+
+    def _calls_of_health(self) -> list[Call]:
+        state = self.health()
+        reasons = [f"The store of {agent}: {problem}" for agent, problem in state["problems"].items()]
+        if state["redis"] and state["redis"]["outage"]:
+            reasons.append(state["redis"]["outage"])
+        commands = ["lanemem doctor"] if reasons else []
+        if state["dead_letters"]:
+            reasons.append(f"{count(state['dead_letters'], 'line')} of the queue could not be read or applied.")
+            commands.append("lanemem dead list")
+        return [Call(HEALTH, reasons, commands=commands)] if reasons else []
+
+    def _calls_of_inbox(self, found: list[Records]) -> list[Call]:
+        stored: list[Message] = []
+        try:
+            stored = messages.unread(self._session).value
+        except LanememError as error:
+            self._notice(str(error))
+        in_file = messages.in_file(self._session, self._notice)
+        run_ids = {one.run.id for one in found}
+        needs = []
+        for message in reversed(stored + in_file):
+            # A run's own calls would only say again what its records say.
+            is_said_already = message["run"] in run_ids and calls.is_supervisors(message)
+            if messages.needs_person(message) and not is_said_already:
+                reason = f"{message['title']}\n{message['body']}".strip()
+                call = Call(MESSAGE, [reason], message=message["id"], is_in_file=message in in_file)
+                needs.append(call)
+        return needs
+
+
+def _calls_of_run(found: Records) -> list[Call]:
+    return [_call(found, need) for need in reports.needs(*found)]
+
+
+def _call(found: Records, need: Need) -> Call:
+    call = Call(need["kind"], [], found.run.id, need["lane"], need["feature"])
+    for line in need["lines"]:
+        # Only our own lines hold a command. An agent's words follow words of ours, and an error has several.
+        if not line.startswith("$ lanemem ") or "\n" in line:
+            call.reasons.append(line)
+        elif way_on := _way_on(line):
+            call.way_on = way_on
+        else:
+            call.commands.append(line.removeprefix("$ "))
+    if call.lane is None and call.kind in (model.PASSED, model.FAILED):
+        call.kind = model.PAUSED  # It has been given work since it ended.
+    if call.kind == model.BLOCKED and call.lane and call.feature:
+        for attempt in found.lanes[call.lane].attempts_at(call.feature)[-1:]:
+            call.error = attempt.error
+    return call
+
+
+def _way_on(line: str) -> str | None:
+    words = shlex.split(line)[2:]
+    if words[0] == "resume":
+        return "resume without limits" if "--budget" in words else "resume"
+    if words[:2] in (["lane", "answer"], ["lane", "unblock"]):
+        return words[1]
+    return None
