@@ -116,6 +116,10 @@ def refuse_placeholder(what: str, text: str) -> None:
         raise UsageError(f"{PLACEHOLDER} only marks the place for {what}. Write your own words there.")
 
 
+def indented(text: str) -> str:
+    return "\n".join(f"    {line}".rstrip() for line in printable(text).split("\n"))
+
+
 def one_line(text: str, width: int) -> str:
     line = squeezed(text)
     if len(line) <= width:
