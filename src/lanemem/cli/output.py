@@ -53,3 +53,8 @@ def report(as_json: bool, value: object, readable: str) -> None:
 def warn_if_behind(reason: str | None) -> None:
     if reason:
         notice(f"behind, so earlier writes may be missing: {reason}")
+
+
+def listed(counts: dict[str, int]) -> str:
+    parts = [f"{name} {number:,}" for name, number in counts.items() if number]
+    return ", ".join(parts) or "nothing"

@@ -45,6 +45,7 @@ _COPILOT_EVENTS = (
 _HOOK_SECONDS = 10
 _LANE_VARIABLES = (
     "LANEMEM_HOME",
+    "XDG_DATA_HOME",  # Where the global home is.
     children.SUPERVISED,
     children.NO_MEMORY,
     "LANEMEM_FEATURE",

@@ -114,6 +114,8 @@ def by_refs(session: Session, refs: Sequence[str], scope: Scope) -> Selection:
             elif not named:
                 raise
             continue
+        if hit.get("is_global"):
+            raise NotFound(f"{ref} is global. Forget it with `lanemem forget --global`.")
         if "lesson" in hit:
             lesson = catalog.find(session, hit["lesson"]["name"])
             subjects.add((lessons.KIND, *lessons.lineage_of(lesson)))
@@ -137,6 +139,10 @@ def _has_message(session: Session, agent: str, message_id: str) -> bool:
     return bool(session.messages_by_id([message_id], recipient).value)
 
 
+def shared_refs(session: Session) -> set[str]:
+    return {holding["ref"] for holding in session.series().holdings() if holding["is_held"]}
+
+
 def by_scope(home: Home, scope: Scope) -> Selection:
     entries = _all_entries(home)
     own = []
@@ -153,14 +159,14 @@ def by_scope(home: Home, scope: Scope) -> Selection:
 
 def _is_in_scope(entry: AnyEntry, scope: Scope) -> bool:
     # What says only how far something was read stays, unless its very user or app is to go.
-    if entry["type"] in ("wrap", "intake") and "user" not in scope and "app" not in scope:
+    if entry["type"] in ("wrap", "intake", "shared") and "user" not in scope and "app" not in scope:
         return False
     return scope.items() <= entry.items()
 
 
-def older_than(home: Home, scope: Scope, before: int) -> Selection:
-    """What lessons cite is spared, so nothing that was derived has to go."""
-    cited = set()
+def older_than(home: Home, scope: Scope, before: int, shared: set[str]) -> Selection:
+    """What lessons cite is spared, so nothing that was derived has to go. So is what shared files hold."""
+    cited = set(shared)
     for entry in _all_entries(home):
         cited.update(_cited_refs(entry))
     rows = [row for row in _matching(home, scope, before=before) if row.ref not in cited]

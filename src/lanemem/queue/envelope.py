@@ -203,6 +203,8 @@ def not_a_person() -> UsageError:
 def _extra(record: JsonObject) -> str:
     """Keep the fields that have no column in a store, such as `paths`, as JSON."""
     foreign = {key: value for key, value in record.items() if key not in MEMORY_KEYS}
+    if len(foreign) == 1 and _are_paths(foreign.get("paths")):
+        return f'{{"paths":[{",".join(map(_path_as_json, foreign["paths"]))}]}}'
     kept = _scrub("", foreign, depth=1)
     try:
         return well_formed(to_json(kept))
@@ -226,6 +228,16 @@ def _scrub(key: str, value: object, depth: int) -> object:
     if isinstance(value, list):
         return [_scrub(key, item, depth + 1) for item in value]
     return {redact(name): _scrub(name, item, depth + 1) for name, item in value.items()}
+
+
+def _are_paths(value: object) -> bool:
+    return type(value) is list and all(type(path) is str and len(path) <= limits.PATH for path in value)
+
+
+@lru_cache(maxsize=16_384)
+def _path_as_json(path: str) -> str:
+    """The usual extra field has a short way, since a history names the same files again and again."""
+    return well_formed(to_json(_scrub("paths", path, depth=2)))
 
 
 def _holds_secret(text: str) -> bool:

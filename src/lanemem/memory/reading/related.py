@@ -32,7 +32,7 @@ _NEAR_IN_MEANING = 0.5
 # Of a file with a long history, only so many of the newest memories are weighed.
 _MOST_OF_FILE = 1000
 # What was written down to be known outlasts an account of what happened.
-_LASTING_KINDS = ("decision", "pattern", "error-solution", "discovery", "tension", "workflow")
+_LASTING_KINDS = ("decision", "pattern", "error-solution", "discovery", "tension", "workflow", lessons.KIND)
 
 
 class Related(TypedDict):
