@@ -7,6 +7,8 @@ from lanemem.errors import LanememError, UsageError
 
 # Stands for a person's words in a suggested command.
 PLACEHOLDER = "..."
+# For colours, the cursor, links and titles.
+TERMINAL_CODES = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x1b\a\n]*(?:\a|\x1b\\)|\(B)"
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
@@ -113,7 +115,7 @@ def without_colours(text: str) -> str:
         return text
     import re
 
-    text = re.sub(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x1b\a\n]*(?:\a|\x1b\\)|\(B)", "", text)
+    text = re.sub(TERMINAL_CODES, "", text)
     return re.sub(r"\r+\n?", "\n", text)
 
 

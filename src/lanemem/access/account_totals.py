@@ -13,6 +13,7 @@ from typing import NamedTuple, TypedDict
 from lanemem import files
 from lanemem.access import accounts
 from lanemem.access.session import Session
+from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import Identity
 from lanemem.memory.format import wording
@@ -63,6 +64,19 @@ def of_run(session: Session, run: str) -> Accounts:
 def of_last_days(session: Session) -> Accounts:
     """Of all runs and sessions, as far back as `accounts.DAYS_KEPT`."""
     return _added_up(session, _lines_since(session, time.time() - accounts.DAYS_KEPT * 86_400))
+
+
+def given_to(settings: Settings, agent: str, run: str, lane: str) -> dict[str, list[str]]:
+    """The refs that a lane was told of, each with the moments at which it was."""
+    reader = accounts.mark_of_reader(agent, run, lane)
+    moments: dict[str, list[str]] = {}
+    for line in _lines(accounts.file_of_run(settings.home, run), settings.identity):
+        if line.reader != reader:
+            continue
+        for ref in line.refs:
+            if line.event not in moments.setdefault(ref, []):
+                moments[ref].append(line.event)
+    return moments
 
 
 def _lines_since(session: Session, since: float) -> Iterator[_Line]:

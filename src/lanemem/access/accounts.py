@@ -54,11 +54,15 @@ def mark_of(name: str | None) -> str:
     return fingerprint(name)
 
 
+def mark_of_reader(agent: str, run: str | None, lane: str | None) -> str:
+    return mark_of(f"{agent} {run} {lane}")
+
+
 def _append(settings: Settings, event: str, size: int, entries: int, refs: list[str]) -> None:
     if settings.no_memory:
         return
     me = settings.identity
-    who = (mark_of(me.user), mark_of(me.app), mark_of(f"{me.agent} {me.run} {me.lane}"))
+    who = (mark_of(me.user), mark_of(me.app), mark_of_reader(me.agent, me.run, me.lane))
     line = json.dumps([int(time.time()), *who, event, size, entries, refs], separators=(",", ":"))
     if me.run:
         path = file_of_run(settings.home, me.run)

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypedDict
 
 from lanemem import times
 from lanemem.api.part import Part
-from lanemem.errors import LanememError, describe
 from lanemem.identity import MAIN
 from lanemem.inbox import messages
 from lanemem.inbox.messages import needs_person
@@ -86,12 +85,8 @@ class Inbox(Part):
         return Unread(answer.value, answer.behind)
 
     def in_file(self) -> list[Message]:
-        """What the inbox file holds and no operation has taken in yet. It stays there, so the ids are not real."""
-        try:
-            return messages.in_file(self._session)
-        except (LanememError, OSError) as error:
-            self._notice(f"the inbox file cannot be read: {describe(error)}")
-            return []
+        """What the inbox file holds. It stays there, and these ids cannot be acknowledged."""
+        return messages.in_file(self._session, self._notice)
 
     def ack(self, *ids: str) -> None:
         """Acknowledge all of these messages or, if one is unknown, none."""

@@ -116,7 +116,7 @@ class Oversight(Part):
         return given
 
     def health(self) -> Status:
-        """The status once the queue has been read. Until then, a line that is unreadable looks like any other."""
+        """The status once the queue has been read. Until then, an unreadable line looks like any other."""
         try:
             self._session.heads()
         except LanememError as error:
@@ -130,7 +130,9 @@ class Oversight(Part):
             reasons.append(state["redis"]["outage"])
         commands = ["lanemem doctor"] if reasons else []
         if state["dead_letters"]:
-            reasons.append(f"{count(state['dead_letters'], 'line')} of the queue could not be read or applied.")
+            reasons.append(
+                f"{count(state['dead_letters'], 'line')} of the queue could not be read or applied."
+            )
             commands.append("lanemem dead list")
         return [Call(HEALTH, reasons, commands=commands)] if reasons else []
 
@@ -154,7 +156,7 @@ class Oversight(Part):
 
 
 def _calls_of_run(found: Records) -> list[Call]:
-    return [_call(found, need) for need in reports.needs(*found)]
+    return [_call(found, need) for need in reports.needs_of(*found)]
 
 
 def _call(found: Records, need: Need) -> Call:

@@ -39,7 +39,7 @@ from lanemem.runs.records import Records
 from lanemem.runs.request import Pace, ResumeRequest, RunRequest
 from lanemem.runs.steering import Command, Reply
 from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, remarks, shown_status
-from lanemem.text import one_line
+from lanemem.text import one_line, refuse_placeholder
 
 if TYPE_CHECKING:
     from lanemem.orchestrator.cleaning import Cleaned
@@ -187,7 +187,7 @@ class Run(Part):
         if lane is not None:
             self._steer(Command(steering.STOP, self._steerable(lane)))
             return self.summary()
-        summary = _finished(start.stop, self._settings, self._run)
+        summary = finished(start.stop, self._settings, self._run)
         if summary["status"] != model.STOPPED:
             self._notice("it had ended already.")
         calls.settle(self._session, self.records())
@@ -203,7 +203,7 @@ class Run(Part):
         steering.refuse_own_agents(self._run, self._settings.identity)
         plan, checklist = plan_file.lane_of(name, goal.strip(), check, as_list(after))
         command = Command(steering.ADD_LANE, plan.name, new_lane=NewLane.of(plan, checklist))
-        _finished(start.try_out, self._settings, self._run, command)
+        finished(start.try_out, self._settings, self._run, command)
         self._settings.home.reserve_name(plan.agent)
         return self._steered(plan.name, self._steer(command))
 
@@ -216,6 +216,7 @@ class Run(Part):
         """
         found = self.records()
         feature_id = steering.to_reopen(found, self._steerable(lane), feature)
+        refuse_placeholder("your feedback", feedback)
         limits.check_size("the feedback", feedback, limits.QUERY)
         if not feedback.strip():
             raise UsageError("the feedback is empty. Say what should be different.")
@@ -282,6 +283,7 @@ class Run(Part):
 
         Whose words it counts as is decided as for `answer`.
         """
+        refuse_placeholder("your message", text)
         _, record, lanes = self.records()
         recipient = record.lane(self._known(lane)).agent
         sender = self._acting_agent(as_agent)
@@ -367,6 +369,12 @@ class Runs(Part):
         super().__init__(opened)
         self._supervisors: list[subprocess.Popen[bytes]] = []
 
+    def within(self, opened: Opened) -> Runs:
+        """For another view of the project. The runs that it starts are closed with these."""
+        other = Runs(opened)
+        other._supervisors = self._supervisors
+        return other
+
     def find(self, run_id: str | None = None) -> Run:
         """By its id, or the start or the end of that. By default the newest."""
         return Run(self._opened, finding.find_run(self._settings, run_id).id)
@@ -400,7 +408,7 @@ class Runs(Part):
         """Remove the worktrees and branches of lanes that hold no unmerged work."""
         from lanemem.orchestrator import start
 
-        return _finished(start.clean, self._settings)
+        return finished(start.clean, self._settings)
 
     def start(self, asked: RunRequest, pace: Pace) -> Run:
         """With a supervisor in a process of its own, which `close` stops."""
@@ -490,7 +498,7 @@ def _observer(display: Display | None) -> Observer:
     return Observer(make_logger(level=logging.WARNING), display)
 
 
-def _finished(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
+def finished(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
     """In a thread of its own, since the caller's may be running an event loop."""
     from anyio.from_thread import start_blocking_portal
 

@@ -9,7 +9,7 @@ from lanemem.api.data import NEWEST_COMMITS, Candidate
 from lanemem.cli import importing, options, output
 from lanemem.cli.data_commands import Global
 from lanemem.cli.options import AsJson, Who
-from lanemem.text import one_line
+from lanemem.text import indented, one_line
 
 
 def import_(
@@ -59,6 +59,6 @@ def _candidates_text(candidates: list[Candidate]) -> str:
     lines = []
     for candidate in candidates:
         lines.append(f"{candidate['ref']} | {candidate['kind']} | {candidate['why']}")
-        lines.append(output.indented(one_line(candidate["text"], 200)))
+        lines.append(indented(one_line(candidate["text"], 200)))
     lines.append("`lanemem share REF...` writes those that you choose.")
     return "\n".join(lines)

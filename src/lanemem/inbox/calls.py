@@ -27,6 +27,11 @@ def title_of_run(run_id: str, status: str) -> str:
     return f"Run {run_id} {status}"
 
 
+def is_supervisors(message: Message) -> bool:
+    """As against what a lane's agent has posted."""
+    return message["title"].startswith((f"Lane {message['lane']} ", f"Run {message['run']} "))
+
+
 def settle(session: Session, records: Records) -> None:
     """Acknowledge those that are out of date. The run goes on, whatever the inbox does."""
     run, record, _ = records

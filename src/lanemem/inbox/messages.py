@@ -15,8 +15,9 @@ from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, NotFound, describe
 from lanemem.identity import MAIN, Identity
-from lanemem.memory.stores.messages import Message
+from lanemem.memory.stores.messages import Message, from_row
 from lanemem.memory.stores.store import APPLIED
+from lanemem.queue.envelope import Envelope
 from lanemem.system.shell import run_command
 from lanemem.workspace import intake
 
@@ -62,6 +63,24 @@ def collect(session: Session, notice: Notice) -> None:
 
 def unread(session: Session) -> Answer[list[Message]]:
     return session.messages()
+
+
+def in_file(session: Session, notice: Notice) -> list[Message]:
+    """What the inbox file holds for main, as `collect` would take it in."""
+    if session.settings.identity.agent != MAIN:
+        return []
+    try:
+        return [_as_message(envelope) for envelope in intake.peek(session)]
+    except (LanememError, OSError) as error:
+        notice(f"the inbox file cannot be read: {describe(error)}")
+        return []
+
+
+def _as_message(envelope: Envelope) -> Message:
+    body = envelope.body
+    words = (body["source"], body["title"], body["text"], body["sender"])
+    flags = (1, body["needs_person"], body["significant"], False)
+    return from_row((envelope.id, envelope.at, *words, *envelope.scope, *flags))
 
 
 def wait(session: Session, seconds: float | None, only_new: bool, notice: Notice) -> list[Message]:

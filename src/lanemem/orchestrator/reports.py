@@ -54,7 +54,7 @@ class Report(RunSummary):
 
 def report(session: Session, run: Run) -> Report:
     _, record, lanes = read_run(run)
-    needs = _needs(run, record, lanes)
+    needs = needs_of(run, record, lanes)
     merged = _merged(lanes)
     return {
         **summaries.of_run(run, record, lanes),
@@ -69,7 +69,7 @@ def report(session: Session, run: Run) -> Report:
     }
 
 
-def _needs(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Need]:
+def needs_of(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Need]:
     needs = []
     for name, lane in lanes.items():
         needs += summaries.needs(run, name, lane)

@@ -15,6 +15,7 @@ from lanemem.runs.model import Answer, Fields, LaneRecord, built
 from lanemem.runs.plans import plan
 from lanemem.runs.records import Records
 from lanemem.runs.store import Run
+from lanemem.text import refuse_placeholder
 
 UNBLOCK, ADD_FEATURE, ADD_LANE, REOPEN = "unblock", "add_feature", "add_lane", "reopen"
 STOP, RESUME, CORRECT, DROP, DONE = "stop", "resume", "correct", "drop", "done"
@@ -98,6 +99,7 @@ def to_unblock(found: Records, name: str, feature_id: str | None, text: str | No
     chosen = [lane.checklist.get(feature_id)] if feature_id else lane.checklist.features
     blocked = [feature.id for feature in chosen if feature.blocker]
     if text is not None:
+        refuse_placeholder("your answer", text)
         limits.check_size("the answer", text, limits.QUERY)
         blocked = [one for one in blocked if lane.of(one).question] or blocked
         if not text.strip():

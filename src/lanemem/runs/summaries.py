@@ -14,7 +14,7 @@ from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
-from lanemem.text import one_line
+from lanemem.text import PLACEHOLDER, one_line
 
 QUESTION, NO_CHANGES, WAITING = "question", "no changes", "waiting"
 
@@ -286,7 +286,7 @@ def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> list[
     state = record.of(feature.id)
     if state.question:
         lines = [f"{_named(feature)} waits for an answer: {state.question}"]
-        way_on = _command(run, "lane", "answer", lane, "...", "--feature", feature.id)
+        way_on = _command(run, "lane", "answer", lane, PLACEHOLDER, "--feature", feature.id)
     else:
         lines = [f"Feature {feature.id} is blocked ({one_line(feature.description, 100)}). {feature.blocker}"]
         way_on = _command(run, "lane", "unblock", lane, "--feature", feature.id)

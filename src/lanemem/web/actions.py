@@ -105,8 +105,15 @@ def _replace(project: Project, form: Form) -> str:
     memory = project.memory.detailed
     old = memory.show(form["ref"], is_use=False).value
     origin = old["origin"] if old["origin"] == "person" else None
-    kept = {"tags": old["tags"], "paths": old.get("paths"), "origin": origin}
-    new = memory.add(form["text"], old["kind"], replaces=old["ref"], wait=True, **kept)
+    new = memory.add(
+        form["text"],
+        old["kind"],
+        replaces=old["ref"],
+        tags=old["tags"],
+        paths=old.get("paths"),
+        origin=origin,
+        wait=True,
+    )
     return f"Replaced by {new['ref']}. Agents get that one from now on."
 
 
@@ -126,7 +133,7 @@ ACTIONS = {
         _reopen,
         "lane reopen {lane} {text} --run {run}",
         prompt="Your feedback",
-        question="Its work no longer counts as passed, and its agent gets another attempt with your feedback.",
+        question="Its work no longer counts as passed, and its agent tries again with your feedback.",
     ),
     "drop": Action(
         "Drop",

@@ -82,7 +82,7 @@ def lane(visit: Visit) -> Variables:
         "needs": visit.rows(needs, _NEEDS, "needs"),
         "features": visit.rows(record.checklist.features, _LISTED, "features"),
         "attempts": visit.rows(record.attempts[::-1], _RUNS, "attempts"),
-        "given": visit.rows(visit.part(lambda: oversight.memory_given(found, name), []), _RUNS, "given"),
+        "given": visit.rows(visit.listed(lambda: oversight.memory_given(found, name)), _RUNS, "given"),
         "diffs": _diffs(visit, found, name),
         "log": log,
     }
@@ -116,7 +116,7 @@ def inbox(visit: Visit) -> Variables:
         "messages": visit.rows(messages, _LISTED),
         "in_file": {message["id"] for message in in_file},
         "needs_person": needs_person,
-        "loops": visit.rows(visit.part(visit.project.loops.list, []), _LISTED, "loops"),
+        "loops": visit.rows(visit.listed(visit.project.loops.list), _LISTED, "loops"),
     }
 
 
@@ -130,7 +130,9 @@ def search(visit: Visit) -> Variables:
     nothing: Found = Answer([], None)
     total = None
     if query:
-        found = visit.part(lambda: memory.recall(query, limit=_MOST_MATCHES, explain=True, **filters), nothing)
+        found = visit.part(
+            lambda: memory.recall(query, limit=_MOST_MATCHES, explain=True, **filters), nothing
+        )
     else:
         found = visit.part(lambda: memory.timeline(limit=visit.screen("page") * _HITS, **filters), nothing)
         total = visit.part(lambda: memory.count(**filters), len(found.value))
@@ -147,7 +149,7 @@ def search(visit: Visit) -> Variables:
 def memory(visit: Visit) -> Variables:
     hit, behind = visit.project.memory.detailed.show(visit.names["ref"], is_use=False)
     visit.note(behind)
-    return {"hit": hit, "lessons": visit.part(lambda: visit.project.learning.lessons_citing(hit["ref"]), [])}
+    return {"hit": hit, "lessons": visit.listed(lambda: visit.project.learning.lessons_citing(hit["ref"]))}
 
 
 def lessons(visit: Visit) -> Variables:
@@ -156,7 +158,11 @@ def lessons(visit: Visit) -> Variables:
     if graph := visit.part(learning.graph, None):
         links = visit.rows(graph["links"], drawings.LINKS_IN_A_PICTURE, "links")
         picture = drawings.associations(graph, links.shown)
-    return {"lessons": visit.rows(visit.part(learning.lessons, []), _LISTED), "links": links, "picture": picture}
+    return {
+        "lessons": visit.rows(visit.listed(learning.lessons), _LISTED),
+        "links": links,
+        "picture": picture,
+    }
 
 
 def lesson(visit: Visit) -> Variables:

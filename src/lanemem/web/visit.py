@@ -52,6 +52,9 @@ class Visit:
             self.note(str(error))
             return instead
 
+    def listed(self, read: Callable[[], Sequence[T]]) -> Sequence[T]:
+        return self.part(read, ())
+
     def link(self, **changes: object) -> str:
         """To this page."""
         query = urlencode(self.query | changes)

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import re
 
+from lanemem.text import TERMINAL_CODES
+
 MOST_KEY_LINES = 5
 WIDTH = 400
 
@@ -322,7 +324,7 @@ def _excerpt(text: str) -> str:
     if len(text) > _WHOLE:
         text = "\n".join(_whole_lines(text, start, end) for start, end in _spans(text))
     if "\x1b" in text:
-        text = re.sub(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;[^\x1b\a]*(?:\a|\x1b\\)|\(B)", "", text)
+        text = re.sub(TERMINAL_CODES, "", text)
     return text
 
 

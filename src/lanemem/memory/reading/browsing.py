@@ -58,7 +58,10 @@ def count(viewer: Identity, filters: Filter) -> Steps[int]:
     """The length of the timeline."""
     total = 0
     for source in (DOCS, captures.source()):
-        [(rows,)] = yield f"SELECT count(*) FROM {source} WHERE {filters.of_both()}", filters.parameters(viewer)
+        [(rows,)] = yield (
+            f"SELECT count(*) FROM {source} WHERE {filters.of_both()}",
+            filters.parameters(viewer),
+        )
         total += rows
     return total
 

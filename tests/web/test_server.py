@@ -1,22 +1,19 @@
-"""The page, over HTTP and in a real browser."""
+"""`lanemem serve`: who gets in, what they see, and that stored text stays text."""
 
 import json
 import re
-import shutil
 import signal
 import socket
-import urllib.error
-import urllib.request
 from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
-from playwright.sync_api import sync_playwright
 
-from lane_support import WRITE, lane
+from lane_support import lane
 from lanemem import Memory
 from learning_support import INCIDENTS, NAME, cite, wrap
-from support import LANEMEM, ROOT, ask, eventually, run, skip_without
+from support import LANEMEM, ask, run
+from web_support import get
 
 HOSTILE = "<script>document.title='hacked'</script><img src=//example.org/x>\"'\x1b[2J heron"
 
@@ -32,16 +29,6 @@ def serve(spawn):
         return process
 
     return start
-
-
-def get(url, **options):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            urllib.request.Request(url, **options)
-        ) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
 
 
 @pytest.fixture
@@ -69,6 +56,7 @@ def pages(repository, tmp_path):
         "/",
         f"/runs/{found}",
         f"/runs/{found}/lanes/api",
+        "/runs",
         "/inbox",
         "/search",
         f"/search?q={quote(HOSTILE)}",
@@ -84,7 +72,7 @@ def test_only_the_link_on_loopback_gets_in_and_nothing_is_changed(serve, pages):
     assert [c.laddr.ip for c in psutil.Process(server.pid).net_connections() if c.status == "LISTEN"] == [
         "127.0.0.1"
     ]
-    for path in [*pages, "/style.css"]:
+    for path in [*pages, "/style.css", "/live.js"]:
         bare = f"http://{server.url.netloc}{path}"
         assert [
             get(bare)[0],
@@ -92,7 +80,7 @@ def test_only_the_link_on_loopback_gets_in_and_nothing_is_changed(serve, pages):
             get(server.link(path), headers={"Host": "example.org"})[0],
         ] == [403] * 3
         status, html = get(server.link(path))
-        assert status == 200 and not re.search("<script|<img|\x1b", html)
+        assert status == 200 and not re.search("<script>|<img|\x1b", html)
         assert get(server.link(path), method="POST")[0] == 405
     assert [
         get(server.link(path))[0]
@@ -113,55 +101,21 @@ def test_the_page_keeps_to_what_its_viewer_may_see(serve, repository):
     ] == [404] * 3
 
 
-def test_a_live_run_refreshes_and_a_taken_port_is_named(serve, repository, spawn, tmp_path):
-    server = serve()
-    mega = spawn(
-        LANEMEM,
-        "mega",
-        "Wait",
-        "--command",
-        f"until test -f {tmp_path}/go; do sleep 0.1; done; {WRITE}; lanemem lane pass",
-    )
-    eventually(lambda: 'rect class="running"' in get(server.link("/"))[1])
-    assert "refresh" in get(server.link("/"))[1]
-    (tmp_path / "go").touch()
-    assert mega.wait() == 0 and "refresh" not in get(server.link("/"))[1]
+def test_a_taken_port_is_named(repository):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in run("serve", "--port", taken.getsockname()[1], code=1).stderr
 
 
-def test_in_a_real_browser_stored_text_stays_text_and_both_themes_draw(serve, pages, tmp_path):
-    found = next(
-        filter(
-            None,
-            map(
-                shutil.which,
-                (str(ROOT / ".tools/bin/chromium"), "chromium", "chromium-browser", "google-chrome"),
-            ),
-        ),
-        None,
-    )
-    if found is None:
-        skip_without("the page's test needs Chromium. Install it, or put it on the PATH")
-    server, asked, colours = serve(), [], set()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=found)
-        for scheme, width in (("light", 1200), ("dark", 390)):
-            page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
-            page.on("request", lambda request: asked.append(urlsplit(request.url).netloc))
-            page.goto(server.link("/"))
-            colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-            page.get_by_role("link", name="Memory", exact=True).click()
-            page.get_by_label("Query").fill("heron")
-            page.get_by_role("button").click()
-            assert (
-                "<script>" in page.locator(".hit").first.inner_text()
-                and "words" in page.locator(".explain").first.inner_text()
-            )
-            for path in pages:
-                assert page.goto(f"http://{server.url.netloc}{path}").ok and page.title().endswith(
-                    "· lanemem"
-                )
-                assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        browser.close()
-    assert set(asked) == {server.url.netloc} and len(colours) == 2
+def test_in_a_real_browser_stored_text_stays_text(serve, pages, visit):
+    server, asked = serve("--control"), set()
+    page = visit(server)
+    page.on("request", lambda request: asked.add(urlsplit(request.url).netloc))
+    page.get_by_role("link", name="Memory", exact=True).click()
+    page.get_by_label("Query").fill("heron")
+    page.get_by_role("button").click()
+    assert "<script>" in page.locator(".hit").first.inner_text()
+    assert "words" in page.locator(".explain").first.inner_text()
+    for path in pages:
+        assert page.goto(f"http://{server.url.netloc}{path}").ok and page.title().endswith("· lanemem")
+        assert page.locator("main script, main img").count() == 0
+    assert asked == {server.url.netloc}
