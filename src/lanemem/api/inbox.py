@@ -84,6 +84,10 @@ class Inbox(Part):
         answer = messages.unread(self._session)
         return Unread(answer.value, answer.behind)
 
+    def in_file(self) -> list[Message]:
+        """What the inbox file holds. It stays there, and these ids cannot be acknowledged."""
+        return messages.in_file(self._session, self._notice)
+
     def ack(self, *ids: str) -> None:
         """Acknowledge all of these messages or, if one is unknown, none."""
         self.acknowledge(ids)

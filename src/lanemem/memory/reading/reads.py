@@ -66,6 +66,7 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "show": _late("reading.fixes", "show"),
     "search": _search,
     "timeline": _late("reading.browsing", "timeline"),
+    "count": _late("reading.browsing", "count"),
     "news": _late("reading.browsing", "news"),
     "kept": _late("reading.browsing", "kept"),
     "days": _late("reading.browsing", "days"),
@@ -96,7 +97,7 @@ def file_for(request: Request[T], home: Home, viewer: Identity) -> str:
 
 def sees_captures(request: Request[T]) -> bool:
     kind = request.arguments.get("narrowing", {}).get("kind")
-    return request.name in ("timeline", "show", "heads") or kind == captures.KIND
+    return request.name in ("timeline", "count", "show", "heads") or kind == captures.KIND
 
 
 def steps(request: Request[T], viewer: Identity, path: str) -> Steps[Any]:
@@ -120,6 +121,8 @@ def without_file(request: Request[T]) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
         raise recall.no_such_memory(request.arguments["ref"])
+    if request.name == "count":
+        return 0
     if request.name == "related":
         return {"memories": [], "lessons": []}
     if request.name == "news":
