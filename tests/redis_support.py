@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import threading
 from contextlib import suppress
 
 import psutil
@@ -43,6 +44,35 @@ class RedisServer:
 
     def depth(self):
         return self.client.xlen("lanemem:{test}:queue")
+
+
+class Address:
+    """Stands for a primary's DNS name: new connections go to `server`, and old ones stay where they are."""
+
+    def __init__(self, server):
+        self.server = server
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                far = socket.create_connection(("127.0.0.1", self.server.port))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=_relay, args=ends, daemon=True).start()
+
+
+def _relay(source, target):
+    with suppress(OSError), source:
+        while data := source.recv(65536):
+            target.sendall(data)
+        target.shutdown(socket.SHUT_RDWR)
 
 
 def forwarders(folder):

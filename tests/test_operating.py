@@ -201,6 +201,7 @@ def test_stress_loses_nothing_and_leaves_nothing(either_queue, request, home, tm
     assert report["written"] == report["stored"] > 0
     assert (report["queue"], report["lost"], report["doubled"], report["ok"]) == (either_queue, 0, 0, True)
     assert not home.exists()
+    assert report["losses"] == (6 if either_queue == "redis" else 0)
     if either_queue == "redis":
         assert request.getfixturevalue("redis_server").client.keys() == []
 

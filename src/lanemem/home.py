@@ -56,6 +56,8 @@ class Home:
     segments = HomeFile("queue/segments", text=CLEARED)
     offsets = HomeFile("queue/offsets.json")
     waiting = HomeFile("queue/waiting", is_backed_up=True, text=CLEARED)
+    # Lines that were forwarded to Redis, until the owner confirms them.
+    unconfirmed = HomeFile("queue/unconfirmed", text=CLEARED)
     dead_letters = HomeFile("queue/dead", is_backed_up=True, text=CLEARED)
     drain_lock = HomeFile("drain.lock")
     last_drain = HomeFile("drain.json")
@@ -76,6 +78,8 @@ class Home:
     # Who owned the Redis namespace when this home last asked.
     owner_status = HomeFile("redis.json")
     redis_token = HomeFile("redis.token")
+    # The name under which Redis follows the unconfirmed lines.
+    redis_series = HomeFile("redis.series")
     forwarder_lock = HomeFile("redis.forwarder.lock")
     # Exists while lines that this home forwarded may still be in the stream.
     in_flight = HomeFile("redis.in-flight")

@@ -64,6 +64,7 @@ def check(acknowledged):
     assert not hits.behind and pipeline.drain.dead_letters.count() == 1
     assert [audit.verify(pipeline.home, agent)[1] for agent in ("api", "main")] == [[], []]
     assert integrity.index_fault(pipeline.home) is None
+    assert pipeline.drain.unconfirmed.is_empty()
     assert pipeline.drain.file.pending() == 0 and not (pipeline.redis and pipeline.redis.stream.pending())
 
 

@@ -29,11 +29,12 @@ class Queue:
         return pipeline.redis.stream if pipeline.redis else pipeline.drain.file
 
     def put(self, *texts):
-        lines = [json.dumps({"text": text}, ensure_ascii=False).encode() for text in texts]
-        if hasattr(self.source, "send"):
-            self.source.send(lines)
-        else:
-            append(self.home, *(line + b"\n" for line in lines))
+        append(
+            self.home, *(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n" for text in texts)
+        )
+        with Pipeline(Settings()) as pipeline:
+            if pipeline.redis:
+                pipeline.redis.forwarder.flush(5)
 
     def take(self):
         batch = self.source.fetch()

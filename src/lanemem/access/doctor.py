@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import psutil
 
 from lanemem import files, limits, sqlite
-from lanemem.access import remote
 from lanemem.access.pipeline import Pipeline
 from lanemem.errors import RedisDown
 from lanemem.home import Home
@@ -20,6 +19,8 @@ from lanemem.text import count
 
 if TYPE_CHECKING:
     from lanemem.access.redis_link import RedisLink
+    from lanemem.queue.ownership import OwnerStatus
+    from lanemem.queue.server import Server
 
 OK = "ok"
 WARNING = "warning"
@@ -139,28 +140,61 @@ def _file_system(home: Home) -> Finding:
 
 
 def _redis(link: RedisLink, home: Home) -> list[Finding]:
+    from lanemem.queue.server import describe_server, forbidden
+
     namespace = link.namespace
-    with namespace.errors():
-        info = namespace.client.info()  # Hosted servers often forbid CONFIG, but not INFO.
-    version = str(info.get("redis_version", ""))
-    policy = str(info.get("maxmemory_policy", ""))
+    namespace.ping()
+    server = describe_server(namespace)
+    if server.version and [int(part) for part in server.version.split(".")[:2]] < _OLDEST_REDIS:
+        return [Finding("redis", FAILED, f"version {server.version} is too old.", "Use Redis 6.2 or newer.")]
     findings = []
-    if version and [int(part) for part in version.split(".")[:2]] < _OLDEST_REDIS:
-        findings.append(Finding("redis", FAILED, f"version {version} is too old.", "Use Redis 6.2 or newer."))
-    if not info.get("aof_enabled"):
-        detail = "it keeps no AOF, so a restart loses queued writes."
-        findings.append(Finding("redis", FAILED, detail, "Set `appendonly yes` in redis.conf."))
-    if policy.startswith("allkeys"):
-        detail = f"its policy {policy} can evict the queue."
-        findings.append(Finding("redis", FAILED, detail, "Set `maxmemory-policy noeviction` in redis.conf."))
+    for need in forbidden(namespace):
+        detail = f"it does not let this user use {need.name}."
+        findings.append(Finding("redis", FAILED, detail, f"Add `{need.rule}` to the user's ACL rules."))
+    if findings:
+        return findings
+    owner_status = link.ownership.look()
+    if owner_status.outage:
+        raise owner_status.outage
+    is_confirmed = owner_status.confirms and not link.forwarder.sender.has_old_workers()
+    findings = _redis_settings(server, is_confirmed)
     if not findings:
-        findings.append(Finding("redis", OK, f"{namespace.server}, version {version}"))
-    findings.append(_owner(link, home))
+        findings.append(Finding("redis", OK, f"{namespace.server}, version {server.version or 'unknown'}"))
+    findings.append(_owner(link, owner_status, home))
+    if owner_status.record and not is_confirmed:
+        detail = (
+            "the owner runs release 0.1.0, which confirms nothing, so Redis has the only copy of a write."
+        )
+        findings.append(Finding("owner", WARNING, detail, "Upgrade lanemem there, and restart its workers."))
+    if displaced := link.ownership.displaced():
+        detail = f"Redis lost the claim, and named {displaced} as the owner until it was put back."
+        fix = (
+            "That home may have stored writes meanwhile. Export a copy of its stores, import that at the "
+            "owner, and run `lanemem claim --force` there to clear this."
+        )
+        findings.append(Finding("owner", WARNING, detail, fix))
     return findings
 
 
-def _owner(link: RedisLink, home: Home) -> Finding:
-    owner_status = link.ownership.look()
+def _redis_settings(server: Server, is_confirmed: bool) -> list[Finding]:
+    verdict = FAILED
+    harm = "No owner confirms writes, so they depend on it."
+    if is_confirmed:
+        verdict = WARNING
+        harm = "Homes send theirs again, but a guest of release 0.1.0 does not."
+    findings = []
+    if server.keeps_aof is False:
+        detail = f"it keeps no AOF, so a restart drops queued writes. {harm}"
+        findings.append(Finding("redis", verdict, detail, "Set `appendonly yes` in redis.conf."))
+    if server.eviction_policy.startswith("allkeys"):
+        detail = f"its policy {server.eviction_policy} can evict queued writes. {harm}"
+        findings.append(Finding("redis", verdict, detail, "Set `maxmemory-policy noeviction` in redis.conf."))
+    return findings
+
+
+def _owner(link: RedisLink, owner_status: OwnerStatus, home: Home) -> Finding:
+    from lanemem.access import remote
+
     if owner_status.is_owner:
         return Finding("owner", OK, "this home")
     if owner_status.owner is None:

@@ -10,6 +10,8 @@ from lanemem.errors import TryLater
 from lanemem.queue.forwarding import NO_BATCH, Forwarder
 
 _POLL_SECONDS = 0.02
+# How often it asks what became of the lines that it has sent.
+_SECONDS_BETWEEN_LOOKS = 0.2
 _IDLE_SECONDS = 2
 _RETRY_SECONDS = 0.5
 # After an outage this long, the lines wait for the next `add`, read, `flush` or worker.
@@ -19,9 +21,15 @@ _GIVE_UP_SECONDS = 900
 def _forward_until_idle(forwarder: Forwarder) -> bool:
     """Return False if Redis stayed away."""
     last_success = time.monotonic()
+    last_step: float = 0
     while True:
+        is_due = not forwarder.is_idle() and time.monotonic() - last_step > _SECONDS_BETWEEN_LOOKS
+        sent: int | None = NO_BATCH
         try:
-            sent = _step(forwarder)
+            if is_due or not forwarder.file.is_idle():
+                sent = forwarder.step()
+                # Only after a step that found nothing to send can the next one wait.
+                last_step = time.monotonic() if sent == NO_BATCH else 0
         except TryLater:
             if time.monotonic() - last_success > _GIVE_UP_SECONDS:
                 return False
@@ -33,12 +41,6 @@ def _forward_until_idle(forwarder: Forwarder) -> bool:
             return True
         if sent is None or sent == NO_BATCH:
             time.sleep(_POLL_SECONDS)
-
-
-def _step(forwarder: Forwarder) -> int | None:
-    if forwarder.file.is_idle():  # Known without asking Redis, or taking the lock.
-        return NO_BATCH
-    return forwarder.step()
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from lanemem.errors import LanememError, TryLater, Unavailable, UsageError
 from lanemem.home import Home
 from lanemem.queue.drain import Drain, Sink, Tally, holding_lock
 from lanemem.queue.jsonl import GRACE_SECONDS
+from lanemem.queue.unconfirmed import Unconfirmed
 
 if TYPE_CHECKING:
     from lanemem.access.redis_link import RedisLink
@@ -45,7 +46,7 @@ class Pipeline:
     def drain(self) -> Drain:
         if self.redis is None:
             return Drain(self.home, self._open_sink)
-        return Drain(self.home, self._open_sink, self.redis.stream)
+        return Drain(self.home, self._open_sink, self.redis.stream, self.redis.forwarder.erase_confirmed)
 
     def close(self) -> None:
         if link := self.__dict__.get("redis"):  # Only if it was ever used.
@@ -93,6 +94,12 @@ class Pipeline:
         forwarded = self.require_redis().forwarder.flush(PATIENCE_SECONDS)
         self._remove_secrets()
         return forwarded
+
+    def resend(self) -> None:
+        """Erase what the owner has confirmed, and send again what Redis has lost, if that can be done now."""
+        with suppress(LanememError, OSError):
+            if not Unconfirmed(self.home).is_empty() and self.redis:
+                self.redis.forwarder.flush(0, only_kept=True)
 
     def pass_on(self) -> None:
         """Take what is queued as far as this home can: into its stores, or to Redis."""

@@ -25,6 +25,8 @@ from lanemem.sqlite import Steps, T
 if TYPE_CHECKING:
     from lanemem.access.semantics import Semantics
 
+_TRIES_AT_OWNER = 5
+
 
 def inode(path: str) -> int | None:
     try:
@@ -86,9 +88,18 @@ class Reader:
             raise RedisDown(f"{standing.outage} Without it, the stores at {standing.owner} cannot be read.")
         from lanemem.access import remote
 
-        with self._draining:
-            link.forwarder.flush(self._pipeline.settings["recall.wait"])
-        return remote.ask(link.namespace, standing.owner, request, viewer)
+        forwarder = link.forwarder
+        last_write = None
+        for _ in range(_TRIES_AT_OWNER):
+            with self._draining:
+                forwarder.flush(self._pipeline.settings["recall.wait"])
+            if last_write is None:
+                last_write = forwarder.kept.last_mark()
+            answer = remote.ask(link.namespace, standing.owner, request, viewer)
+            # The owner drains before it answers, so a write that it has not confirmed was lost on the way.
+            if answer.behind or request.is_follow_up or not forwarder.is_unconfirmed(last_write):
+                return answer
+        return answer._replace(behind="the owner has not confirmed this home's latest writes. Try again.")
 
     def ask_here(self, request: Request[T], viewer: Identity) -> Answer[T]:
         path = reads.file_for(request, self._home, viewer)
@@ -146,6 +157,8 @@ class Reader:
         behind = self._drain_here(with_captures) if inode(self._home.path) else None
         if link is None and os.path.exists(self._home.in_flight):
             return f"Redis is not set here, and may hold writes. Set it, or delete {self._home.in_flight}."
+        if standing and standing.outage:
+            return behind or str(standing.outage)
         return behind
 
     def _drain_here(self, with_captures: bool) -> str | None:

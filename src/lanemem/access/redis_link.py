@@ -27,8 +27,8 @@ class RedisLink:
             settings["redis.url"], settings["redis.namespace"], settings["redis.timeout"]
         )
         self.ownership = Ownership(settings.home, self.namespace)
-        self.stream = RedisQueue(self.namespace, self.ownership.token)
-        self.forwarder = Forwarder(settings.home, self.stream)
+        self.stream = RedisQueue(self.namespace, self.ownership)
+        self.forwarder = Forwarder(settings.home, self.namespace, self.ownership)
 
     def refusal(self, owner_status: OwnerStatus) -> LanememError:
         """Why a home that is not the owner cannot do what needs the stores."""
@@ -37,7 +37,7 @@ class RedisLink:
             return LanememError(
                 f"the stores of the namespace {name!r} are kept by {owner_status.owner}, so run this there. "
                 "To move them here: stop its workers, copy its stores/ folder into this home, "
-                "and run `lanemem claim --force`."
+                "and run `lanemem claim --force`. If its disk is lost, run `lanemem restore BACKUP --claim`."
             )
         if owner_status.outage:
             return owner_status.outage

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from lanemem import files
-from lanemem.access import remote
 from lanemem.access.pipeline import Pipeline
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.upkeep import contents
@@ -25,11 +25,15 @@ class RedisStatus(TypedDict):
     namespace: str
     owner: str | None
     is_owner: bool
-    # Why Redis cannot be reached. The three fields below are then missing.
+    # Why Redis cannot be reached. The fields below are then missing.
     outage: str | None
     depth: NotRequired[int]
     lag_seconds: NotRequired[float]
     workers: NotRequired[int]
+    # Whether the owner confirms what it stores. One of release 0.1.0 does not.
+    confirms: NotRequired[bool]
+    # A home that Redis named as the owner for a while, after it had lost the right claim.
+    displaced: NotRequired[str | None]
 
 
 class Status(TypedDict):
@@ -39,6 +43,8 @@ class Status(TypedDict):
     pending: int
     # The pending lines by where they are: file, waiting or stream.
     depth: dict[str, int]
+    # The lines that this home has forwarded, and keeps until the owner confirms them.
+    unconfirmed: int
     lag_seconds: float
     dead_letters: int
     scrubs_pending: int
@@ -52,11 +58,12 @@ class Status(TypedDict):
 
 def status(pipeline: Pipeline) -> Status:
     """Count what is stored and queued, without draining."""
+    pipeline.resend()
     home = pipeline.home
     drain = pipeline.drain
     last_drain = files.read_state(home.last_drain)
     depth = {"file": drain.file.pending(), "waiting": 0}
-    lag = max(drain.file.lag(), drain.waiting.lag())
+    lag = max(drain.file.lag(), drain.waiting.lag(), drain.unconfirmed.lag())
 
     problems: dict[str, str] = {}
     for agent in drain.waiting.agents():
@@ -82,6 +89,7 @@ def status(pipeline: Pipeline) -> Status:
         if not outage:
             depth["stream"] = redis["depth"]
             lag = max(lag, redis["lag_seconds"])
+    depth["file"] += _unsent(pipeline, is_reachable=bool(redis and not outage))
 
     dead_letters = drain.dead_letters.count()
     return {
@@ -90,6 +98,7 @@ def status(pipeline: Pipeline) -> Status:
         "messages": messages,
         "pending": sum(depth.values()),
         "depth": depth,
+        "unconfirmed": drain.unconfirmed.pending(),
         "lag_seconds": round(lag, 3),
         "dead_letters": dead_letters,
         "scrubs_pending": len(files.names_in(home.scrubs)),
@@ -101,7 +110,20 @@ def status(pipeline: Pipeline) -> Status:
     }
 
 
+def _unsent(pipeline: Pipeline, is_reachable: bool) -> int:
+    """How many of the unconfirmed lines Redis is not known to hold."""
+    kept = pipeline.drain.unconfirmed
+    last_sent = ""
+    if is_reachable and not kept.is_empty():
+        with suppress(RedisDown):
+            progress = pipeline.require_redis().forwarder.sender.progress()
+            last_sent = max(progress.sent, progress.stored)
+    return sum(1 for _ in kept.after(last_sent))
+
+
 def _redis_status(link: RedisLink) -> RedisStatus:
+    from lanemem.access import remote  # It imports redis, which is slow.
+
     owner_status = link.ownership.look()
     state: RedisStatus = {
         "server": link.namespace.server,
@@ -111,13 +133,19 @@ def _redis_status(link: RedisLink) -> RedisStatus:
         "outage": None,
     }
     try:
+        if owner_status.outage:
+            raise owner_status.outage
         depth = link.stream.pending()
         lag = link.stream.lag()
         workers = remote.listening_workers(link.namespace)
+        confirms = owner_status.confirms and not link.forwarder.sender.has_old_workers()
+        displaced = link.ownership.displaced()
     except RedisDown as outage:
-        state["outage"] = str(owner_status.outage or outage)
+        state["outage"] = str(outage)
         return state
     state["depth"] = depth
     state["lag_seconds"] = round(lag, 3)
     state["workers"] = workers
+    state["confirms"] = confirms
+    state["displaced"] = displaced
     return state

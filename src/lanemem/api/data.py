@@ -143,12 +143,15 @@ class Data(Part):
             os.makedirs(path, exist_ok=True)
         return backups.back_up(self._session.pipeline, Path(path))
 
-    def restore(self, path: str | os.PathLike[str], *, force: bool = False) -> Manifest:
-        """Check a backup, and put it into this home. Only with `force` does it replace stores."""
+    def restore(self, path: str | os.PathLike[str], *, force: bool = False, claim: bool = False) -> Manifest:
+        """Check a backup, and put it into this home. Only with `force` does it replace stores.
+
+        With `claim`, the home then takes the Redis namespace over from an owner whose disk is lost.
+        """
         from lanemem.data import backups
 
         had_stores = bool(self._settings.home.agents())
-        manifest = backups.restore(self._session, Path(path), force)
+        manifest = backups.restore(self._session, Path(path), force, claim)
         if had_stores:
             self._notice("what was stored after the backup is gone, and what was forgotten after it is back.")
         return manifest

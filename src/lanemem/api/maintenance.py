@@ -154,6 +154,11 @@ class Maintenance(Part):
                 return {"forwarded": 0}
             return {"forwarded": pipeline.flush()}
 
+    def resend(self) -> None:
+        """Send again what Redis has lost of this home's writes, if that can be done now."""
+        with Pipeline(self._settings) as pipeline:
+            pipeline.resend()
+
     def take_ownership(self, *, force: bool = False) -> Owner:
         """Make this home the owner of the Redis namespace. With `force`, even if another home is."""
         with Pipeline(self._settings) as pipeline:
@@ -165,7 +170,8 @@ class Maintenance(Part):
             raise link.refusal(owner_status)
         if force and not self._settings.home.agents():
             self._notice(
-                "this home has no stores. Copy the last owner's stores/ folder here before you drain."
+                "this home has no stores. Before anything drains or reads, "
+                "copy the last owner's stores/ folder here, or restore its backup."
             )
         return {"owner": owner_status.owner}
 

@@ -6,6 +6,7 @@ import typer
 
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
+from lanemem.errors import UsageError
 from lanemem.text import count
 
 
@@ -67,6 +68,10 @@ def stress(
     who: Who,
     writers: Annotated[int, typer.Option(min=1, max=512, help="Half of them are plain shell appends.")] = 16,
     kills: Annotated[int, typer.Option(min=0, help="How many times a worker is killed.")] = 10,
+    losses: Annotated[
+        int | None,
+        typer.Option(min=0, help="How many times Redis loses the trial's data. Default: as many as kills."),
+    ] = None,
     redis: Annotated[
         str | None, typer.Option(help="A Redis URL. Default: the one in the settings, if any.")
     ] = None,
@@ -75,7 +80,12 @@ def stress(
     """Kill workers under load in a scratch home, and count what was lost or doubled."""
     from lanemem.stress.trial import configured_redis, run_trial
 
-    report = run_trial(writers, kills, redis or configured_redis(who), output.progress)
+    url = redis or configured_redis(who)
+    if losses and not url:
+        raise UsageError("--losses needs Redis. Give --redis URL.")
+    if losses is None:
+        losses = kills if url else 0
+    report = run_trial(writers, kills, losses, url, output.progress)
     lines = [
         f"written       {report['written']:,}",
         f"stored        {report['stored']:,}",

@@ -160,11 +160,14 @@ def restore(
     who: Who,
     path: Annotated[Path, typer.Argument(help="As `backup` wrote it.")],
     force: Annotated[bool, typer.Option("--force", help="Replace the stores that this home has.")] = False,
+    claim: Annotated[
+        bool, typer.Option("--claim", help="Then take the Redis namespace over from an owner that is lost.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and put it into this home."""
     with options.project(who) as project:
-        manifest = project.data.restore(path, force=force)
+        manifest = project.data.restore(path, force=force, claim=claim)
     output.report(as_json, manifest, f"Restored {_memories(manifest['memories'])} as of {manifest['at']}.")
 
 

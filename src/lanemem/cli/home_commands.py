@@ -21,7 +21,7 @@ def home(who: Who, as_json: AsJson = False) -> None:
 
 def status(who: Who, as_json: AsJson = False) -> None:
     """Count what is stored and what is queued. It does not drain."""
-    with options.project(who) as project:
+    with options.project_as_it_is(who) as project:
         state = project.maintenance.status()
     output.report(as_json, state, "\n".join(_status_lines(state)))
 
@@ -33,8 +33,8 @@ def drain(who: Who, as_json: AsJson = False) -> None:
 
 
 def flush(who: Who, as_json: AsJson = False) -> None:
-    """Forward to Redis all that is spooled."""
-    with options.project(who) as project:
+    """Forward to Redis all that is spooled, or that it has lost."""
+    with options.project_as_it_is(who) as project:
         flushed = project.maintenance.flush()
         if project.maintenance.redis_namespace is None:
             readable = "Redis is not set, so nothing is spooled."
@@ -107,6 +107,8 @@ def _status_lines(state: Status) -> list[str]:
         f"Dead letters  {state['dead_letters']:,}",
         f"Last drain    {state['last_drain'] or 'never'}",
     ]
+    if state["redis"] or state["unconfirmed"]:
+        lines.append(f"Unconfirmed   {state['unconfirmed']:,} kept here until the owner has stored them")
     if state["scrubs_pending"]:
         lines.append("Erasure       waits for a reader to finish, and then for a drain")
     for agent, problem in state["problems"].items():
@@ -123,4 +125,7 @@ def _redis_lines(redis: RedisStatus) -> list[str]:
     owner = redis["owner"] or "no home yet"
     if redis["is_owner"]:
         owner = "this home"
-    return [f"Redis         {reach}", f"Owner         {owner} keeps the stores of {redis['namespace']!r}"]
+    lines = [f"Redis         {reach}", f"Owner         {owner} keeps the stores of {redis['namespace']!r}"]
+    if displaced := redis.get("displaced"):
+        lines.append(f"Problem       Redis named {displaced} as the owner for a while. See `lanemem doctor`.")
+    return lines

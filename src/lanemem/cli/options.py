@@ -96,4 +96,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def project(who: Who, **settings: str | None) -> Project:
+    """Every command begins by sending again what Redis has lost."""
+    opened = project_as_it_is(who, **settings)
+    opened.maintenance.resend()
+    return opened
+
+
+def project_as_it_is(who: Who, **settings: str | None) -> Project:
     return Project(on_notice=output.notice, **who, **settings)

@@ -98,19 +98,19 @@ def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
         archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
 
 
-def restore(session: Session, source: Path, force: bool) -> Manifest:
-    """The archive is unpacked and checked whole before anything of the home is touched."""
+def restore(session: Session, source: Path, force: bool, claim: bool = False) -> Manifest:
+    """The archive is unpacked and checked whole before anything of the home is touched.
+
+    Nothing is drained first, so what is queued, here or in Redis, goes into the restored stores.
+    """
     pipeline = session.pipeline
     home = session.settings.home
-    if force:  # The stores may be beyond use, which is why they are being restored.
-        pipeline.require_stores(claim=True)
+    home.make()
+    if claim:
+        pipeline.require_redis().namespace.ping()
     else:
-        pipeline.drain_all()
-    if home.agents() and not force:
-        raise LanememError(
-            f"{home.path} has stores already. --force replaces them, "
-            f"and `lanemem import` of an export adds to them."
-        )
+        pipeline.require_stores(claim=True)
+    _refuse_to_replace(home, force)
     staged = Home(home.restoring)
     shutil.rmtree(staged.path, ignore_errors=True)
     try:
@@ -118,13 +118,24 @@ def restore(session: Session, source: Path, force: bool) -> Manifest:
         manifest = _checked_manifest(source, staged)
         layout.keep_only(staged, home.workspace())
         with pipeline.locked():
+            _refuse_to_replace(home, force)  # A worker may have drained meanwhile.
             _discard_stores(home)
             _move_in(staged, home)
             indexing.rebuild(home)
+            if claim:  # Only now, since a worker begins to drain as soon as the home is the owner.
+                pipeline.require_redis().ownership.take()
     finally:
         shutil.rmtree(staged.path, ignore_errors=True)
     rendering.refresh(session, since=1)  # The files may show what the restored stores never held.
     return manifest
+
+
+def _refuse_to_replace(home: Home, force: bool) -> None:
+    if home.agents() and not force:
+        raise LanememError(
+            f"{home.path} has stores already. --force replaces them. To keep what they hold, "
+            "save `lanemem export --all` first, and `lanemem import` it afterwards."
+        )
 
 
 def _unpack(source: Path, staged: Home) -> None:

@@ -1,7 +1,9 @@
 """The owner's worker listening on Redis: for word of new writes, and for other homes' reads."""
 
 import json
+import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -13,9 +15,10 @@ from lanemem.errors import LanememError, RedisDown
 from lanemem.identity import Identity
 from lanemem.memory.reading.reads import Request
 from lanemem.queue.namespace import Namespace
-from lanemem.queue.stream import WAKE
+from lanemem.queue.sending import CONFIRMING_WORKERS, WAKE, WORKERS
 
 _POLL_SECONDS = 0.25
+_SECONDS_BETWEEN_CHECKS = 2
 _READS_AT_ONCE = 4
 _UNKNOWN_READ = "the owner's lanemem does not know this read. Upgrade both."
 
@@ -36,9 +39,16 @@ class Answering:
                         stopping.wait(_POLL_SECONDS)
 
     def _listen(self, pool: ThreadPoolExecutor, go_on: Callable[[], bool]) -> None:
+        """Return once the server that new connections reach is another than the one that we listen to."""
+        own_channel = f"worker:{os.urandom(12).hex()}"
         with self._namespace.errors(), closing(self._namespace.client.pubsub()) as messages:
-            messages.subscribe(self._namespace.channel("workers"))
+            messages.subscribe(*map(self._namespace.channel, (WORKERS, CONFIRMING_WORKERS, own_channel)))
+            checked_at = time.monotonic()
             while go_on():
+                if time.monotonic() - checked_at > _SECONDS_BETWEEN_CHECKS:
+                    if self._namespace.listeners(own_channel) == [0]:
+                        return
+                    checked_at = time.monotonic()
                 message = messages.get_message(timeout=_POLL_SECONDS)
                 if message is None:
                     continue
@@ -51,7 +61,10 @@ class Answering:
     def _answer(self, question: dict[str, Any]) -> None:
         reply = _reply(self._reader, question)
         with suppress(RedisDown), self._namespace.errors():
-            self._namespace.client.publish(question["reply"], reply)
+            if question.get("in_parts") and len(reply) > remote.PART_BYTES:
+                remote.reply_in_parts(self._namespace, question["reply"], reply.encode())
+            else:
+                self._namespace.client.publish(question["reply"], reply)
 
 
 def _reply(reader: Reader, question: dict[str, Any]) -> str:

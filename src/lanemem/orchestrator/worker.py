@@ -13,7 +13,7 @@ from lanemem.access.pipeline import Pipeline
 from lanemem.access.reader import Reader
 from lanemem.access.semantics import Semantics
 from lanemem.config import Settings
-from lanemem.errors import LanememError
+from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.index import index
 from lanemem.queue.drain import Tally
 from lanemem.queue.forwarding import NO_BATCH, Forwarder
@@ -108,10 +108,11 @@ class Worker:
                     raise status.outage
                 return self._forward(link.forwarder, status.owner)
             self._is_owner.set()
-        return self._drain()
+            return self._drain(status.outage)
+        return self._drain(None)
 
     def _forward(self, forwarder: Forwarder, owner: str | None) -> bool | None:
-        sent = NO_BATCH if self._pipeline.drain.file.is_idle() else forwarder.step()
+        sent = NO_BATCH if forwarder.is_idle() else forwarder.step()
         self._report([])
         if sent is None:
             return None
@@ -119,9 +120,9 @@ class Worker:
             self._log.info("forwarded", lines=sent, owner=owner)
         return sent != NO_BATCH
 
-    def _drain(self) -> bool | None:
+    def _drain(self, outage: RedisDown | None) -> bool | None:
         drain = self._pipeline.drain
-        if drain.is_idle() and not os.path.exists(self._pipeline.home.lazy_queue):
+        if not outage and drain.is_idle() and not os.path.exists(self._pipeline.home.lazy_queue):
             self._report([])
             return False
         tally = Tally()

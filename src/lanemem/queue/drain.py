@@ -24,6 +24,7 @@ from lanemem.queue.dead_letters import DeadLetter, DeadLetters
 from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import JsonlQueue
 from lanemem.queue.lines import Batch
+from lanemem.queue.unconfirmed import Unconfirmed
 from lanemem.queue.waiting import Waiting
 
 POLL_SECONDS = 0.005
@@ -111,19 +112,28 @@ def holding_lock(home: Home, timeout: float = 0) -> Iterator[bool]:
 
 class Drain:
     def __init__(
-        self, home: Home, open_sink: Callable[[], AbstractContextManager[Sink]], stream: Stream | None = None
+        self,
+        home: Home,
+        open_sink: Callable[[], AbstractContextManager[Sink]],
+        stream: Stream | None = None,
+        erase_confirmed: Callable[[], object] = lambda: None,
     ) -> None:
+        """`erase_confirmed` lets go of this home's own lines that have come back through the stream."""
         self.file = JsonlQueue(home)
+        self.unconfirmed = Unconfirmed(home)
         self.waiting = Waiting(home)
         self.dead_letters = DeadLetters(home)
         self._home = home
         self._open_sink = open_sink
         self._stream = stream
+        self._erase_confirmed = erase_confirmed
 
     def is_idle(self) -> bool:
         """Whether a step would find nothing to do. Needs no lock."""
         # The file comes first, since its lines may be moving to the stream.
-        if not self.file.is_idle() or self.waiting.agents() or files.names_in(self._home.scrubs):
+        if not self.file.is_idle() or not self.unconfirmed.is_empty():
+            return False
+        if self.waiting.agents() or files.names_in(self._home.scrubs):
             return False
         if self._stream is None:
             return True
@@ -169,7 +179,10 @@ class Drain:
             moved = self._step_stream(tally)
             # Lines that this home forwarded are older than those in its file, and go first.
             if not (self._stream and os.path.exists(self._home.in_flight)):
-                moved |= self._apply_next(self.file, tally)
+                # What is unconfirmed by now, Redis has lost or never taken.
+                moved |= self._apply_next(self.unconfirmed, tally)
+                if self.unconfirmed.is_empty():
+                    moved |= self._apply_next(self.file, tally)
             if not moved:
                 self._commit(Batch(), tally)  # Tries what is waiting again, and mends the index.
             self.file.tidy()
@@ -181,18 +194,21 @@ class Drain:
 
     def _mark(self, tally: Tally) -> Callable[[], bool]:
         file_reached = self.file.mark()
+        # These are marked only then, since the file's lines may have been forwarded and not applied.
+        own_reached: Callable[[], bool] | None = None
         stream_reached: Callable[[], bool] | None = None
 
         def reached() -> bool:
-            nonlocal stream_reached
+            nonlocal own_reached, stream_reached
             if not file_reached():
+                return False
+            own_reached = own_reached or self.unconfirmed.mark()
+            if not own_reached():
                 return False
             try:
                 if self._stream is None or tally.outage:
                     return True
-                # Marked only now, since the file's lines may have been forwarded and not applied.
-                if stream_reached is None:
-                    stream_reached = self._stream.mark()
+                stream_reached = stream_reached or self._stream.mark()
                 return stream_reached()
             except RedisDown as outage:
                 tally.outage = outage
@@ -205,6 +221,8 @@ class Drain:
             return False
         try:
             moved = self._apply_next(self._stream, tally)
+            if not self.unconfirmed.is_empty():
+                self._erase_confirmed()
         except RedisDown as outage:
             tally.outage = outage
             return False

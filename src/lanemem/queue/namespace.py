@@ -12,6 +12,7 @@ from redis.retry import Retry
 
 from lanemem.errors import RedisDown, UsageError
 
+_SCRIPT_KEYS = ("queue", "owner", "series")
 _BAD_URL = (
     "the Redis URL cannot be read. Write it like redis://:password@host:6379/0, rediss://... for TLS, "
     "or unix:///path/to/socket, and percent-encode / ? # in a password."
@@ -36,6 +37,20 @@ _IGNORED_OPTIONS = (
     "socket_timeout",
     "timeout",
 )
+# A server that was cut off may never learn that it is demoted. A new connection looks the name up again.
+_SECONDS_PER_CONNECTION = 30
+
+
+class Full(RedisDown):
+    """Redis has no memory left for a write."""
+
+
+class Demoted(RedisDown):
+    """The server is a replica."""
+
+
+class Disconnected(RedisDown):
+    """The connection was refused or closed."""
 
 
 class Namespace:
@@ -50,6 +65,7 @@ class Namespace:
         self._database = options.get("db", 0)
         self._password = options.get("password")
         self._silent_until = 0.0
+        self._connected_at = time.monotonic()
 
     def key(self, name: str) -> str:
         return f"lanemem:{{{self.name}}}:{name}"
@@ -61,6 +77,47 @@ class Namespace:
     def close(self) -> None:
         self.client.close()
 
+    def ping(self) -> None:
+        with self.errors():
+            self.client.ping()
+
+    def run(self, script: str, *arguments: object) -> Any:
+        """Run a script, whose keys are the stream, the claim, and the hash of the senders' series."""
+        keys = [self.key(name) for name in _SCRIPT_KEYS]
+        with self.errors():
+            return self.client.eval(script, len(keys), *keys, *arguments)
+
+    def delete_keys(self) -> None:
+        with self.errors():
+            self.client.delete(*map(self.key, _SCRIPT_KEYS), self.key("displaced"))
+
+    def listeners(self, *channels: str) -> list[int]:
+        with self.errors():
+            counts = self.client.pubsub_numsub(*map(self.channel, channels))
+        return [int(count) for _, count in counts]
+
+    def read_from_primary(self, key: str) -> bytes:
+        """Read a key, after leaving a server that a failover has demoted. A missing key is empty."""
+        if time.monotonic() - self._connected_at > _SECONDS_PER_CONNECTION:
+            self._drop_connections()
+        try:
+            return self._read_and_write(key)
+        except Demoted:
+            return self._read_and_write(key)
+
+    def _read_and_write(self, key: str) -> bytes:
+        # A replica answers reads as ever, and INFO and ROLE are often forbidden. This write changes nothing.
+        with self.errors(), self.client.pipeline(transaction=False) as pipeline:
+            value, _ = pipeline.get(key).delete(self.key("nothing")).execute()
+        return bytes(value or b"")
+
+    def _drop_connections(self) -> None:
+        self.client.connection_pool.disconnect(inuse_connections=False)
+        self._connected_at = time.monotonic()
+
+    def keeps_losing(self) -> RedisDown:
+        return self._down("it keeps losing what it is sent")
+
     @contextmanager
     def errors(self) -> Iterator[None]:
         if time.monotonic() < self._silent_until:
@@ -71,14 +128,21 @@ class Namespace:
             # Spares the next few calls the same wait.
             self._silent_until = time.monotonic() + (self.timeout or 0)
             raise self._down("it did not answer in time") from None
-        except (redis.RedisError, OSError) as error:
+        except (redis.ReadOnlyError, redis.exceptions.MasterDownError):
+            self._drop_connections()
+            raise self._down("it is a replica, and takes no writes", Demoted) from None
+        except (redis.ConnectionError, OSError) as error:
+            raise self._down(str(error)[-300:], Disconnected) from None
+        except redis.RedisError as error:
+            if "used memory > 'maxmemory'" in str(error):  # Older servers give it no class within a script.
+                raise self._down("it has reached its maxmemory, until the owner drains", Full) from None
             raise self._down(str(error)[-300:]) from None
 
-    def _down(self, cause: str) -> RedisDown:
+    def _down(self, cause: str, kind: type[RedisDown] = RedisDown) -> RedisDown:
         # Some servers quote a refused command's arguments back.
         if self._password:
             cause = cause.replace(f"'{self._password}'", "'***'")
-        return RedisDown(f"Redis at {self.server} is not available ({cause.rstrip('.')}).")
+        return kind(f"Redis at {self.server} is not available ({cause.rstrip('.')}).")
 
 
 def _connect(url: str, timeout: float | None) -> redis.Redis:

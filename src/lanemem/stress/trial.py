@@ -46,6 +46,8 @@ class TrialReport(Verdict):
     queue: str
     writers: int
     kills: int
+    # How often Redis lost all that it held for the trial.
+    losses: int
 
 
 class Place:
@@ -86,6 +88,16 @@ class Place:
         self.workers.remove(victims[0])
         self.start_worker()
 
+    def empty_redis(self) -> None:
+        """Do to the trial's namespace what FLUSHALL would, at a moment when lines are in the stream."""
+        link = self.pipeline.require_redis()
+        deadline = time.monotonic() + _SECONDS_TO_FIND_VICTIM
+        while not link.stream.pending():
+            if time.monotonic() > deadline:
+                raise LanememError(f"nothing reaches Redis any more:\n{self.log_tail()}")
+            time.sleep(0.002)
+        link.namespace.delete_keys()
+
     def log_tail(self) -> str:
         return Path(self.pipeline.home.join("stress.log")).read_text(errors="replace")[-2000:]
 
@@ -101,23 +113,29 @@ def configured_redis(who: dict[str, str | None]) -> str | None:
     return url
 
 
-def run_trial(writer_count: int, kills: int, url: str | None, say: Callable[[str], None]) -> TrialReport:
+def run_trial(
+    writer_count: int, kills: int, losses: int, url: str | None, say: Callable[[str], None]
+) -> TrialReport:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended then too.
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="lanemem-stress-", ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(scratch))
         queue = "Redis" if url else "JSONL"
         places = _places(folder, url, stack)
-        say(f"{writer_count} writers and {kills} kills, on {queue}, in {folder}")
-        written = _write_and_kill(places, writer_count, kills, folder / "stop")
+        faults = f"{kills} kills and {losses} losses" if url else f"{kills} kills"
+        say(f"{writer_count} writers, {faults}, on {queue}, in {folder}")
+        written = _write_and_kill(places, writer_count, kills, losses, folder / "stop")
         for place in reversed(places):
             for worker in place.workers:
                 _end(worker)
+        for place in reversed(places):
             place.pipeline.pass_on()
+        places[-1].pipeline.resend()  # So that the guest learns of the last confirmations.
         return {
             "queue": queue.lower(),
             "writers": writer_count,
             "kills": kills,
+            "losses": losses,
             **_judge(places, written),
         }
 
@@ -128,18 +146,20 @@ def _places(folder: Path, url: str | None, stack: ExitStack) -> list[Place]:
     redis = {"redis.url": url, "redis.namespace": f"stress-{os.urandom(8).hex()}"}
     owner = Place(folder / "owner", redis, stack)
     guest = Place(folder / "guest", redis, stack)
-    namespace = owner.pipeline.require_redis().namespace
 
     def delete_keys() -> None:
-        with suppress(RedisDown), namespace.errors():
-            namespace.client.delete(namespace.key("queue"), namespace.key("owner"))
+        with suppress(RedisDown):
+            owner.pipeline.require_redis().namespace.delete_keys()
 
     stack.callback(delete_keys)
     owner.pipeline.require_stores(claim=True)
+    guest.pipeline.require_redis().ownership.look()  # A home that has seen an owner never claims.
     return [owner, guest]
 
 
-def _write_and_kill(places: list[Place], writer_count: int, kills: int, stop_file: Path) -> dict[str, int]:
+def _write_and_kill(
+    places: list[Place], writer_count: int, kills: int, losses: int, stop_file: Path
+) -> dict[str, int]:
     running = {}
     for number in range(writer_count):
         name = f"w{number}"
@@ -153,8 +173,11 @@ def _write_and_kill(places: list[Place], writer_count: int, kills: int, stop_fil
     targets = places
     if writer_count < 4:
         targets = places[:1]
-    for number in range(kills):
-        targets[number % len(targets)].kill_busy_worker()
+    for number in range(max(kills, losses)):
+        if number < kills:
+            targets[number % len(targets)].kill_busy_worker()
+        if number < losses:
+            places[0].empty_redis()
     stop_file.touch()
     written = {}
     for name, (place, process) in running.items():
@@ -186,6 +209,8 @@ def _judge(places: list[Place], written: dict[str, int]) -> Verdict:
     for place in places:
         for letter in place.pipeline.drain.dead_letters:
             faults.append(f"dead letter: {letter.reason}")
+        if unconfirmed := place.pipeline.drain.unconfirmed.pending():
+            faults.append(f"{unconfirmed} lines are still kept as unconfirmed")
     is_ok = not (faults or counts["lost"] or counts["doubled"] or counts["out_of_order"])
     return {**counts, "chains_ok": chains_ok, "faults": faults, "ok": is_ok}
 
