@@ -95,6 +95,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
+def without_lane(who: Who) -> Who:
+    """For a command whose --lane names the lane to act on, and not who is acting."""
+    return who | {"lane": None}
+
+
 def project(who: Who, **settings: str | None) -> Project:
     """Every command begins by sending again what Redis has lost."""
     opened = project_as_it_is(who, **settings)
