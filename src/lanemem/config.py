@@ -64,6 +64,7 @@ KEYS: dict[str, tuple[type, Any]] = {
     "lanes.attempt_timeout": (float, 3600),
     "lanes.check_timeout": (float, 1800),
     "lanes.worktrees": (str, None),
+    "runners.timeout": (float, 20),
 }
 _AUDIENCES = ("direct", "shared")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}

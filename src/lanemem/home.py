@@ -117,6 +117,8 @@ class Home:
 
     # `forget` masks the .md, .log and .json files of each run that can have seen the text.
     runs = HomeFile("runs", is_backed_up=True, text=CLEARED)
+    # What a runner is working on. Each is removed as its job ends.
+    jobs = HomeFile("jobs", text=CLEARED)
     # Only in the scratch home of `stress`.
     stress_log = HomeFile("stress.log")
 

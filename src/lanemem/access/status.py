@@ -6,7 +6,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from lanemem import files
+from lanemem.access import runners
 from lanemem.access.pipeline import Pipeline
+from lanemem.access.runners import RunnerStatus
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.upkeep import contents
 
@@ -51,6 +53,8 @@ class Status(TypedDict):
     last_drain: str | None
     stores: dict[str, StoreCounts]
     redis: RedisStatus | None
+    # Those that are alive, for `mega --runners`.
+    runners: list[RunnerStatus]
     # Why an agent's store cannot be read or written.
     problems: dict[str, str]
     healthy: bool
@@ -105,9 +109,16 @@ def status(pipeline: Pipeline) -> Status:
         "last_drain": last_drain.get("at"),
         "stores": stores,
         "redis": redis,
+        "runners": _runners(pipeline) if redis and not outage else [],
         "problems": problems,
         "healthy": not (problems or dead_letters or outage),
     }
+
+
+def _runners(pipeline: Pipeline) -> list[RunnerStatus]:
+    with suppress(RedisDown):  # A user of Redis who starts no runner needs no right to read their keys.
+        return runners.alive(pipeline.require_redis().namespace)
+    return []
 
 
 def _unsent(pipeline: Pipeline, is_reachable: bool) -> int:

@@ -188,6 +188,23 @@ class Maintenance(Part):
 
         anyio.run(serve, self._settings, make_logger(as_json=as_json))
 
+    def be_runner(self, slots: int | None = None, name: str | None = None, as_json: bool = False) -> None:
+        """Carry out the attempts and checks of runs on runners. Like `work`, it is a process's whole work."""
+        import anyio
+
+        from lanemem.identity import check_label
+        from lanemem.log import make_logger
+        from lanemem.orchestrator import runners
+
+        if slots is not None and slots < 1:
+            raise UsageError("--slots must be a whole number, 1 or more.")
+        if name is not None:
+            check_label("--name", name)
+        runners.require_docket()
+        from lanemem.orchestrator.runners.runner import serve
+
+        anyio.run(serve, self._settings, slots, name, make_logger(as_json=as_json))
+
     def reindex(self, on_progress: Callable[[str], None] | None = None) -> Reindexed:
         """Rebuild the index and, with `recall.semantic`, embed what is not yet. May raise `Incomplete`."""
         with Pipeline(self._settings) as pipeline:

@@ -93,6 +93,8 @@ class Project:
         budget: str | Sequence[str] | None = None,
         until: str | None = None,
         dry_run: bool = False,
+        runners: bool = False,
+        remote: str | None = None,
     ) -> Run:
         """Start a run with the options of `mega`, and return as soon as it is under way.
 
@@ -117,6 +119,8 @@ class Project:
             no_memory=no_memory,
             base=base,
             dry_run=dry_run,
+            runners=runners,
+            remote=remote,
         )
         return self.runs.start(asked, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
 

@@ -115,6 +115,8 @@ def _status_lines(state: Status) -> list[str]:
         lines.append(f"Problem       {agent}: {problem}")
     if state["redis"]:
         lines += _redis_lines(state["redis"])
+    for runner in state["runners"]:
+        lines.append(f"Runner        {runner['name']}, {count(runner['slots'], 'slot')}")
     return lines
 
 

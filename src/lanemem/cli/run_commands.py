@@ -68,6 +68,12 @@ def mega(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and show the plan; start nothing.")
     ] = False,
+    runners: Annotated[
+        bool, typer.Option("--runners", help="Run set-up, agents and checks on the machines of `runner`.")
+    ] = False,
+    remote: Annotated[
+        str | None, typer.Option(help="With --runners, the git remote that carries commits. Default: origin.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run lanes side by side, and merge what passes into a new branch."""
@@ -88,6 +94,8 @@ def mega(
         no_memory=no_memory,
         base=base,
         dry_run=dry_run,
+        runners=runners,
+        remote=remote,
     )
     pace = Pace(max_parallel, max_attempts, budgets or [], until)
     with options.project(who) as project:
@@ -181,6 +189,21 @@ def clean(who: Who, as_json: AsJson = False) -> None:
     for lane in cleaned["kept"]:
         lines.append(f"Kept {lane['branch']}: {lane['reason']}")
     output.report(as_json, cleaned, "\n".join(lines))
+
+
+def runner(
+    who: Who,
+    slots: Annotated[
+        int | None, typer.Option(min=1, help="The most jobs at once. Default: what the machine fits.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="What runs call it. Default: its host and process.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Log as JSON Lines.")] = False,
+) -> None:
+    """Carry out attempts and checks for `mega --runners`, until SIGINT or SIGTERM."""
+    with options.project(who) as project:
+        project.maintenance.be_runner(slots, name, as_json)
 
 
 def _display(project: Project) -> "Display | None":

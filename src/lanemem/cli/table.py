@@ -29,6 +29,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "logs": "run.logs",
         "credit": "run.credit",
         "clean": "run.clean",
+        "runner": "run.runner",
         "lane": (
             "One lane: its checklist, its questions, and steering it.",
             {

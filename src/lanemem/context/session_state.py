@@ -29,7 +29,7 @@ class _StateFile:
         name = fingerprint(repr((identity.tags(), identity.shared, session)))
         self._home = settings.home.path
         self._folder = settings.home.join("sessions")
-        self._path = f"{self._folder}/{name}.json"
+        self.path = f"{self._folder}/{name}.json"
         self._lock = files.Lock(f"{self._folder}/{name}.lock")
         self._saved: dict[str, Any] = {}
         self._load({})
@@ -45,7 +45,7 @@ class _StateFile:
             if os.path.isdir(self._home):
                 files.make_folder(self._folder)
                 self._lock.acquire(timeout=_SECONDS_FOR_LOCK)  # After that, a repeat is better than a wait.
-            self._saved = files.read_state(self._path)
+            self._saved = files.read_state(self.path)
         except OSError:  # In a home that cannot be written, the only loss is that things may repeat.
             pass
         self._load(self._saved)
@@ -64,7 +64,7 @@ class _StateFile:
         state = self._dump()
         if state == self._saved:
             return
-        files.write_state(self._path, state)
+        files.write_state(self.path, state)
         if not self._saved:
             self._remove_old_sessions()
 

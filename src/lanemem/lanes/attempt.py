@@ -36,7 +36,17 @@ async def attempt(lane: Lane, task: Task, is_last: bool) -> Verdict:
     """`is_last` says that no other attempt would follow a failure."""
     if lane.worktree.is_held:  # What earlier checks wrote there is not this attempt's doing.
         await protection.move_ignored_away(lane.worktree, lane.plan.protect)
-    ran = _unjudged(lane, task) or await run_agent(lane, task)
+    ran = _unjudged(lane, task) or await run_agent(lane, task._replace(is_last=is_last))
+    verdict = ran.verdict or await judge(lane, task, ran, is_last)
+    if verdict.failure:
+        ran.record.outcome = model.FAILED
+    else:
+        ran.record.outcome = model.PASSED if verdict.commit else model.BLOCKED
+    return verdict
+
+
+async def judge(lane: Lane, task: Task, ran: AgentResult, is_last: bool) -> Verdict:
+    """On the machine where the agent ran."""
     judge = _Judge(lane, task, ran, is_last)
     try:
         verdict = await judge.judge()
@@ -50,9 +60,6 @@ async def attempt(lane: Lane, task: Task, is_last: bool) -> Verdict:
     if verdict.failure:
         ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
         verdict.failure = judge.explained(verdict.failure)
-        ran.record.outcome = model.FAILED
-    else:
-        ran.record.outcome = model.PASSED if verdict.commit else model.BLOCKED
     return verdict
 
 

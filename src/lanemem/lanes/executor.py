@@ -6,7 +6,7 @@ import os
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from anyio import to_thread
 
@@ -27,6 +27,9 @@ from lanemem.runs.plans.checklist import Checklist
 from lanemem.system import cleanup, processes
 from lanemem.text import one_line
 
+if TYPE_CHECKING:
+    from lanemem.lanes.attempt import Verdict
+
 _LARGEST_LOG = 8 * 1024 * limits.MIB
 
 
@@ -39,6 +42,8 @@ class Task(NamedTuple):
     checklist: Checklist
     # The failure that the prompt tells of.
     failure: str | None = None
+    # Whether no other attempt would follow a failure.
+    is_last: bool = False
 
 
 class AgentResult(NamedTuple):
@@ -47,6 +52,8 @@ class AgentResult(NamedTuple):
     # How the agent ended, for a prompt or a message, and whether that is worth telling.
     account: str
     is_notable: bool
+    # Set if the work has been judged already, where it was done.
+    verdict: Verdict | None = None
 
 
 async def run_agent(lane: Lane, task: Task) -> AgentResult:
@@ -55,11 +62,11 @@ async def run_agent(lane: Lane, task: Task) -> AgentResult:
         if lane.context.worktrees.is_corrected(lane.worktree):
             await lane.set_up()
         await lane.worktree.hand_over()
-        run = _AgentRun(lane, task)
+        run = AgentRun(lane, task)
         try:
             ran = await run.run()
         finally:
-            run.record.ended = time.time()
+            run.record.ended = run.record.ended or time.time()
         run.record.outcome = _excuse(lane, run)
         if run.record.outcome is None:
             return ran
@@ -83,7 +90,7 @@ async def _await_turn(lane: Lane) -> None:
     context.check_halt()
 
 
-def _excuse(lane: Lane, run: _AgentRun) -> str | None:
+def _excuse(lane: Lane, run: AgentRun) -> str | None:
     """Why this run does not count as an attempt, if it does not."""
     client, reading, context = lane.plan.launch.client or "", run.reading, lane.context
     complaint = one_line(redact(reading.complaint), 500)
@@ -98,11 +105,7 @@ def _excuse(lane: Lane, run: _AgentRun) -> str | None:
         lane.log.warning(
             "waiting out a rate limit or an outage", client=client, until=until, reason=complaint
         )
-    elif not (
-        reading.trouble == CAPPED
-        and run.record.allowance
-        and (reading.cost or 0) >= run.record.allowance * 0.99
-    ):
+    elif not run.is_excused:
         if client:
             context.gates[client].note_success()
         return None
@@ -113,7 +116,7 @@ def _clock(moment: float) -> str:
     return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
 
 
-class _AgentRun:
+class AgentRun:
     def __init__(self, lane: Lane, task: Task) -> None:
         self.reading = ClientOutput()
         self.was_halted = False
@@ -121,47 +124,59 @@ class _AgentRun:
         self.record = AttemptRecord(number, task.kind, task.feature_id, time.time())
         self.record.allowance = lane.context.allowance()
         lane.record.attempts.append(self.record)
-        self._lane, self._task = lane, task
-        self._folder = lane.context.run.attempt_folder(lane.name, number)
+        self.lane, self.task = lane, task
+        self.folder = lane.context.run.attempt_folder(lane.name, number)
         # Under this name the prompt's memory is noted, so that hooks do not give it again.
-        self._session = f"{lane.context.run.id}/{lane.name}/{number}" if lane.plan.launch.client else None
+        self.session = f"{lane.context.run.id}/{lane.name}/{number}" if lane.plan.launch.client else None
         self._ending = "ran out of time"
         self._size, self._grew_at = 0, time.monotonic()
 
+    @property
+    def is_excused(self) -> bool:
+        """Whether its client met a trouble that is not the agent's fault."""
+        trouble, allowance = self.reading.trouble, self.record.allowance
+        if trouble == CAPPED:
+            return bool(allowance and (self.reading.cost or 0) >= allowance * 0.99)
+        return trouble in (ACCOUNT, BUSY)
+
     async def run(self) -> AgentResult:
-        lane = self._lane
-        task = self._task
+        lane = self.lane
+        task = self.task
         with lane.context.database.transaction():
             lane.lend_checklist(task.checklist, may_change=task.kind == model.PLAN)
             lane.announce(
                 "attempt_started", task=task.kind, feature=task.feature_id, attempt=self.record.number
             )
-        path, text = self._folder / "agent.log", await to_thread.run_sync(self._prepare)
+        return await lane.context.place.run_agent(self, await to_thread.run_sync(self._prepare))
+
+    async def execute(self, text: str) -> AgentResult:
+        """On this machine, with this prompt."""
+        lane, path = self.lane, self.folder / "agent.log"
         with processes.open_log(path) as log, open(path, "rb") as unread:
-            with open(self._folder / "prompt.md", "w+b", opener=files.open_private) as stdin:
+            with open(self.folder / "prompt.md", "w+b", opener=files.open_private) as stdin:
                 stdin.write(text.encode(errors="replace"))
                 stdin.seek(0)
                 try:
                     code = await self._execute(stdin, log, unread)
                 finally:
-                    self._read(unread, is_finished=True)
+                    self.read(unread, is_finished=True)
                     processes.mask_secrets(log)
             tail = processes.tail_of(log)
-        await to_thread.run_sync(self._note_own_edits)
+        await to_thread.run_sync(self.note_own_edits)
         lane.client.finish(code, tail, self.reading)
         self.record.summary = work_summary.collect(lane, self.reading.last_message)
         ending = self._ending if code is None else f"exited with {code}"
         said = redact(self.reading.complaint) or ("" if self.reading.tokens is not None else tail)
         account = f"The agent {ending}.\n{said}".strip()
-        return AgentResult(self.record, self._folder, account, code != 0 or bool(self.reading.complaint))
+        return AgentResult(self.record, self.folder, account, code != 0 or bool(self.reading.complaint))
 
     async def _execute(self, stdin: IO[bytes], log: IO[bytes], unread: IO[bytes]) -> int | None:
-        lane = self._lane
+        lane = self.lane
         mark = f"{lane.worktree.env[children.SUPERVISED]}{lane.name}/"
         env = {**lane.worktree.env, **environment.NO_PROMPTS, **lane.client.environment}
-        env |= lane.environment(self._task.feature_id)
-        env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self._task.kind}
-        env |= {"LANEMEM_SESSION": self._session} if self._session else {}
+        env |= lane.environment(self.task.feature_id)
+        env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self.task.kind}
+        env |= {"LANEMEM_SESSION": self.session} if self.session else {}
         if lane.context.record.no_memory:
             env[children.NO_MEMORY] = "1"
         self._grew_at = time.monotonic()
@@ -182,10 +197,10 @@ class _AgentRun:
         return code
 
     def _must_end(self, unread: IO[bytes]) -> bool:
-        self._read(unread, is_finished=False)
+        self.read(unread, is_finished=False)
         size, silence = (
             os.fstat(unread.fileno()).st_size,
-            self._lane.context.settings["lanes.silence_timeout"],
+            self.lane.context.settings["lanes.silence_timeout"],
         )
         if size != self._size:
             self._size, self._grew_at = size, time.monotonic()
@@ -195,18 +210,18 @@ class _AgentRun:
         if size > _LARGEST_LOG:
             self._ending = f"printed more than {limits.size_name(_LARGEST_LOG)}, and was ended"
             return True
-        self.was_halted = self._lane.context.is_halted()
+        self.was_halted = self.lane.context.is_halted()
         return self.was_halted or self.reading.is_stuck
 
-    def _read(self, unread: IO[bytes], is_finished: bool) -> None:
-        read_log(self._lane.client, unread, self.reading, is_finished)
+    def read(self, unread: IO[bytes], is_finished: bool) -> None:
+        read_log(self.lane.client, unread, self.reading, is_finished)
         self.record.tokens, self.record.cost = self.reading.tokens, self.reading.cost
 
     def _prepare(self) -> str:
         """Return the prompt. This waits for the disk, so it runs beside the other lanes."""
-        lane, task = self._lane, self._task
+        lane, task = self.lane, self.task
         work_summary.discard(lane)
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         memory = ""
         try:
             memory = self._memory()
@@ -215,10 +230,10 @@ class _AgentRun:
         return prompt.whole(lane, task.brief, memory, task.kind)
 
     def _memory(self) -> str:
-        lane, task = self._lane, self._task
+        lane, task = self.lane, self.task
         subject = task.checklist.get(task.feature_id).description
         traits = tasks.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
-        settings = lane.settings_for(self._session)
+        settings = lane.settings_for(self.session)
         settings.no_memory = lane.context.record.no_memory
         asked = fixes.for_attempt(lane, task.failure)
         with Session(settings) as session:
@@ -231,15 +246,15 @@ class _AgentRun:
 
     def _changed_files(self) -> list[str]:
         """What the lane has changed and not yet merged."""
-        lane = self._lane
+        lane = self.lane
         if self.record.number == 1 or not lane.record.merged:
             return []
         listing = ("diff", "--name-only", "--no-renames", "-z", lane.record.merged, "--")
         return code_marks.ask_git(str(lane.worktree.folder), *listing).split("\0")[:-1]
 
-    def _note_own_edits(self) -> None:
+    def note_own_edits(self) -> None:
         try:
-            with Session(self._lane.settings_for(None)) as session:
+            with Session(self.lane.settings_for(None)) as session:
                 session.note_own_edits()
         except (LanememError, OSError) as error:  # Its notes may then be said to be outdated.
-            self._lane.log.warning("cannot compare the lane's notes with its edits", reason=str(error))
+            self.lane.log.warning("cannot compare the lane's notes with its edits", reason=str(error))

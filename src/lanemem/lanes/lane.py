@@ -170,6 +170,7 @@ class Lane:
             self._worktree = await worktrees.make(self.name, self.last_pass, self.note, self.environment())
         else:
             await self.keeper.recover()
+        await self.context.place.recover(self)
         has_moved = may_catch_up and not is_new and await self._catch_up()
         await self.set_up()
         if has_moved:

@@ -26,7 +26,7 @@ def lanes_that_fit() -> int:
 class Slot:
     """One lane's place among those that work at once."""
 
-    def __init__(self, slots: anyio.Semaphore) -> None:
+    def __init__(self, slots: anyio.CapacityLimiter) -> None:
         self._slots = slots
         self._is_held = False
 
@@ -40,13 +40,13 @@ class Slot:
 
     async def take(self) -> None:
         if not self._is_held:
-            await self._slots.acquire()
+            await self._slots.acquire_on_behalf_of(self)
             self._is_held = True
 
     def give_up(self) -> None:
         if self._is_held:
             self._is_held = False
-            self._slots.release()
+            self._slots.release_on_behalf_of(self)
 
 
 class Gate:

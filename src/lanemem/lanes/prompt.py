@@ -193,9 +193,12 @@ def _answers(lane: Lane, feature_id: str | None) -> list[Entry]:
 def _opening(lane: Lane) -> str:
     folder = lane.context.record.folder
     place = f"the folder {folder} of " if folder else ""
+    port = f"{lane.worktree.state.port} ($LANEMEM_PORT)"
+    if lane.context.record.remote:  # The runner chooses it.
+        port = "$LANEMEM_PORT"
     return (
         f"{children.LANE_PROMPT}{lane.name}`, working in {place}a git worktree of your own. "
-        f"If you need a port, {lane.worktree.state.port} ($LANEMEM_PORT) is yours alone."
+        f"If you need a port, {port} is yours alone."
         f"\n\n## Goal\n{lane.plan.goal}"
     )
 

@@ -23,6 +23,7 @@ from lanemem.git.repository import Repository
 from lanemem.git.worktree import Worktree
 from lanemem.lanes import failures, pacing
 from lanemem.lanes.passes import Passes
+from lanemem.lanes.place import Place
 from lanemem.lanes.turns import Turns
 from lanemem.lanes.worktrees import Worktrees
 from lanemem.runs import budget, events, model
@@ -31,11 +32,11 @@ from lanemem.runs.events import Details
 from lanemem.runs.model import LaneRecord, RunRecord
 from lanemem.runs.records import Records
 from lanemem.runs.store import Run
-from lanemem.system import faults, processes
+from lanemem.system import faults
 
 # Once a run is cut off. `stop` waits half a minute for its supervisor.
 _SECONDS_TO_TEAR_DOWN = 10
-_WORTH_A_WARNING = ("feature_blocked", "question_asked")
+_WORTH_A_WARNING = ("feature_blocked", "question_asked", "runner_lost", "waiting_for_runners")
 
 
 class Halted(Exception):
@@ -80,8 +81,12 @@ class RunContext:
         return self.record.max_parallel or self.settings["lanes.max_parallel"] or pacing.lanes_that_fit()
 
     @cached_property
-    def slots(self) -> anyio.Semaphore:
-        return anyio.Semaphore(self.max_parallel)
+    def slots(self) -> anyio.CapacityLimiter:
+        return anyio.CapacityLimiter(self.max_parallel)
+
+    @cached_property
+    def place(self) -> Place:
+        return Place(self)
 
     @property
     def gates(self) -> dict[str, pacing.Gate]:
@@ -93,8 +98,11 @@ class RunContext:
     async def prepare_client(self, name: str | None) -> None:
         if name not in self.clients:
             client = registry.named(name)
-            for warning in await client.prepare(self.settings, self.repository.folder, self.repository.env):
-                self.record.warn(warning)
+            if self.record.remote is None:
+                for warning in await client.prepare(
+                    self.settings, self.repository.folder, self.repository.env
+                ):
+                    self.record.warn(warning)
             self.clients[name] = client
 
     @cached_property
@@ -118,39 +126,36 @@ class RunContext:
 
         It sees nothing that another has written. With `may_reuse`, an earlier pass of the same will do.
         """
-        is_the_runs = command == self.record.check
-        subject: tuple[object, ...] = (command,)
-        if not is_the_runs:  # A feature's check may be one script for all, which reads whose turn it is.
-            subject += (variables.get("LANEMEM_LANE"), variables.get("LANEMEM_FEATURE"))
         await tree.refresh()
-        keys = await self._passes.keys(tree, subject)
+        keys = await self._passes.keys(tree, self._subject(command, variables))
         if may_reuse and self._passes.has(keys):
             return None
-        seconds = 0.0
-
-        async def once() -> processes.Finished:
-            nonlocal seconds
-            if seconds:
-                await tree.refresh()
-            folder, env, began = (
-                self.worktrees.working_folder(tree),
-                {**tree.env, **variables},
-                time.monotonic(),
-            )
-            finished = await processes.run_shell(command, folder, env, log, tree.git.timeout)
-            seconds = time.monotonic() - began
-            return finished
-
-        finished = await self.turns.run(once, log, is_final)
+        finished, seconds = await self.place.run_check(command, tree, variables, log, is_final)
         if finished.code != 0:
-            self.blame_full_disk(finished.tail)
             return await failures.described(command, finished, log, tree.folder)
         self._passes.add(keys)
-        if is_the_runs:
+        self._note_seconds(command, variables, seconds)
+        return None
+
+    async def note_pass(
+        self, command: str, tree: Worktree, variables: Mapping[str, str], seconds: float, is_faithful: bool
+    ) -> None:
+        """Of a check within a runner's attempt. Unless it is faithful, it holds only for this worktree."""
+        keys = await self._passes.keys(tree, self._subject(command, variables))
+        self._passes.add({key for key in keys if is_faithful or tree.folder in key})
+        self._note_seconds(command, variables, seconds)
+
+    def _subject(self, command: str, variables: Mapping[str, str]) -> tuple[object, ...]:
+        if command == self.record.check:
+            return (command,)
+        # A feature's check may be one script for all, which reads whose turn it is.
+        return (command, variables.get("LANEMEM_LANE"), variables.get("LANEMEM_FEATURE"))
+
+    def _note_seconds(self, command: str, variables: Mapping[str, str], seconds: float) -> None:
+        if command == self.record.check:
             self.check_seconds = seconds
         elif lane := self.lanes.get(variables.get("LANEMEM_LANE", "")):
             lane.of(variables["LANEMEM_FEATURE"]).check_seconds = round(seconds, 3)
-        return None
 
     async def close(self, tree: Worktree, variables: Mapping[str, str]) -> None:
         """A failure here loses nothing: `resume`, `stop` and `clean` find the worktree as it was left."""

@@ -27,7 +27,7 @@ async def work(lane: Lane) -> None:
         await _plan(lane)
     while feature := lane.checklist.next or await _reopen_broken(lane):
         await _try(lane, feature)
-    await _note_ignored(lane)
+    await note_ignored(lane)
 
 
 async def _try(lane: Lane, feature: Feature) -> None:
@@ -159,8 +159,8 @@ def _as_fresh(checklist: Checklist) -> Checklist:
     return checklist
 
 
-async def _note_ignored(lane: Lane) -> None:
+async def note_ignored(lane: Lane, where: str = "in the worktree") -> None:
     ignored = await lane.note_ignored_files()
     # After a set-up, such files are to be expected.
     if not lane.context.record.setup and not lane.has_only_dependencies:
-        lane.note(f"Git ignores these, so they are only in the worktree: {', '.join(ignored[:10])}")
+        lane.note(f"Git ignores these, so they are only {where}: {', '.join(ignored[:10])}")

@@ -52,6 +52,10 @@ class Worktrees:
         # Two `git worktree add` at once can trip over each other's half-made folders.
         self._adding = anyio.Lock()
 
+    def share(self, turns: Turns, ports: Ports, adding: anyio.Lock) -> None:
+        """With the other jobs of a runner."""
+        self._turns, self.ports, self._adding = turns, ports, adding
+
     def find(self, name: str, start: str, note: Note) -> Worktree | None:
         """None if it has been removed, or if it is the original's and this repository is a copy."""
         tree = self._named(name, start, note)
@@ -132,7 +136,13 @@ class Worktrees:
         """Whether there is a set-up that has not run on the worktree's commit, and can run again."""
         if self.is_corrected(tree):
             return True
-        return bool(self._record.setup) and self.is_repeatable and tree.state.set_up_at != await tree.head()
+        has_setup = bool(self._record.setup) and self._is_worked_in
+        return has_setup and self.is_repeatable and tree.state.set_up_at != await tree.head()
+
+    @property
+    def _is_worked_in(self) -> bool:
+        """With runners, the supervisor's worktrees only mirror theirs, and nothing runs there."""
+        return self._record.remote is None
 
     def is_corrected(self, tree: Worktree) -> bool:
         """Whether the set-up is another than the one that ran there."""
@@ -156,11 +166,11 @@ class Worktrees:
         return None
 
     async def _prepare(self, tree: Worktree, variables: Mapping[str, str], protect: Sequence[str]) -> None:
-        tree.state.needs_teardown = self._record.teardown is not None
+        tree.state.needs_teardown = self._record.teardown is not None and self._is_worked_in
         tree.state.is_set_up, tree.state.set_up_at = False, await tree.head()
         tree.state.setup_revision = self._record.setup_revision
         tree.save()
-        if self._record.setup or hooks.post_checkout_of(tree):
+        if self._is_worked_in and (self._record.setup or hooks.post_checkout_of(tree)):
             async with tree.results.watching():
                 await hooks.run_post_checkout(tree)
                 await self._run_setup(tree, variables)

@@ -5,12 +5,13 @@ from typing import TypedDict
 
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
+from lanemem.git.exchange import Exchange
 from lanemem.git.repository import Repository
 from lanemem.git.staging import Stager
 from lanemem.git.worktree import Worktree
 from lanemem.lanes.lane import variables_of
 from lanemem.lanes.worktrees import Worktrees
-from lanemem.runs import commands
+from lanemem.runs import commands, model
 from lanemem.runs.commands import Held
 from lanemem.runs.finding import all_runs
 from lanemem.runs.model import LaneRecord
@@ -85,6 +86,19 @@ async def _clean_run(repository: Repository, records: Records, is_over: bool, re
         for name in worktrees.supervisors():
             await worktrees.remove(name)
         worktrees.remove_if_empty()
+        await _remove_refs(repository, records)
+
+
+async def _remove_refs(repository: Repository, records: Records) -> None:
+    """Those under which the commits of a run on runners have travelled."""
+    run, record, lanes = records
+    if record.remote is None:
+        return
+    if any(attempt.job for attempt in model.all_attempts(lanes)):
+        raise LanememError(
+            f"{record.remote} may have the only copy of some work. `lanemem resume` fetches it."
+        )
+    await Exchange(repository.git, record.remote, run.id).remove_refs()
 
 
 async def _remove(

@@ -169,7 +169,7 @@ class MergeQueue:
     async def _is_another_coming(self, began: float) -> bool:
         seconds = self._context.check_seconds
         left = began + seconds * _SHARE_IN_ALL - time.monotonic()
-        if left > 0 and self._context.turns.is_busy:
+        if left > 0 and self._context.place.is_checking:
             with anyio.move_on_after(min(left, seconds * _SHARE_FOR_NEXT)):
                 await self._await_arrival()
         return bool(self._waiting)

@@ -32,7 +32,7 @@ def check_agents(record: RunRecord, clients: dict[str | None, Client], path: str
                 f"the lane {lane.name} has no agent, and none is chosen for you, since it spends money. Give "
                 "--client claude, codex or gemini, or --command with a shell command that reads a prompt."
             )
-        if name and not shutil.which(name, path=path):
+        if name and not record.remote and not shutil.which(name, path=path):
             raise LanememError(
                 f"the client {name} is not on the PATH. Install it, or choose another with --client."
             )
@@ -57,6 +57,8 @@ async def check_commands(
         number, complaint = broken.split(" ", 1)
         command = list(commands)[int(number) - 1]
         raise _cannot_run(commands[command], command, complaint)
+    if record.remote:  # Each runner looks for the programs itself.
+        return
     if record.setup and not is_set_up:  # It may install what the others need.
         commands = {record.setup: commands[record.setup]}
     programs = {}

@@ -26,7 +26,7 @@ from lanemem.git.repository import Repository, open_repository
 from lanemem.identity import MAIN
 from lanemem.lanes.editable import installs
 from lanemem.lanes.run_context import RunContext
-from lanemem.orchestrator import cleaning, places, preflight, spending
+from lanemem.orchestrator import cleaning, places, preflight, runners, spending
 from lanemem.orchestrator.supervisor import Supervisor
 from lanemem.runs import (
     additions,
@@ -79,7 +79,7 @@ async def start(settings: Settings, asked: RunRequest, pace: Pace, observer: Obs
     """Run the lanes to their end."""
     plan, run, typed_in = request.plan_of(asked), Run.new(settings.home), _folder(settings)
     limits = budget.read_limits(Limits(), pace.budgets, pace.until, zones.local_zone(settings))
-    repository = await _open_repository(run, settings, typed_in)
+    repository = await repository_of(run, settings, typed_in)
     record = RunRecord(
         lanes=plan.lanes,
         checkout=str(repository.folder),
@@ -100,12 +100,13 @@ async def start(settings: Settings, asked: RunRequest, pace: Pace, observer: Obs
         number=finding.next_number(settings.home),
         launch=plan.launch,
         overruled=request.overruled_by(asked),
+        remote=request.remote_of(asked),
     )
     await places.resolve_paths(repository, record, plan, typed_in, asked, observer.log)
     lanes = {name: LaneRecord(checklist) for name, checklist in plan.checklists.items()}
     await _look_at_checkout(repository, record, observer.log)
     has_agents = any(lane.launch.client or lane.launch.command for lane in record.lanes)
-    context = await _prepare(
+    context = await prepare(
         Records(run, record, lanes), repository, observer.log, has_agents or not asked.dry_run
     )
     if asked.dry_run:
@@ -261,7 +262,7 @@ async def _take_over(
     folder = store.worktrees_folder(run, repository.folder, settings["lanes.worktrees"], os.environ)
     await places.follow(run, record, lanes, repository, folder)
     await _refuse_if_checked_out(run, record, repository)
-    context = await _prepare(held.records, repository, log, needs_agents)
+    context = await prepare(held.records, repository, log, needs_agents)
     context.database = held.database
     files.remove(run.stop_request)
     return context
@@ -306,7 +307,7 @@ async def _refuse_if_checked_out(run: Run, record: RunRecord, repository: Reposi
         )
 
 
-async def _open_repository(run: Run, settings: Settings, folder: Path) -> Repository:
+async def repository_of(run: Run, settings: Settings, folder: Path) -> Repository:
     environment = dict(os.environ)
     for name in _NOT_INHERITED:
         environment.pop(name, None)
@@ -317,7 +318,7 @@ async def _open_repository(run: Run, settings: Settings, folder: Path) -> Reposi
 
 
 async def _find_again(run: Run, record: RunRecord, settings: Settings) -> Repository:
-    return await places.find_again(run, record, _folder(settings), partial(_open_repository, run, settings))
+    return await places.find_again(run, record, _folder(settings), partial(repository_of, run, settings))
 
 
 async def _look_at_checkout(repository: Repository, record: RunRecord, log: FilteringBoundLogger) -> None:
@@ -333,7 +334,7 @@ async def _look_at_checkout(repository: Repository, record: RunRecord, log: Filt
         raise LanememError("a branch named 'lanemem' leaves no room for branches under lanemem/. Rename it.")
 
 
-async def _prepare(
+async def prepare(
     records: Records, repository: Repository, log: FilteringBoundLogger, needs_agents: bool
 ) -> RunContext:
     run, record, lanes = records
@@ -342,6 +343,9 @@ async def _prepare(
     if needs_agents:
         preflight.check_agents(record, clients, repository.env["PATH"])
     context = RunContext(run, record, lanes, settings, repository, clients, log)
+    if record.remote:
+        await _use_runners(context)
+        return context
     copied_in = context.worktrees.included = await included.find(repository)
     await preflight.check_commands(record, lanes, repository.git, is_set_up=False, included=copied_in)
     checks = preflight.all_checks(record, lanes)
@@ -355,6 +359,17 @@ async def _prepare(
         if notice:
             log.warning(notice)
     return context
+
+
+async def _use_runners(context: RunContext) -> None:
+    runners.require_docket()
+    from lanemem.orchestrator.runners.dispatch import Runners
+
+    await preflight.check_commands(context.record, context.lanes, context.repository.git, is_set_up=False)
+    context.place = place = Runners(context)
+    await place.check_ready()
+    if notice := spending.warning_of_cap(context.settings):
+        context.log.warning(notice)
 
 
 def _clients(record: RunRecord) -> dict[str | None, Client]:
@@ -373,14 +388,14 @@ def _warning_of_keys(context: RunContext) -> str | None:
 
 
 async def _supervise(context: RunContext, observer: Observer, chosen: set[str] | None) -> RunSummary:
-    _write_launcher(context.run.folder / "bin" / "lanemem", context.repository.env)
+    write_launcher(context.run.folder / "bin" / "lanemem", context.repository.env)
     with watchdog.watching(context.repository.env[children.SUPERVISED]) as watchdog_id:
         processes.waited_for.add(watchdog_id)
         await Supervisor(context, chosen).run(lambda: observer.display(context.run.id))
     return summaries.of_run(context.run, context.record, context.lanes)
 
 
-def _write_launcher(path: Path, environment: Mapping[str, str]) -> None:
+def write_launcher(path: Path, environment: Mapping[str, str]) -> None:
     """Give agents this very lanemem, whether or not it is on the user's PATH."""
     # The worktree's own modules stay off its import path.
     import_path = f"PYTHONPATH={shlex.quote(environment.get('PYTHONPATH', ''))}"

@@ -48,6 +48,7 @@ class Supervisor:
         worker = Worker(context.settings, make_logger(level=logging.WARNING))
         async with anyio.create_task_group() as services:
             services.start_soon(worker.run)
+            await services.start(context.place.serve)
             services.start_soon(self._watch)
             services.start_soon(self._notify)
             await services.start(on_stop_signal, lambda: self._cut_off(model.INTERRUPTED, "it got a signal"))

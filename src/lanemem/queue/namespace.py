@@ -151,7 +151,7 @@ def _connect(url: str, timeout: float | None) -> redis.Redis:
         if parts.scheme != "unix" and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]:
             raise ValueError  # Part of the password would be taken for the host, and printed.
         client = redis.Redis.from_url(
-            f"{url.partition('?')[0]}?{_used_options(parts.query)}",
+            plain_url(url),
             protocol=2,
             socket_timeout=timeout,
             socket_connect_timeout=timeout,
@@ -166,6 +166,11 @@ def _connect(url: str, timeout: float | None) -> redis.Redis:
     except (ValueError, TypeError, redis.RedisError):
         raise UsageError(_BAD_URL) from None
     return client
+
+
+def plain_url(url: str) -> str:
+    """With only the options that say how to reach the server."""
+    return f"{url.partition('?')[0]}?{_used_options(urlsplit(url).query)}"
 
 
 def _used_options(query: str) -> str:

@@ -1,5 +1,7 @@
 """What a Redis server says of itself, and what it lets this user do."""
 
+import ipaddress
+import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import NamedTuple
@@ -35,6 +37,32 @@ def describe_server(namespace: Namespace) -> Server:
             hello = namespace.client.execute_command("HELLO", 2)
             return Server(hello[hello.index(b"version") + 1].decode(), None, "")
     return Server("", None, "")
+
+
+def is_open_to_others(namespace: Namespace) -> bool:
+    """Whether it is off loopback, and we have nothing to show it or it serves those who show nothing."""
+    pool = namespace.client.connection_pool
+    options = dict(pool.connection_kwargs)
+    if "path" in options or _is_loopback(options.get("host", "localhost")):
+        return False
+    if not (options.get("password") or options.get("ssl_certfile")):
+        return True
+    namespace.ping()
+    for credential in ("username", "password", "ssl_certfile", "ssl_keyfile", "ssl_password"):
+        options.pop(credential, None)
+    stranger = redis.Redis.from_pool(redis.ConnectionPool(connection_class=pool.connection_class, **options))
+    with stranger, suppress(redis.RedisError, OSError):
+        stranger.delete(namespace.key("nothing"))
+        return True
+    return False
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        addresses = socket.getaddrinfo(host, None)
+    except OSError:
+        return False
+    return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
 
 
 def forbidden(namespace: Namespace) -> list[Need]:

@@ -18,6 +18,7 @@ class Details(TypedDict, total=False):
     task: str
     attempt: int
     status: str
+    runner: str
 
 
 class Event(Details, total=False):

@@ -20,14 +20,18 @@ _LOOK_SECONDS = 0.2
 
 def lines(run: Run, lane: str, follow: bool, raw: bool, most_bytes: int | None = None) -> Iterator[str]:
     """With `follow`, until the lane has ended. With `most_bytes`, only so much of the end of each log."""
-    plan = read_run(run).record.lane(lane)
+    record = read_run(run).record
+    plan = record.lane(lane)
     client, number = Shell() if raw else registry.named(plan.launch.client), 0
     while True:
         is_over = not follow or _has_ended(run, lane)
         attempts = read_lane(run, lane).attempts
         for attempt in attempts[number:]:
+            if record.remote and not (is_over or attempt.runner or attempt.ended):
+                break  # It is not yet known where it runs.
             number, folder = attempt.number, run.attempt_folder(lane, attempt.number)
-            yield f"== attempt {number}: {attempt.task} {attempt.feature}"
+            where = f", on {attempt.runner}" if attempt.runner else ""
+            yield f"== attempt {number}: {attempt.task} {attempt.feature}{where}"
             yield from _following(run, lane, number, client, follow, _start(folder / "agent.log", most_bytes))
             for path in sorted(folder.glob("check-*.log")):
                 if path.stat().st_size:

@@ -83,6 +83,8 @@ class RunRecord:
     setup_revision: int = 0
     # Whether it has been corrected since its check last passed on its branch.
     is_tip_unchecked: bool = False
+    # For a run on runners, the git remote through which its commits travel.
+    remote: str | None = None
 
     @classmethod
     def from_fields(cls, fields: Fields) -> RunRecord:
@@ -123,6 +125,11 @@ class AttemptRecord:
     summary_ref: str | None = None
     # The first of the files that it changed, if it passed.
     paths: list[str] = field(default_factory=list)
+    # The runner that has taken it.
+    runner: str | None = None
+    # Until its work is back: the job's key, and the tree with the files that it started from.
+    job: str | None = None
+    job_files: str | None = None
 
     @property
     def counts(self) -> bool:

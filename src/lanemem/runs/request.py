@@ -66,6 +66,8 @@ class RunRequest:
     no_memory: bool = False
     base: str = "HEAD"
     dry_run: bool = False
+    runners: bool = False
+    remote: str | None = None
 
 
 def plan_of(request: RunRequest) -> Plan:
@@ -82,6 +84,15 @@ def plan_of(request: RunRequest) -> Plan:
         lane.launch = plan.launch_of(lane.launch, chosen.launch, flags)
     chosen.launch = plan.launch_of(Launch(), chosen.launch, flags)
     return chosen
+
+
+def remote_of(request: RunRequest) -> str | None:
+    _check_options(request, ("remote",))
+    if request.runners:
+        return request.remote or "origin"
+    if request.remote:
+        raise UsageError("--remote is for a run on runners. Give --runners too.")
+    return None
 
 
 def overruled_by(request: RunRequest) -> list[str]:

@@ -52,6 +52,8 @@ class LaneSummary(Spending):
     file_count: int
     # The end of the output that it last failed with, if that still stands.
     failure: str | None
+    # The runners that its attempts ran on.
+    runners: list[str]
 
 
 class RunSummary(Spending):
@@ -144,7 +146,12 @@ def of_lane(run: Run, whole: RunRecord, lanes: dict[str, LaneRecord], plan: Lane
         "files": files[: limits.PATHS],
         "file_count": len(files) + record.file_count - len(record.files),
         "failure": _failure(record),
+        "runners": runners_of(record.attempts),
     }
+
+
+def runners_of(attempts: Iterable[AttemptRecord]) -> list[str]:
+    return list(dict.fromkeys(attempt.runner for attempt in attempts if attempt.runner))
 
 
 def shown_status(summary: RunSummary | LaneSummary) -> str:
@@ -206,8 +213,11 @@ def _doing(whole: RunRecord, plan: LanePlan, lane: LaneRecord) -> str:
     if lane.is_queued:
         return "in the merge queue"
     if lane.attempts and (attempt := lane.attempts[-1]).ended is None:
+        if whole.remote and not attempt.runner:
+            return "waiting for a runner"
         elapsed = timedelta(seconds=round(time.time() - attempt.started))
-        return f"attempt {attempt.number}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
+        where = f" on {attempt.runner}" if attempt.runner else ""
+        return f"attempt {attempt.number}{where}, {elapsed}: {attempt.task} {one_line(attempt.feature, 40)}"
     reset = whole.resets.get(plan.launch.client or "", 0)
     if reset > time.time():
         return f"rate limit until {time.strftime('%H:%M:%S', time.localtime(reset))}"

@@ -38,6 +38,11 @@ class Ports:
             os.close(self._fd)
         self._fd, self._reserved = None, {}
 
+    def release_one(self, worktree: str) -> None:
+        port = self._reserved.pop(worktree, None)
+        if port is not None and self._fd is not None:
+            fcntl.lockf(self._fd, fcntl.LOCK_UN, 1, port)
+
     def _lock(self, port: int) -> bool:
         if self._fd is None:
             files.make_folder(self._path.parent)

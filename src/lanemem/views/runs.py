@@ -208,4 +208,7 @@ def _passing(run: RunSummary) -> str:
 def _lane_row(lane: LaneSummary, run: RunSummary) -> str:
     name = lane["name"].ljust(max(len(other["name"]) for other in run["lanes"]))
     status = shown_status(lane).ljust(max(len(shown_status(other)) for other in run["lanes"]))
-    return f"  {name}  {status}  {lane['passing']}/{lane['total']} pass{remarks(lane)}"
+    row = f"  {name}  {status}  {lane['passing']}/{lane['total']} pass{remarks(lane)}"
+    if lane["runners"]:
+        row += f", on {' and '.join(lane['runners'])}"
+    return row
