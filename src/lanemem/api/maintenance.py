@@ -154,6 +154,11 @@ class Maintenance(Part):
                 return {"forwarded": 0}
             return {"forwarded": pipeline.flush()}
 
+    def resend(self) -> None:
+        """Send again what Redis has lost of this home's writes, if that can be done now."""
+        with Pipeline(self._settings) as pipeline:
+            pipeline.resend()
+
     def take_ownership(self, *, force: bool = False) -> Owner:
         """Make this home the owner of the Redis namespace. With `force`, even if another home is."""
         with Pipeline(self._settings) as pipeline:
@@ -165,7 +170,8 @@ class Maintenance(Part):
             raise link.refusal(owner_status)
         if force and not self._settings.home.agents():
             self._notice(
-                "this home has no stores. Copy the last owner's stores/ folder here before you drain."
+                "this home has no stores. Before anything drains or reads, "
+                "copy the last owner's stores/ folder here, or restore its backup."
             )
         return {"owner": owner_status.owner}
 
@@ -181,6 +187,23 @@ class Maintenance(Part):
         from lanemem.orchestrator.worker import serve
 
         anyio.run(serve, self._settings, make_logger(as_json=as_json))
+
+    def be_runner(self, slots: int | None = None, name: str | None = None, as_json: bool = False) -> None:
+        """Carry out the attempts and checks of runs on runners. Like `work`, it is a process's whole work."""
+        import anyio
+
+        from lanemem.identity import check_label
+        from lanemem.log import make_logger
+        from lanemem.orchestrator import runners
+
+        if slots is not None and slots < 1:
+            raise UsageError("--slots must be a whole number, 1 or more.")
+        if name is not None:
+            check_label("--name", name)
+        runners.require_docket()
+        from lanemem.orchestrator.runners.runner import serve
+
+        anyio.run(serve, self._settings, slots, name, make_logger(as_json=as_json))
 
     def reindex(self, on_progress: Callable[[str], None] | None = None) -> Reindexed:
         """Rebuild the index and, with `recall.semantic`, embed what is not yet. May raise `Incomplete`."""

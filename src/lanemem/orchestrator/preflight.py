@@ -33,7 +33,7 @@ def check_agents(record: RunRecord, clients: dict[str | None, Client], path: str
                 "--client claude, codex or gemini, --client acp for another agent, or --command with a shell "
                 "command that reads a prompt."
             )
-        if name:
+        if name and not record.remote:
             client.check(lane.launch, path)
         agent = name or "a --command"
         if record.limits.dollars and not client.knows_cost:
@@ -56,6 +56,8 @@ async def check_commands(
         number, complaint = broken.split(" ", 1)
         command = list(commands)[int(number) - 1]
         raise _cannot_run(commands[command], command, complaint)
+    if record.remote:  # Each runner looks for the programs itself.
+        return
     if record.setup and not is_set_up:  # It may install what the others need.
         commands = {record.setup: commands[record.setup]}
     programs = {}
