@@ -72,12 +72,16 @@ def test_a_bystander_merges_while_another_lane_mends(mega, tmp_path, from_base):
 def test_lanes_that_go_one_after_another_meet_no_conflict(mega):
     plan = "".join(lane(name, f"grep -q {name} log") for name in "abcdef")
     report = mega(plan, "echo $LANEMEM_LANE >> log", *ONE_AT_A_TIME)
-    assert merged(report, "log").split() == list("abcdef") and {one["attempts"] for one in report["lanes"]} == {1}
+    assert merged(report, "log").split() == list("abcdef") and {
+        one["attempts"] for one in report["lanes"]
+    } == {1}
 
 
 def test_lanes_that_conflict_in_one_file_each_mend_once(mega, from_base):
     plan = "".join(lane(name, f"grep -q {name} log") for name in "abcd")
-    agent = "[ $LANEMEM_TASK = merge ] && sed -i.bak '/^[<=>]/d' log && rm log.bak || echo $LANEMEM_LANE >> log"
+    agent = (
+        "[ $LANEMEM_TASK = merge ] && sed -i.bak '/^[<=>]/d' log && rm log.bak || echo $LANEMEM_LANE >> log"
+    )
     report = mega(plan, agent, "--max-parallel", 4)
     assert sorted(one["attempts"] for one in report["lanes"]) == [1, 2, 2, 2]
 
@@ -104,9 +108,13 @@ def test_one_script_for_all_features_runs_for_each(mega):
 def test_a_batch_that_needs_each_lanes_ignored_files_fails_no_lane(in_one_batch):
     commit({".gitignore": "node_modules\n"})
     work = "[ $LANEMEM_LANE = c ] || { mkdir -p node_modules/$LANEMEM_LANE; touch node_modules/$LANEMEM_LANE/x uses-$LANEMEM_LANE; }"
-    check = 'for use in uses-*; do [ "$use" = "uses-*" ] || test -f node_modules/${use#uses-}/x || exit 1; done'
+    check = (
+        'for use in uses-*; do [ "$use" = "uses-*" ] || test -f node_modules/${use#uses-}/x || exit 1; done'
+    )
     report = in_one_batch("abcd", f"{work}; {WRITE}", check)
-    assert {one["attempts"] for one in report["lanes"]} == {1} and "only with files that git ignores" in said(report)
+    assert {one["attempts"] for one in report["lanes"]} == {1} and "only with files that git ignores" in said(
+        report
+    )
 
 
 def test_slow_checks_of_merged_features_run_side_by_side(mega, tmp_path, from_base):

@@ -52,7 +52,9 @@ def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, monkeypat
     monkeypatch.setenv("OUT", str(tmp_path))
     (tmp_path / "plan.toml").write_text(lane("a", "grep a both") + lane("b", "grep b both"))
     options = ("--plan", tmp_path / "plan.toml", "--command", AGENT, "--max-parallel", "1")
-    subprocess.run([sys.executable, "-c", KILLED, str(nth + nth // 2 % 2), "mega", *options], capture_output=True)
+    subprocess.run(
+        [sys.executable, "-c", KILLED, str(nth + nth // 2 % 2), "mega", *options], capture_output=True
+    )
     with Project(repository) as project:
         passed = [name for name, one in project.run().records().lanes.items() if one.checklist.passing]
         report = project.resume().wait()
@@ -66,13 +68,17 @@ def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, monkeypat
 def made_up(statuses):
     lanes, plans = {}, []
     for name, status in zip("abc", statuses, strict=True):
-        plan, checklist = plan_file.lane_of(name, f"Goal of {name}", "true", [plans[-1].name] if plans else [])
+        plan, checklist = plan_file.lane_of(
+            name, f"Goal of {name}", "true", [plans[-1].name] if plans else []
+        )
         if status == model.MERGED:
             checklist = checklist.passed(f"{name}-1")
         if status == model.BLOCKED:
             checklist = checklist.blocked(f"{name}-1", "No pass.")
         plans.append(plan)
-        lanes[name] = LaneRecord(checklist, status, attempts=[model.AttemptRecord(1, model.FEATURE, f"{name}-1", 0)])
+        lanes[name] = LaneRecord(
+            checklist, status, attempts=[model.AttemptRecord(1, model.FEATURE, f"{name}-1", 0)]
+        )
     record = RunRecord(plans, "", "", "", "true", None, False, None, 3, Limits(), None, None)
     return Records(Run(Home("/nowhere"), "run"), record, lanes)
 
@@ -138,7 +144,9 @@ def old_run(mega, repository):
 
 
 def test_an_old_run_is_read_as_it_is_and_becomes_rows_when_it_goes_on(old_run):
-    assert statuses(ask("report")) == {"a": "merged", "b": "blocked"} and not (old_run / "run.sqlite").exists()
+    assert (
+        statuses(ask("report")) == {"a": "merged", "b": "blocked"} and not (old_run / "run.sqlite").exists()
+    )
     (old_run / "answers").mkdir()
     (old_run / "answers/1.json").write_text('{"lane": "b", "features": ["b-1"], "text": "Answer: go"}')
     assert merged_files(ask("resume")) == {"a-1", "b-1"}
@@ -151,7 +159,7 @@ def test_a_run_is_backed_up_and_forgotten(old_run, repository, tmp_path, is_migr
         run("stop")
     run("backup", tmp_path / "backup.tar.gz")
     run("forget", "--lane", "b", "--yes")
-    assert files_holding(repository / ".git/lanemem/runs", "heron-marker-77?\"}") == []
+    assert files_holding(repository / ".git/lanemem/runs", 'heron-marker-77?"}') == []
     assert "heron-marker" not in run("report").stdout
     shutil.rmtree(repository / ".git/lanemem")
     run("restore", tmp_path / "backup.tar.gz")

@@ -81,7 +81,10 @@ def test_a_run_ends_without_its_stopped_lane_and_only_that_goes_on(going, projec
     started = going(lane("a", "true") + lane("b", "true", after=["slow"]))
     started.stop("slow")
     ended = started.wait()
-    assert (ended["status"], statuses(ended)) == ("stopped", {"a": "merged", "b": "skipped", "slow": "stopped"})
+    assert (ended["status"], statuses(ended)) == (
+        "stopped",
+        {"a": "merged", "b": "skipped", "slow": "stopped"},
+    )
     assert "on purpose" in run("resume", code=1).stderr
     assert "resume " + ended["run"] + " --lane slow" in run("report").stdout
     (tmp_path / "go").touch()
@@ -114,7 +117,9 @@ def test_a_going_run_takes_a_new_lane_feedback_and_a_drop(going, project, tmp_pa
     dropped = ask("lane", "drop", "b")
     assert "b-1" not in merged_files(started.summary()) and git(".", "show", f"{dropped['kept_on']}:b-1")
     report = finish(started, tmp_path)
-    assert (report["status"], statuses(report)["b"]) == ("passed", "dropped") and merged(report, "a-1") != first
+    assert (report["status"], statuses(report)["b"]) == ("passed", "dropped") and merged(
+        report, "a-1"
+    ) != first
     assert merged_files(report) == {"a-1", "docs-1", "slow-1", "draft"}
     owners_words = prompt_of(tmp_path, "a-1").partition("<lanemem-owner>")[2].partition("</lanemem-owner>")[0]
     assert "Use tabs, never spaces" in owners_words
@@ -129,7 +134,9 @@ def test_on_an_ended_run_what_needs_an_agent_waits_for_a_resume(mega, project, t
     assert (sent["live"], sent["origin"]) == (False, "agent")
     assert "lanemem resume" in run("lane", "add", "c", "More", "--check", "test -f c-1").stdout
     report = ask("resume")
-    assert [one["attempts"] for one in report["lanes"]] == [2, 1, 1] and "b-1" in (tmp_path / "seen-a").read_text()
+    assert [one["attempts"] for one in report["lanes"]] == [2, 1, 1] and "b-1" in (
+        tmp_path / "seen-a"
+    ).read_text()
     assert "Again" in prompt_of(tmp_path, "a-1") and "<lanemem-owner>" not in prompt_of(tmp_path, "a-1")
 
 
@@ -219,7 +226,14 @@ def test_a_going_run_takes_a_corrected_check_and_set_up(going, tmp_path):
 
 def test_a_corrected_plan_keeps_passes_and_what_options_overruled(mega, tmp_path):
     agent = f'echo $LANEMEM_FEATURE >> "$OUT/tries"; {WRITE}'
-    mega("check = 'false'\n" + lane("a", "test -f a-1", "test -f typo"), agent, "--check", "true", *ONCE, code=1)
+    mega(
+        "check = 'false'\n" + lane("a", "test -f a-1", "test -f typo"),
+        agent,
+        "--check",
+        "true",
+        *ONCE,
+        code=1,
+    )
     (tmp_path / "plan.toml").write_text(
         "check = 'false'\n" + lane("a", "test -f a-1", "test -f a-2") + lane("new", "true", after=["a"])
     )
@@ -250,9 +264,18 @@ def test_a_feature_added_to_a_going_run_is_taken_up_or_refused_aloud(going, proj
 
 
 def test_a_lanes_agent_cannot_steer_its_run(mega, tmp_path):
-    tries = ["stop --lane a", "resume --check true", "lane add x y", "lane reopen a z", "lane drop a", "lane done a"]
+    tries = [
+        "stop --lane a",
+        "resume --check true",
+        "lane add x y",
+        "lane reopen a z",
+        "lane drop a",
+        "lane done a",
+    ]
     agent = "; ".join(f'lanemem {words} 2>> "$OUT/said"' for words in tries)
-    report = mega(lane("a", "true") + lane("b", "true", after=["a"]), f"[ $LANEMEM_LANE = a ] || {{ {agent}; }}")
+    report = mega(
+        lane("a", "true") + lane("b", "true", after=["a"]), f"[ $LANEMEM_LANE = a ] || {{ {agent}; }}"
+    )
     assert (tmp_path / "said").read_text().count("cannot steer its own run") == len(tries)
     assert statuses(report) == {"a": "merged", "b": "merged"}
 

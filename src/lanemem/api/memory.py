@@ -121,7 +121,7 @@ class DetailedMemory(Part):
         """The newest memories first."""
         return self._session.timeline(limit, **filters)
 
-    def count(self, **filters: Unpack[ScopedFilters]) -> int:
+    def count(self, **filters: Unpack[GivenFilters]) -> int:
         """How many memories and captures the timeline has."""
         return self._session.count(**filters)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from contextlib import suppress
 
@@ -57,18 +58,21 @@ class LaneWork:
         return subject in self.subjects or commit.hash in self._passes or is_checklist
 
     def _span(self, run: str) -> tuple[float, float]:
-        from lanemem.runs.store import Run  # Only a home that has runs needs these.
+        from lanemem.runs.records import read_run  # Only a home that has runs needs these.
+        from lanemem.runs.store import Run
 
         if run not in self._spans:
-            record = files.read_state(Run(self._home, run).record)
-            self._spans[run] = (record.get("started") or 0, record.get("ended") or float("inf"))
+            self._spans[run] = (0, math.inf)
+            with suppress(LanememError):
+                record = read_run(Run(self._home, run)).record
+                self._spans[run] = (record.started, record.ended or math.inf)
         return self._spans[run]
 
     def _read(self, run: str, lane: str) -> None:
-        from lanemem.runs.model import LaneRecord
+        from lanemem.runs.records import read_lane
         from lanemem.runs.store import Run
 
-        record = LaneRecord.read(Run(self._home, run), lane)
+        record = read_lane(Run(self._home, run), lane)
         self._lanes.add(lane)
         for feature in record.checklist.features:
             subject = one_line(f"feat({lane}): {redact(feature.description)}", _WIDTH_OF_SUBJECT)
