@@ -15,11 +15,12 @@ from benchmarks import (
     main_session,
     quality,
     read_path,
+    runners,
     write_path,
     your_data,
 )
 
-MODULES = (write_path, read_path, hooks, lanes, main_session, learning, your_data, first_day)
+MODULES = (write_path, read_path, hooks, lanes, runners, main_session, learning, your_data, first_day)
 SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import time
 from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
     from lanemem.queue.namespace import Namespace
 
-# Docket's own limit: five heartbeats missed.
-_SECONDS_OF_SILENCE = 10
+_NAMES = "runner-names"
 
 
 class RunnerStatus(TypedDict):
@@ -27,14 +25,24 @@ def worker_name(name: str, slots: int) -> str:
     return f"{slots}#{os.urandom(4).hex()}#{name}"
 
 
-def alive(namespace: Namespace) -> list[RunnerStatus]:
+def enlist(namespace: Namespace, worker: str) -> None:
     with namespace.errors():
-        workers = namespace.client.zrangebyscore(
-            f"{docket_name(namespace)}:workers", time.time() - _SECONDS_OF_SILENCE, "+inf"
-        )
+        namespace.client.sadd(namespace.key(_NAMES), worker)
+
+
+def alive(namespace: Namespace) -> list[RunnerStatus]:
+    """Docket's list of workers compares the machines' clocks. The key that a heartbeat renews does not."""
     found: list[RunnerStatus] = []
-    for worker in workers:
-        slots, _, rest = worker.decode(errors="replace").partition("#")
-        if slots.isdecimal():
-            found.append({"name": rest.partition("#")[2], "slots": int(slots)})
+    with namespace.errors():
+        workers = list(namespace.client.smembers(namespace.key(_NAMES)))
+        with namespace.client.pipeline(transaction=False) as pipeline:
+            for worker in workers:
+                pipeline.exists(f"{docket_name(namespace)}:worker-tasks:".encode() + worker)
+            are_beating = pipeline.execute()
+        for worker, is_beating in zip(workers, are_beating, strict=True):
+            slots, _, rest = worker.decode(errors="replace").partition("#")
+            if is_beating and slots.isdecimal():
+                found.append({"name": rest.partition("#")[2], "slots": int(slots)})
+            else:  # One that comes back enlists again.
+                namespace.client.srem(namespace.key(_NAMES), worker)
     return sorted(found, key=lambda runner: runner["name"])

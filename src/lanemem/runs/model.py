@@ -127,13 +127,17 @@ class AttemptRecord:
     paths: list[str] = field(default_factory=list)
     # The runner that has taken it.
     runner: str | None = None
-    # Until its work is back: the job's key, and the tree with the files that it started from.
+    # Until its work is back: the job's key, the tree with the files that it started from, and its last push.
     job: str | None = None
     job_files: str | None = None
+    job_pushed: Fields | None = None
 
     @property
     def counts(self) -> bool:
         return self.outcome in (PASSED, FAILED, BLOCKED)
+
+    def forget_job(self) -> None:
+        self.job = self.job_files = self.job_pushed = None
 
 
 class PassedCheck(TypedDict):

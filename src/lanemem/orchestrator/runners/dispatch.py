@@ -11,7 +11,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -133,14 +133,14 @@ class Runners(Place):
             if record.job:
                 follower = self._follower_of(lane, record, record.job)
                 await follower.call_off()
-                await self._take_late_work(lane, record, follower.standing)
-                record.job = record.job_files = None
+                await self._take_late_work(lane, record)
+                record.forget_job()
                 lane.save()
 
-    async def _take_late_work(self, lane: Lane, record: AttemptRecord, pushed: Standing | None) -> None:
-        if pushed is None:
+    async def _take_late_work(self, lane: Lane, record: AttemptRecord) -> None:
+        if record.job_pushed is None:
             return
-        tree = lane.worktree
+        tree, pushed = lane.worktree, model.built(Standing, record.job_pushed)
         await self._exchange.fetch(pushed.commits)
         if await standing.files_of(tree, await standing.of(tree, lane.last_pass)) == record.job_files:
             await standing.restore(tree, pushed)
@@ -193,6 +193,9 @@ class Runners(Place):
                 record.runner = report.runner
                 lane.save()
                 lane.announce("attempt_taken", attempt=record.number, runner=report.runner)
+            if report.standing:  # Its runner may be gone by the time that a killed supervisor is resumed.
+                record.job_pushed = asdict(report.standing)
+                lane.save()
             if report.has_agent_ended and record.outcome is None:
                 record.ended = time.time()
                 lane.save()
@@ -248,7 +251,7 @@ class Runners(Place):
         if pushed:
             await self._exchange.fetch(pushed.commits)
             await standing.restore(lane.worktree, pushed)
-        record.job = record.job_files = None
+        record.forget_job()
 
     async def _take_result(self, run: AgentRun, result: Result) -> AgentResult:
         lane, record = run.lane, run.record

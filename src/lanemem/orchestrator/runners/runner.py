@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import socket
 import threading
@@ -77,6 +78,8 @@ class Runner:
         self._worker_name = runners.worker_name(machine.name, slots)
         self._timeout = machine.settings["runners.timeout"]
         self._leaving = anyio.Event()
+        # When Redis was last out of reach.
+        self._cut_off_at = -math.inf
 
     async def run(self) -> None:
         link.handler.set(self._take)
@@ -122,6 +125,8 @@ class Runner:
         complaint = ""
         while True:
             problem = await to_thread.run_sync(self._forward, abandon_on_cancel=True)
+            if problem:
+                self._cut_off_at = time.monotonic()
             if problem != complaint:
                 self._machine.log.warning(problem or "Redis is back")
             complaint = problem
@@ -130,7 +135,7 @@ class Runner:
     def _forward(self) -> str:
         """Return what stands in the way."""
         try:
-            self._link.namespace.ping()
+            runners.enlist(self._link.namespace, self._worker_name)
             with self._forwarding:
                 if not self._forwarder.is_idle():
                     self._forwarder.flush(_LOOK_SECONDS)
@@ -141,7 +146,7 @@ class Runner:
         return ""
 
     async def _take(self, text: str, execution: Execution) -> str:
-        # Its first runner may be only frozen, and wake. So no job is done twice: the supervisor makes a new one.
+        # Its first runner may be only frozen, and wake. So the supervisor makes a new job in its place.
         if execution.redelivered or self._leaving.is_set():
             return as_json(Result(is_lost=True))
         reporter = Reporter(self._link, execution.key, self._machine.name)
@@ -179,13 +184,15 @@ class Runner:
     async def _wind_up(self, job: Job, reporter: Reporter) -> None:
         try:
             await job.hand_back()
+            # With its link cut, the remote was out of reach too. That is no reason to pause the whole run.
+            if job.result.fault and time.monotonic() - self._cut_off_at < self._timeout:
+                job.result = Result(is_lost=True)
             with anyio.move_on_after(_LOOK_SECONDS), suppress(RedisDown):
                 await reporter.send()  # The teardown may take longer than a supervisor that stops will wait.
         finally:
             await job.clear_away()
-        await to_thread.run_sync(
-            self._forward
-        )  # So that the next prompt can tell of what the agent has noted.
+        # So that the next prompt can tell of what the agent has noted.
+        await to_thread.run_sync(self._forward)
         await self._send_last(reporter)
 
     async def _send_last(self, reporter: Reporter) -> None:
@@ -213,7 +220,7 @@ class Runner:
         scope.cancel()
 
     async def _end_when_unwanted(self, order: Order, execution: Execution, scope: anyio.CancelScope) -> None:
-        """Docket's word that a job is cancelled is said only once, and a supervisor that is killed says none."""
+        """Docket says only once that a job is cancelled, and a supervisor that is killed says nothing."""
         heard_at = time.monotonic()
         looks_alone = 0
         while looks_alone < _LOOKS_WITHOUT_SUPERVISOR:
