@@ -1,46 +1,17 @@
-"""A run of many lanes, beside a shell script that does the work with no supervisor."""
+"""Runs of many lanes whose agents and checks sleep, beside the least time that such a run can take."""
 
+import json
 import os
 import subprocess
-import time
-from functools import partial
+from datetime import datetime
 
-from benchmarks.common import LANEMEM, environment, medians, row, scratch, seconds_and_megabytes
+from benchmarks.common import LANEMEM, environment, row, scratch, seconds_and_megabytes, timed
+from lanemem import Project
 
-LANES, FEATURES, AT_ONCE = 32, 5, 4
-AGENT = 'cat > /dev/null; echo done > "$LANEMEM_FEATURE"'
+LANES, SECONDS = 32, 5
 CHECK = "test -f README"
-
-# A worktree for each lane; for each feature the agent, a commit and both checks; the checks again; and
-# a merge with the plan's check, one lane at a time. It keeps no record and builds no prompt.
-# `guard` stands for the git commands with which lanemem makes sure that what passed is what is merged.
-# With those, the script also checks the features of all but the last lane on the merged tree, as
-# lanemem does.
-_BARE_LANE = f"""
-guard() {{ [ -z "$GUARDED" ] || git "$@"; }}
-flock "$WORK/adding" git worktree add -q -b "$0" "$WORK/$0" main && cd "$WORK/$0" || exit 255
-for n in $(seq {FEATURES}); do
-    LANEMEM_FEATURE=$0-$n sh -c "$AGENT" < README > "$WORK/$0.log" && git add -A && git commit -qm "$0 $n" &&
-        sh -c "test -f $0-$n" && sh -c "$CHECK" && guard status --porcelain || exit 255
-done
-guard status --porcelain
-for n in $(seq {FEATURES}); do sh -c "test -f $0-$n" || exit 255; done
-guard status --porcelain && guard ls-files --others --ignored --exclude-standard --directory
-cd "$WORK/merged" && exec 9> "$WORK/merging" && flock 9 &&
-    guard status --porcelain && git merge -q -m merge "$0" &&
-    guard diff --name-only -G '^<<<<<<< ' 'HEAD@{{1}}' &&
-    sh -c "$CHECK" && guard update-ref refs/heads/run HEAD
-"""
-_BARE = f"""git worktree add -q -b merged "$WORK/merged" main &&
-    seq -f l%g {LANES} | xargs -P {AT_ONCE} -n 1 sh -c "$LANE" && cd "$WORK/merged" &&
-    for lane in ${{GUARDED:+$(seq -f l%g {LANES - 1})}}; do
-        for n in $(seq {FEATURES}); do sh -c "test -f $lane-$n" || exit; done
-    done"""
-_GUARDED = {
-    "GUARDED": "1",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_CONFIG_PARAMETERS": "'core.fsync=committed' 'gc.auto=0' 'maintenance.auto=false'",
-}
+WRITE = 'cat > /dev/null; echo done > "$LANEMEM_FEATURE"'
+CLAIM = """sed -i.bak s/false/true/ "$LANEMEM_FEATURES" """
 
 
 def repository(folder):
@@ -56,15 +27,6 @@ def repository(folder):
     }
 
 
-def _bare(**settings):
-    with scratch() as folder:
-        options = repository(folder)
-        options["env"] |= {"WORK": str(folder), "LANE": _BARE_LANE, "AGENT": AGENT, "CHECK": CHECK} | settings
-        start = time.perf_counter()
-        subprocess.run(_BARE, shell=True, check=True, **options)
-        return time.perf_counter() - start
-
-
 def write_plan(path, lanes, features):
     plan = f"check = '{CHECK}'\n"
     for lane in (f"l{number + 1}" for number in range(lanes)):
@@ -73,26 +35,86 @@ def write_plan(path, lanes, features):
     path.write_text(plan)
 
 
-def _mega(peaks, agent=AGENT, lanes=LANES, features=FEATURES):
+def _mega(lanes, agent, check, at_once=None, **settings):
+    """Lanes named l1, l2 and so on. Return the run's time, its lanes and its events."""
     with scratch() as folder:
         options = repository(folder)
-        write_plan(folder / "plan.toml", lanes, features)
-        arguments = ("--plan", folder / "plan.toml", "--command", agent, "--max-parallel", str(AT_ONCE))
-        seconds, peak = seconds_and_megabytes([LANEMEM, "mega", *arguments], options["env"], options["cwd"])
-        peaks.append(peak)
-        return seconds
+        options["env"] |= settings | {"OUT": str(folder)}
+        plan = "".join(f"[[lane]]\nname = 'l{n + 1}'\ngoal = 'Do {n + 1}'\n" for n in range(lanes))
+        (folder / "plan.toml").write_text(plan)
+        command = [LANEMEM, "mega", "--plan", folder / "plan.toml", "--command", f"{agent}; {CLAIM}"]
+        command += ["--check", check, "--max-parallel", str(at_once or lanes)]
+        seconds = timed(subprocess.run, command, **options)
+        report = subprocess.check_output(
+            [LANEMEM, "report", "--json"], env=options["env"], cwd=options["cwd"]
+        )
+        with Project(options["cwd"], home=folder / "home") as project:
+            return seconds, json.loads(report)["lanes"], list(project.run().events())
+
+
+def _merged(lanes):
+    return sum(lane["status"] == "merged" for lane in lanes)
+
+
+def _when(events, kind, lane):
+    [first, *_] = [event for event in events if (event["type"], event.get("lane")) == (kind, lane)]
+    return datetime.fromisoformat(first["at"]).timestamp()
 
 
 def lanes():
-    peaks = []
-    seconds = medians(5, least=_bare, same=partial(_bare, **_GUARDED), ours=partial(_mega, peaks))
-    row(f"`lanemem mega`, {LANES} lanes of {FEATURES} features", f"{seconds['ours']:.1f} s")
-    for name, script in (("same", "the same git commands"), ("least", "only add, commit and merge")):
-        ratio = f"`mega` takes {seconds['ours'] / seconds[name]:.2f}x"
-        row(f"A shell script with {script}", f"{seconds[name]:.1f} s", ratio, "at most 2x" * (name == "same"))
-    row("The supervisor's peak memory", f"{max(peaks):.0f} MB", "", "under 200 MB")
-    _mega(peaks, f"yes | head -c 1000000000; {AGENT}", lanes=1, features=1)
-    row("The same, with a lane that prints a gigabyte", f"{peaks[-1]:.0f} MB", "", "under 200 MB")
+    seconds, ended, _ = _mega(LANES, f"sleep {SECONDS}; {WRITE}", f"sleep {SECONDS}")
+    assert _merged(ended) == LANES
+    work = f"{LANES} lanes at once, {SECONDS} s agent and {SECONDS} s check"
+    row(work, f"{seconds:.1f} s", f"{seconds / (3 * SECONDS):.2f}x the limit", "at most 2x")
 
 
-SECTIONS = (lanes,)
+def clashing_lanes():
+    for number in (8, LANES):
+        check = f"sleep {SECONDS}; ! test -f l3-1 -a -f l{number - 2}-1"
+        _, ended, events = _mega(number, WRITE, check, LANEMEM_LANES_MERGE_ATTEMPTS="1")
+        checks = sum(event["type"] == "batch_started" for event in events)
+        measured = f"{_merged(ended)} merge, in {checks} merge checks"
+        row(f"Two of {number} lanes fail together", measured, "", f"{number - 1}, and log n checks")
+
+
+def bystander():
+    """The second lane conflicts with the first, and mends slowly. The third gets ready meanwhile."""
+    agent = f"""case $LANEMEM_LANE-$LANEMEM_TASK in
+        l1-*) echo 1 > shared;;
+        l2-feature) sleep 2; echo 2 > shared;;
+        l2-merge) touch "$OUT/mending"; sleep {2 * SECONDS}; echo 12 > shared;;
+        l3-*) until [ -e "$OUT/mending" ]; do sleep 0.05; done; {WRITE};; esac"""
+    _, ended, events = _mega(3, agent, CHECK)
+    assert _merged(ended) == 3
+    wait = _when(events, "lane_merged", "l3") - _when(events, "lane_queued", "l3")
+    alone = _when(events, "lane_merged", "l1") - _when(events, "lane_queued", "l1")
+    work = f"A lane's merge while another mends for {2 * SECONDS} s"
+    row(work, f"{wait:.2f} s", f"{wait - alone:+.2f} s beside a merge alone", "no wait")
+
+
+def appending_lanes():
+    _, ended, events = _mega(6, "echo $LANEMEM_LANE >> log", CHECK, at_once=1)
+    assert _merged(ended) == 6
+    conflicts = sum(event["type"] == "attempt_started" and event["task"] == "merge" for event in events)
+    row("Conflicts among 6 lanes that append to one file, one after another", conflicts, "", "0")
+
+
+def supervisor_memory():
+    for work, agent, number, features in (
+        (f"{LANES} lanes of 5 features", WRITE, LANES, 5),
+        ("a lane that prints a gigabyte", f"yes | head -c 1000000000; {WRITE}", 1, 1),
+    ):
+        with scratch() as folder:
+            options = repository(folder)
+            write_plan(folder / "plan.toml", number, features)
+            command = [LANEMEM, "mega", "--plan", folder / "plan.toml", "--command", agent]
+            seconds, peak = seconds_and_megabytes(command, options["env"], options["cwd"])
+        row(
+            f"The supervisor's peak memory, with {work}",
+            f"{peak:.0f} MB in {seconds:.1f} s",
+            "",
+            "under 200 MB",
+        )
+
+
+SECTIONS = (lanes, clashing_lanes, bystander, appending_lanes, supervisor_memory)

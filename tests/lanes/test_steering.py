@@ -205,7 +205,7 @@ def test_a_conflict_is_resolved_by_hand(mega, project, from_base):
 def test_a_corrected_check_takes_up_the_work_that_the_old_one_blocked(mega, project):
     agent = 'mkdir "$OUT/once" && touch precious; true'
     mega(lane("a", "true"), agent, "--check", "test -f preciuos", *ONCE, code=1)
-    assert "was not found" in run("resume", "--check", "tset -f precious", code=1).stderr
+    assert "was not found" in run("resume", "--check", "tesst -f precious", code=1).stderr
     assert project.run().records().record.check == "test -f preciuos"
     assert merged_files(ask("resume", "--check", "test -f precious")) == {"precious"} and calls(project) == []
 
