@@ -16,7 +16,7 @@ REFERENCE = ROOT / "docs/reference.md"
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {REFERENCE})]
 # A line with one of these needs a real client, a server or minutes. Its options are checked, but it is
 # not run.
-_NOT_RUN = re.compile(r"--client|^make |^pip|^export |^lanemem (?:serve|worker|stress)\b")
+_NOT_RUN = re.compile(r"--client|^make |^pip|^export |^lanemem (?:serve|worker|runner|stress)\b")
 
 
 def blocks(page, language):

@@ -1,11 +1,15 @@
 """Runs on runners: real processes with homes of their own, a real Redis and a bare remote."""
 
+import configparser
 import json
 import os
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +18,7 @@ import pytest
 from lane_support import WRITE, commit, is_alive, lane, merged, merged_files, said, statuses, write
 from lanemem import Project
 from lanemem.orchestrator.runners.messages import VERSION, Order, Result
-from support import LANEMEM, ask, eventually, exported, files_holding, git, run, skip_without
+from support import LANEMEM, ROOT, ask, eventually, exported, files_holding, git, run, skip_without
 
 SECRET = "Zq7Kd93mXw2L"
 HAS_FILE = 'test -s "$LANEMEM_FEATURE"'
@@ -101,7 +105,8 @@ def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
         cat > "$OUT/$LANEMEM_LANE.md"; touch "$OUT/$LANEMEM_LANE.began"
         until [ -e "$OUT/a.began" -a -e "$OUT/b.began" ]; do sleep 0.1; done
         test -e prepared && echo "$MACHINE" > "$LANEMEM_FEATURE"; echo "password=$TOKEN"
-        lanemem recall otter; lanemem add discovery "heron of $LANEMEM_LANE"; lanemem lane pass --summary "Wrote it"
+        lanemem recall otter; lanemem add discovery "heron of $LANEMEM_LANE"
+        lanemem lane pass --summary "Wrote it"
     """
     plan = lane("a", HAS_FILE) + lane("b", HAS_FILE) + lane("c", "test -s a-1", after=["a"])
     on_runner = 'test -n "$MACHINE"'
@@ -153,7 +158,8 @@ def test_a_conflict_is_mended_on_a_runner_also_over_two_attempts(cluster, monkey
 def test_planning_a_question_and_its_answer(cluster):
     cluster.start_runner("north")
     agent = """
-        if [ "$LANEMEM_TASK" = plan ]; then echo '[{"description": "Paint", "check": "test -s paint"}]' | lanemem lane plan -
+        if [ "$LANEMEM_TASK" = plan ]; then
+            echo '[{"description": "Paint", "check": "test -s paint"}]' | lanemem lane plan -
         elif grep -q "Take ochre"; then echo ochre > paint
         else echo begun > sketch; lanemem lane ask "Which colour?"; fi
     """
@@ -205,6 +211,17 @@ def test_work_in_progress_outlives_its_job(ending, cluster):
     assert (merged_files(report), report["lanes"][0]["attempts"]) == ({"a-1", "committed", "loose"}, 1)
 
 
+def test_a_pushed_commit_outlives_both_the_supervisor_and_its_runner(cluster):
+    north = cluster.start_runner("north")
+    mega = cluster.start_mega(lane("a", HAS_FILE), STAYING, "--max-attempts", 1)
+    cluster.await_early_work()
+    for process in (north, mega):
+        process.kill()
+        process.wait()
+    cluster.start_runner("south")
+    assert merged_files(ask("resume")) == {"a-1", "committed"}
+
+
 def test_a_job_that_redis_loses_is_given_out_again(cluster, redis_server):
     cluster.start_runner("north")
     mega = cluster.start_mega(lane("a", HAS_FILE), STAYING, "--max-attempts", 1)
@@ -247,6 +264,34 @@ def test_a_budget_ends_an_agent_on_its_runner(cluster, tmp_path):
     assert not is_alive(int((tmp_path / "pid").read_text()))
 
 
+def test_an_agent_of_the_agent_client_protocol_works_on_a_runner(cluster, tmp_path):
+    """Only the runner has its program."""
+    steps = [
+        ["shell", 'echo "$MACHINE" > made'],
+        ["mcp", "add", {"text": "The tide is out"}],
+        ["update", "usage_update", {"used": 9, "size": 99, "cost": {"amount": 0.25, "currency": "USD"}}],
+    ]
+    (tmp_path / "script").write_text(json.dumps([steps]))
+    command = shlex.join([sys.executable, str(ROOT / "tests/acp_agent.py"), str(tmp_path / "script")])
+    write(tmp_path / "bin/harbour-agent", f"#!/bin/sh\nexec {command}\n")
+    cluster.start_runner("north", env={"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"})
+    client = ("--client", "acp", "--client-args", "harbour-agent")
+    report = ask("mega", "One", *client, "--check", "test -s made", "--runners")
+    assert (merged(report, "made"), report["cost"]) == ("north", 0.25)
+    assert "The tide is out" in [row["text"] for row in exported("--all")]
+
+
+def test_the_systemd_unit_runs_a_runner_that_is_listed_whatever_the_clocks_say(cluster, spawn, monkeypatch):
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read_string((ROOT / "configs/lanemem-runner.service").read_text())
+    runner = spawn(LANEMEM, *shlex.split(unit["Service"]["ExecStart"].replace("%H", "north"))[1:])
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
+    with Project() as project:
+        assert eventually(lambda: project.maintenance.status()["runners"]) == [{"name": "north", "slots": 4}]
+        runner.terminate()
+        assert (runner.wait(), project.maintenance.status()["runners"]) == (0, [])
+
+
 def test_what_a_runner_lacks_pauses_the_run_and_names_it(cluster, tmp_path):
     cluster.start_runner("north")
     report = cluster.mega(lane("a", HAS_FILE), WRITE, "--check", "no-such-program", code=3)
@@ -262,8 +307,8 @@ def test_a_file_copied_from_the_runner_s_checkout_never_reaches_the_remote(clust
     for name, content in {".gitignore": ".env\n", ".worktreeinclude": ".env\n", ".env": SECRET}.items():
         write(tmp_path / "north" / name, content)
     commit({".gitignore": ".env\n"})
-    agent = """if mkdir "$OUT/once"; then echo x > a-1; git add -f .env a-1 && git commit -qm All && sleep 2 &&
-        touch "$OUT/done" && sleep 100; fi"""
+    agent = """if mkdir "$OUT/once"; then echo x > a-1; git add -f .env a-1 && git commit -qm All &&
+        sleep 2 && touch "$OUT/done" && sleep 100; fi"""
     mega = cluster.start_mega(lane("a", HAS_FILE), agent)
     eventually((tmp_path / "done").exists, 60)
     north.terminate()
@@ -274,14 +319,12 @@ def test_a_file_copied_from_the_runner_s_checkout_never_reaches_the_remote(clust
 
 def test_a_runner_whose_link_is_cut_loses_its_job_and_comes_back(cluster, start_redis, tmp_path, monkeypatch):
     isolated = ("unshare", "--user", "--map-root-user", "--net")
-    if subprocess.run(
-        ["sh", "-c", f"{' '.join(isolated)} ip link set lo up"], capture_output=True
-    ).returncode:
-        skip_without("needs network namespaces, `unshare` and `ip`")
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        skip_without("needs `unshare -rn` (Linux with user namespaces), to cut a link")
     with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
         server = start_redis("--unixsocket", f"{folder}/socket")
         monkeypatch.setenv("LANEMEM_REDIS_URL", server.url)
-        relay = (sys.executable, Path(__file__).with_name("cut_link.py"), server.port, f"{folder}/socket")
+        relay = (sys.executable, ROOT / "tests/cut_link.py", server.port, f"{folder}/socket")
         north = cluster.start_runner("north", through=(*isolated, *relay, tmp_path / "relay"))
         link = int((tmp_path / "relay").read_text())
         agent = STAYING.replace("\nfi\n", '\n    lanemem add discovery "Noted behind the cut"\nfi\n')
@@ -320,6 +363,7 @@ def test_wrong_usage_is_refused_before_anything_is_made(cluster, monkeypatch):
     mega = ("mega", "One", "--command", "true")
     assert "--runners too" in run(*mega, "--remote", "origin", code=2).stderr
     assert "git remote add far" in run(*mega, "--runners", "--remote", "far", code=1).stderr
+    assert "2 seconds or more" in run("runner", env={"LANEMEM_RUNNERS_TIMEOUT": "0"}, code=2).stderr
     monkeypatch.delenv("LANEMEM_REDIS_URL")
     monkeypatch.delenv("LANEMEM_REDIS_NAMESPACE")
     assert "need Redis" in run(*mega, "--runners", code=2).stderr

@@ -68,7 +68,7 @@ def guest(owner, tmp_path):
 
 def snapshot(server):
     """Returns what sets the server back to now, as promoting a replica that lags from now on would."""
-    dumps = {key: server.client.dump(key) for key in server.client.keys()}
+    dumps = {key: server.client.dump(key) for key in server.client.scan_iter()}
 
     def go_back():
         server.client.flushall()
@@ -115,6 +115,22 @@ FAULTS = ["flushall", "evict stream", "evict series", "delete oldest", "delete n
 STEPS = ["guest writes", "guest writes", "owner writes", "drain", "fetch", "finish", *FAULTS]
 
 
+def cause(fault, server, go_back):
+    """Return what a failover does from now on."""
+    entry_ids = [entry_id for entry_id, _ in server.client.xrange(STREAM)]
+    if fault == "flushall":
+        server.client.flushall()
+    elif fault.startswith("evict"):
+        server.client.delete(STREAM if fault == "evict stream" else "lanemem:{test}:series")
+    elif fault.startswith("delete") and entry_ids:
+        server.client.xdel(STREAM, entry_ids[0 if fault == "delete oldest" else -1])
+    elif fault == "lag":
+        return snapshot(server)
+    elif fault == "fail over":
+        go_back()
+    return go_back
+
+
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from(STEPS), min_size=4, max_size=14))
 def test_no_series_of_faults_loses_doubles_or_reorders_a_write(redis_server, tmp_path, steps):
@@ -130,7 +146,6 @@ def test_no_series_of_faults_loses_doubles_or_reorders_a_write(redis_server, tmp
     slow_drain = owner.pipeline().drain
     batch = None
     for step in ["guest writes", *steps]:
-        entry_ids = [entry_id for entry_id, _ in redis.xrange(STREAM)]
         if step.endswith("writes"):
             name = step.split()[0]
             written[name] += [f"{name} {len(written[name]) + number}" for number in range(2)]
@@ -144,16 +159,8 @@ def test_no_series_of_faults_loses_doubles_or_reorders_a_write(redis_server, tmp
         elif step == "finish" and batch:
             slow_drain._stream.acknowledge()
             batch = None
-        elif step == "flushall":
-            redis.flushall()
-        elif step.startswith("evict"):
-            redis.delete(STREAM if step == "evict stream" else "lanemem:{test}:series")
-        elif step.startswith("delete") and entry_ids:
-            redis.xdel(STREAM, entry_ids[0 if step == "delete oldest" else -1])
-        elif step == "lag":
-            go_back = snapshot(redis_server)
-        elif step == "fail over":
-            go_back()
+        elif step in FAULTS:
+            go_back = cause(step, redis_server, go_back)
     for _ in range(2):
         guest.do("flush")
         stored = owner.stored()

@@ -22,7 +22,7 @@ from lanemem import files
 from lanemem.access import runners
 from lanemem.access.redis_link import RedisLink
 from lanemem.config import Settings
-from lanemem.errors import LanememError, RedisDown, describe
+from lanemem.errors import LanememError, RedisDown, UsageError, describe
 from lanemem.git.repository import open_repository
 from lanemem.lanes import pacing
 from lanemem.orchestrator.runners import link
@@ -43,10 +43,14 @@ _LOOKS_WITHOUT_SUPERVISOR = 4
 # By then Docket has long given the job to another, if any other can reach Redis.
 _TIMEOUTS_WITHOUT_REDIS = 3
 _SECONDS_FOR_LAST_REPORTS = 20
+# With less, runners that are merely busy would keep taking each other's jobs away.
+_LEAST_TIMEOUT = 2
 
 
 async def serve(settings: Settings, slots: int | None, name: str | None, log: FilteringBoundLogger) -> None:
     """Until SIGINT or SIGTERM. It takes over the process that calls it: its signals, and its children."""
+    if settings["runners.timeout"] < _LEAST_TIMEOUT:
+        raise UsageError(f"runners.timeout must be {_LEAST_TIMEOUT} seconds or more.")
     namespace = link.open_namespace(settings)
     checkout = (await open_repository(Path(settings.home.folder or "."), os.environ)).folder
     settings.home.make()

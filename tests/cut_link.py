@@ -5,9 +5,10 @@ The relay is the namespace's one link. Stopping its process cuts that, with no c
 
 import asyncio
 import os
-import subprocess
 import sys
 from pathlib import Path
+
+from model_server import raise_loopback
 
 
 async def relay(port, path, ready):
@@ -31,7 +32,7 @@ async def relay(port, path, ready):
 
 
 def main(port, path, pid_file, *command):
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    raise_loopback()
     waiting, ready = os.pipe()
     if relay_id := os.fork():
         Path(pid_file).write_text(str(relay_id))
