@@ -8,7 +8,8 @@ import pytest
 
 from hook_support import captured
 from lane_support import commit, lane, merged_files
-from support import LANEMEM, ask, git, run
+from redis_support import PROGRAM
+from support import LANEMEM, ask, git, run, skip_without
 
 ERROR, FIX = (
     "ImportError: libtide.so.4: cannot open shared object file",
@@ -69,6 +70,41 @@ def test_without_memory_neither_hooks_nor_tools_tell_the_model_anything(client, 
     last = outcome.requests("TASK-ONE")[-1]
     assert "Nothing found" in last and FIX not in last and "<lanemem-memory>" not in last
     assert "Made it by hand" in git(".", "log", report["branch"])
+
+
+# Redis and the runner are within the clients' network namespace, and end with it.
+WITH_A_RUNNER = """
+"$REDIS" --bind 127.0.0.1 --port 6379 --save "" --dir "$HOME" > "$HOME/redis.log" &
+until grep -qs "Ready to accept" "$HOME/redis.log"; do sleep 0.1; done
+(cd ../north && exec "$0" runner --name north) > "$HOME/runner.log" 2>&1 &
+"$0" mega TASK-ONE --runners --json "$@"
+"""
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_on_a_runner_hooks_and_tools_reach_the_run_s_memory(client, clients, repository):
+    if not PROGRAM.exists():
+        skip_without("needs redis-server, which `make test` fetches")
+    git(".", "clone", "-q", "--bare", ".", "../remote.git")
+    git(".", "remote", "add", "origin", str(repository.parent / "remote.git"))
+    git("..", "clone", "-q", "remote.git", "north")
+    run("add", "error-solution", f"{ERROR} :: {FIX}")
+    run("add", "decision", "The heron nests in May")
+    steps = [
+        {"shell": "printf 'ImportError: lib%s.so.4: cannot open shared object file' tide >&2; exit 1"},
+        {"mcp": "recall", "with": {"query": "heron"}},
+        {"shell": "echo made > made.txt"},
+        {"mcp": "add", "with": {"text": "The tide is out"}},
+        {"mcp": "feature", "with": {"action": "pass"}},
+    ]
+    env = {"REDIS": str(PROGRAM), "LANEMEM_REDIS_URL": "redis://127.0.0.1", "LANEMEM_REDIS_NAMESPACE": "shop"}
+    command = ["/bin/sh", "-c", WITH_A_RUNNER, LANEMEM, "--client", client]
+    outcome = clients.run({"TASK-ONE": steps}, (command, ""), env=env | {"LANEMEM_LANES_TRUST_HOOKS": "true"})
+    report, requests = json.loads(outcome.results[0]["stdout"]), outcome.requests("TASK-ONE")
+    assert (merged_files(report), report["lanes"][0]["runners"]) == ({"made.txt"}, ["north"])
+    assert [FIX in request for request in requests[:2]] == [False, True]
+    assert ["nests in May" in request for request in requests[1:3]] == [False, True]
+    assert "The tide is out" in run("export", "--all").stdout and report["tokens"] > 0
 
 
 @pytest.mark.parametrize("has_hooks", [False, True])
