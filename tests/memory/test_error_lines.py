@@ -85,9 +85,35 @@ def test_an_error_is_found_in_the_middle_of_a_megabyte(error):
     assert Output(f"{noise}{error}\n{noise}").key_lines == Output(error).key_lines != []
 
 
+def test_an_error_with_no_label_is_told_from_a_listing_and_from_advice():
+    noise = "".join(f"'assets/error{n}.svg' -> 'stage/error{n}.svg'\n" for n in range(100))
+    error = "The following paths are ignored by one of your .gitignore files:"
+    output = f"{noise}{error}\ndist\nhint: Use -f if you really want to add them.\n{noise}"
+    assert Output(output).causes_of_failure() == [error]
+
+
 @pytest.mark.parametrize(
     ("first", "second", "is_same"),
     [
+        ("error[E0277]: `A` doesn't implement `Debug`", "error[E0277]: `B` doesn't implement `Debug`", True),
+        ("error[E0277]: `A` doesn't implement `Debug`", "error[E0277]: `A` doesn't implement `Eq`", False),
+        ("error TS18046: 'e' is of type 'unknown'.", "error TS18046: 'error' is of type 'unknown'.", True),
+        ("./build.sh: Permission denied", "scripts/test.sh: Permission denied", True),
+        (
+            "TypeError: Can't instantiate abstract class Ferry with abstract method close",
+            "TypeError: Can't instantiate abstract class Barge with abstract method close",
+            True,
+        ),
+        (
+            "TypeError: Ferry.fare() takes 0 positional arguments but 1 was given",
+            "TypeError: Barge.load() takes 0 positional arguments but 1 was given",
+            True,
+        ),
+        (
+            "ValidationError: for User\nemail Field required [type=missing, input_value={'name': 'a'}]",
+            "ValidationError: for User\nemail Field required [type=missing, input_value={}]",
+            True,
+        ),
         ("OSError: no '/a/shop/dev.toml'", "OSError: no '/b/web/dev.toml'", True),
         ("OSError: no '/a/shop/dev.toml'", "OSError: no '/a/shop/test.toml'", False),
         ("ValueError: bad date '2024-03-01'", "ValueError: bad date '2023-11-19'", True),
@@ -97,6 +123,7 @@ def test_an_error_is_found_in_the_middle_of_a_megabyte(error):
         ("KeyError: 'DATABASE_URL'", "KeyError: 'TEST_DATABASE_URL'", False),
         ("error: no match for ‘operator+’", "error: no match for ‘operator==’", False),
         ("Error: connect ECONNREFUSED ::1:5432", "Error: connect ECONNREFUSED ::1:6379", False),
+        ("3:14 error Unexpected console statement", "7:2 error Unexpected console statement", True),
         ("jq: command not found", "jq: not found", True),
         ("TypeError: rows.map is not a function", "TypeError: reply.items.map is not a function", True),
         (

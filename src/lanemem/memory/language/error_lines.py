@@ -27,6 +27,8 @@ _FIRST_LINES = 12
 _LAST_LINES = 24
 _MOST_SIGNED_LINES = 30
 _LINES_OF_ERROR = 4
+_MOST_SENTENCES = 12
+_WORDS_IN_SENTENCE = 4
 
 _EXCEPTIONS = ("Error", "Exception", "Exit", "Interrupt", "Failure", "Timeout", "Mismatch", "Expired")
 _LABELS = frozenset(
@@ -56,6 +58,8 @@ _VERDICTS = tuple(
         "|"
     )
 )
+# What follows many different errors, and so is all that `tail` may leave of one.
+_ADVICE = ("hint: ", "note: ", "help: ", "For more information ")
 _CHAINS = ("During handling of the above", "The above exception was the direct")
 # Test names, passed or failed, comments, and lines of source or of a diff.
 _MENTIONS = ("✓", "✔", "√", "✕", "●", "FAIL ", "PASS ", "ok ", "#", "//", "+", "> ", "| ", "___", "at ")
@@ -96,6 +100,8 @@ class Output:
         places = {*range(min(_FIRST_LINES, count)), *range(max(count - _LAST_LINES, 0), count)}
         for place in self._places[:_MOST_SIGNED_LINES]:
             places.update(range(place, min(place + _LINES_OF_ERROR, count)))
+        if not self.key_lines:
+            places.update(self._places_of_sentences())
         found = []
         for place in sorted(places):
             line = self._lines[place]
@@ -113,11 +119,18 @@ class Output:
         """For a command that surely failed: if no line has the shape of an error, the likeliest."""
         if self.key_lines:
             return self.key_lines
-        sentences = [line for line in self.lines() if line.count(" ") > 1 and not _is_summary(line)]
-        for line in sentences:
-            if _has_sign(line) or " no " in line or " not " in line:
+        said = [line for line in self.lines() if line.count(" ") > 1 and not _is_aside(line)]
+        for line in said:
+            without_paths = " ".join([word for word in line.split() if "/" not in word])
+            if _has_sign(without_paths) or " no " in line or " not " in line:
                 return [message_of(line)]
+        sentences = [line for line in said if _is_sentence(line)] or said
         return [message_of(line) for line in sentences[-1:]]
+
+    def _places_of_sentences(self) -> list[int]:
+        """Some errors have no label, and stand out from a listing of files only by being prose."""
+        places = [place for place, line in enumerate(self._lines) if _is_sentence(line)]
+        return places[-_MOST_SENTENCES:]
 
     def _find_key_lines(self) -> list[str]:
         plain: list[tuple[int, str]] = []
@@ -287,6 +300,8 @@ def message_of(line: str) -> str:
         text = text.partition(" - ")[2]
     elif text.startswith("Exception in thread "):
         text = text.partition('" ')[2]
+    elif ".py::" in text.partition(": ")[0] and ': in "' in text:
+        text = text.partition(": ")[2]
     if ":" in text and (place := re.match(_PLACE, text)):
         text = text[place.end() :]
     program, _, said = text.partition(": ")
@@ -406,6 +421,14 @@ def _is_summary(text: str) -> bool:
     if words[:2] == ["test", "result:"]:
         return True
     return len(words) > 1 and words[0].isdigit() and words[1] in ("passed", "failed", "error", "errors")
+
+
+def _is_aside(text: str) -> bool:
+    return _is_summary(text) or text.startswith(_ADVICE)
+
+
+def _is_sentence(line: str) -> bool:
+    return sum(map(str.isalpha, line.split())) >= _WORDS_IN_SENTENCE
 
 
 def _is_of_shell(line: str) -> bool:

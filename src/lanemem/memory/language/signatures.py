@@ -11,8 +11,9 @@ from lanemem.text import fingerprint
 
 # Paths, addresses and hashes, line and column numbers, and any other number that is not part of a code.
 _VOLATILE = r"(?<!\S)\S{0,300}[/\\]\S*|\b0x[0-9a-fA-F]+|\b[0-9a-f-]{8,}\b|\b\w+\.\w{1,4}:\d+|\b\d+\w{0,2}\b"
+_QUOTED = r"""(?<!\w)['"`‘]([^'"`‘’]{0,200})['"`’](?!\w)"""
 # Something in quotes, or a word.
-_TOKEN = r"""(?<!\w)['"`‘]([^'"`‘’]{0,200})['"`’](?!\w)|([^\s'"`‘’()\[\]{}<>,;=]+)"""
+_TOKEN = _QUOTED + r"""|([^\s'"`‘’()\[\]{}<>,;=]+)"""
 # Found in so many errors that they identify none.
 _GENERIC = frozenset(
     """error errors err exception fail fails failed failure fatal test tests assert assertion assertionerror
@@ -38,8 +39,10 @@ _OF_ANY_NAME = tuple(
     never awaited|called directly|partially initialized|has no upstream|[rejected]|merge conflict in|
     already checked out|imported module|mutable default|redefinition of unused|may be undefined from|
     discards qualifiers|incompatible default for|vtable for|
-    doesn't implement `debug`|uses no argument|cannot collect test class""".replace("\n    ", "").split("|")
+    uses no argument|cannot collect test class""".replace("\n    ", "").split("|")
 )
+# In these the first name says only who broke the rule. The later ones, such as types, say how.
+_OF_ANY_SUBJECT = ("' is of type ", "` doesn't implement ", '" has incompatible type ', "’ marked ‘override’")
 # An error's message can run over a few lines, but its words may not be gathered from all over the output.
 _WINDOW_LINES = 4
 
@@ -68,6 +71,8 @@ class Tokens:
         self._misses_something = any(wording in lowered for wording in _OF_SOMETHING_MISSING)
         previous = ""
         line = _in_common_form(line)
+        if any(wording in line for wording in _OF_ANY_SUBJECT):
+            line = re.sub(_QUOTED, "", line, count=1)
         for found in re.finditer(_TOKEN, line):
             before = line[found.start() - 1 : found.start()]
             is_aside = before == "("
@@ -102,7 +107,7 @@ class Tokens:
         word = word.rstrip(".:!?").lstrip("*")
         head, _, number = word.rpartition(":")
         if number.isdigit() and head:
-            if head.endswith(("localhost", ":")) or head.replace(".", "").isdigit():
+            if _is_host(head):
                 self._add_particular(number)
         elif word.isdigit():
             is_status = len(word) == 3 and (previous.lower() in _BEFORE_NUMBER or previous.isdigit())
@@ -258,6 +263,15 @@ def _is_code(signature: str) -> bool:
 def _in_common_form(line: str) -> str:
     # bash and dash
     line = line.replace(": command not found", ": not found")
+    if line.endswith(".sh: Permission denied") and line.count(":") == 1:
+        return "script: Permission denied"
+    # Python names the class that lacks a method, and the method that lacks `self`.
+    if line.startswith("TypeError: Can't instantiate abstract class "):
+        return f"TypeError: Can't instantiate abstract class {line.partition(' with')[2]}"
+    if line.endswith("() takes 0 positional arguments but 1 was given"):
+        return "TypeError: takes no positional arguments but one was given"
+    # pydantic repeats the data that it refuses.
+    line = line.partition(", input_value=")[0]
     # JavaScript names the variable that holds the wrong thing.
     if line.startswith("TypeError: ") and line.endswith((" is not a function", " is not iterable")):
         subject, _, fault = line.removeprefix("TypeError: ").partition(" is not ")
@@ -268,6 +282,12 @@ def _in_common_form(line: str) -> str:
     # g++ spells out the project's own types after the library's function that refuses them.
     before, found, rest = line.partition(" [with ")
     return before + rest.rpartition("]")[2] if found else line
+
+
+def _is_host(text: str) -> bool:
+    """What stands before a port, and not before a column or the minutes of a time."""
+    is_address = text.count(".") == 3 and text.replace(".", "").isdigit()
+    return is_address or text.endswith(("localhost", ":", "::1"))
 
 
 def _is_value(word: str) -> bool:

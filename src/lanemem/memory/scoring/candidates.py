@@ -20,6 +20,7 @@ from lanemem.sqlite import Row, Steps
 FEWEST = 100
 # A longer query is cut to its rarest terms, found by probing at most so many, each up to so many rows.
 _MOST_TERMS = 16
+_MOST_TERMS_OF_PASTE = 10
 _MORE_FOR_FIRST_LINE = 8
 _MOST_PROBED = 250
 _OPENING_TERMS = 50
@@ -166,7 +167,8 @@ class Gathering:
 
     def _rarest(self, query: Query) -> Steps[list[str]]:
         terms = query.terms
-        most = _MOST_TERMS
+        # Among very many terms, some memory holds a few by chance, which would outweigh one telling word.
+        most = _MOST_TERMS if len(terms) <= _MOST_PROBED else _MOST_TERMS_OF_PASTE
         if query.first_line:
             most += _MORE_FOR_FIRST_LINE
         if len(terms) <= most:
