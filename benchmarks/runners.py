@@ -6,10 +6,10 @@ import time
 from contextlib import ExitStack
 
 from benchmarks.common import LANEMEM, environment, redis_server, row, running, scratch
-from benchmarks.lanes import repository
+from benchmarks.lanes import repository, write_plan
 
 LANES, RUNNERS, SECONDS = 64, 8, 20
-AGENT = f'sleep {SECONDS}; echo done > "$LANEMEM_LANE"'
+AGENT = f'sleep {SECONDS}; echo done > "$LANEMEM_FEATURE"'
 CHECK = f"sleep {SECONDS}"
 # An attempt, its check and one merge check.
 LIMIT = 3 * SECONDS
@@ -38,9 +38,10 @@ def runners():
         while len(_json_of("status", cwd=cwd, env=env)["runners"]) < RUNNERS:
             time.sleep(1)
 
-        goals = [f"Task {number}" for number in range(LANES)]
+        write_plan(folder / "plan.toml", LANES, features=1)
+        work = ("--plan", folder / "plan.toml", "--command", AGENT, "--check", CHECK)
         began = time.perf_counter()
-        report = _json_of("mega", *goals, "--command", AGENT, "--check", CHECK, "--runners", cwd=cwd, env=env)
+        report = _json_of("mega", *work, "--runners", cwd=cwd, env=env)
         seconds = time.perf_counter() - began
 
     assert [lane["status"] for lane in report["lanes"]] == ["merged"] * LANES

@@ -100,7 +100,7 @@ def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
         cluster.start_runner(name, slots=1, env={"TOKEN": SECRET})
     eventually(lambda: len(ask("status")["runners"]) == 2)
     assert "Runner        north, 1 slot" in run("status").stdout
-    run("add", "decision", "Do a 1 needs an otter", "--wait")
+    run("add", "decision", "The harbour wall needs an otter", "--wait")
     agent = """
         cat > "$OUT/$LANEMEM_LANE.md"; touch "$OUT/$LANEMEM_LANE.began"
         until [ -e "$OUT/a.began" -a -e "$OUT/b.began" ]; do sleep 0.1; done
@@ -109,6 +109,7 @@ def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
         lanemem lane pass --summary "Wrote it"
     """
     plan = lane("a", HAS_FILE) + lane("b", HAS_FILE) + lane("c", "test -s a-1", after=["a"])
+    plan = plan.replace("Do a 1", "Mend the harbour wall")
     on_runner = 'test -n "$MACHINE"'
     options = ("--setup", f"{on_runner} && touch prepared", "--check", f"{on_runner} && test -e prepared")
     report = cluster.mega(plan, agent, *options, "--teardown", 'echo "$MACHINE" >> "$OUT/torn"')
@@ -269,6 +270,7 @@ def test_an_agent_of_the_agent_client_protocol_works_on_a_runner(cluster, tmp_pa
     steps = [
         ["shell", 'echo "$MACHINE" > made'],
         ["mcp", "add", {"text": "The tide is out"}],
+        ["mcp", "feature", {"action": "pass"}],
         ["update", "usage_update", {"used": 9, "size": 99, "cost": {"amount": 0.25, "currency": "USD"}}],
     ]
     (tmp_path / "script").write_text(json.dumps([steps]))
@@ -370,9 +372,10 @@ def test_wrong_usage_is_refused_before_anything_is_made(cluster, monkeypatch):
     assert not Path(".git/lanemem/runs").exists()
 
 
-def test_without_the_extra_only_runners_are_missing(repository):
+def test_without_the_extra_only_runners_are_missing(cluster):
     script = "import sys; sys.modules['docket'] = None; from lanemem.cli.main import main; main()"
-    for command, code in ((["runner"], 1), (["mega", "One", "--command", "date > x", "--check", "true"], 0)):
+    mega = ["mega", "One", "--command", "date > x; lanemem lane pass"]
+    for command, code in ((["runner"], 1), ([*mega, "--runners"], 1), (mega, 0)):
         done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
         assert (done.returncode, "lanemem[cluster]" in done.stderr) == (code, bool(code))
 

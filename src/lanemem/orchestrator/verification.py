@@ -49,6 +49,8 @@ async def side_by_side(
     for lane in waiting:
         seconds += sum(lane.record.of(feature.id).check_seconds for feature in checked_features(lane))
     worthwhile = math.floor(seconds / max(2 * first.seconds_to_open, _LEAST_SECONDS))
+    if context.record.remote:  # On a runner even the shortest check waits for a worktree and its set-up.
+        worthwhile = len(waiting)
     errors: list[Exception] = []
 
     async def take_lanes(checker: Checker) -> None:
