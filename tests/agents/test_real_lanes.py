@@ -74,7 +74,7 @@ def test_without_memory_neither_hooks_nor_tools_tell_the_model_anything(client, 
 
 # Redis and the runner are within the clients' network namespace, and end with it.
 WITH_A_RUNNER = """
-"$REDIS" --bind 127.0.0.1 --port 6379 --save "" --dir "$HOME" > "$HOME/redis.log" &
+"$REDIS" --bind 127.0.0.1 --port 6379 --save "" --dir "$HOME" > "$HOME/redis.log" 2>&1 &
 until grep -qs "Ready to accept" "$HOME/redis.log"; do sleep 0.1; done
 (cd ../north && exec "$0" runner --name north) > "$HOME/runner.log" 2>&1 &
 "$0" mega TASK-ONE --runners --json "$@"
