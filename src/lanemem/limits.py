@@ -19,6 +19,7 @@ LABEL = 256
 CHECKLIST = 16 * MIB
 SETTINGS_FILE = MIB
 WORKSPACE_FILE = 64 * MIB
+TRANSCRIPT = 512 * MIB
 
 
 def size_name(size: int) -> str:

@@ -63,6 +63,34 @@ def test_history_answers_why_a_file_is_as_it_is(repository):
     assert (again["imported"], again["already_there"]) == ({}, 3)
 
 
+@pytest.mark.parametrize("query", ["why is it like this", "Why is this file written this way?", ""])
+def test_a_bare_why_gives_the_files_own_reasons_first(project, query):
+    reasoned = commit("Count per mille\n\nThe ledger rounds.", "rates.py")
+    bare = commit("Tidy up", "rates.py")
+    commit("Make the file look like this is why", "banner.css")
+    taken(project)
+    hits = project.memory.recall(query, paths=["rates.py"])
+    assert [hit.ref for hit in hits] == [ref(reasoned), ref(bare)]
+    assert project.memory.recall("why tidy up", paths=["rates.py"])[0].ref == ref(bare)
+
+
+@pytest.mark.parametrize("is_read_between", [True, False])
+def test_a_revert_in_the_same_second_as_a_rebased_commit_does_not_replace_it(
+    project, monkeypatch, is_read_between
+):
+    git(".", "checkout", "-qb", "side")
+    name = commit("Cache the tides", "tides.py")
+    taken(project)
+    git(".", "checkout", "-q", "main")
+    commit("Other work", "b")
+    git(".", "rebase", "-q", "main", "side")
+    if is_read_between:
+        taken(project)
+    monkeypatch.setenv("GIT_AUTHOR_DATE", git(".", "log", "-1", "--format=%aI"))
+    git(".", "revert", "--no-edit", "HEAD")
+    assert [hit.ref for hit in project.memory.recall("tides") if hit.undone_by] == [ref(name)]
+
+
 @pytest.mark.parametrize(
     ("message", "kept"),
     [
@@ -71,6 +99,10 @@ def test_history_answers_why_a_file_is_as_it_is(repository):
         ("Fix\r\n\r\nWhy.\r\n\r\nTicket: AB-12\r\n", "Fix\n\nWhy."),
         ("Fix\n\nCloses #4\n\nAcked-by: B\nX-Build: 12 of 14", "Fix"),
         ("Fix\n\n🤖 Generated with [A Tool](https://example.org)\n\nCo-Authored-By: T <t@x.org>", "Fix"),
+        ("Fix\n\nBREAKING CHANGE: no rates\nRefs: #5", "Fix\n\nBREAKING CHANGE: no rates"),
+        ("Fix\n\nReviewed By: bo\n\nDifferential Revision: https://example.org/D1\nRev-Id: 12", "Fix"),
+        ("Fix\n\nThe cause is in their parser.\nSee https://example.org/1", None),
+        ("Fix\n\nCaused by: a full disk", None),
         ("Fix\n\nNote: it must run first", None),
         ("Fix\n\nBREAKING-CHANGE: rates are per mille", None),
         ("docs: explain", None),

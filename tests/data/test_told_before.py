@@ -1,13 +1,14 @@
 """Importing what agents were told already: decision records, Claude Code's memory, and transcripts."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from hook_support import Agent
-from lanemem import Project
+from lanemem import Project, limits
 from lanemem.data.importers.transcripts import instructions
 from support import ask, exported, make_repository, run, texts
 
@@ -79,6 +80,13 @@ def test_other_places_for_records(project, name):
     assert project.data.import_()["imported"] == {"decision records": 1}
 
 
+@pytest.mark.parametrize(("plain", "saved"), [("\n", "\r"), ("\n", "\r\n"), (" ", "\xa0")])
+def test_a_records_status_is_found_however_it_was_saved(project, plain, saved):
+    write("docs/adr/2.md", RECORD.replace("Accepted", "Rejected").replace(plain, saved))
+    project.data.import_()
+    assert project.memory.recall("rates")[0].title == "[rejected] 2. Keep rates per mille"
+
+
 def test_one_file_of_many_decisions(project):
     write("DECISIONS.md", "# Decisions\n\n## Rates\n\nPer mille.\n\n## Tides\n\nIn metres.\n")
     project.data.import_()
@@ -101,6 +109,16 @@ def test_a_record_that_cannot_be_read_is_named(project):
     report = project.data.import_()
     assert report["imported"] == {"decision records": 1} and report["skipped"][0]["first"] == "2.md"
     assert project.memory.recall("tides")[0].title == "[proposed] Use tides"
+
+
+def test_what_is_too_large_is_named_and_a_pipe_is_passed_over(project):
+    write("docs/adr/1.md", "x" * (limits.TEXT + 1))
+    os.mkfifo("docs/adr/2.md")
+    transcript = write("a.jsonl", '{"type": "user", "message": {"content": "Never mock the database"}}\n')
+    os.truncate(transcript, limits.TRANSCRIPT + 1)
+    for path in ("docs/adr", transcript):
+        report = project.data.import_(path)
+        assert report["imported"] == {} and "over the limit" in report["skipped"][0]["reason"]
 
 
 @pytest.mark.parametrize("name", ["AGENTS.md", "sub/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/style.md"])
@@ -181,7 +199,8 @@ def test_a_real_clients_transcript_gives_its_fix_and_instruction(client, clients
     with open(transcript, "a") as file:
         file.write('{"type": "user", "message": {"content": "Never finish a li')
 
-    assert ask("import", folder)["imported"] == {"instructions": 1, "fixes": 1}
+    report = ask("import", folder)
+    assert report["imported"] == {"instructions": 1, "fixes": 1} and "torn" in report["skipped"][0]["reason"]
     assert [(row["text"], row["origin"]) for row in exported()] == [
         ("Never deploy with password=[REDACTED] in a script.", "agent"),
         (f"{ERROR} :: Changed api.conf. Then `sh build.sh` passed.", "agent"),

@@ -12,7 +12,7 @@ from lanemem import authority, files
 from lanemem.config import Settings
 from lanemem.home import SHARED_FOLDER, Home, git_folders
 
-_SUFFIXES = (".md", ".markdown", ".MD")
+_SUFFIXES = (".md", ".markdown", ".MD", ".Md")
 
 
 def catch_up(settings: Settings) -> str | None:

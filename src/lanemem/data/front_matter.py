@@ -44,7 +44,7 @@ class FrontMatter:
 
 def split(source: str) -> tuple[FrontMatter, str]:
     """The front matter, which may be empty, and the body."""
-    source = source.replace("\r\n", "\n")
+    source = source.replace("\r\n" if "\n" in source else "\r", "\n")
     match = _FRONT.match(source)
     if match is None:
         if _FIRST_KEY.match(source):

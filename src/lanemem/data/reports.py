@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple, NotRequired, TypedDict
 
+from lanemem.memory.kinds import COMMIT
 from lanemem.queue.envelope import Envelope
 from lanemem.text import one_line
 
@@ -81,6 +82,8 @@ class ImportTally:
         if self.is_dry_run and envelope.op == "add" and len(self._examples) < _MOST_EXAMPLES:
             body = envelope.body
             text = body["text"]
+            if body["kind"] == COMMIT:
+                text = text.partition("\n")[0]
             if body["title"] not in text[:500]:
                 text = f"{body['title']}: {text}"
             self._examples.append(Example(kind=body["kind"], text=one_line(text, 300)))

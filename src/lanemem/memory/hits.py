@@ -207,6 +207,9 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         hit["commit"] = made_of.removeprefix(OF_COMMIT)
     if kind == COMMIT or made_of.startswith(OF_SHARED_FILE):
         hit["stale"] = False
+    if made_of.startswith(OF_SHARED_FILE):  # Whoever wrote the file chose these too.
+        labels = f"{made_of} {tags} {details.get('solved_error', '')}"
+        hit["suspicious"] = hit["suspicious"] or reads_like_orders(labels)
     if verified_marks:
         hit["code_marks"] = json.loads(verified_marks)
     return hit

@@ -91,6 +91,8 @@ class History:
         self._ledger = Ledger(self._home)
         self._lanes = LaneWork(session.settings)
         self._left_behind = LeftBehind([])
+        # Of the imported commits that the branch has, where any were left behind.
+        self._contents_on_branch: set[tuple[str, str, str]] = set()
         self._unstored: list[Envelope] = []
 
     def take_newest(self, limit: int | None, progress: Progress) -> int:
@@ -108,6 +110,9 @@ class History:
         head = self._log.head()
         left_behind = self._not_in(head)
         self._left_behind = LeftBehind(self._ledger.by_hash[name] for name in left_behind)
+        if left_behind:
+            for name in self._ledger.by_hash.keys() - left_behind:
+                self._contents_on_branch.add(self._ledger.by_hash[name].content)
         done = 0
         if head:
             wanted = [*_selection(limit), head]
@@ -193,6 +198,7 @@ class History:
         """What no imported commit says, the one that this rewords, and one that has said some of it."""
         twin = self._ledger.by_content.get(taken.content)
         if twin and twin.hash != taken.hash:
+            self._contents_on_branch.add(taken.content)
             return "", None, twin
         if self._left_behind.is_empty and not self._lanes.parts:
             return "\n\n".join(paragraphs), None, None
@@ -215,7 +221,9 @@ class History:
     def _reworded(self, taken: Taken) -> Taken | None:
         """While a branch still has the old commit, another subject at the same second is another commit."""
         old = self._left_behind.reworded_as(taken)
-        if old is None or old.subject == taken.subject:
+        if old is None or old.content in self._contents_on_branch:  # It was only rebased.
+            return None
+        if old.subject == taken.subject:
             return old
         is_on_a_branch = self._log.has(old.hash) and not self._log.hashes(old.hash, "--not", "--branches")
         return None if is_on_a_branch else old

@@ -16,10 +16,11 @@ _BOT = re.compile(
 _SURE_TRAILER = re.compile(
     r"""(?ix) [ \t]*(?:
         (?:[a-z]+-)+by:.* | (?:change-id|reviewed-on|git-svn-id|message-id|cc|pull-request|pr-url):.*
+        | (?:(?:reviewed|approved|submitted|sponsored)\ by|differential\ revision|reviewers?|subscribers):.*
         | \(cherry\ picked\ from\ commit\ \w+\) | \W*generated\ with\ \[.*
     )$"""
 )
-# These are, if a closing paragraph has nothing else. "Note: it must run first" is no trailer.
+# These are, if a closing paragraph has no prose. "Note: it must run first" is no trailer.
 _CLOSING_LINE = re.compile(
     r"""(?ix) (?!breaking-|follow-up|side-effect|trade-off|work-around)[a-z]+(?:-[a-z0-9]+)+:\ .*
     | (?!why|note|reason)[a-z]+:\ \S+
@@ -27,6 +28,7 @@ _CLOSING_LINE = re.compile(
         \ (?:[\w/-]*\#\d|https?:|[0-9a-f]{7}|[a-z]+-\d).*
     | -{3,}"""
 )
+_KEY = re.compile(r"[\w-]+(?: \w+)?: ")
 # What `git merge --squash` writes around the messages that it joins.
 _SQUASH = "Squashed commit of the following:"
 _SQUASH_FRAME = re.compile(rf"(?m)^(?:{_SQUASH}|commit [0-9a-f]{{40,64}}.*|(?:Author|Date|Merge): .*)$|^    ")
@@ -61,9 +63,22 @@ def paragraphs(message: str) -> list[str]:
     if not message:
         return []
     found = _BLANK_LINES.split(message)
-    while len(found) > 1 and all(map(_CLOSING_LINE.fullmatch, found[-1].split("\n"))):
-        found.pop()
+    while len(found) > 1:
+        if kept := _without_trailers(found.pop()):
+            return [*found, kept]
     return found
+
+
+def _without_trailers(closing: str) -> str:
+    """Prose stays whole. Of a list of keys, lines such as "BREAKING CHANGE: ..." stay."""
+    kept = []
+    for line in closing.split("\n"):
+        if _CLOSING_LINE.fullmatch(line):
+            continue
+        if not _KEY.match(line):
+            return closing
+        kept.append(line)
+    return "\n".join(kept)
 
 
 def _is_sure_trailer(line: str) -> bool:

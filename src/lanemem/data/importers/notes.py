@@ -35,12 +35,12 @@ _NO_RECORD = re.compile(
 )
 _NOT_THE_PROJECTS = ("node_modules", "vendor", "third_party", "target", "build", "dist", "venv", "site")
 _DEEPEST_FOLDER = 4
-_TITLE = re.compile(r"(?m)^(?:#+|=) +(.+)$|^(\S.*)\n(?:={3,}|-{3,})$")
-_LABEL = r"(?im)^[ #*_|:=-]*{}[\s*_:|=~-]+"
+_TITLE = re.compile(r"(?m)^(?:#+|=)[^\S\n]+(.+)$|^(\S.*)\n(?:={3,}|-{3,})$")
+_LABEL = r"(?im)^[ \xa0#*_|:=-]*{}[\s*_:|=~-]+"
 _STATUS = re.compile(_LABEL.format("status") + r"(.+)")
 _DATE = re.compile(_LABEL.format("(?:date|revdate)") + r"(\d{4}-\d\d-\d\d)")
 _NO_LONGER = re.compile(r"(?i)\b(?:super[sc]eded|deprecated|rejected|withdrawn|obsolete|proposed|draft)\b")
-_COMMENT = re.compile(r"(?s)<!--.*?-->")
+_COMMENT = re.compile(r"(?s)<!--(?:(?!<!--).)*?-->")
 
 _LOADED_BY_CLIENTS = re.compile(
     r"(?i)(?:^|/)(?:(?:agents|claude|gemini)(?:\.\w+)?\.md|copilot-instructions\.md|\.(?:cursor|windsurf)rules)$"
@@ -74,8 +74,9 @@ def records_in(path: Path) -> list[Path]:
         depth = len(Path(folder).relative_to(path).parts)
         subfolders[:] = [name for name in subfolders if depth < _DEEPEST_FOLDER and _may_hold_records(name)]
         for name in names:
-            if _is_record(Path(folder, name), path.parent) and not Path(folder, name).is_symlink():
-                found.append(Path(folder, name))
+            file = Path(folder, name)
+            if _is_record(file, path.parent) and file.is_file() and not file.is_symlink():
+                found.append(file)
     return sorted(found)
 
 
@@ -155,7 +156,7 @@ def is_claude_memory(folder: Path) -> bool:
     """By where it lies or, if it is a copy, by its notes' front matter."""
     if folder.name == "memory" and folder.parent.parent.name == "projects" and folder.parent.name[0] == "-":
         return True
-    return any(map(is_claude_note, sorted(folder.glob("*.md"))[:20]))
+    return any(map(is_claude_note, sorted(filter(Path.is_file, folder.glob("*.md")))[:20]))
 
 
 def is_claude_note(path: Path) -> bool:
@@ -169,7 +170,8 @@ def is_claude_note(path: Path) -> bool:
 def load_claude_memory(path: Path, loader: Loader) -> None:
     paths = [path]
     if path.is_dir():
-        paths = [file for file in sorted(path.rglob("*.md")) if not is_loaded_by_a_client(file)]
+        found = sorted(filter(Path.is_file, path.rglob("*.md")))
+        paths = [file for file in found if not is_loaded_by_a_client(file)]
     _load(paths, _claude_notes, "notes", _CLAUDE_TAG, loader)
 
 

@@ -15,6 +15,7 @@ from lanemem.memory.language import likeness
 from lanemem.redaction import redact
 
 _KIND_IF_NONE = "context"
+_WORDS_IN_KIND = 3
 _WORDS_IN_NAME = 6
 # They say where a memory stands in its own home.
 _LOCAL_TAGS = (DAILY_LOG, INBOX)
@@ -66,7 +67,7 @@ class MemoryFile(NamedTuple):
         front, body = front_matter.split(source)
         if not body.strip():
             raise LanememError("it has no text.")
-        if front.text("visibility") in ("personal", "private") or front.text("user"):
+        if front.text("visibility").lower() in ("personal", "private") or front.text("user"):
             raise LanememError("it says that it is not for the whole team.")
         text = body.strip("\n")
         if front.text("id"):  # The text may itself end in a line break.
@@ -74,7 +75,7 @@ class MemoryFile(NamedTuple):
         paths = map(file_paths.tidied, (front.items("paths") or front.items("path"))[: limits.PATHS])
         return cls(
             identity=front.text("id"),
-            kind=front.text("kind").lower() or _KIND_IF_NONE,
+            kind=_kind(front.text("kind")),
             title=front.text("title"),
             text=text,
             paths=[path for path in paths if path],
@@ -97,7 +98,7 @@ class MemoryFile(NamedTuple):
 
     def _meaning(self) -> tuple[object, ...]:
         text = self.text.replace("\r\n", "\n").strip()
-        return text, self.kind.lower(), self.title.strip(), self.paths, self.tags, self.app, self.solved_error
+        return text, _kind(self.kind), self.title.strip(), self.paths, self.tags, self.app, self.solved_error
 
     def rendered(self) -> str:
         fields: dict[str, object] = {"id": self.identity, "kind": self.kind}
@@ -115,6 +116,12 @@ class MemoryFile(NamedTuple):
         if self.solved_error:
             fields["solved_error"] = {part: lines for part, lines in self.solved_error.items() if lines}
         return front_matter.joined(fields, self.text)
+
+
+def _kind(written: str) -> str:
+    """One short word, since it stands in a hit's heading, where "said by the owner" means something."""
+    words = re.findall(r"[\w.:/-]+", written.lower())
+    return "-".join(words[:_WORDS_IN_KIND]) or _KIND_IF_NONE
 
 
 def _moment(written: str) -> int | None:

@@ -93,7 +93,8 @@ def _source(hit: HitFields) -> list[str]:
         parts.append(f"tried and undone: reverted by {revert}")
     made_of = hit["made_of"] or ""
     if hit.get("is_shared") and made_of.startswith(OF_SHARED_FILE):
-        parts.append(f"from {SHARED_FOLDER}/{made_of.removeprefix(OF_SHARED_FILE)}")
+        name = made_of.removeprefix(OF_SHARED_FILE).replace("|", "%7C")  # It must not add to the heading.
+        parts.append(f"from {SHARED_FOLDER}/{name}")
     elif hit.get("is_shared"):
         parts.append(f"shared in {SHARED_FOLDER}")
     return parts

@@ -15,6 +15,8 @@ _MOST_IN_FIRST_LINE = 200
 _MOST_PARTS = 20
 _PUNCTUATION = "\"'`()[]{}<>,.;:!?“”‘’"
 _ASKING_WHEN = (["how", "long"], ["what", "year"], ["which", "year"])
+# In "why is this file written the way it is", none of these says what to look for.
+_OF_ANY_FILE = ("like", "way", "file", "code", "look", "written", "done", "made", "exist", "changed")
 
 
 class Query(NamedTuple):
@@ -60,6 +62,12 @@ def read(text: str, stored_languages: Sequence[str] = ()) -> Query:
         is_one_word=len(content) <= 1 or whole is not None,
         has_content=bool(content),
     )
+
+
+def only_asks_why(text: str) -> bool:
+    """Whether it is a question such as "why is it like this", which names no subject."""
+    found = words.split(text)
+    return found[:1] == ["why"] and all(word in STOP_WORDS or word in _OF_ANY_FILE for word in found)
 
 
 def _content_words(found: list[str], language: str | None) -> list[str]:

@@ -63,6 +63,8 @@ def recall(
     """`strict` leaves out receipts, learned fixes, and what matches by chance."""
     if not query and not paths:
         return []
+    if paths and queries.only_asks_why(query):  # Its words would only bring other files' memories.
+        query = ""
     parsed = yield from read_query(query)
     evidence = yield from Gathering(viewer, filters, meaning, only_knowledge=strict).gather(
         query, parsed, limit, paths

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lanemem import times
 from lanemem.authority import PERSON
 from lanemem.memory.index.index import PARTITION_BITS
-from lanemem.memory.kinds import ERROR_SOLUTION, signature_and_fix
+from lanemem.memory.kinds import COMMIT, ERROR_SOLUTION, signature_and_fix
 from lanemem.memory.language import signatures
 from lanemem.memory.language.english import TIME_WORDS
 from lanemem.memory.language.query import Query
@@ -110,6 +110,8 @@ class Signals:
             signals["signature"] = signatures.likeness(signature or "", self._essence)
         if rowid in evidence.of_files:
             signals["file"] = (1 + evidence.of_files[rowid]) / 2
+            if not self._text and memory.kind == COMMIT and "\n" not in memory.text:
+                signals["no reason"] = 1.0
         if not (held or strength or self._has_other_reason(memory, signals)):
             return None
         self._add_match(signals, memory, held)

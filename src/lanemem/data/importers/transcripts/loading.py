@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from lanemem import times
+from lanemem import limits, times
 from lanemem.context.fixes.learning import fields_of_fix
 from lanemem.data.importers.loader import Loader, name_of
 from lanemem.data.importers.transcripts import instructions, turns
@@ -37,10 +37,12 @@ def load(transcripts: list[Transcript], loader: Loader, is_named: bool) -> None:
         root = _checkout_of(transcript.folder, home)
         # A folder that is gone may be this project's, from before a move or on another machine.
         is_moved = is_one_project and not os.path.isdir(transcript.folder)
-        if root or is_named or is_moved:
-            _load_one(transcript, root or transcript.folder, learned, loader)
-        else:
+        if not (root or is_named or is_moved):
             loader.skip(transcript.path.name, "it is of another project. To take it all the same, name it.")
+        elif transcript.path.stat().st_size > limits.TRANSCRIPT:
+            loader.skip(transcript.path.name, str(limits.too_long("it", limits.TRANSCRIPT)))
+        else:
+            _load_one(transcript, root or transcript.folder, learned, loader)
 
 
 def _checkout_of(folder: str, home: Home) -> str | None:
@@ -54,7 +56,7 @@ def _checkout_of(folder: str, home: Home) -> str | None:
 def _load_one(transcript: Transcript, root: str, learned: set[str], loader: Loader) -> None:
     replay = Replay(root, loader.session.settings.home.nearest_checkout())
     where = transcript.path.name
-    for turn in turns.of(transcript):
+    for turn in turns.of(transcript, loader.skip):
         at = turn.at and times.to_iso(turn.at)
         if turn.call is None:
             for instruction in instructions.found_in(redact(turn.prompt)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -49,12 +49,20 @@ def recognised(path: Path) -> Transcript | None:
     return None
 
 
-def of(transcript: Transcript) -> Iterator[Turn]:
-    """A line that is torn or of an unknown type is passed over."""
-    rows = (row for _, row in sources.lines(transcript.path))
+def of(transcript: Transcript, skip: Callable[[str, str], None]) -> Iterator[Turn]:
+    """A line of an unknown type is passed over. `skip` is told where one cannot be read, and why."""
+    rows = _rows(transcript.path, skip)
     if transcript.client == CLAUDE:
         return _of_claude(rows)
     return _of_codex(rows, transcript.folder)
+
+
+def _rows(path: Path, skip: Callable[[str, str], None]) -> Iterator[Row]:
+    for where, row in sources.lines(path):
+        if row:
+            yield row
+        else:
+            skip(where, "it is torn, too long or not JSON. The other lines were read.")
 
 
 def _of_claude(rows: Iterator[Row]) -> Iterator[Turn]:
