@@ -72,7 +72,7 @@ def test_tools_feed_the_log_captures_and_a_learned_fix(agent):
         "Edited rates.py" in captures and "Created made.txt" in captures and "failed: NameError" in captures
     )
     [fix] = ask("recall", "NameError EURO", "--kind", "error-solution", "--lane", "a")["hits"]
-    assert "+RATE = 1" in ask("show", fix["ref"])["solved_error"]["diff"] and not agent.is_alive()
+    assert "+ RATE = 1" in ask("show", fix["ref"])["solved_error"]["diff"] and not agent.is_alive()
 
 
 def test_permission_follows_the_policy(agent, tmp_path):

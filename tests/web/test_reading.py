@@ -93,8 +93,8 @@ def test_pages_follow_a_run_and_keep_selection_focus_and_typing(site, visit, sta
 
 @pytest.mark.parametrize("control", [False, True])
 def test_an_entry_of_the_inbox_file_shows_as_inbox_list_gives_it(control, site, visit, repository):
-    run("init")
     path = repository / "memory/cron-inbox.md"
+    path.parent.mkdir()
     with open(path, "a") as file:
         file.write(
             "\n## [2026-03-01 07:00] nightly -- Which key is right?\nThe old one, token=ghp_" + "a1B2" * 9

@@ -7,7 +7,7 @@ from typing import TypedDict
 from lanemem.memory.hits import Facts
 from lanemem.memory.language import words
 from lanemem.redaction import redact
-from lanemem.text import count, one_line
+from lanemem.text import count, one_line, without_colours
 
 RESULTS = ("success", "rework", "partial", "blocked")
 
@@ -58,7 +58,7 @@ def outcome(task: str, result: str, traits: Mapping[str, object], **measures: fl
 
 def error_in(output: str) -> str | None:
     """The last line that reads like an error, or else the only line. Others are a tool's summary."""
-    lines = [line for line in output.splitlines() if line.strip()]
+    lines = [line for line in without_colours(output).splitlines() if line.strip()]
     for line in reversed(lines):
         if len(lines) == 1 or re.search(_SIGNS_OF_ERROR, line):
             return _printable_part(one_line(line, 200)).strip() or None
