@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -19,6 +19,7 @@ from lane_support import WRITE, commit, is_alive, lane, merged, merged_files, sa
 from lanemem import Project
 from lanemem.orchestrator.runners.messages import VERSION, Order, Result
 from support import LANEMEM, ROOT, ask, eventually, exported, files_holding, git, run, skip_without
+from web_support import Site, get
 
 SECRET = "Zq7Kd93mXw2L"
 HAS_FILE = 'test -s "$LANEMEM_FEATURE"'
@@ -118,6 +119,9 @@ def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
     assert {merged(report, "a-1"), merged(report, "b-1")} == {"north", "south"}
     first = report["lanes"][0]
     assert (first["runners"], first["summary"], first["attempts"]) == ([merged(report, "a-1")], "Wrote it", 1)
+    with closing(Site(control=False)) as site:
+        assert f"· on {first['runners'][0]}" in get(site.link(f"/runs/{report['run']}/lanes/a"))[1]
+        assert "<b>south</b>" in get(site.link("/health"))[1]
     shown = run("logs", "a").stdout
     assert f", on {first['runners'][0]}" in shown and "needs an otter" in shown and "REDACTED" in shown
     assert "needs an otter" in (tmp_path / "a.md").read_text()

@@ -40,6 +40,7 @@ def test_a_blocked_lane_shows_its_error_without_colour_codes_and_the_way_on(site
         page = visit(served, path)
         need = page.locator(".need", has_text="api-1 is blocked")
         assert need.locator(".output").inner_text().endswith(ERROR)
+        assert need.locator(".error").inner_text() == ERROR
         assert need.locator(".output").evaluate(END_IS_IN_SIGHT)
         assert f"lanemem lane unblock api --feature api-1 --run {found.id}" in need.inner_text()
         assert "[0m" not in text_of(page) and "x1b" not in text_of(page)
@@ -47,6 +48,17 @@ def test_a_blocked_lane_shows_its_error_without_colour_codes_and_the_way_on(site
     page.get_by_role("link", name="The whole log").click()
     assert "\ntest 1 passed\n" in page.locator("body").inner_text()
     assert "It starts once these are merged: api" in text_of(visit(served, f"/runs/{found.id}/lanes/later"))
+
+
+def test_the_first_screen_names_a_failed_set_up_and_leaves_old_remarks_out(site, start):
+    served = site()
+    start(lane("idle", "true"), "true").wait()
+    assert "It made no changes" in get(served.link("/"))[1]
+    broken = start(lane("api", "true"), WRITE, setup="echo no compiler; false")
+    broken.wait()
+    html = get(served.link("/"))[1]
+    assert "It made no changes" not in html and "badge blocked" not in html
+    assert "no compiler" in html and f"lanemem resume {broken.id}" in html
 
 
 def test_pages_follow_a_run_and_keep_selection_focus_and_typing(site, visit, start, tmp_path):
@@ -183,6 +195,8 @@ def test_health_shows_redis_and_its_outage(redis_server, site, visit):
     page = visit(site(), "/health")
     assert "This home keeps the stores of test. The stream holds 0 writes" in text_of(page)
     expect(page.locator("h1 .badge")).to_have_text("healthy")
+    expect(page.locator("[data-key=runners]")).to_contain_text("lanemem runner")
+    expect(page.locator(".tile", has_text="Unconfirmed").locator("b")).to_have_text("0")
     redis_server.kill()
     expect(page.locator("h1 .badge")).to_have_text("needs a look")
     expect(page.locator("p.alert", has_text="Redis:")).to_be_visible()

@@ -77,7 +77,10 @@ class Oversight(Part):
         found = list(records.readable_runs(self._settings, self._notice))
         needs = self._calls_of_inbox(found) + self._calls_of_health()
         for one in found:
-            needs += _calls_of_run(one)
+            for call in _calls_of_run(one):
+                # Nothing can be done about it, so it would stay for ever.
+                if call.kind != summaries.NO_CHANGES or one is found[0]:
+                    needs.append(call)
         needs.sort(key=lambda call: [*_URGENCY, call.kind].index(call.kind))
         return Overview(needs, [summaries.of_run(*one) for one in found])
 
@@ -169,8 +172,10 @@ def _call(found: Records, need: Need) -> Call:
             call.way_on = way_on
         else:
             call.commands.append(line.removeprefix("$ "))
-    if call.lane is None and call.kind in (model.PASSED, model.FAILED):
+    if call.lane is None and call.kind in (model.PASSED, model.FAILED) and not found.record.reason:
         call.kind = model.PAUSED  # It has been given work since it ended.
+    if call.lane and call.kind == model.FAILED and found.record.status != model.RUNNING:
+        call.way_on = "resume"
     if call.kind == model.BLOCKED and call.lane and call.feature:
         for attempt in found.lanes[call.lane].attempts_at(call.feature)[-1:]:
             call.error = attempt.error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from urllib.parse import quote
 
@@ -11,6 +12,8 @@ from markupsafe import Markup
 from lanemem import text, times
 from lanemem.api.runs import shown_status
 from lanemem.web.actions import ACTIONS
+
+_DIFF_KINDS = {"+": "added", "-": "removed", "@": "place"}
 
 
 def templates(identity: dict[str, str], has_control: bool) -> jinja2.Environment:
@@ -25,6 +28,7 @@ def templates(identity: dict[str, str], has_control: bool) -> jinja2.Environment
     environment.filters |= {
         "age": lambda written: times.age(times.parse(written)),
         "clock": _clock,
+        "moment": lambda written: f"{datetime.fromisoformat(written).astimezone():%Y-%m-%d %H:%M %Z}",
         "dollars": text.dollars,
         "line": lambda value, width: text.one_line(text.without_colours(value), width),
         "sentence": lambda value: value[:1].upper() + value[1:],
@@ -32,6 +36,7 @@ def templates(identity: dict[str, str], has_control: bool) -> jinja2.Environment
         "segment": lambda value: quote(value, safe="", errors="replace"),
         "duration": _duration,
         "status": shown_status,
+        "with_diff_kinds": _with_diff_kinds,
     }
     environment.globals |= {"viewer": identity, "has_control": has_control, "actions": ACTIONS}
     return environment
@@ -60,3 +65,19 @@ def _duration(seconds: float) -> str:
     if seconds < 5400:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def _with_diff_kinds(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each line after its class. Those of a file's heading that only say its name again are left out."""
+    is_in_heading = False
+    for line in lines:
+        if line.startswith("diff --git "):
+            is_in_heading = True
+            before, _, after = line.removeprefix("diff --git a/").partition(" b/")
+            yield "file", after if before == after else line
+        elif is_in_heading and not line.startswith("@@"):
+            if not line.startswith(("index ", "--- ", "+++ ")):
+                yield "place", line
+        else:
+            is_in_heading = False
+            yield _DIFF_KINDS.get(line[:1], "same"), line
