@@ -121,31 +121,32 @@ def test_a_running_lane_is_told_stopped_and_resumed_without_scripts(site, visit,
 
 
 def test_merged_work_is_reopened_or_dropped_only_after_asking(site, visit, start):
-    found = start(lane("api", "true") + lane("web", "test -f api-1", after=["api"]), WRITE)
+    plan = lane("api", "true") + lane("web", "test -f api-1", after=["api"]) + lane("docs", "true")
+    found = start(plan, WRITE)
     found.wait()
     served = site(control=True)
     page = visit(served, f"/runs/{found.id}/lanes/api")
     press(page, "Drop")
     page.get_by_role("link", name="Go back").click()
-    assert merged_files(found.summary()) == {"api-1", "web-1"}
+    assert merged_files(found.summary()) == {"api-1", "web-1", "docs-1"}
     press(page, "Drop")
     press(page, "Yes, drop")
     expect(page.get_by_role("alert")).to_contain_text("nothing was dropped")
     page.get_by_label("Drop it even if").check()
     press(page, "Try again")
     told(page, "These lanes built on it: web")
-    assert merged_files(found.summary()) == {"web-1"} and "+done" in text_of(page)
+    assert merged_files(found.summary()) == {"web-1", "docs-1"} and "+done" in text_of(page)
 
-    page.goto(served.link(f"/runs/{found.id}/lanes/web"))
+    page.goto(served.link(f"/runs/{found.id}/lanes/docs"))
     page.get_by_text("Reopen…").click()
     page.get_by_label("Your feedback").fill(HOSTILE)
     press(page, "Reopen")
     expect(page.get_by_role("button", name="Yes, reopen")).to_be_visible()
     assert page.get_by_label("Your feedback").input_value() == HOSTILE
-    assert statuses(found.summary())["web"] == "merged"
+    assert statuses(found.summary())["docs"] == "merged"
     press(page, "Yes, reopen")
-    told(page, "Sent web back")
-    assert statuses(found.summary())["web"] == "pending" and "never dollars" in text_of(page)
+    told(page, "Sent docs back")
+    assert statuses(found.summary())["docs"] == "pending" and "never dollars" in text_of(page)
 
 
 def test_a_wrong_memory_is_traced_from_its_lane_and_replaced(site, visit, start, repository):
