@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Every run asks `python` for its import path, which takes ten times as long through a version manager's shim.
+os.environ["PATH"] = os.pathsep.join((os.path.join(sys.base_prefix, "bin"), os.environ["PATH"]))
 
 
 @pytest.fixture(autouse=True)

@@ -11,19 +11,15 @@ from pathlib import Path
 
 import pytest
 
+import warm_start
+
 ROOT = Path(__file__).parent.parent
 LANEMEM = str(Path(sys.executable).parent / "lanemem")
 
 
 def run(*arguments, code=0, env=None, cwd=None, stdin=b""):
     """Run the installed command. Whatever its outcome, it may not show a traceback."""
-    done = subprocess.run(
-        [LANEMEM, *map(str, arguments)],
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        input=stdin,
-        capture_output=True,
-    )
+    done = warm_start.run([LANEMEM, *map(str, arguments)], os.environ | (env or {}), cwd, stdin)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, done.stderr + done.stdout

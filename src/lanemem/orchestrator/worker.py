@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio import to_thread
@@ -16,8 +17,10 @@ from lanemem.config import Settings
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.index import index
 from lanemem.queue.drain import Tally
-from lanemem.queue.forwarding import NO_BATCH, Forwarder
 from lanemem.system.signals import on_stop_signal
+
+if TYPE_CHECKING:
+    from lanemem.queue.forwarding import Forwarder
 
 _POLL_SECONDS = 0.04
 # How often it looks at what gives no sign of itself: Redis, its owner, and stores that were out of order.
@@ -111,7 +114,9 @@ class Worker:
             return self._drain(status.outage)
         return self._drain(None)
 
-    def _forward(self, forwarder: Forwarder, owner: str | None) -> bool | None:
+    def _forward(self, forwarder: "Forwarder", owner: str | None) -> bool | None:
+        from lanemem.queue.forwarding import NO_BATCH  # It imports redis, which is slow.
+
         sent = NO_BATCH if forwarder.is_idle() else forwarder.step()
         self._report([])
         if sent is None:
