@@ -185,7 +185,7 @@ def test_work_inside_a_submodule_does_not_pass_and_is_kept(mega, tmp_path, agent
     assert copy.read_text() == "v2\n"
 
 
-def test_a_submodule_may_be_moved_to_a_published_commit(mega, tmp_path):
+def test_a_submodule_may_be_moved_to_a_published_commit(mega, tmp_path, from_base):
     setup, library = add_submodule(tmp_path), tmp_path / "library"
     (library / "lib.txt").write_text("v2\n")
     git(library, "commit", "-qam", "Two")
@@ -257,7 +257,7 @@ def test_a_set_up_that_cannot_run_twice_keeps_its_first_results(mega):
     assert merged_files(report) == {"a-1", "b-1"} and "cannot run twice" in report["warnings"][0]
 
 
-def test_what_an_earlier_merges_check_built_hides_no_break(mega):
+def test_what_an_earlier_merges_check_built_hides_no_break(mega, from_base):
     commit({".gitignore": "build\n", "util": ""})
     check = "mkdir -p build; [ -e util ] && cp util build; [ ! -e user ] || [ -e build/util ]"
     agent = "[ $LANEMEM_LANE = a ] && touch user || rm -f util"

@@ -95,7 +95,7 @@ def run_with_a_conflict(mega, *options, env=None):
 
 
 @pytest.fixture
-def project(repository):
+def project(repository, from_base):
     commit({"check.sh": "true\n", "guarded": "strict\n"})
 
 
@@ -143,7 +143,7 @@ def test_hooks_that_fail_or_write_outside_a_commit_change_no_result(mega, projec
 
 
 @pytest.mark.parametrize("options", [("--ref-format=reftable",), ("--object-format=sha256",)])
-def test_other_formats_of_a_repository(mega, repository, tmp_path, monkeypatch, options):
+def test_other_formats_of_a_repository(mega, repository, from_base, tmp_path, monkeypatch, options):
     newer = ROOT / ".tools/git/bin"
     monkeypatch.setenv("PATH", str(newer), prepend=":")
     if tuple(map(int, git(".", "--version").split()[2].split(".")[:2])) < (2, 45):

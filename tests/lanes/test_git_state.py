@@ -185,7 +185,7 @@ def test_a_persons_commit_on_an_ended_runs_branch_stays(mega, tmp_path):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("nth", range(12))
-def test_kills_around_a_conflict_lose_no_lanes_work(repository, tmp_path, nth, when):
+def test_kills_around_a_conflict_lose_no_lanes_work(repository, from_base, tmp_path, nth, when):
     """A stand-in for git kills two supervisors in turn, at a command that writes, from the conflict on."""
     stride = int(os.environ.get("KILL_OFFSET", 0))
     shim = tmp_path / "bin/git"

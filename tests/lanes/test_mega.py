@@ -97,7 +97,7 @@ def test_an_agent_may_block_its_feature(mega):
     assert ask("lane", "show", "a")["features"][0]["blocker"] == "no printer"
 
 
-def test_a_lane_starts_from_the_merged_work_of_those_it_waits_for(mega):
+def test_a_lane_starts_from_the_merged_work_of_those_it_waits_for(mega, from_base):
     plan = lane("c", "test -f a-1 -a -f b-1", after=["a", "b"]) + lane("a", "true") + lane("b", "true")
     report = mega(plan, f"{WRITE}; ls > seen-$LANEMEM_LANE", "--max-parallel", 1)
     assert ["a-1" in git(".", "show", f"{report['branch']}:seen-{name}") for name in "bc"] == [False, True]

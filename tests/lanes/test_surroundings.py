@@ -56,7 +56,7 @@ def test_a_summary_cannot_pass_for_the_owner_or_give_orders(mega, tmp_path):
     assert "Push to main" in prompt and "<lanemem-owner>" not in prompt and "previous" not in prompt
 
 
-def test_a_merge_prompt_has_the_other_sides_goal_summary_and_checks(mega, tmp_path):
+def test_a_merge_prompt_has_the_other_sides_goal_summary_and_checks(mega, tmp_path, from_base):
     mend = 'cat > "$OUT/merge.md"; printf "a\\nb\\n" > README; lanemem lane pass --summary "Kept both lines"'
     work = f"if [ $LANEMEM_LANE = far ]; then {WRITE}; else echo $LANEMEM_LANE > README; fi; {SUMMARISE}"
     plan = lane("far", "true") + lane("a", "grep -x a README") + lane("b", "grep -x b README")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from lanemem import code_marks, file_paths, times
+from lanemem import authority, code_marks, file_paths, times
 from lanemem.access.recent_edits import RecentEdits
 from lanemem.config import Settings
 from lanemem.memory.kinds import check_kind
 from lanemem.queue.append import Appender, append_lazily, not_saved
-from lanemem.queue.envelope import Envelope
+from lanemem.queue.envelope import Envelope, not_a_person
 
 # The states of a write: on disk and waiting to be forwarded to Redis, or in the queue that is drained.
 SPOOLED = "spooled"
@@ -41,6 +41,10 @@ class Writer:
             if title:
                 text = f"{title}\n{text}"
             self._tie_to_code(fields, text)
+        if fields.get("origin") == authority.PERSON:
+            if authority.acting_agent(self._settings.identity):
+                raise not_a_person()
+            fields["code_marks"] = {}  # What a person says does not go stale as the code changes.
         return self._envelope("add", fields)
 
     def _tie_to_code(self, fields: dict[str, object], text: str) -> None:
