@@ -36,10 +36,10 @@ FAINT_TEXTS = """() => {
   }
   return faint;
 }"""
-# What reaches out of the window or of its card. Only the picture of associations may scroll sideways.
+# What reaches out of the window or of its card.
 TOO_WIDE = """() => [...document.body.querySelectorAll("*")].filter((element) => {
   const limit = element.parentElement.closest(".card")?.getBoundingClientRect().right ?? innerWidth;
-  return !element.closest(".scroll svg") && element.getBoundingClientRect().right > limit + 1;
+  return element.getBoundingClientRect().right > limit + 1;
 }).map((element) => element.outerHTML.slice(0, 80))
   .concat(document.documentElement.scrollWidth > innerWidth ? ["the page"] : [])"""
 

@@ -18,7 +18,7 @@ _SHORTEST_GUESSED_PAUSE = 5
 _NARROWEST_BAR = 0.4
 LINKS_IN_A_PICTURE = 40
 _ROW_HEIGHT = 30
-_COLUMN_X = 150
+_COLUMN_X = 84
 
 # From when to when, in Unix seconds.
 _Span = tuple[float, float]
@@ -186,6 +186,6 @@ def _clusters(links: Sequence[Association]) -> list[list[str]]:
 
 def _arc(link: Association, heights: dict[str, int]) -> Arc:
     top, bottom = sorted((heights[link["a"]], heights[link["b"]]))
-    reach = _COLUMN_X - min(24 + (bottom - top) * 0.7, 180)
+    reach = _COLUMN_X - min(24 + (bottom - top) * 0.4, 105)
     path = f"M{_COLUMN_X},{top} C{reach:.0f},{top} {reach:.0f},{bottom} {_COLUMN_X},{bottom}"
     return Arc(path, width=min(1 + link["strength"], 6), strength=link["strength"])
