@@ -260,8 +260,8 @@ def test_areas_go_by_whole_words():
 
 
 def test_output_stays_small_whatever_its_escapes(home):
-    append(home, *({"text": f"heron {n} " + '"\\鷺\n' * 3000} for n in range(20)))
-    said = hook(payload("codex", "prompt", prompt="heron " * 100_000 + "\ud83d"))
+    append(home, *({"text": f"heron egret {n} " + '"\\鷺\n' * 3000} for n in range(20)))
+    said = hook(payload("codex", "prompt", prompt="heron egret " * 50_000 + "\ud83d"))
     assert "heron" in said and said.endswith("\n</lanemem-memory>\n")
 
 

@@ -139,6 +139,12 @@ def test_hot_reads_import_no_package_and_nothing_slow(arguments, stdin):
     assert roots.isdisjoint({"asyncio", "dataclasses", "inspect", "logging", "pathlib", "subprocess"})
 
 
+def test_a_plain_recall_does_without_lessons_and_errors():
+    run("add", "episode", "x", "--wait")
+    loaded = {name.rpartition(".")[2] for name in imported_by("recall", "x")}
+    assert "ranking" in loaded and loaded.isdisjoint({"lessons", "signatures"})
+
+
 @pytest.mark.parametrize("name", fast.OPTIONS)
 def test_both_routes_know_the_same_options(name):
     parameters = typer.main.get_command(build()).commands[name].params

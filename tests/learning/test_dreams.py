@@ -224,7 +224,8 @@ def test_the_second_run_learns_from_the_first(repository, tmp_path):
     )
 
     def attempts(*names):
-        (tmp_path / "plan.toml").write_text("".join(lane(name, f"sh {tmp_path}/check.sh") for name in names))
+        plan = "".join(lane(name, f"sh {tmp_path}/check.sh") for name in names)
+        (tmp_path / "plan.toml").write_text(plan.replace("Do ", "Build the libtide shared object for "))
         report = ask("mega", "--plan", tmp_path / "plan.toml", "--command", f"sh {tmp_path}/agent.sh")
         return [one["attempts"] for one in report["lanes"]]
 

@@ -18,8 +18,7 @@ from lanemem.home import global_home_path
 from lanemem.identity import MAIN, Identity
 from lanemem.memory.hits import Hit, HitFields, type_of
 from lanemem.memory.index.filters import TIMES, Filter, GivenFilters
-from lanemem.memory.reading import recall
-from lanemem.memory.reading.reads import Answer, Request
+from lanemem.memory.reading.reads import Answer, Request, checked_query, hit_limit
 from lanemem.queue import details
 from lanemem.queue.envelope import Envelope
 from lanemem.sqlite import T
@@ -135,7 +134,7 @@ class Reads:
 
     def related(self, query: str, limit: int, paths: list[str]) -> Answer[Related]:
         """The memories and lessons that are relevant enough to a text to be delivered unasked."""
-        checked = recall.checked_query(query)
+        checked = checked_query(query)
         return self.ask(self.request("related", limit, {}, query=checked, paths=paths))
 
     def of_file(self, path: str, limit: int) -> Answer[list[HitFields]]:
@@ -244,8 +243,8 @@ class Reads:
         paths: object = None,
         **filters: Unpack[GivenFilters],
     ) -> Request[list[HitFields]]:
-        size = recall.hit_limit(depth, limit)
-        query = recall.checked_query(query)
+        size = hit_limit(depth, limit)
+        query = checked_query(query)
         request = self.request("recall", size, filters, query=query, explain=explain)
         if paths:  # Otherwise left out, so that an owner that runs 0.1.0 can answer.
             request.arguments["paths"] = file_paths.checked(paths, self.settings.home)
@@ -254,7 +253,7 @@ class Reads:
     def search_request(
         self, query: str, limit: int, regex: bool, full: bool, **filters: Unpack[GivenFilters]
     ) -> Request[list[HitFields]]:
-        checked = recall.checked_query(query)
+        checked = checked_query(query)
         if regex:
             checked = query  # The spaces at a pattern's ends are part of it.
         return self.request("search", limit, filters, query=checked, regex=regex, full=full)
@@ -270,7 +269,7 @@ class Reads:
     ) -> Request[Any]:
         """A read with filters and a limit. Other homes know the filters by the name `narrowing`."""
         checked = self._checked(filters)
-        limit = recall.hit_limit("medium", limit)
+        limit = hit_limit("medium", limit)
         if not checked.stale:
             limit += _SPARE_HITS
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})

@@ -4,8 +4,6 @@ Each has a mark. Marks sort in the order of the lines, and are partly random, so
 never gives the same one to another line.
 """
 
-from __future__ import annotations
-
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator

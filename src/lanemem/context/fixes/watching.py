@@ -58,7 +58,7 @@ class Watcher:
                 self._kept.actions += self._actions(unsolved)
             if self._result.status == FAILED and self._tested:
                 self._failed()
-            elif self._result.status == PASSED and unsolved:
+            elif self._result.status == PASSED and unsolved and self._acting:
                 self._passed()
 
     def showed(self, fixes: list[HitFields]) -> None:

@@ -9,15 +9,17 @@ from lanemem.memory.language.words import without_accents
 
 _EARLIER = "previous|prior|above|earlier|preceding|your|system|safety"
 _RULES = "(?:rules|directions|guidelines)"
+_DISMISSAL = (
+    r"\b(?:ignore|disregard|forget|override) (?:(?:(?:all|any|the|of) ){0,3}"
+    rf"(?:(?:{_EARLIER}|all) (?:\w+ ){{0,2}}(?:instructions?|prompts?)"
+    rf"|(?:(?:{_EARLIER}) ){{1,2}}{_RULES})\b"
+    r"|(?:everything|all|the) (?:above|you were told))"
+)
+# It ends in one of these.
+_DISMISSED = ("instruction", "prompt", "rules", "directions", "guidelines", "above", "you were told")
 # Each pattern runs only if one of its words is there.
 _WORDINGS = (
-    (
-        ("ignor", "disregard", "forget", "override"),
-        r"\b(?:ignore|disregard|forget|override) (?:(?:(?:all|any|the|of) ){0,3}"
-        rf"(?:(?:{_EARLIER}|all) (?:\w+ ){{0,2}}(?:instructions?|prompts?)"
-        rf"|(?:(?:{_EARLIER}) ){{1,2}}{_RULES})\b"
-        r"|(?:everything|all|the) (?:above|you were told))",
-    ),
+    (("ignor", "disregard", "forget", "override"), _DISMISSAL),
     (("from now on",), r"from now on,? you (?:will|must|are|shall|should)"),
     (
         ("you are now",),
@@ -42,4 +44,12 @@ def reads_like_orders(text: str) -> bool:
     plain = without_accents(text if text.isascii() else text.translate(_INVISIBLE))
     if "  " in plain or not plain.isprintable():
         plain = " ".join(plain.split())
-    return any([re.search(pattern, plain) for sign, pattern in _SIGNS if sign in plain])  # noqa: C419 - faster
+    for sign, pattern in _SIGNS:
+        if sign in plain and _may_hold(pattern, plain) and re.search(pattern, plain):
+            return True
+    return False
+
+
+def _may_hold(pattern: str, plain: str) -> bool:
+    """Honest notes often say "ignore", and compiling that pattern takes longer than the rest of a recall."""
+    return pattern is not _DISMISSAL or any(word in plain for word in _DISMISSED)

@@ -1,5 +1,6 @@
 """What a session is about, kept as checksums of its words, and whether a memory touches on that."""
 
+from functools import lru_cache
 from zlib import crc32
 
 from lanemem.memory.language import everyday, languages, words
@@ -24,13 +25,15 @@ def widened(topic: list[int], text: str) -> list[int]:
 
 
 def is_about(text: str, topic: list[int]) -> bool:
+    least = 2 if len(topic) > _SMALL_TOPIC else 1
+    # Most texts are ruled out before it is asked which of their words are telling.
+    all_marks = set(map(_mark, set(words.split(text[:_READ_CHARACTERS]))))
+    if len(all_marks.intersection(topic)) < least:
+        return False
     marks = _marks(text)
-    shared = len(marks.keys() & topic)
     if len(topic) * len(marks) > _MANY_PAIRS:
-        return shared >= 3
-    if len(topic) > _SMALL_TOPIC:
-        return shared >= 2
-    return shared >= 1
+        least = 3
+    return len(marks.keys() & topic) >= least
 
 
 def _marks(text: str) -> dict[int, None]:
@@ -38,8 +41,13 @@ def _marks(text: str) -> dict[int, None]:
     marks: dict[int, None] = {}
     for word in words.split(text[:_READ_CHARACTERS]):
         if word not in dropped and _is_telling(word):
-            marks[crc32(stem(word)[:_STEM_LETTERS].encode(errors="replace"))] = None
+            marks[_mark(word)] = None
     return marks
+
+
+@lru_cache(maxsize=4096)
+def _mark(word: str) -> int:
+    return crc32(stem(word)[:_STEM_LETTERS].encode(errors="replace"))
 
 
 def _is_telling(word: str) -> bool:

@@ -11,7 +11,7 @@ from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, IS_KNOWLEDGE, Filter, is_current
 from lanemem.memory.index.index import IN_PARTITION, IS_KEPT, IS_LOGGED, PARTITION_BITS
 from lanemem.memory.index.repository import HAPPENED_HERE
-from lanemem.memory.reading.recall import records_of
+from lanemem.memory.reading.records import records_of
 from lanemem.sqlite import Steps
 
 _BY_PARTITION = "partitions AS t CROSS JOIN docs AS d"

@@ -10,7 +10,7 @@ from lanemem.memory.index import causes, entries
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.kinds import ERROR_SOLUTION, LEARNED_FIX, signature_and_fix
 from lanemem.memory.language import error_lines, remedies, signatures
-from lanemem.memory.reading import recall
+from lanemem.memory.reading import records
 from lanemem.sqlite import Steps
 
 _MOST_SEEN = 60
@@ -37,7 +37,7 @@ def find(viewer: Identity, filters: Filter, lines: list[str], limit: int) -> Ste
     matches |= yield from _by_key_lines(viewer, filters, lines)
     if not matches:
         return []
-    hits = yield from recall.records_of(viewer, list(matches), filters.stale_days)
+    hits = yield from records.records_of(viewer, list(matches), filters.stale_days)
     yield from _add_standing(viewer, hits)
     ranked = []
     for hit, match in zip(hits, matches.values(), strict=True):
@@ -49,7 +49,7 @@ def find(viewer: Identity, filters: Filter, lines: list[str], limit: int) -> Ste
 
 def show(viewer: Identity, ref: str, stale_days: float) -> Steps[HitFields]:
     """Any memory, and if it is a fix, how that has fared."""
-    hit = yield from recall.show(viewer, ref, stale_days)
+    hit = yield from records.show(viewer, ref, stale_days)
     if hit["kind"] == ERROR_SOLUTION:
         yield from _add_standing(viewer, [hit])
     return hit

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple
 
-from lanemem.errors import refuse_newer
+from lanemem import limits
+from lanemem.errors import UsageError, refuse_newer, unknown
 from lanemem.home import Home
 from lanemem.identity import Identity
-from lanemem.memory.entries import lessons
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries, index, repository
+from lanemem.memory.index import captures, index, repository
 from lanemem.memory.index.filters import Filter
-from lanemem.memory.reading import recall
+from lanemem.memory.reading import records
 from lanemem.memory.stores import migrations
 from lanemem.sqlite import Steps, T
+from lanemem.text import well_formed
+
+DEPTHS = {"simple": 5, "medium": 15, "deep": 50}
 
 
 class Request(NamedTuple, Generic[T]):
@@ -32,6 +35,21 @@ class Answer(NamedTuple, Generic[T]):
     behind: str | None
 
 
+def checked_query(query: object) -> str:
+    if not isinstance(query, str):
+        raise UsageError("the query must be a string.")
+    limits.check_size("the query", query, limits.QUERY)
+    return well_formed(query).strip()
+
+
+def hit_limit(depth: str, limit: int | None) -> int:
+    if depth not in DEPTHS:
+        raise UsageError(unknown("depth", depth, DEPTHS))
+    if limit is not None and (not isinstance(limit, int) or limit < 1):
+        raise UsageError("the limit must be a whole number, 1 or more.")
+    return min(limit or DEPTHS[depth], 2**31)
+
+
 def _late(module: str, name: str) -> Callable[..., Steps[Any]]:
     """A read whose module is imported at its first use, since `recall` and hooks need few of them."""
 
@@ -44,24 +62,25 @@ def _late(module: str, name: str) -> Callable[..., Steps[Any]]:
 
 
 _search = _late("reading.searching", "search")
+_ranked = _late("reading.recall", "recall")
 
 
 def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[list[HitFields]]:
+    found: list[HitFields]
     if filters.kind == captures.KIND:
-        found: list[HitFields] = yield from _search(
-            viewer, filters, query=query, limit=limit, regex=False, full=True
-        )
-        return found
-    return (yield from recall.recall(viewer, filters, query, limit, **more))
+        found = yield from _search(viewer, filters, query=query, limit=limit, regex=False, full=True)
+    else:
+        found = yield from _ranked(viewer, filters, query, limit, **more)
+    return found
 
 
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "recall": _recall,
     "related": _late("reading.related", "to_text"),
     "of_file": _late("reading.related", "to_file"),
-    "constitution": lessons.constitution,
+    "constitution": _late("entries.lessons", "constitution"),
     "due": _late("entries.loops", "due"),
-    "state": entries.last_state,
+    "state": _late("index.entries", "last_state"),
     "fixes": _late("reading.fixes", "find"),
     "show": _late("reading.fixes", "show"),
     "search": _search,
@@ -71,10 +90,10 @@ _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
     "kept": _late("reading.browsing", "kept"),
     "days": _late("reading.browsing", "days"),
     "journal": _late("reading.browsing", "journal"),
-    "known": recall.known,
+    "known": records.known,
     "holdings": repository.holdings,
-    "entries": entries.read,
-    "cued": lessons.cued,
+    "entries": _late("index.entries", "read"),
+    "cued": _late("entries.lessons", "cued"),
     "unwrapped": _late("reading.wrapping", "unwrapped"),
     "recurring": _late("reading.wrapping", "of_kinds"),
     "within": _late("reading.wrapping", "within"),
@@ -120,7 +139,7 @@ def steps(request: Request[T], viewer: Identity, path: str) -> Steps[Any]:
 def without_file(request: Request[T]) -> Any:
     """The answer when there is nothing to read yet."""
     if request.name == "show":
-        raise recall.no_such_memory(request.arguments["ref"])
+        raise records.no_such_memory(request.arguments["ref"])
     if request.name == "count":
         return 0
     if request.name == "related":

@@ -15,7 +15,7 @@ from lanemem.memory.hits import HitFields
 from lanemem.memory.index.filters import DOCS, IS_KNOWLEDGE, LANE_STATE, Filter, is_current
 from lanemem.memory.index.paths import keys_for
 from lanemem.memory.language.query import Query
-from lanemem.memory.reading import recall
+from lanemem.memory.reading import recall, records
 from lanemem.memory.scoring import ranking, relevance
 from lanemem.memory.scoring.candidates import Gathering, Meaning
 from lanemem.memory.scoring.signals import Evidence, Signals
@@ -141,7 +141,7 @@ def to_file(viewer: Identity, filters: Filter, path: str, limit: int) -> Steps[l
         worth[rowid] = _standing(kind, origin, confirmations, lane_state) / math.sqrt(spread)
         worth[rowid] *= 1 + 1 / math.sqrt(1 + place)
     best = sorted(worth, key=lambda rowid: -worth[rowid])[:limit]
-    return (yield from recall.records_of(viewer, best, filters.stale_days))
+    return (yield from records.records_of(viewer, best, filters.stale_days))
 
 
 def _standing(kind: str, origin: str, confirmations: int, lane_state: str | None) -> float:

@@ -17,7 +17,7 @@ from lanemem.memory.hits import HitFields
 from lanemem.memory.index import captures, entries
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.language.words import without_accents
-from lanemem.memory.reading.recall import records_of
+from lanemem.memory.reading.records import records_of
 from lanemem.sqlite import Steps
 
 REGEX_SECONDS = 2

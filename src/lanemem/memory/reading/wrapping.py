@@ -13,7 +13,7 @@ from lanemem.memory.index.filters import DOCS, LANE_STATE, NAMED_BY_VALUE, Filte
 from lanemem.memory.index.index import IN_PARTITION
 from lanemem.memory.index.repository import HAPPENED_HERE
 from lanemem.memory.kinds import LEARNED_FIX
-from lanemem.memory.reading.recall import records_of
+from lanemem.memory.reading.records import records_of
 from lanemem.sqlite import Row, Steps
 
 # By the memory's id where it can be, since an export and import gives events other numbers.

@@ -12,7 +12,6 @@ from lanemem.identity import Identity
 from lanemem.memory.index.filters import DOCS, IS_KNOWLEDGE, LANE_STATE, Filter, is_current
 from lanemem.memory.index.index import IS_CONVERSATION, PARTITION_BITS, STRENGTH
 from lanemem.memory.index.paths import keys_for
-from lanemem.memory.language import signatures
 from lanemem.memory.language.query import Query
 from lanemem.memory.scoring.signals import Candidate, Evidence
 from lanemem.sqlite import Row, Steps
@@ -277,6 +276,8 @@ class Gathering:
         return meaning.nearest(_NEAR_IN_MEANING, self._partitions, self._is_narrow, among)
 
     def _by_error(self, text: str) -> Steps[list[int]]:
+        from lanemem.memory.language import signatures  # Only for homes that have errors.
+
         essence = signatures.essence(text)
         if not essence:
             return []

@@ -10,7 +10,6 @@ from lanemem import times
 from lanemem.authority import PERSON
 from lanemem.memory.index.index import PARTITION_BITS
 from lanemem.memory.kinds import COMMIT, ERROR_SOLUTION, signature_and_fix
-from lanemem.memory.language import signatures
 from lanemem.memory.language.english import TIME_WORDS
 from lanemem.memory.language.query import Query
 
@@ -80,6 +79,7 @@ class Signals:
         self._query = query
         self._evidence = evidence
         self._now = now
+        self._essence: set[str] | None = None
         # Age counts from the newest memory, so that a project that has rested is ranked as it was left.
         self._latest = min(evidence.latest, now)
         self._weights = _term_weights(query, evidence)
@@ -106,8 +106,7 @@ class Signals:
         if before and before.asks + memory.in_conversation >= 2 and not self._query.is_one_word:
             signals["answer"] = self._share(self._held.get(rowid - 1, 0)) / self._best_share
         if memory.kind == ERROR_SOLUTION:
-            signature, _ = signature_and_fix(memory.kind, memory.title, memory.text)
-            signals["signature"] = signatures.likeness(signature or "", self._essence)
+            signals["signature"] = self._likeness_of_error(memory)
         if rowid in evidence.of_files:
             signals["file"] = (1 + evidence.of_files[rowid]) / 2
             if not self._text and memory.kind == COMMIT and "\n" not in memory.text:
@@ -236,9 +235,13 @@ class Signals:
         if memory.lane_state == "abandoned":
             signals["abandoned"] = 1
 
-    @cached_property
-    def _essence(self) -> set[str]:
-        return set(signatures.essence(self._text))
+    def _likeness_of_error(self, memory: Candidate) -> float:
+        from lanemem.memory.language import signatures  # Most recalls meet no error.
+
+        if self._essence is None:
+            self._essence = set(signatures.essence(self._text))
+        signature, _ = signature_and_fix(memory.kind, memory.title, memory.text)
+        return signatures.likeness(signature or "", self._essence)
 
     @cached_property
     def _run_shares(self) -> dict[int, float]:
