@@ -180,6 +180,7 @@ def test_a_lane_of_the_first_release_is_dropped(mega, repository, from_base):
 def test_work_finished_by_hand_is_checked_and_merged(mega, project):
     report = mega(lane("a", "grep -q right a-1") + lane("b", "true", after=["a"]), WRITE, *ONCE, code=1)
     worktree = Path(report["lanes"][0]["worktree"])
+    assert f"Finish it in {worktree}" in run("report").stdout
     (worktree / "a-1").write_text("wrong")
     assert "grep -q right" in run("lane", "done", "a", code=1).stderr
     assert (worktree / "a-1").read_text() == "wrong" and merged_files(report) == set()

@@ -63,6 +63,7 @@ def _feature_line(feature: Feature, current: Feature, width: int) -> str:
 def other_lanes(lane: Lane) -> str:
     records = lane.context.lanes
     others = [plan for plan in lane.context.record.lanes if plan.name != lane.name]
+    others = [plan for plan in others if records[plan.name].status != model.DROPPED]
     if not others:
         return ""
     others.sort(key=lambda plan: (records[plan.name].status != model.RUNNING, lane.name not in plan.after))

@@ -261,7 +261,12 @@ def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
     for feature in record.checklist.features:
         if feature.blocker:
             kind = QUESTION if record.of(feature.id).question else model.BLOCKED
-            add(kind, blockage(run, lane, record, feature), feature.id)
+            *why, way_on = blockage(run, lane, record, feature)
+            if kind == model.BLOCKED and record.status == model.BLOCKED and record.worktree:
+                why.append(
+                    f"Finish it in {record.worktree} and say `lanemem lane done {lane}`, or try again:"
+                )
+            add(kind, [*why, way_on], feature.id)
         elif not (feature.passes or feature.left_out):
             waiting.append(feature.id)
     if waiting and record.status == model.BLOCKED:
