@@ -47,10 +47,13 @@ def test_a_plan_is_run_recalled_drained_and_processed(root, capfd):
         assert "Retries need a key" in project.context("how do we retry?")
     assert result == ask("runs", cwd=root)["runs"][0] and result["status"] == "passed"
     assert git(root, "show", f"{result['branch']}:README") == "start"
-    steps = "lane_started attempt_started feature_passed lane_merged lane_ended".split()
+    steps = "lane_started attempt_started feature_passed lane_queued".split()
     assert [(event["type"], event.get("lane")) for event in events] == [
         ("run_started", None),
         *((step, "api") for step in steps),
+        ("batch_started", None),
+        ("lane_merged", "api"),
+        ("lane_ended", "api"),
         ("run_ended", None),
     ]
     assert sorted(event["at"] for event in events)[-1] == events[-1]["at"] and capfd.readouterr() == ("", "")
