@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from lanemem import Memory, Project
 from lanemem.access import remote
 from lanemem.access.pipeline import Pipeline
+from lanemem.access.reader import Reader
+from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.errors import LanememError, RedisDown
 from lanemem.memory.upkeep import contents
@@ -253,6 +255,32 @@ def test_under_an_owner_that_confirms_nothing_a_guest_keeps_nothing(redis_server
     guest.write("heron")
     assert (guest.do("status")["unconfirmed"], redis_server.depth()) == (0, 2)
     assert "0.1.0, which confirms nothing" in guest.warnings()
+
+
+def test_a_guest_gets_its_context_from_an_owner_of_release_0_1_0(owner, guest, monkeypatch):
+    def ask_as_of_old(namespace, place, request, viewer):
+        is_new = request.name in ("related", "of_file", "constitution", "due", "state", "newest_unread")
+        if is_new or "paths" in request.arguments:
+            raise remote.UnknownRead(remote.UNKNOWN_READ)
+        with closing(Reader(owner.pipeline())) as reader:
+            answer = reader.ask_here(request, viewer)
+        for found in answer.value if request.name in ("recall", "inbox") else ():
+            del found["paths" if request.name == "recall" else "origin"]
+        return answer
+
+    with Project(home=owner.home) as project:
+        project.memory.add("The heron nests in May", kind="decision")
+        project.inbox.post("Mind the tide")
+        run("loop", "open", "task", "Insure the pump", "--due", "2020-01-01")
+        project.memory.save_wrap({"token": project.memory.prepare_wrap()["token"], "state": "Mid harbour"})
+        expected = project.context("heron")
+    assert all(words in expected for words in ("nests", "tide", "pump", "harbour"))
+    monkeypatch.setattr(remote, "ask", ask_as_of_old)
+    with Project(home=guest.home) as project, Session(Settings(guest.home)) as session:
+        assert project.context("heron") == expected
+        assert [hit["paths"] for hit in session.related("heron", 5, ["a.py"]).value["memories"]] == [[]]
+        with pytest.raises(LanememError, match="Upgrade"):
+            project.memory.recall("heron", paths=["a.py"])
 
 
 def test_an_old_worker_that_outlives_the_upgrade_is_noticed(guest, redis_server):

@@ -7,6 +7,7 @@ import sqlite3
 from _thread import allocate_lock  # What `threading.Lock` is, without the cost of that import.
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lanemem import sqlite, times
@@ -88,8 +89,9 @@ class Reader:
             return None
         if standing.outage:
             raise RedisDown(f"{standing.outage} Without it, the stores at {standing.owner} cannot be read.")
-        from lanemem.access import remote
+        from lanemem.access import old_owner, remote
 
+        ask = partial(remote.ask, link.namespace, standing.owner, viewer=viewer)
         forwarder = link.forwarder
         last_write = None
         for _ in range(_TRIES_AT_OWNER):
@@ -97,7 +99,7 @@ class Reader:
                 forwarder.flush(self._pipeline.settings["recall.wait"])
             if last_write is None:
                 last_write = forwarder.kept.last_mark()
-            answer = remote.ask(link.namespace, standing.owner, request, viewer)
+            answer = old_owner.ask_any_release(ask, request, viewer)
             # The owner drains before it answers, so a write that it has not confirmed was lost on the way.
             if answer.behind or request.is_follow_up or not forwarder.is_unconfirmed(last_write):
                 return answer

@@ -34,6 +34,11 @@ _PART = b"part "
 _SECONDS_TO_DRAW = 10
 _SECONDS_TO_ANSWER = 60
 _ERRORS = {error.__name__: error for error in (errors.NotFound, errors.UsageError, errors.TryLater)}
+UNKNOWN_READ = "the owner's lanemem does not know this read. Upgrade both."
+
+
+class UnknownRead(LanememError):
+    """The owner runs an earlier release."""
 
 
 def ask(namespace: Namespace, owner: str, request: Request[T], viewer: Identity) -> Answer[T]:
@@ -65,6 +70,8 @@ def ask(namespace: Namespace, owner: str, request: Request[T], viewer: Identity)
 
 def _answer_in(data: bytes) -> Answer[T]:
     reply = json.loads(data)
+    if reply.get("message") == UNKNOWN_READ:
+        raise UnknownRead(UNKNOWN_READ)
     if "error" in reply:
         raise _ERRORS.get(reply["error"], LanememError)(reply["message"])
     return Answer(reply["value"], reply["behind"])

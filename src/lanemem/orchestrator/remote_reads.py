@@ -20,7 +20,6 @@ from lanemem.queue.sending import CONFIRMING_WORKERS, WAKE, WORKERS
 _POLL_SECONDS = 0.25
 _SECONDS_BETWEEN_CHECKS = 2
 _READS_AT_ONCE = 4
-_UNKNOWN_READ = "the owner's lanemem does not know this read. Upgrade both."
 
 
 class Answering:
@@ -71,13 +70,13 @@ def _reply(reader: Reader, question: dict[str, Any]) -> str:
     """Answer another home's read, as the identity that asked. `remote.ask` reads the reply."""
     try:
         if question["v"] != remote.VERSION:
-            return _refusal(_UNKNOWN_READ)
+            return _refusal(remote.UNKNOWN_READ)
         viewer = Identity(**question["viewer"], shared=question["shared"])
         return json.dumps(reader.ask_here(Request(*question["request"]), viewer)._asdict())
     except LanememError as error:
         return _refusal(str(error), type(error).__name__)
     except (LookupError, TypeError):
-        return _refusal(_UNKNOWN_READ)
+        return _refusal(remote.UNKNOWN_READ)
     except Exception as error:  # The guest would otherwise wait for an answer that never comes.
         return _refusal(f"the owner's worker failed: {error!r}")
 
