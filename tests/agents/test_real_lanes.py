@@ -90,8 +90,9 @@ def test_on_a_runner_hooks_and_tools_reach_the_run_s_memory(client, clients, rep
     git("..", "clone", "-q", "remote.git", "north")
     run("add", "error-solution", f"{ERROR} :: {FIX}")
     run("add", "decision", "The heron nests in May")
+    commit({"build.sh": f"echo '{ERROR}' >&2; exit 1\n"})
     steps = [
-        {"shell": "printf 'ImportError: lib%s.so.4: cannot open shared object file' tide >&2; exit 1"},
+        {"shell": "sh build.sh"},
         {"mcp": "recall", "with": {"query": "heron"}},
         {"shell": "echo made > made.txt"},
         {"mcp": "add", "with": {"text": "The tide is out"}},

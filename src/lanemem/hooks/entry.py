@@ -26,6 +26,8 @@ _MOMENTS_TO_SPEAK = {START: "session start", PROMPT: "prompt", TOOL: "tool"}
 _LOG_BYTES = limits.MIB
 # A drain at work is waited for only this long. Loading an embedding model would take longer than the rest.
 _QUICK = {"recall.wait": 0.05, "recall.semantic": False, "redis.timeout": 0.15}
+# No person waits for a lane's hooks, and its runner may be busy or far from Redis.
+_IN_A_LANE = _QUICK | {"redis.timeout": 1}
 
 
 def run(who: dict[str, str | None], complaint: str | None = None) -> None:
@@ -125,7 +127,8 @@ def _settings(payload: Payload, who: dict[str, str | None]) -> Settings:
             break
     # A sub-agent has its parent's session id, but has been told nothing.
     session = os.environ.get("LANEMEM_SESSION") or payload.text("session_id") or "unnamed"
-    return Settings(None, **who, **_QUICK, session=f"{session} {payload.text('agent_id')}".strip())
+    waits = _IN_A_LANE if children.SUPERVISED in os.environ else _QUICK
+    return Settings(None, **who, **waits, session=f"{session} {payload.text('agent_id')}".strip())
 
 
 def _with_context(payload: Payload, block: str) -> bytes:
