@@ -365,6 +365,17 @@ def test_an_open_redis_off_loopback_is_refused(command, cluster, redis_server):
         run(*command, env={"LANEMEM_REDIS_URL": f"redis://app:pw@{address}"})
 
 
+def test_a_runner_names_the_right_that_its_redis_user_lacks(cluster, redis_server, monkeypatch):
+    rules = ("on", ">pw", "~lanemem:*", "&lanemem:*", "+@all", "-@dangerous")
+    redis_server.client.execute_command("ACL", "SETUSER", "app", *rules)
+    monkeypatch.setenv("LANEMEM_REDIS_URL", f"redis://app:pw@127.0.0.1:{redis_server.port}/3")
+    lacking = run("runner", code=1).stderr.partition("ACL SETUSER NAME")[2].split()
+    assert lacking == ["&lanemem:{test}:runners:cancel:*"]
+    redis_server.client.execute_command("ACL", "SETUSER", "app", *lacking)
+    cluster.start_runner("north")
+    assert merged_files(cluster.mega(lane("a", HAS_FILE), WRITE)) == {"a-1"}
+
+
 def test_wrong_usage_is_refused_before_anything_is_made(cluster, monkeypatch):
     mega = ("mega", "One", "--command", "true")
     assert "--runners too" in run(*mega, "--remote", "origin", code=2).stderr

@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -65,10 +65,10 @@ def _is_loopback(host: str) -> bool:
     return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
 
 
-def forbidden(namespace: Namespace) -> list[Need]:
+def forbidden(namespace: Namespace, more: Sequence[Need] = ()) -> list[Need]:
     """Try each command that lanemem uses, in a way that changes nothing."""
     found = []
-    for need in _NEEDS:
+    for need in (*_NEEDS, *more):
         with namespace.errors():
             try:
                 need.try_out(namespace)
@@ -101,6 +101,25 @@ def _channels(namespace: Namespace) -> None:
     with closing(namespace.client.pubsub()) as messages:
         messages.subscribe(channel)
         messages.get_message(timeout=namespace.timeout)
+
+
+def needs_of_runners(pattern: str) -> list[Need]:
+    """They subscribe to the channels of that pattern."""
+
+    def subscribe(namespace: Namespace) -> None:
+        with closing(namespace.client.pubsub()) as messages:
+            messages.psubscribe(pattern)
+            messages.get_message(timeout=namespace.timeout)
+
+    return [
+        Need("lists", "+@list", _commands("LRANGE KEY 0 0", "LTRIM KEY 0 0")),
+        Need("sets", "+@set", _commands("SMEMBERS KEY", "SREM KEY x")),
+        Need("sorted sets", "+@sortedset", _commands("ZCOUNT KEY 0 0", "ZREM KEY x")),
+        Need("keys that expire", "+exists +expire +pexpire", _commands("EXISTS KEY", "EXPIRE KEY 1")),
+        Need("stored scripts", "+@scripting", _commands("EVALSHA 0 0")),
+        Need("transactions", "+@transaction", _commands("UNWATCH")),
+        Need("cancellations", f"&{pattern}", subscribe),
+    ]
 
 
 _NEEDS = (

@@ -50,6 +50,17 @@ def open_namespace(settings: Settings) -> Namespace:
     return namespace
 
 
+def require_rights(namespace: Namespace) -> None:
+    """A worker of Docket's that lacks one tries again for ever. Redis matches this pattern only literally."""
+    cancellations = f"{runners.docket_name(namespace)}:cancel:*"
+    rules = [need.rule for need in server.forbidden(namespace, server.needs_of_runners(cancellations))]
+    if rules:
+        raise LanememError(
+            f"the user of Redis at {namespace.server} may not do all that a runner needs. "
+            f"Allow it with: ACL SETUSER NAME {' '.join(rules)}"
+        )
+
+
 class Link:
     def __init__(self, namespace: Namespace, url: str) -> None:
         self.namespace = namespace

@@ -52,6 +52,7 @@ async def serve(settings: Settings, slots: int | None, name: str | None, log: Fi
     if settings["runners.timeout"] < _LEAST_TIMEOUT:
         raise UsageError(f"runners.timeout must be {_LEAST_TIMEOUT} seconds or more.")
     namespace = link.open_namespace(settings)
+    link.require_rights(namespace)
     checkout = (await open_repository(Path(settings.home.folder or "."), os.environ)).folder
     settings.home.make()
     worktrees = store.worktrees_folder(
