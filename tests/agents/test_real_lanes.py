@@ -102,7 +102,7 @@ def test_on_a_runner_hooks_and_tools_reach_the_run_s_memory(client, clients, rep
     command = ["/bin/sh", "-c", WITH_A_RUNNER, LANEMEM, "--client", client]
     outcome = clients.run({"TASK-ONE": steps}, (command, ""), env=env | {"LANEMEM_LANES_TRUST_HOOKS": "true"})
     report, requests = json.loads(outcome.results[0]["stdout"]), outcome.requests("TASK-ONE")
-    assert (merged_files(report), report["lanes"][0]["runners"]) == ({"made.txt"}, ["north"])
+    assert (merged_files(report), report["lanes"][0]["runners"]) == ({"build.sh", "made.txt"}, ["north"])
     assert [FIX in request for request in requests[:2]] == [False, True]
     assert ["nests in May" in request for request in requests[1:3]] == [False, True]
     assert "The tide is out" in run("export", "--all").stdout and report["tokens"] > 0

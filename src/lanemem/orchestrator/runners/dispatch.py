@@ -14,7 +14,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio import to_thread
@@ -47,9 +46,6 @@ from lanemem.system.faults import MachineFault
 from lanemem.system.processes import Finished
 from lanemem.text import count
 
-if TYPE_CHECKING:
-    from redis.client import PubSub
-
 _WATCH_SECONDS = 1
 _ATTEMPT_LOGS = re.compile(r"agent\.log|check-\d+\.log")
 # Each names a file of the supervisor's, so the runner puts its own in their place.
@@ -63,8 +59,6 @@ class Runners(Place):
         self._remote = context.record.remote
         self._link = Link(open_namespace(context.settings), context.settings["redis.url"])
         self._exchange = Exchange(context.repository.git, self._remote, context.run.id)
-        self._channel = f"supervisor:{os.urandom(8).hex()}"
-        self._subscription: PubSub | None = None
         self._attempts: set[Follower] = set()
         # None until they have been looked for, and while Redis is away.
         self._runners: list[runners.RunnerStatus] | None = None
@@ -82,18 +76,14 @@ class Runners(Place):
         async with self._link.opened():
             await self._watch()
             task_status.started()
-            try:
-                while True:
-                    await anyio.sleep(_WATCH_SECONDS)
-                    await self._watch()
-            finally:
-                if self._subscription:
-                    self._subscription.close()
+            while True:
+                await anyio.sleep(_WATCH_SECONDS)
+                await self._watch()
 
     async def _watch(self) -> None:
         context = self._context
         try:
-            await to_thread.run_sync(self._stay_subscribed, abandon_on_cancel=True)
+            await self._link.stay_connected()
             found = await to_thread.run_sync(runners.alive, self._link.namespace, abandon_on_cancel=True)
         except RedisDown as outage:
             if not self._outage:
@@ -115,18 +105,6 @@ class Runners(Place):
         slots = max(sum(runner["slots"] for runner in found), 1)
         most = context.record.max_parallel or context.settings["lanes.max_parallel"] or slots
         context.max_parallel = context.slots.total_tokens = min(most, slots)
-
-    def _stay_subscribed(self) -> None:
-        """Nothing is said on the channel. A runner ends a job once nobody listens there."""
-        namespace = self._link.namespace
-        if namespace.listeners(self._channel) != [0]:
-            return
-        with namespace.errors():
-            if self._subscription:
-                self._subscription.close()
-            self._subscription = subscription = namespace.client.pubsub()
-            subscription.subscribe(namespace.channel(self._channel))
-            subscription.get_message(timeout=namespace.timeout)
 
     async def recover(self, lane: Lane) -> None:
         for record in lane.record.attempts:
@@ -244,7 +222,7 @@ class Runners(Place):
         )
         settings = {key: context.settings[key] for key in messages.SHARED_SETTINGS}
         return Order(
-            os.urandom(8).hex(), context.run.id, self._channel, self._remote, record, settings, start
+            os.urandom(8).hex(), context.run.id, self._link.channel, self._remote, record, settings, start
         )
 
     async def _mirror(self, lane: Lane, record: AttemptRecord, pushed: Standing | None) -> None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import anyio
 import redis
 from anyio import to_thread
 from docket import CurrentExecution, Docket, Execution
+from redis.client import PubSub
 
 from lanemem.access import runners
 from lanemem.config import Settings
@@ -66,6 +69,9 @@ class Link:
         self.namespace = namespace
         self.docket = Docket(runners.docket_name(namespace), plain_url(url))
         self.docket.register(lanemem_job)
+        # Nothing is said there. That somebody listens shows that this process lives, and on which server.
+        self.channel = f"link:{os.urandom(8).hex()}"
+        self._subscription: PubSub | None = None
         # It would print a traceback for each second of an outage, of which our own log tells once.
         logging.getLogger("docket").addHandler(logging.NullHandler())
 
@@ -77,7 +83,37 @@ class Link:
         finally:
             with anyio.move_on_after(_SECONDS_FOR_DOCKET, shield=True):
                 await self.docket.__aexit__(None, None, None)
+            if self._subscription:
+                self._subscription.close()
             self.namespace.close()
+
+    async def stay_connected(self) -> None:
+        """To the current primary, for whoever calls this every second. Docket would stay on a demoted one."""
+        if await to_thread.run_sync(self._listens_on_primary, abandon_on_cancel=True):
+            return
+        if self._subscription:
+            await self._drop_dockets_connections()
+        await to_thread.run_sync(self._subscribe, abandon_on_cancel=True)
+
+    def _listens_on_primary(self) -> bool:
+        self.namespace.read_from_primary(self.namespace.key("nothing"))
+        return self.namespace.listeners(self.channel) != [0]
+
+    def _subscribe(self) -> None:
+        with self.namespace.errors():
+            if self._subscription:
+                self._subscription.close()
+            self._subscription = subscription = self.namespace.client.pubsub()
+            subscription.subscribe(self.namespace.channel(self.channel))
+            subscription.get_message(timeout=self.namespace.timeout)
+
+    async def _drop_dockets_connections(self) -> None:
+        """It has one pool for its queue, and one for results."""
+        results: Any = self.docket.result_storage
+        async with self.errors(), self.docket.redis() as opened:
+            client: Any = opened
+            for pool in (client.connection_pool, results._pool):
+                await pool.disconnect()
 
     @asynccontextmanager
     async def errors(self) -> AsyncIterator[None]:

@@ -129,6 +129,8 @@ class Runner:
         """As a guest's worker does. But a runner never claims the namespace."""
         complaint = ""
         while True:
+            with suppress(RedisDown):  # The next line meets the same, and tells of it.
+                await self._link.stay_connected()
             problem = await to_thread.run_sync(self._forward, abandon_on_cancel=True)
             if problem:
                 self._cut_off_at = time.monotonic()
