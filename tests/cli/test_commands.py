@@ -194,8 +194,9 @@ def test_a_read_that_deletes_a_spent_segment_makes_no_new_one_of_the_captures(ho
 
 def test_help_version_completion_and_colour():
     colour = {"FORCE_COLOR": "1", "TERM": "xterm"}
-    start = run("--help").stdout.partition("Start here")[2].partition("╰")[0]
-    assert re.findall(r"(?m)^│ (\w+)", start) == ["demo", "connect", "add", "recall", "mega", "report"]
+    start = run("--help").stdout.partition("─ Start here")[2].partition("╰")[0]
+    first_commands = ["demo", "connect", "import", "recall", "add", "mega", "report", "serve"]
+    assert re.findall(r"(?m)^│ (\w+)", start) == first_commands
     assert run("--version").stdout == f"lanemem {lanemem.__version__}\n"
     typed = {"_LANEMEM_COMPLETE": "complete_bash", "COMP_WORDS": "lanemem inbox pr", "COMP_CWORD": "2"}
     assert run(env=typed).stdout.split() == ["process"]

@@ -190,6 +190,13 @@ def test_work_finished_by_hand_is_checked_and_merged(mega, project):
     assert calls(project) == [] and ask("resume")["status"] == "passed"
 
 
+def test_the_report_names_no_worktree_that_clean_has_removed(mega):
+    mega(lane("a", "false"), WRITE, *ONCE, code=1)
+    run("clean")
+    report = run("report").stdout
+    assert "lane unblock a" in report and "Finish it in" not in report
+
+
 def test_a_conflict_is_resolved_by_hand(mega, project, from_base):
     agent = "[ $LANEMEM_TASK = merge ] || echo $LANEMEM_LANE > shared"
     report = mega(lane("a", "grep a shared") + lane("b", "grep b shared"), agent, *ONE_AT_A_TIME, code=1)

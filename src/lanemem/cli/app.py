@@ -14,6 +14,11 @@ from lanemem.cli.options import with_groups
 from lanemem.cli.table import COMMANDS, Group
 from lanemem.errors import UsageError
 
+_SUMMARY = """Shared memory for coding agents that work in parallel.
+
+In your repository, begin with `lanemem connect claude` (or your client) and `lanemem import --git`.
+The commands under "Start here" are all that you need at first.
+"""
 _STYLE: dict[str, Any] = {
     "cls": PlainGroup,
     "no_args_is_help": True,
@@ -25,7 +30,7 @@ _STYLE: dict[str, Any] = {
 
 def build(first_word: str = "") -> typer.Typer:
     """If the word names a command, only that is loaded. Loading all would nearly double its time."""
-    app = typer.Typer(help="Shared memory for coding agents that work in parallel.", **_STYLE)
+    app = typer.Typer(help=_SUMMARY, **_STYLE)
     app.callback()(_options)
     is_named = any(first_word in entries for entries in COMMANDS.values())
     for panel, entries in COMMANDS.items():

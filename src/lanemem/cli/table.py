@@ -10,10 +10,12 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
     "Start here": {
         "demo": "check.demo",
         "connect": "agent.connect",
-        "add": "memory.add",
+        "import": "import.import_",
         "recall": "memory.recall",
+        "add": "memory.add",
         "mega": "run.mega",
         "report": "run.report",
+        "serve": "data.serve",
     },
     "Memory": {
         "search": "memory.search",
@@ -21,6 +23,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "context": "memory.context",
         "show": "memory.show",
         "verify": "memory.verify",
+        "share": "import.share",
     },
     "Lanes": {
         "resume": "run.resume",
@@ -133,10 +136,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "capture": "agent.capture",
     },
     "Your data": {
-        "serve": "data.serve",
         "stats": "data.stats",
-        "import": "import.import_",
-        "share": "import.share",
         "export": "data.export",
         "backup": "data.backup",
         "restore": "data.restore",

@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Iterable
 from datetime import timedelta
+from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from lanemem import limits, times
@@ -262,7 +263,8 @@ def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
         if feature.blocker:
             kind = QUESTION if record.of(feature.id).question else model.BLOCKED
             *why, way_on = blockage(run, lane, record, feature)
-            if kind == model.BLOCKED and record.status == model.BLOCKED and record.worktree:
+            has_worktree = record.worktree and Path(record.worktree).is_dir()  # `clean` removes it.
+            if kind == model.BLOCKED and record.status == model.BLOCKED and has_worktree:
                 why.append(
                     f"Finish it in {record.worktree} and say `lanemem lane done {lane}`, or try again:"
                 )
