@@ -64,6 +64,7 @@ def _populate(folder, memory, query):
     lesson = memory.lessons()[0]
     return [
         "/",
+        "/runs",
         f"/runs/{run}",
         f"/runs/{run}/lanes/l1",
         "/inbox",

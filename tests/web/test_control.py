@@ -160,6 +160,7 @@ def test_a_wrong_memory_is_traced_from_its_lane_and_replaced(site, visit, start,
     assert "Totals are whole now." in page.locator("[data-key=summary]").inner_text()
     changes = page.locator("[data-key=changes]").inner_text()
     assert "+TOTAL = 1" in changes and "1 file changed" in changes and "web-1" not in changes
+    assert page.locator(".diff .file").all_text_contents() == ["total.py\n"] and "+++" not in changes
     [given] = page.locator("[data-key=given] li").all()
     assert wrong in given.inner_text() and "lane prompt" in given.inner_text()
     given.get_by_role("link").click()

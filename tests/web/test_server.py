@@ -101,6 +101,18 @@ def test_the_page_keeps_to_what_its_viewer_may_see(serve, repository):
     ] == [404] * 3
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_run_that_the_page_resumed_is_interrupted_when_the_server_ends(number, serve, start):
+    found = start(lane("api", "true"), "sleep 100")
+    found.stop()
+    server = serve("--control")
+    form = {"data": f"run={found.id}".encode(), "headers": {"Origin": f"http://{server.url.netloc}"}}
+    get(server.link("/actions/resume"), **form)
+    assert found.summary()["status"] == "running"
+    server.send_signal(number)
+    assert server.wait() == 128 + number and found.summary()["status"] == "interrupted"
+
+
 def test_a_taken_port_is_named(repository):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in run("serve", "--port", taken.getsockname()[1], code=1).stderr

@@ -1,5 +1,6 @@
 """Commands for all of the data: in, out, away, and on a page."""
 
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -183,5 +184,9 @@ def serve(
         output.report(as_json, {"url": url}, url)
         sys.stdout.flush()
 
+    # Ending as on Ctrl-C closes the project, so a run that the page resumed is interrupted and does not crash.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda received, frame: sys.exit(128 + received))
     with options.project(who) as project:
         serve_pages(project, port, announce, control)
