@@ -208,7 +208,7 @@ def _from_file(home: Home) -> dict[str, object]:
         return {}
     source = files.read_text(home.config, limits.SETTINGS_FILE)
     # Importing tomllib would make `add` half as slow again, so the parsed file is kept as JSON.
-    cache_path = home.join("config.cache")
+    cache_path = home.config_cache
     cache = files.read_state(cache_path)
     if cache.get("source") == source:
         return _checked(cache["values"], home.config)

@@ -128,7 +128,7 @@ class Home:
     older_hooks_log = HomeFile("hooks.log.1", text=MASKED)
     connections = HomeFile("connections.json", is_backed_up=True)
 
-    # `forget` masks the .md, .log and .json files of each run that can have seen the text.
+    # `forget` masks the rows and the .md, .log and .json files of each run that can have seen the text.
     runs = HomeFile("runs", is_backed_up=True, text=CLEARED)
     # What a runner is working on. Each is removed as its job ends.
     jobs = HomeFile("jobs", text=CLEARED)

@@ -257,10 +257,11 @@ def test_a_set_up_that_cannot_run_twice_keeps_its_first_results(mega):
     assert merged_files(report) == {"a-1", "b-1"} and "cannot run twice" in report["warnings"][0]
 
 
-def test_what_an_earlier_merges_check_built_hides_no_break(mega, from_base):
+@pytest.mark.parametrize("by_the_agent", ["true", "mkdir build; cp util build"])
+def test_what_an_earlier_lane_built_hides_no_break(mega, from_base, by_the_agent):
     commit({".gitignore": "build\n", "util": ""})
     check = "mkdir -p build; [ -e util ] && cp util build; [ ! -e user ] || [ -e build/util ]"
-    agent = "[ $LANEMEM_LANE = a ] && touch user || rm -f util"
+    agent = f"if [ $LANEMEM_LANE = a ]; then touch user; {by_the_agent}; else rm -f util; fi"
     report = mega(lane("a", "true") + lane("b", "true"), agent, "--check", check, *ONE_AT_A_TIME, code=1)
     assert statuses(report) == {"a": "merged", "b": "conflict"}
 

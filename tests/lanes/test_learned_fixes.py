@@ -67,7 +67,12 @@ def test_a_note_of_an_agent_without_hooks_is_joined_to_its_failed_check(start):
 
 
 def test_a_fix_whose_lane_was_not_merged_says_so(start, tmp_path):
-    refusing = ("--check", '[ -n "$LANEMEM_LANE" ]')
+    refusing = (
+        "--setup",
+        "pwd > place",
+        "--check",
+        '[ -n "$LANEMEM_LANE" ]',
+    )  # So the merge is checked anew.
     start(lane("api", "sh check.sh"), options=refusing, code=1)
     start(lane("web", "sh check.sh"))
     assert "lane api (tried but not merged)" in (tmp_path / "web.prompt").read_text()

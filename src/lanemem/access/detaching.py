@@ -10,7 +10,7 @@ LOCK_FD = 3
 
 
 def forwarder_lock(settings: Settings) -> files.Lock:
-    return files.Lock(settings.home.join("redis.forwarder.lock"))
+    return files.Lock(settings.home.forwarder_lock)
 
 
 def ensure_forwarder(settings: Settings) -> None:

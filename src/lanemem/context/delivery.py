@@ -206,7 +206,7 @@ def _stamp_of_writes(settings: Settings) -> str | None:
     home = settings.home
     # In the order in which writes move, so that none slips by.
     stamps = _file_stamps([home.queue])
-    for folder in (home.join("queue", "segments"), home.join("stores")):
+    for folder in (home.segments, home.stores):
         stamps += _file_stamps([f"{folder}/{name}" for name in files.names_in(folder)])
     return fingerprint(repr(stamps))
 

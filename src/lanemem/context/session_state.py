@@ -30,7 +30,7 @@ class _StateFile:
         identity = settings.identity
         name = fingerprint(repr((identity.tags(), identity.shared, session)))
         self._home = settings.home.path
-        self._folder = settings.home.join("sessions")
+        self._folder = settings.home.sessions
         self.path = f"{self._folder}/{name}.json"
         self._lock = files.Lock(f"{self._folder}/{name}.lock")
         self._saved: dict[str, Any] = {}

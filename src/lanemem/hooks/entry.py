@@ -177,7 +177,7 @@ def _log(problem: str) -> None:
     line = printable(one_line(redact(problem), 500))
     try:
         os.write(2, f"lanemem hook: {line}\n".encode(errors="replace"))
-        path = Home().join("hooks.log")
+        path = Home().hooks_log
         if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES:
             os.replace(path, f"{path}.1")
         with open(path, "a", opener=files.open_private, encoding="utf-8", errors="replace") as file:

@@ -129,7 +129,7 @@ def process(session: Session, messages: list[Message], notice: Notice) -> int:
 
     home = session.settings.home
     # Says from when the daily logs are out of date, so that if we are killed, the next one renders them.
-    owed = home.join("inbox.owed")
+    owed = home.inbox_owed
     since = files.read_state(owed).get("since", times.now())
     for message in messages:
         since = min(since, times.parse(message["at"]))
@@ -153,7 +153,7 @@ def notify(session: Session, notice: Notice) -> None:
     home = session.settings.home
     if not session.settings["inbox.notify"] or not os.path.isdir(home.path):
         return
-    lock = files.Lock(home.join("inbox.lock"))
+    lock = files.Lock(home.inbox_lock)
     if not lock.acquire():
         return
     try:
@@ -166,7 +166,7 @@ def notify(session: Session, notice: Notice) -> None:
 
 def _notify_of_new(session: Session) -> None:
     home = session.settings.home
-    path = home.join("inbox.notified")
+    path = home.inbox_notified
     command = ["/bin/sh", "-c", session.settings["inbox.notify"]]
     environment = os.environ | {"LANEMEM_HOME": home.path}
     messages = session.messages(Identity()).value

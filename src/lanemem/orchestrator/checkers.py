@@ -26,6 +26,8 @@ class Checker:
         self.seconds_to_open = 0.0
         self._context = context
         self._tree: Worktree | None = None
+        # By a lane's commit.
+        self._needs_ignored_files: dict[str, bool] = {}
 
     @property
     def tree(self) -> Worktree:
@@ -112,23 +114,36 @@ class Checker:
         if not hosts or not (richer or lenders):
             return False
         host = (richer or hosts)[-1]
-        async with host.worktree.visiting(commit), AsyncExitStack() as loans:
-            has_passed = bool(richer) and await self._check(host.worktree, new, is_final) is None
-            if has_passed and await host.note_ignored_files():
-                host.note_need_of_ignored_files("The run's check")
-            if has_passed:
+        async with host.worktree.visiting(commit):
+            if richer and await self._check(host.worktree, new, is_final) is None:
+                if await host.note_ignored_files():
+                    host.note_need_of_ignored_files("The run's check")
                 return True
-            helpers = [
-                lane
-                for lane in lenders
-                if lane is not host and await loans.enter_async_context(_lent(lane, host))
-            ]
-            has_passed = bool(helpers) and await self._check(host.worktree, new, is_final) is None
-        if has_passed:
-            for lane in helpers:
-                lane.note_need_of_ignored_files("The run's check")
-                lane.save()
-        return has_passed
+            helpers = await self._helpers(host, [lane for lane in lenders if lane is not host], new, is_final)
+            # What a lane has merely built would hide that another has removed its source.
+            needy = [lane for lane in helpers if await self._fails_without_ignored_files(lane, commit)]
+            if needy != helpers:
+                helpers = await self._helpers(host, needy, new, is_final)
+        for lane in helpers:
+            lane.note_need_of_ignored_files("The run's check")
+            lane.save()
+        return bool(helpers)
+
+    async def _helpers(self, host: Lane, lenders: list[Lane], new: list[Lane], is_final: bool) -> list[Lane]:
+        """The lenders that have files which the host lacks, if the check passes with those."""
+        async with AsyncExitStack() as loans:
+            helpers = [lane for lane in lenders if await loans.enter_async_context(_lent(lane, host))]
+            if helpers and await self._check(host.worktree, new, is_final) is None:
+                return helpers
+        return []
+
+    async def _fails_without_ignored_files(self, lane: Lane, back_to: str) -> bool:
+        if lane.last_pass not in self._needs_ignored_files:
+            await self.hold_at(lane.last_pass)
+            failure = await self._check(self.tree, [], is_final=False)
+            self._needs_ignored_files[lane.last_pass] = failure is not None
+            await self.hold_at(back_to)
+        return self._needs_ignored_files[lane.last_pass]
 
 
 @asynccontextmanager

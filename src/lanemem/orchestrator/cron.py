@@ -73,7 +73,7 @@ class Schedule:
         self._deciding = files.Lock(settings.home.join("cron", f"{job.name}.slot"))
         self._running = files.Lock(settings.home.join("cron", f"{job.name}.lock"))
         settings.home.make()
-        files.make_folder(settings.home.join("cron"))
+        files.make_folder(settings.home.cron)
 
     def _state(self) -> _State:
         return cast(_State, files.read_state(self._path))

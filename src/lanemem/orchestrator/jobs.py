@@ -107,7 +107,7 @@ def _editing_config(home: Home) -> Iterator[TOMLDocument]:
     import tomlkit
 
     home.make()
-    with files.Lock(home.join("config.lock")):
+    with files.Lock(home.config_lock):
         if os.path.exists(home.config):
             document = tomlkit.parse(files.read_text(home.config, limits.SETTINGS_FILE))
             yield document

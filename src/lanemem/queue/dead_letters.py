@@ -27,7 +27,7 @@ class DeadLetters:
     """Anyone may read them. Only the holder of the drain lock changes them."""
 
     def __init__(self, home: Home) -> None:
-        self._folder = home.join("queue", "dead")
+        self._folder = home.dead_letters
         self.path = os.path.join(self._folder, "letters.jsonl")
 
     def add(self, letters: list[DeadLetter]) -> None:

@@ -42,8 +42,8 @@ class JsonlQueue:
     def __init__(self, home: Home, batch_lines: int = BATCH_LINES) -> None:
         self._batch_lines = batch_lines
         self._home = home
-        self._folder = home.join("queue", "segments")
-        self._offsets_path = home.join("queue", "offsets.json")
+        self._folder = home.segments
+        self._offsets_path = home.offsets
         self._fetched: dict[str, int] = {}
 
     def mark(self) -> Callable[[], bool]:

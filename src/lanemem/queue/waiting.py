@@ -14,7 +14,7 @@ class Waiting:
     """One file for each agent. Only the holder of the drain lock changes them."""
 
     def __init__(self, home: Home) -> None:
-        self._folder = home.join("queue", "waiting")
+        self._folder = home.waiting
 
     def agents(self) -> list[str]:
         return files.names_in(self._folder, ".jsonl")

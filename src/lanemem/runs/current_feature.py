@@ -33,7 +33,7 @@ def checklist_path(settings: Settings) -> str | None:
     identity = settings.identity
     if os.environ.get("LANEMEM_FEATURES") and identity.lane == os.environ.get("LANEMEM_LANE"):
         return os.environ["LANEMEM_FEATURES"]
-    if identity.lane is None or not os.path.isdir(settings.home.join("runs")):
+    if identity.lane is None or not os.path.isdir(settings.home.runs):
         return None
     from lanemem.runs.finding import find_lane  # Too slow an import for the hooks of a running lane.
 

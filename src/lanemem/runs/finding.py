@@ -29,7 +29,7 @@ def next_number(home: Home) -> int:
 
 
 def _recorded(home: Home) -> Iterator[tuple[Run, Heading]]:
-    for name in files.names_in(home.join("runs")):
+    for name in files.names_in(home.runs):
         run = Run(home, name)
         if heading := database.heading_of(run):
             yield run, heading

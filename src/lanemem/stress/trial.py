@@ -65,7 +65,7 @@ class Place:
         self._stack = stack
 
     def start(self, command: list[str], **env: str) -> subprocess.Popen[bytes]:
-        with open(self.pipeline.home.join("stress.log"), "ab") as log:
+        with open(self.pipeline.home.stress_log, "ab") as log:
             process = subprocess.Popen(
                 command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
             )
@@ -99,7 +99,7 @@ class Place:
         link.namespace.delete_keys()
 
     def log_tail(self) -> str:
-        return Path(self.pipeline.home.join("stress.log")).read_text(errors="replace")[-2000:]
+        return Path(self.pipeline.home.stress_log).read_text(errors="replace")[-2000:]
 
     def _holders(self, lock: files.Lock) -> list[subprocess.Popen[bytes]]:
         if lock.acquire():

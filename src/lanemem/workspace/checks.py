@@ -76,7 +76,7 @@ def note_done(settings: Settings, name: str) -> int:
     now = int(time.time())
     in_home, in_workspace = _paths(settings)
     settings.home.make()
-    with files.Lock(settings.home.join("heartbeat.lock")):
+    with files.Lock(settings.home.heartbeat_lock):
         if os.path.isdir(os.path.dirname(in_workspace)):
             files.overwrite(in_workspace, _with_time(in_workspace, name, now))
         else:
@@ -111,7 +111,7 @@ def _with_time(path: str, name: str, now: int) -> bytes:
 
 def _paths(settings: Settings) -> tuple[str, str]:
     """Without a workspace, the times are kept in the home."""
-    return settings.home.join("heartbeat.json"), os.path.join(settings.home.workspace(), CHECKS_FILE)
+    return settings.home.heartbeat_state, os.path.join(settings.home.workspace(), CHECKS_FILE)
 
 
 def _read(path: str) -> tuple[bytes, _Object]:

@@ -77,10 +77,10 @@ def take_in(session: Session, notice: Callable[[str], None], *, leave_nothing: b
     """Return how many messages were made. With `leave_nothing`, wait until the spools can be deleted."""
     home = session.settings.home
     path = os.path.realpath(os.path.join(home.workspace(), INBOX_FILE))
-    if not (os.path.isfile(path) or os.path.isdir(home.join("inbox"))):
+    if not (os.path.isfile(path) or os.path.isdir(home.inbox)):
         return 0
     home.make()
-    files.make_folder(home.join("inbox"))
+    files.make_folder(home.inbox)
     with files.Lock(home.join("inbox", "lock")):
         return _Intake(session, path, notice).run(leave_nothing)
 
@@ -128,7 +128,7 @@ class _Intake:
         self._session = session
         self._path = path
         self._notice = notice
-        self._folder = session.settings.home.join("inbox")
+        self._folder = session.settings.home.inbox
         self._state_path = os.path.join(self._folder, "state.json")
         self._state = cast(_State, {"spools": {}} | files.read_state(self._state_path))
         self._made = 0

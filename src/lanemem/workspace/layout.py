@@ -76,11 +76,11 @@ def is_workspace(root: Path) -> bool:
 
 
 def lock(home: Home) -> files.Lock:
-    return files.Lock(home.join("workspace.lock"))
+    return files.Lock(home.workspace_lock)
 
 
 def all_states(home: Home) -> dict[str, State]:
-    return files.read_state(home.join("workspace.json"))
+    return files.read_state(home.workspace_state)
 
 
 def state(home: Home, root: Path | str) -> State:
@@ -91,12 +91,12 @@ def note(home: Home, root: Path, **fields: Unpack[State]) -> None:
     """For the holder of the lock."""
     noted = all_states(home)
     noted.setdefault(str(root), {}).update(fields)
-    files.write_state(home.join("workspace.json"), noted, durable=True)
+    files.write_state(home.workspace_state, noted, durable=True)
 
 
 def keep_only(home: Home, root: str) -> None:
     """For a home that has moved, and must leave the workspaces of its original alone."""
-    files.write_state(home.join("workspace.json"), {root: state(home, root)}, durable=True)
+    files.write_state(home.workspace_state, {root: state(home, root)}, durable=True)
 
 
 def is_initialised(home: Home) -> bool:

@@ -8,7 +8,7 @@ from lanemem.memory.stores import store
 
 
 def agents(home: Home) -> list[str]:
-    return files.names_in(home.join("heads"))
+    return files.names_in(home.heads)
 
 
 def read(home: Home, agent: str) -> tuple[int, bytes]:
