@@ -138,6 +138,19 @@ def test_which_key_lines_are_of_one_cause(first, second, is_same):
     assert signatures.is_same(first, second) == is_same
 
 
+@pytest.mark.parametrize(
+    ("signature", "line", "fits"),
+    [
+        ("undefined reference to `vtable for Ferry'", "undefined reference to `vtable for Barge'", True),
+        ("undefined reference to `vtable for Ferry'", "undefined reference to `sqrt'", False),
+        ("make: No rule to make target 'all'", "make: *** No rule to make target 'all'.  Stop.", True),
+        ("make: No rule to make target 'all'", "make: No rule to make target 'a.c', needed by 'all'", False),
+    ],
+)
+def test_a_signature_fits_only_a_line_about_the_same_thing(signature, line, fits):
+    assert bool(signatures.fit(signature, [line])) == fits
+
+
 PIECES = [
     *PYTEST.splitlines(),
     *"|&;()<>'\"\\$=:/ \n\0é",

@@ -38,7 +38,7 @@ _OF_ANY_NAME = tuple(
     has no initializer|returning any|need type annotation|missing a type annotation|missing a return type|
     never awaited|called directly|partially initialized|has no upstream|[rejected]|merge conflict in|
     already checked out|imported module|mutable default|redefinition of unused|may be undefined from|
-    discards qualifiers|incompatible default for|vtable for|
+    discards qualifiers|incompatible default for|
     uses no argument|cannot collect test class""".replace("\n    ", "").split("|")
 )
 # In these the first name says only who broke the rule. The later ones, such as types, say how.
@@ -195,6 +195,8 @@ def fit(signature: str, lines: list[str]) -> int:
     said = [tokens(line).telling for line in lines]
     for place, first in enumerate(said):
         if telling <= first:
+            if _is_about_another(expected, lines[place]):
+                continue
             return len(telling)
         may_be_wrapped = first & telling and telling <= set().union(*said[place : place + size])
         if may_be_wrapped and _is_wrapped(expected, lines[place : place + size]):
@@ -225,6 +227,15 @@ def _lacks_most_words(message: str, text: str) -> bool:
     lowered = text.lower()
     plain = [word for word in message.lower().split() if word.isalpha() and word.isascii()]
     return 2 * sum([word in lowered for word in plain]) < len(plain)
+
+
+def _is_about_another(expected: Tokens, line: str) -> bool:
+    """Whether a line begins as the signature does, and then names something else in the same place."""
+    shown = tokens(error_lines.message_of(line))
+    for wanted, said in zip(expected.in_order, shown.in_order, strict=False):
+        if wanted != said:
+            return wanted.lower() in expected.particulars and said.lower() in shown.particulars
+    return False
 
 
 def _is_wrapped(expected: Tokens, lines: list[str]) -> bool:
@@ -270,6 +281,8 @@ def _in_common_form(line: str) -> str:
         return f"TypeError: Can't instantiate abstract class {line.partition(' with')[2]}"
     if line.endswith("() takes 0 positional arguments but 1 was given"):
         return "TypeError: takes no positional arguments but one was given"
+    if "`vtable for " in line:
+        return line.partition("`vtable for ")[0] + "vtable"
     # pydantic repeats the data that it refuses.
     line = line.partition(", input_value=")[0]
     # JavaScript names the variable that holds the wrong thing.
