@@ -28,7 +28,8 @@ FAINT_TEXTS = """() => {
     const hasText = [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
     if (!(hasText || element.placeholder) || !element.checkVisibility()) continue;
     const layers = [];
-    for (let one = element; one; one = one.parentElement) layers.unshift(getComputedStyle(one).backgroundColor);
+    for (let one = element; one; one = one.parentElement)
+      layers.unshift(getComputedStyle(one).backgroundColor);
     const style = getComputedStyle(element, element.placeholder ? "::placeholder" : null);
     const ink = element instanceof SVGElement ? style.fill : style.color;
     const [back, front] = [brightness(["white", ...layers]), brightness([ink])];

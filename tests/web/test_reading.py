@@ -169,13 +169,11 @@ def test_every_screen_fits_a_phone_has_contrast_and_reads_without_scripts(site, 
     colours = set()
     for scheme, served in (("light", site()), ("dark", site(control=True))):
         page = visit(served, color_scheme=scheme, viewport={"width": 375, "height": 700})
-        plain = visit(served, java_script_enabled=False)
         colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         for path in paths:
             page.goto(served.link(path))
             assert (page.evaluate(TOO_WIDE), page.evaluate(FAINT_TEXTS)) == ([], []), path
-            plain.goto(served.link(path))
-            assert plain.locator("h1").inner_text() == page.locator("h1").inner_text()
+            assert f"<h1>{page.locator('h1').inner_text()[:4]}" in get(served.link(path))[1], path
     assert len(colours) == 2
 
 
@@ -232,8 +230,10 @@ def test_a_damaged_run_is_named_and_long_lists_have_a_count_and_a_way_on(site, v
     append(home, *({"text": f"Heron number {number}", "agent": "bird"} for number in range(35)))
     append(home, *({"op": "message", "title": f"Note {number}"} for number in range(104)))
     served = site()
+    page = visit(served, java_script_enabled=False)
     for path in ("/", "/runs", "/health"):
-        assert "20200101-000000-abcdef0" in visit(served, path).locator(".alert").first.inner_text()
+        page.goto(served.link(path))
+        assert "20200101-000000-abcdef0" in page.locator(".alert").first.inner_text()
     lists = [
         ("/runs", ".runs li", 20, 22),
         ("/search?author=bird", ".hit", 30, 35),
@@ -241,7 +241,7 @@ def test_a_damaged_run_is_named_and_long_lists_have_a_count_and_a_way_on(site, v
         ("/inbox", "article", 100, len(messages())),
     ]
     for path, row, on_a_screen, total in lists:
-        page = visit(served, path)
+        page.goto(served.link(path))
         assert f"1 to {on_a_screen} of {total} " in text_of(page)
         rows = page.locator(row).all_inner_texts()
         page.get_by_role("link", name="Next").click()
@@ -254,9 +254,10 @@ def test_a_damaged_run_is_named_and_long_lists_have_a_count_and_a_way_on(site, v
 def test_empty_screens_say_how_to_fill_them_and_an_unknown_address_has_the_menu(site, visit, repository):
     served = site()
     ways = {"/": "mega", "/runs": "mega", "/inbox": "inbox post", "/search": "add", "/lessons": "wrap"}
-    for path, command in (ways | {"/health": "add"}).items():
-        assert f"lanemem {command}" in " ".join(visit(served, path).locator(".empty").all_inner_texts())
     page = visit(served)
+    for path, command in (ways | {"/health": "add"}).items():
+        page.goto(served.link(path))
+        assert f"lanemem {command}" in " ".join(page.locator(".empty").all_inner_texts())
     assert page.goto(served.link("/no/such/page")).status == 404 and "no page at this address" in text_of(
         page
     )

@@ -184,7 +184,7 @@ def serve(
         output.report(as_json, {"url": url}, url)
         sys.stdout.flush()
 
-    # Ending as on Ctrl-C closes the project, so a run that the page resumed is interrupted and does not crash.
+    # As on Ctrl-C, the project is closed. Otherwise a run that the page has resumed would crash.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, lambda received, frame: sys.exit(128 + received))
