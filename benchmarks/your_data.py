@@ -57,9 +57,8 @@ def _populate(folder, memory, query):
     common.make_lessons(memory, _LESSONS)
     options = lanes.repository(folder)
     lanes.write_plan(folder / "plan.toml", lanes=8, features=5)
-    subprocess.run(
-        [LANEMEM, "mega", "--plan", folder / "plan.toml", "--command", lanes.AGENT], check=True, **options
-    )
+    mega = [LANEMEM, "mega", "--plan", folder / "plan.toml", "--command", lanes.WRITE]
+    subprocess.run(mega, check=True, **options)
     run = next((folder / "home/runs").glob("*/lanes")).parent.name
     lesson = memory.lessons()[0]
     return [
