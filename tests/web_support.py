@@ -28,7 +28,8 @@ FAINT_TEXTS = """() => {
     const hasText = [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
     if (!(hasText || element.placeholder) || !element.checkVisibility()) continue;
     const layers = [];
-    for (let one = element; one; one = one.parentElement) layers.unshift(getComputedStyle(one).backgroundColor);
+    for (let one = element; one; one = one.parentElement)
+      layers.unshift(getComputedStyle(one).backgroundColor);
     const style = getComputedStyle(element, element.placeholder ? "::placeholder" : null);
     const ink = element instanceof SVGElement ? style.fill : style.color;
     const [back, front] = [brightness(["white", ...layers]), brightness([ink])];
@@ -36,10 +37,10 @@ FAINT_TEXTS = """() => {
   }
   return faint;
 }"""
-# What reaches out of the window or of its card. Only the picture of associations may scroll sideways.
+# What reaches out of the window or of its card.
 TOO_WIDE = """() => [...document.body.querySelectorAll("*")].filter((element) => {
   const limit = element.parentElement.closest(".card")?.getBoundingClientRect().right ?? innerWidth;
-  return !element.closest(".scroll svg") && element.getBoundingClientRect().right > limit + 1;
+  return element.getBoundingClientRect().right > limit + 1;
 }).map((element) => element.outerHTML.slice(0, 80))
   .concat(document.documentElement.scrollWidth > innerWidth ? ["the page"] : [])"""
 
