@@ -359,6 +359,9 @@ def test_doctor_shows_whether_hooks_have_fired(repository):
         [check] = [check for check in ask("doctor")["checks"] if check["check"] == "hooks"]
         return check["status"], check["detail"]
 
+    run("connect", "opencode")
+    assert finding() == ("ok", "opencode is connected, and has no hooks")
+    run("disconnect", "opencode")
     run("connect", "claude")
     start = {"hook_event_name": "SessionStart", "session_id": "s"}
     hook(start, env={"LANEMEM_SUPERVISED": "a run"})

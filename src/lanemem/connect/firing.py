@@ -25,6 +25,8 @@ def findings(home: Home) -> list[Finding]:
         if client in fired:
             last = os.stat(os.path.join(home.hooks_fired, client)).st_mtime_ns // 1000
             found.append(Finding("hooks", OK, f"{client}'s last fired {times.age(last)}"))
+        elif is_connected and not wiring.hooks(client, ["lanemem"]):
+            found.append(Finding("hooks", OK, f"{client} is connected, and has no hooks"))
         elif is_connected:
             detail = f"{client} is connected, but none of its hooks has fired yet."
             found.append(Finding("hooks", WARNING, detail, f"Start a session here. {TRUST[client]}"))
