@@ -18,6 +18,7 @@ import pytest
 from lane_support import WRITE, commit, is_alive, lane, merged, merged_files, said, statuses, write
 from lanemem import Project
 from lanemem.orchestrator.runners.messages import VERSION, Order, Result
+from redis_support import Address
 from support import LANEMEM, ROOT, ask, eventually, exported, files_holding, git, run, skip_without
 from web_support import Site, get
 
@@ -234,6 +235,19 @@ def test_a_job_that_redis_loses_is_given_out_again(cluster, redis_server):
     redis_server.client.flushall()
     assert merged_files(cluster.finish(mega)) >= {"a-1", "committed"}
     eventually(lambda: not is_alive(agent_id))
+
+
+def test_a_run_and_its_runner_leave_a_demoted_server(cluster, redis_server, start_redis, monkeypatch):
+    promoted = start_redis()
+    with closing(Address(redis_server)) as address:
+        monkeypatch.setenv("LANEMEM_REDIS_URL", address.url)
+        cluster.start_runner("north")
+        cluster.mega(lane("first", HAS_FILE), WRITE)  # Now the runner has a connection for results too.
+        mega = cluster.start_mega(lane("a", HAS_FILE), STAYING, "--max-attempts", 1)
+        eventually((cluster.folder / "pid").exists, 60)
+        address.server = promoted
+        redis_server.client.replicaof("127.0.0.1", promoted.port)
+        assert "a-1" in merged_files(cluster.finish(mega))
 
 
 def test_with_no_runner_a_run_waits_and_says_so(cluster):

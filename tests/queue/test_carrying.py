@@ -201,13 +201,13 @@ def test_a_guest_reads_a_write_that_was_lost_just_before_its_question(
 ):
     asked = []
 
-    def ask_after_a_loss(*arguments, real=remote.ask):
+    def ask_after_a_loss(*arguments, viewer, real=remote.ask):
         if not asked:
             redis_server.client.flushall()
             start_worker()
             eventually(lambda: remote.listening_workers(arguments[0]))
         asked.append(arguments)
-        return real(*arguments)
+        return real(*arguments, viewer)
 
     monkeypatch.setattr(remote, "ask", ask_after_a_loss)
     with Memory(guest.home) as memory:
