@@ -14,7 +14,7 @@ _WEIGHTS = {
     "signature": (1.0, 1.0, 1.0),
     "file": (0.5, 0.5, 0.5),
     # A commit with only a subject says what was done to a file, and not why.
-    "no reason": (-0.2, -0.2, -0.2),
+    "no reason": (-0.35, -0.35, -0.35),
     "answer": (0.3, 0.28, 0.32),
     "date": (0.3, 0.73, 1.05),
     "meaning": (1.0, 0, 0.52),

@@ -110,7 +110,7 @@ class Signals:
         if rowid in evidence.of_files:
             signals["file"] = (1 + evidence.of_files[rowid]) / 2
             if not self._text and memory.kind == COMMIT and "\n" not in memory.text:
-                signals["no reason"] = 1.0
+                signals["no reason"] = signals["file"]
         if not (held or strength or self._has_other_reason(memory, signals)):
             return None
         self._add_match(signals, memory, held)
