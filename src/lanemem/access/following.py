@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterable
 
 from lanemem import authority, files
 from lanemem.config import Settings
@@ -60,22 +61,24 @@ def followed_checkout(settings: Settings) -> str | None:
 
 def shared_files(root: str) -> dict[str, os.stat_result | None]:
     """By their names in the folder: each Markdown file, each link, and with None what cannot be looked at."""
-    found: dict[str, os.stat_result | None] = {}
+    return dict(_each_file(root))
+
+
+def _each_file(root: str) -> Iterable[tuple[str, os.stat_result | None]]:
     folder = f"{root}/{SHARED_FOLDER}"
     if not os.path.isdir(folder):
-        return found
+        return []
     if os.path.islink(folder) or os.path.islink(os.path.dirname(folder)):
-        return {"": None}
-    _list(folder, "", found)
-    return found
+        return [("", None)]
+    return _list(folder, "")
 
 
-def _list(folder: str, prefix: str, found: dict[str, os.stat_result | None]) -> None:
+def _list(folder: str, prefix: str) -> Iterable[tuple[str, os.stat_result | None]]:
     try:
         # With a descriptor, the kernel need not walk the whole path for each file.
         fd = os.open(f"{folder}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
-        found[prefix] = None
+        yield prefix, None
         return
     try:
         for name in os.listdir(fd):
@@ -83,25 +86,27 @@ def _list(folder: str, prefix: str, found: dict[str, os.stat_result | None]) -> 
                 continue
             try:
                 status = os.lstat(name, dir_fd=fd)
-                if name.endswith(_SUFFIXES) or stat.S_ISLNK(status.st_mode):
-                    found[prefix + name] = status
-                elif stat.S_ISDIR(status.st_mode):
-                    _list(folder, f"{prefix}{name}/", found)
             except FileNotFoundError:  # Git is switching branches.
                 continue
             except OSError:
-                found[prefix + name] = None
+                yield prefix + name, None
+                continue
+            if name.endswith(_SUFFIXES) or stat.S_ISLNK(status.st_mode):
+                yield prefix + name, status
+            elif stat.S_ISDIR(status.st_mode):
+                yield from _list(folder, f"{prefix}{name}/")
     finally:
         os.close(fd)
 
 
-def stamp_of_files(listed: dict[str, os.stat_result | None]) -> str:
+def stamp_of_files(listed: Iterable[tuple[str, os.stat_result | None]]) -> str:
     """Any write, rename or change of mode moves a file's ctime, which no program can set back."""
-    total = 0
-    for status in listed.values():
+    number = total = 0
+    for _, status in listed:
+        number += 1
         if status:
             total += status.st_ctime_ns + status.st_size
-    return f"{len(listed)} {total}"
+    return f"{number} {total}"
 
 
 def stamp_of_head(root: str) -> str | None:
@@ -137,8 +142,9 @@ def _content(path: str) -> str:
 
 
 def _have_files_changed(settings: Settings, root: str) -> bool:
-    known = files.read_state(settings.home.shared_state).get("stamp", stamp_of_files({}))
-    return bool(stamp_of_files(shared_files(root)) != known)
+    known = files.read_state(settings.home.shared_state).get("stamp", stamp_of_files([]))
+    # Keeping thousands of files' times would cost a quarter as much again as reading them.
+    return bool(stamp_of_files(_each_file(root)) != known)
 
 
 def _has_head_moved(settings: Settings, root: str) -> bool:

@@ -40,7 +40,7 @@ def take_in(session: Session, root: str) -> None:
     """The caller holds the lock of the shared files."""
     home = session.settings.home
     listed = following.shared_files(root)
-    stamp = following.stamp_of_files(listed)
+    stamp = following.stamp_of_files(listed.items())
     if files.read_state(home.shared_state).get("stamp") == stamp:
         return
     folder = _Folder(session)
