@@ -1,7 +1,7 @@
 """Starting lanemem's commands as forks of a process that has its modules loaded.
 
-Imports are most of a short command's time, and the tests run thousands. Each command is still a process of its
-own, with its own environment, folder and pipes. `COLD_START=1 make test` starts each from the installed script.
+Imports are most of a short command's time, and the tests run thousands. Each command is still a process of
+its own, with its own environment, folder and pipes. `COLD_START=1 make test` starts each from the script.
 """
 
 import atexit

@@ -63,7 +63,8 @@ def test_a_bystander_merges_while_another_lane_mends(mega, tmp_path, from_base):
     agent = f"""case $LANEMEM_LANE-$LANEMEM_TASK in
         a-*) echo a > shared;;
         b-feature) {wait("git cat-file -e lanemem/run/$LANEMEM_RUN:shared")}; echo b > shared;;
-        b-merge) touch "$OUT/mending"; {wait("git cat-file -e lanemem/run/$LANEMEM_RUN:c-1")}; echo ab > shared;;
+        b-merge) touch "$OUT/mending"; {wait("git cat-file -e lanemem/run/$LANEMEM_RUN:c-1")}
+            echo ab > shared;;
         c-*) {wait('[ -e "$OUT/mending" ]')}; {WRITE};; esac"""
     report = mega(lane("a", "true") + lane("b", "true") + lane("c", "true"), agent, "--max-parallel", 3)
     assert merged(report, "shared") == "ab" and [one["attempts"] for one in report["lanes"]] == [1, 2, 1]
@@ -107,7 +108,7 @@ def test_one_script_for_all_features_runs_for_each(mega):
 
 def test_a_batch_that_needs_each_lanes_ignored_files_fails_no_lane(in_one_batch):
     commit({".gitignore": "node_modules\n"})
-    work = "[ $LANEMEM_LANE = c ] || { mkdir -p node_modules/$LANEMEM_LANE; touch node_modules/$LANEMEM_LANE/x uses-$LANEMEM_LANE; }"
+    work = "L=$LANEMEM_LANE; [ $L = c ] || { mkdir -p node_modules/$L; touch node_modules/$L/x uses-$L; }"
     check = (
         'for use in uses-*; do [ "$use" = "uses-*" ] || test -f node_modules/${use#uses-}/x || exit 1; done'
     )

@@ -42,19 +42,19 @@ def counted(connection):
 sqlite.transaction = counted
 main()
 """
-AGENT = f'echo $LANEMEM_FEATURE >> "$OUT/tries"; [ $LANEMEM_TASK = merge ] && echo ab > both || echo $LANEMEM_LANE > both; {WRITE}'
-STEPS = 52
+AGENT = f"[ $LANEMEM_TASK = merge ] && echo ab > both || echo $LANEMEM_LANE > both; {WRITE}"
+STEPS = 48
 
 
 @pytest.mark.parametrize("nth", range(1, STEPS, 2))
-def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, monkeypatch, from_base, nth):
+def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, from_base, nth):
     """Of two steps with no work between them, one is enough. It alternates between before and after."""
-    monkeypatch.setenv("OUT", str(tmp_path))
     (tmp_path / "plan.toml").write_text(lane("a", "grep a both") + lane("b", "grep b both"))
     options = ("--plan", tmp_path / "plan.toml", "--command", AGENT, "--max-parallel", "1")
-    subprocess.run(
+    killed = subprocess.run(
         [sys.executable, "-c", KILLED, str(nth + nth // 2 % 2), "mega", *options], capture_output=True
     )
+    assert killed.returncode == -9 or nth > STEPS - 12  # A quick run saves its progress less often.
     with Project(repository) as project:
         passed = [name for name, one in project.run().records().lanes.items() if one.checklist.passing]
         report = project.resume().wait()
@@ -136,7 +136,8 @@ def test_a_pass_follows_its_feature_when_a_corrected_plan_puts_another_before_it
 
 @pytest.fixture
 def old_run(mega, repository):
-    agent = f'[ $LANEMEM_LANE = a ] || grep -q "Answer: go" && {WRITE} || lanemem lane ask "Is it heron-marker-77?"'
+    asking = 'lanemem lane ask "Is it heron-marker-77?"'
+    agent = f'[ $LANEMEM_LANE = a ] || grep -q "Answer: go" && {WRITE} || {asking}'
     report = mega(lane("a", "test -f a-1") + lane("b", "test -f b-1"), agent, *ONCE, code=1)
     folder = repository / ".git/lanemem/runs" / report["run"]
     as_the_first_release_kept_it(folder)

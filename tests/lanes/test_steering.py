@@ -26,7 +26,8 @@ from support import LANEMEM, ask, eventually, git, run
 
 # The lane `slow` leaves a draft and waits until it may go on.
 SLOW = f"""{SAVE_PROMPT}; if [ $LANEMEM_LANE = slow ]; then
-    touch draft; echo $$ > "$OUT/pid.tmp"; mv "$OUT/pid.tmp" "$OUT/pid"; until [ -e "$OUT/go" ]; do sleep 0.05; done
+    touch draft; echo $$ > "$OUT/pid.tmp"; mv "$OUT/pid.tmp" "$OUT/pid"
+    until [ -e "$OUT/go" ]; do sleep 0.05; done
 fi; date +%N > "$LANEMEM_FEATURE"; echo $$ >> "$LANEMEM_FEATURE" """
 
 
