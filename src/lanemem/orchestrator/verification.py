@@ -21,6 +21,8 @@ from lanemem.runs.plans.shapes import Feature
 
 # Another worktree is made only for at least so much checking, and for twice the time that making it takes.
 _LEAST_SECONDS = 1
+# There even the shortest check waits for a worktree and its set-up.
+_LEAST_ON_RUNNERS = 16
 
 
 async def verify(context: RunContext, lanes: list[Lane], checker: Checker) -> None:
@@ -49,8 +51,8 @@ async def side_by_side(
     for lane in waiting:
         seconds += sum(lane.record.of(feature.id).check_seconds for feature in checked_features(lane))
     worthwhile = math.floor(seconds / max(2 * first.seconds_to_open, _LEAST_SECONDS))
-    if context.record.remote:  # On a runner even the shortest check waits for a worktree and its set-up.
-        worthwhile = len(waiting)
+    if context.record.remote:
+        worthwhile = max(worthwhile, _LEAST_ON_RUNNERS)
     errors: list[Exception] = []
 
     async def take_lanes(checker: Checker) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ from lanemem.orchestrator.runners.messages import Order, Report, Result, as_byte
 from lanemem.runs.model import AttemptRecord
 
 _LOOK_SECONDS = 0.4
+# Docket's record of a job comes with its whole order. Until the last report, it can only tell of a loss.
+_SECONDS_BETWEEN_RECORDS = 3
 # For a runner to end an agent and push its work. `stop` waits half a minute for its supervisor.
 _SECONDS_TO_WIND_UP = 12
 _ENDED = (ExecutionState.COMPLETED, ExecutionState.FAILED, ExecutionState.CANCELLED)
@@ -42,6 +45,7 @@ class Follower:
         self._on_report = on_report
         self._last: Report | None = None
         self._has_second_delivery = False
+        self._record_read_at = time.monotonic()
 
     async def see_through(self, order: Order, must_end: Callable[[], bool]) -> Result:
         """Wait for its result, also through an outage. It counts as lost if it had to end."""
@@ -71,9 +75,14 @@ class Follower:
                 await self._take_reports()
 
     async def _result(self) -> Result | None:
+        await self._take_reports()
+        is_over = self._has_second_delivery or (self._last and self._last.is_last)
+        if not is_over and time.monotonic() - self._record_read_at < _SECONDS_BETWEEN_RECORDS:
+            return None
+        self._record_read_at = time.monotonic()
         async with self._link.errors():
             execution = await self._link.docket.get_execution(self.job)
-        await self._take_reports()  # Only now, so that none of a job that has ended is missed.
+        await self._take_reports()  # Again, so that none of a job that has ended is missed.
         if execution and execution.state not in _ENDED and not self._has_second_delivery:
             return None
         text = None
