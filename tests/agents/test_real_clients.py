@@ -50,7 +50,8 @@ def test_a_fix_that_nobody_wrote_down_reaches_anothers_next_request(name, client
         "TASK-API": [build, {"write": str(repository / "api.conf")}, build],
         "TASK-WEB": [{"shell": "sh build.sh web"}],
     }
-    command = HEADLESS.get(name, ["gemini", "--yolo", "--skip-trust", "--model", "gemini-2.5-pro"])
+    # With --skip-trust, Gemini CLI would start but load none of the project's hooks.
+    command = HEADLESS.get(name, ["GEMINI_CLI_TRUST_WORKSPACE=true", "gemini", "--yolo"])
     sessions = [
         (["env", f"LANEMEM_AGENT={lane}", f"LANEMEM_LANE={lane}", *command], f"TASK-{lane.upper()}")
         for lane in ("api", "web")

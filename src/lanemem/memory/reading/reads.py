@@ -66,12 +66,9 @@ _ranked = _late("reading.recall", "recall")
 
 
 def _recall(viewer: Identity, filters: Filter, query: str, limit: int, **more: Any) -> Steps[list[HitFields]]:
-    found: list[HitFields]
     if filters.kind == captures.KIND:
-        found = yield from _search(viewer, filters, query=query, limit=limit, regex=False, full=True)
-    else:
-        found = yield from _ranked(viewer, filters, query, limit, **more)
-    return found
+        return _search(viewer, filters, query=query, limit=limit, regex=False, full=True)
+    return _ranked(viewer, filters, query, limit, **more)
 
 
 _OF_INDEX: dict[str, Callable[..., Steps[Any]]] = {
