@@ -26,7 +26,8 @@ from support import LANEMEM, ask, eventually, git, run
 
 # The lane `slow` leaves a draft and waits until it may go on.
 SLOW = f"""{SAVE_PROMPT}; if [ $LANEMEM_LANE = slow ]; then
-    touch draft; echo $$ > "$OUT/pid.tmp"; mv "$OUT/pid.tmp" "$OUT/pid"; until [ -e "$OUT/go" ]; do sleep 0.05; done
+    touch draft; echo $$ > "$OUT/pid.tmp"; mv "$OUT/pid.tmp" "$OUT/pid"
+    until [ -e "$OUT/go" ]; do sleep 0.05; done
 fi; date +%N > "$LANEMEM_FEATURE"; echo $$ >> "$LANEMEM_FEATURE" """
 
 
@@ -188,6 +189,13 @@ def test_work_finished_by_hand_is_checked_and_merged(mega, project):
     (worktree / "a-1").write_text("right")
     assert ask("lane", "done", "a")["pending"] == ["b"] and merged(report, "a-1") == "right"
     assert calls(project) == [] and ask("resume")["status"] == "passed"
+
+
+def test_the_report_names_no_worktree_that_clean_has_removed(mega):
+    mega(lane("a", "false"), WRITE, *ONCE, code=1)
+    run("clean")
+    report = run("report").stdout
+    assert "lane unblock a" in report and "Finish it in" not in report
 
 
 def test_a_conflict_is_resolved_by_hand(mega, project, from_base):
