@@ -18,6 +18,7 @@ import pytest
 from lane_support import WRITE, commit, is_alive, lane, merged, merged_files, said, statuses, write
 from lanemem import Project
 from lanemem.orchestrator.runners.messages import VERSION, Order, Result
+from redis_support import Address
 from support import LANEMEM, ROOT, ask, eventually, exported, files_holding, git, run, skip_without
 from web_support import Site, get
 
@@ -236,6 +237,19 @@ def test_a_job_that_redis_loses_is_given_out_again(cluster, redis_server):
     eventually(lambda: not is_alive(agent_id))
 
 
+def test_a_run_and_its_runner_leave_a_demoted_server(cluster, redis_server, start_redis, monkeypatch):
+    promoted = start_redis()
+    with closing(Address(redis_server)) as address:
+        monkeypatch.setenv("LANEMEM_REDIS_URL", address.url)
+        cluster.start_runner("north")
+        cluster.mega(lane("first", HAS_FILE), WRITE)  # Now the runner has a connection for results too.
+        mega = cluster.start_mega(lane("a", HAS_FILE), STAYING, "--max-attempts", 1)
+        eventually((cluster.folder / "pid").exists, 60)
+        address.server = promoted
+        redis_server.client.replicaof("127.0.0.1", promoted.port)
+        assert "a-1" in merged_files(cluster.finish(mega))
+
+
 def test_with_no_runner_a_run_waits_and_says_so(cluster):
     with Project() as project:
         started = project.start(goals=["One", "Two", "Three"], command=WRITE, check="true", runners=True)
@@ -363,6 +377,17 @@ def test_an_open_redis_off_loopback_is_refused(command, cluster, redis_server):
     redis_server.client.config_set("requirepass", SECRET)
     if "mega" in command:
         run(*command, env={"LANEMEM_REDIS_URL": f"redis://app:pw@{address}"})
+
+
+def test_a_runner_names_the_right_that_its_redis_user_lacks(cluster, redis_server, monkeypatch):
+    rules = ("on", ">pw", "~lanemem:*", "&lanemem:*", "+@all", "-@dangerous")
+    redis_server.client.execute_command("ACL", "SETUSER", "app", *rules)
+    monkeypatch.setenv("LANEMEM_REDIS_URL", f"redis://app:pw@127.0.0.1:{redis_server.port}/3")
+    lacking = run("runner", code=1).stderr.partition("ACL SETUSER NAME")[2].split()
+    assert lacking == ["&lanemem:{test}:runners:cancel:*"]
+    redis_server.client.execute_command("ACL", "SETUSER", "app", *lacking)
+    cluster.start_runner("north")
+    assert merged_files(cluster.mega(lane("a", HAS_FILE), WRITE)) == {"a-1"}
 
 
 def test_wrong_usage_is_refused_before_anything_is_made(cluster, monkeypatch):

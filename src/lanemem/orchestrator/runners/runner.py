@@ -52,6 +52,7 @@ async def serve(settings: Settings, slots: int | None, name: str | None, log: Fi
     if settings["runners.timeout"] < _LEAST_TIMEOUT:
         raise UsageError(f"runners.timeout must be {_LEAST_TIMEOUT} seconds or more.")
     namespace = link.open_namespace(settings)
+    link.require_rights(namespace)
     checkout = (await open_repository(Path(settings.home.folder or "."), os.environ)).folder
     settings.home.make()
     worktrees = store.worktrees_folder(
@@ -128,6 +129,8 @@ class Runner:
         """As a guest's worker does. But a runner never claims the namespace."""
         complaint = ""
         while True:
+            with suppress(RedisDown):  # The next line meets the same, and tells of it.
+                await self._link.stay_connected()
             problem = await to_thread.run_sync(self._forward, abandon_on_cancel=True)
             if problem:
                 self._cut_off_at = time.monotonic()
