@@ -27,6 +27,7 @@ _LOADED = (
     "cli",
     "api",
     "orchestrator",
+    "background",
     "lanes",
     "learning",
     "data",

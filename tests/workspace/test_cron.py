@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from lane_support import is_alive
+from lanemem.background import cron, jobs
 from lanemem.config import Settings
-from lanemem.orchestrator import cron, jobs
 from support import LANEMEM, ROOT, ask, configure, eventually, messages, run
 
 

@@ -7,9 +7,9 @@ import time
 from typing import TypedDict
 
 from lanemem.api.part import Part
+from lanemem.background import cron, jobs
+from lanemem.background.cron import JobStatus
 from lanemem.errors import UsageError
-from lanemem.orchestrator import cron, jobs
-from lanemem.orchestrator.cron import JobStatus
 
 __all__ = ["Cron", "JobList", "JobResult", "JobStatus"]
 

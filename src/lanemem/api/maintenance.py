@@ -183,8 +183,8 @@ class Maintenance(Part):
         """
         import anyio
 
+        from lanemem.background.worker import serve
         from lanemem.log import make_logger
-        from lanemem.orchestrator.worker import serve
 
         anyio.run(serve, self._settings, make_logger(as_json=as_json))
 

@@ -182,12 +182,12 @@ class Run(Part):
 
     def stop(self, lane: str | None = None) -> RunSummary:
         """End the run and its processes, or one lane while the others go on. Work in progress is kept."""
-        from lanemem.orchestrator import start
+        from lanemem.orchestrator import resuming
 
         if lane is not None:
             self._steer(Command(steering.STOP, self._steerable(lane)))
             return self.summary()
-        summary = finished(start.stop, self._settings, self._run)
+        summary = finished(resuming.stop, self._settings, self._run)
         if summary["status"] != model.STOPPED:
             self._notice("it had ended already.")
         calls.settle(self._session, self.records())
@@ -197,13 +197,13 @@ class Run(Part):
         self, name: str, goal: str, *, check: str | None = None, after: str | Sequence[str] | None = None
     ) -> Steered:
         """With one feature, and the run's agent."""
-        from lanemem.orchestrator import start
+        from lanemem.orchestrator import resuming
         from lanemem.runs.plans import plan_file
 
         steering.refuse_own_agents(self._run, self._settings.identity)
         plan, checklist = plan_file.lane_of(name, goal.strip(), check, as_list(after))
         command = Command(steering.ADD_LANE, plan.name, new_lane=NewLane.of(plan, checklist))
-        finished(start.try_out, self._settings, self._run, command)
+        finished(resuming.try_out, self._settings, self._run, command)
         self._settings.home.reserve_name(plan.agent)
         return self._steered(plan.name, self._steer(command))
 
@@ -406,9 +406,9 @@ class Runs(Part):
 
     def clean(self) -> Cleaned:
         """Remove the worktrees and branches of lanes that hold no unmerged work."""
-        from lanemem.orchestrator import start
+        from lanemem.orchestrator import cleaning
 
-        return finished(start.clean, self._settings)
+        return finished(cleaning.clean, self._settings)
 
     def start(self, asked: RunRequest, pace: Pace) -> Run:
         """With a supervisor in a process of its own, which `close` stops."""
@@ -433,9 +433,9 @@ class Runs(Part):
     def resume_here(self, asked: ResumeRequest, pace: Pace, display: Display | None = None) -> RunSummary:
         import anyio
 
-        from lanemem.orchestrator import start
+        from lanemem.orchestrator import resuming
 
-        return anyio.run(start.resume, self._settings, asked, pace, _observer(display))
+        return anyio.run(resuming.resume, self._settings, asked, pace, _observer(display))
 
     def close(self) -> None:
         """Interrupt the runs that were started here, and wait for them. A plain `resume` goes on with one."""

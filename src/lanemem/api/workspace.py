@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from lanemem.api.part import Part
-from lanemem.orchestrator import heartbeat
-from lanemem.orchestrator.heartbeat import Tick
+from lanemem.background import heartbeat
+from lanemem.background.heartbeat import Tick
 from lanemem.workspace import checks, layout, rendering
 from lanemem.workspace.rendering import Rendered
 

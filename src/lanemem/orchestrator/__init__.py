@@ -1,1 +1,1 @@
-"""Whole runs and their merge queue, and background work: the worker, cron and the heartbeat."""
+"""A whole run: its start, its supervisor and merge queue, and its report."""

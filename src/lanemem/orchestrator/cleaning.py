@@ -1,16 +1,18 @@
 """Tidying up after runs: teardowns that a crash left undone, and the lanes whose work is merged."""
 
+import os
 from pathlib import Path
 from typing import TypedDict
 
 from lanemem.config import Settings
 from lanemem.errors import LanememError, describe
 from lanemem.git.exchange import Exchange
-from lanemem.git.repository import Repository
+from lanemem.git.repository import Repository, open_repository
 from lanemem.git.staging import Stager
 from lanemem.git.worktree import Worktree
 from lanemem.lanes.lane import variables_of
 from lanemem.lanes.worktrees import Worktrees
+from lanemem.orchestrator import start
 from lanemem.runs import commands, model
 from lanemem.runs.commands import Held
 from lanemem.runs.finding import all_runs
@@ -35,7 +37,8 @@ class Cleaned(TypedDict):
     kept: list[KeptLane]
 
 
-async def clean(settings: Settings, repository: Repository) -> Cleaned:
+async def clean(settings: Settings) -> Cleaned:
+    repository = await open_repository(start.current_folder(settings), os.environ)
     report: Cleaned = {"removed": [], "kept": []}
     for run in all_runs(settings):
         lock = run.lock()

@@ -11,6 +11,7 @@ import anyio
 from anyio import to_thread
 
 from lanemem import files
+from lanemem.background.worker import Worker
 from lanemem.errors import LanememError, describe
 from lanemem.lanes.run_context import RunContext
 from lanemem.log import make_logger
@@ -18,7 +19,6 @@ from lanemem.orchestrator import preflight, run_branch, verification
 from lanemem.orchestrator.crew import Crew
 from lanemem.orchestrator.steering import Steering
 from lanemem.orchestrator.telling import Teller
-from lanemem.orchestrator.worker import Worker
 from lanemem.runs import commands, events, model, states
 from lanemem.system import cleanup, faults, processes
 from lanemem.system.signals import on_stop_signal

@@ -108,7 +108,7 @@ def main() -> None:
     import anyio
 
     from lanemem.log import make_logger
-    from lanemem.orchestrator import start
+    from lanemem.orchestrator import resuming, start
 
     try:
         settings = Settings(Home(order["home"], os.getcwd()), **order["identity"])
@@ -117,11 +117,10 @@ def main() -> None:
         if "start" in order:
             summary = anyio.run(start.start, settings, RunRequest(**order["start"]), pace, observer)
         elif "resume" in order:
-            summary = anyio.run(start.resume, settings, ResumeRequest(**order["resume"]), pace, observer)
+            summary = anyio.run(resuming.resume, settings, ResumeRequest(**order["resume"]), pace, observer)
         else:
-            summary = anyio.run(
-                start.serve_commands, settings, Run(settings.home, order["serve"]), start.Observer(log)
-            )
+            run = Run(settings.home, order["serve"])
+            summary = anyio.run(resuming.serve_commands, settings, run, start.Observer(log))
     except (LanememError, OSError) as error:
         _say(refusal=describe(error), kind=_public_kind(error))
     else:

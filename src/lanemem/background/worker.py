@@ -40,7 +40,7 @@ class Worker:
         self._reported: set[str] = set()
         self._answering = None
         if link := self._pipeline.redis:
-            from lanemem.orchestrator.remote_reads import Answering  # It imports redis, which is slow.
+            from lanemem.background.remote_reads import Answering  # It imports redis, which is slow.
 
             self._answering = Answering(link.namespace, Reader(Pipeline(settings)), self._woken.set)
         else:
@@ -161,7 +161,7 @@ class Worker:
 
 
 async def serve(settings: Settings, log: FilteringBoundLogger) -> None:
-    from lanemem.orchestrator.chores import Chores  # A run's own worker does none.
+    from lanemem.background.chores import Chores  # A run's own worker does none.
 
     worker = Worker(settings, log)
     stopping = threading.Event()

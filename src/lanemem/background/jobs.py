@@ -132,7 +132,7 @@ def _parse(settings: Settings, name: str, table: object) -> Job:
 
 def _validate(table: object) -> None:
     from lanemem import validation  # Most homes have no jobs, and do without pydantic.
-    from lanemem.orchestrator.job_table import JobTable
+    from lanemem.background.job_table import JobTable
 
     validation.parse(JobTable, table)
 

@@ -12,13 +12,13 @@ from structlog.typing import FilteringBoundLogger
 
 from lanemem import children, files
 from lanemem.access.session import Session
+from lanemem.background import cron, jobs
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
 from lanemem.inbox import messages
 from lanemem.learning.dreams import dreaming
 from lanemem.memory.index import index
-from lanemem.orchestrator import cron, jobs
 
 _ROUND_SECONDS = 1.0
 _SECONDS_TO_WIND_UP = 15

@@ -60,7 +60,7 @@ def _step(beat: Tick) -> Iterator[None]:
 
 
 def _run_jobs(settings: Settings, beat: Tick) -> None:
-    from lanemem.orchestrator import cron, jobs  # The other operations on a workspace do without them.
+    from lanemem.background import cron, jobs  # The other operations on a workspace do without them.
 
     started, problems = cron.fire_due(jobs.with_current_jobs(settings), time.time())
     beat["jobs"] = list(started)

@@ -16,12 +16,12 @@ from typing import TypedDict, cast
 
 from lanemem import children, files, times
 from lanemem.access.session import Session
+from lanemem.background import jobs
+from lanemem.background.jobs import Job
 from lanemem.config import Settings, variable
 from lanemem.errors import LanememError, describe
 from lanemem.identity import SCOPE_KEYS
 from lanemem.inbox import messages
-from lanemem.orchestrator import jobs
-from lanemem.orchestrator.jobs import Job
 from lanemem.system.shell import CommandResult, run_command
 from lanemem.text import count
 
