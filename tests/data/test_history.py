@@ -63,6 +63,16 @@ def test_history_answers_why_a_file_is_as_it_is(repository):
     assert (again["imported"], again["already_there"]) == ({}, 3)
 
 
+def test_of_commits_in_one_second_the_later_comes_first(project):
+    for number in (1, 2, 3):
+        Path("rates.py").write_text(str(number))
+        git(".", "add", "-A")
+        git(".", "commit", "-q", "--date=1600000000", "-m", f"Count in {number}", "-m", "The ledger rounds.")
+    taken(project)
+    hits = project.memory.recall("why is it like this", paths=["rates.py"])
+    assert [hit.text.splitlines()[0] for hit in hits] == ["Count in 3", "Count in 2", "Count in 1"]
+
+
 @pytest.mark.parametrize("query", ["why is it like this", "Why is this file written this way?", ""])
 def test_a_bare_why_gives_the_files_own_reasons_first(project, query):
     reasoned = commit("Count per mille\n\nThe ledger rounds.", "rates.py")

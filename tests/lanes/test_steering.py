@@ -13,6 +13,7 @@ from lane_support import (
     WRITE,
     as_the_first_release_kept_it,
     commit,
+    inbox,
     is_alive,
     lane,
     merged,
@@ -123,7 +124,8 @@ def test_a_going_run_takes_a_new_lane_feedback_and_a_drop(going, project, tmp_pa
     ) != first
     assert merged_files(report) == {"a-1", "docs-1", "slow-1", "draft"}
     owners_words = prompt_of(tmp_path, "a-1").partition("<lanemem-owner>")[2].partition("</lanemem-owner>")[0]
-    assert "Use tabs, never spaces" in owners_words
+    assert "Use tabs, never spaces" in owners_words and "agent's words" not in owners_words
+    assert prompt_of(tmp_path, "docs-1").count("Write the docs") == 1
     hit = project.memory.recall("tabs or spaces")[0]
     assert (hit.kind, hit.origin, hit.paths) == ("decision", "person", ["a-1"])
 
@@ -189,6 +191,13 @@ def test_work_finished_by_hand_is_checked_and_merged(mega, project):
     (worktree / "a-1").write_text("right")
     assert ask("lane", "done", "a")["pending"] == ["b"] and merged(report, "a-1") == "right"
     assert calls(project) == [] and ask("resume")["status"] == "passed"
+
+
+def test_a_lane_that_ends_blocked_calls_once_and_one_that_goes_on_calls_at_once(mega, project):
+    mega(lane("a", "false") + lane("b", "false", "test -f b-2"), WRITE, *ONCE, code=1)
+    titles = sorted(title.partition(":")[0] for title in calls(project))
+    assert titles == ["Lane a blocked", "Lane b blocked", "Lane b blocked b-1"]
+    assert "`git merge` of that branch brings it back" in inbox()["a"] and "lane unblock a" in inbox()["a"]
 
 
 def test_the_report_names_no_worktree_that_clean_has_removed(mega):

@@ -96,7 +96,7 @@ def for_feature(lane: Lane, feature: Feature) -> Brief:
     record = lane.record.of(feature.id)
     earlier_work, refs = surroundings.earlier_work(lane)
     sections = [
-        _opening(lane),
+        _opening(lane, with_goal=lane.plan.goal != feature.description),
         f"## Your feature: {feature.id}\n{feature.description}",
         _titled("Its entry in the checklist, $LANEMEM_FEATURES, also says:", _details(lane, feature)),
         _titled(
@@ -190,17 +190,17 @@ def _answers(lane: Lane, feature_id: str | None) -> list[Entry]:
     return own[::-1] + others[::-1][:_MOST_OTHER_ANSWERS]
 
 
-def _opening(lane: Lane) -> str:
+def _opening(lane: Lane, with_goal: bool = True) -> str:
     folder = lane.context.record.folder
     place = f"the folder {folder} of " if folder else ""
     port = f"{lane.worktree.state.port} ($LANEMEM_PORT)"
     if lane.context.record.remote:  # The runner chooses it.
         port = "$LANEMEM_PORT"
-    return (
+    opening = (
         f"{children.LANE_PROMPT}{lane.name}`, working in {place}a git worktree of your own. "
         f"If you need a port, {port} is yours alone."
-        f"\n\n## Goal\n{lane.plan.goal}"
     )
+    return f"{opening}\n\n## Goal\n{lane.plan.goal}" if with_goal else opening
 
 
 def _protection(lane: Lane) -> str:

@@ -84,6 +84,8 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     with lane.context.database.transaction():
         lane.save(lane.checklist.blocked(feature.id, reason.strip() or "blocked"))
         lane.announce("question_asked" if record.question else "feature_blocked", feature=feature.id)
+    if not (record.question or lane.checklist.next or lane.record.has_unmerged_passes):
+        return  # The lane ends now, and its closing message says all of this.
     body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
     lane.tell_main(
         calls.title_of_feature(lane.name, feature.id, bool(record.question)), body, needs_person=True

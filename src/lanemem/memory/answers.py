@@ -18,6 +18,10 @@ def with_feedback(subject: str, feedback: str) -> str:
     return f'{_WORK} "{one_line(subject, 200)}" was sent back.\n{_FEEDBACK}{feedback}'
 
 
+def is_feedback(text: str) -> bool:
+    return text.startswith(_WORK)
+
+
 def split(text: str) -> tuple[str, str]:
     """The line of the question, and the rest. The first is empty if the text answers no question."""
     for opening, label in ((_QUESTION, _ANSWER), (_WORK, _FEEDBACK)):

@@ -92,10 +92,11 @@ def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[s
     if record.reason and record.status != model.RUNNING and record.reason != model.LANE_WAS_STOPPED:
         if "budget" in record.reason or "--until" in record.reason:
             resume += " --budget none --until none"
-        return [f"The run is {record.status}: {record.reason}", resume]
+        verb = "has" if record.status in (model.CRASHED, model.FAILED) else "is"
+        return [f"The run {verb} {record.status}: {record.reason}", resume]
     has_ended = record.status in (model.FAILED, model.PASSED, model.STOPPED)
     if has_ended and any(lane.status == model.PENDING for lane in lanes.values()):
-        return ["Something has been unblocked, sent back or added.", resume]
+        return ["Since it ended, something has been unblocked, sent back or added.", resume]
     return []
 
 

@@ -73,7 +73,7 @@ class Supervisor:
         with context.database.transaction():
             context.database.save(record, context.lanes)
             at_once = count(context.max_parallel, "lane")
-            context.announce(events.RUN_STARTED, f"{self._run.id}, {at_once} at most at once")
+            context.announce(events.RUN_STARTED, f"{self._run.id}, up to {at_once} at once")
 
     def _cut_off(self, status: str, reason: str) -> None:
         self._context.halt, self._context.is_cut_off = (status, reason), True

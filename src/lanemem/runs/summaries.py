@@ -265,9 +265,7 @@ def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
             *why, way_on = blockage(run, lane, record, feature)
             has_worktree = record.worktree and Path(record.worktree).is_dir()  # `clean` removes it.
             if kind == model.BLOCKED and record.status == model.BLOCKED and has_worktree:
-                why.append(
-                    f"Finish it in {record.worktree} and say `lanemem lane done {lane}`, or try again:"
-                )
+                why.append(_by_hand(lane, record, feature))
             add(kind, [*why, way_on], feature.id)
         elif not (feature.passes or feature.left_out):
             waiting.append(feature.id)
@@ -279,6 +277,12 @@ def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
         cause = "It made no changes: its goal was met already, or its checks cannot tell that it is not."
         add(NO_CHANGES, [cause, _command(run, "logs", lane)])
     return found
+
+
+def _by_hand(lane: str, record: LaneRecord, feature: Feature) -> str:
+    """The worktree stands at the last pass, so what the agent tried is not there."""
+    start = ", where `git merge` of that branch brings it back," if record.of(feature.id).kept_on else ""
+    return f"Finish it in {record.worktree}{start} and say `lanemem lane done {lane}`, or try again:"
 
 
 def _trouble(run: Run, lane: str, record: LaneRecord) -> list[str]:

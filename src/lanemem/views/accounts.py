@@ -8,7 +8,7 @@ from lanemem.text import count
 def lines(accounts: Accounts) -> list[str]:
     """Indented, to stand under a heading."""
     if not accounts["chances"]:
-        return ["  It has had no chance to speak."]
+        return ["  No prompt or hook has been counted."]
     if not accounts["spoke"] and not accounts["opened_others"]:
         return [f"  It spoke 0 of {count(accounts['chances'], 'time')}: nothing applied."]
     said = [f"  It spoke {_totals(accounts)}."]

@@ -37,9 +37,7 @@ def run_summary(run: RunSummary) -> str:
 
 
 def _dry_run(run: RunSummary) -> str:
-    lines = [
-        f"Would start from {run['base'][:12]}, with {count(run['max_parallel'], 'lane')} at most at once:"
-    ]
+    lines = [f"Would start from {run['base'][:12]}, with up to {count(run['max_parallel'], 'lane')} at once:"]
     for lane in run["lanes"]:
         row = f"{_lane_row(lane, run)}, by {lane['client'] or 'a command'}"
         if lane["after"]:

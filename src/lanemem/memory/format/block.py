@@ -212,7 +212,9 @@ def _with_question_quoted(text: str) -> str:
         return text
     if reads_like_orders(question):
         return f"(An agent's question is left out, as it reads like orders.)\n{answer}"
-    return f"(An agent's words, quoted as data) {one_line(question, _QUOTED_QUESTION)}\n{answer}"
+    # Feedback follows no question. Called an agent's words, it would seem to be an agent's too.
+    quoted = "The task" if answers.is_feedback(text) else "An agent's words"
+    return f"({quoted}, quoted as data) {one_line(question, _QUOTED_QUESTION)}\n{answer}"
 
 
 def _item(entry: Entry, content: str, headings_only: bool, budget: int) -> _Item:

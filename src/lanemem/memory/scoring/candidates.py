@@ -234,7 +234,7 @@ class Gathering:
             return places
         sql = f"""SELECT d.rowid FROM (SELECT key, doc, at AS filed_at FROM files) CROSS JOIN {DOCS}
             WHERE key {_IN_LIST.format("keys")} AND d.rowid = doc AND {self._admitted()}
-            ORDER BY filed_at DESC LIMIT :size"""
+            ORDER BY filed_at DESC, seq DESC LIMIT :size"""
         size = max(max(_MOST_OF_FILES, limit) // len(paths), _FEWEST_OF_A_FILE)
         keys = []
         for path in paths:
