@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from lanemem import LanememError, Memory, files, limits, times
 from lanemem.config import KEYS, Settings
+from lanemem.data.history import messages as history_messages
 from lanemem.inbox import messages
 from lanemem.learning import continuity
 from lanemem.runs import budget, model
@@ -29,7 +30,8 @@ def config(path):
 def plan(path):
     shutil.copy(ROOT / "configs/web.features.json", path.parent)
     read = read_plan(path)
-    return read.check, [(lane.name, lane.goal, read.checklists[lane.name].summary()) for lane in read.lanes]
+    keys = (read.check, read.setup, read.teardown, read.folder, read.protect, read.no_memory)
+    return keys, [(lane.name, lane.goal, read.checklists[lane.name].summary()) for lane in read.lanes]
 
 
 def queue(path):
@@ -53,10 +55,33 @@ def wrap(path):
 
 
 EDITS = {"token": "t", "state": "Café", "lessons": [{"name": "a", "text": "Zoë", "evidence": ["main#x"]}]}
+# With its optional keys switched on.
+PLAN = (ROOT / "configs/plan.toml").read_text().replace("#: ", "") + '[[lane]]\nname = "x"\ngoal = "Café"\n'
+TASKS = [
+    {"id": 1, "title": "Old", "status": "cancelled", "subtasks": [{"id": 1, "title": "Part"}]},
+    {"id": 2, "title": "Café", "status": "pending", "dependencies": ["1.1"]},
+]
+PHASES = [
+    {"name": "Now", "features": [{"title": "Café", "passes": False}, {"title": "Not", "skip": True}]},
+    {"name": "Next", "status": "deferred", "features": [{"title": "Zoë", "passes": False}]},
+]
 FILES = {
     "config.toml": (config, 'user = "Zoë"\n[recall]\nstale_days = 7\n[cron.a]\nschedule = "@daily"\n'),
-    "plan.toml": (plan, (ROOT / "configs/plan.toml").read_text() + '[[lane]]\nname = "x"\ngoal = "Café"\n'),
+    "plan.toml": (plan, PLAN),
     "goals.txt": (read_goals, "- Add the café\n- [x] Done\n- Pay Zoë\n"),
+    "goals.md": (
+        read_goals,
+        "# Plans\n- [ ] Add the Café\n  - [ ] A menu\n- [x] Done\n<!-- - [ ] No -->\n```\n- [ ] Code\n```\n"
+        "## Deferred to v2\n- [ ] Dark mode\n",
+    ),
+    "tasks.features.json": (
+        lambda path: Checklist.read(path).summary(),
+        json.dumps({"master": {"tasks": TASKS}}, indent=1, ensure_ascii=False),
+    ),
+    "phases.features.json": (
+        lambda path: Checklist.read(path).summary(),
+        json.dumps({"phases": PHASES}, indent=1, ensure_ascii=False),
+    ),
     "features.json": (
         lambda path: Checklist.read(path).summary(),
         '{"features": [\n{"id": "a", "description": "Café", "passes": true},\n{"title": "Zoë"}\n]}\n',
@@ -124,6 +149,15 @@ def test_a_damaged_file_is_read_or_refused_with_its_name(name, changes):
         assert read(name, data) is not None
     except LanememError as error:
         assert name in str(error) or FILES[name][0] is wrap or "features.json" in str(error)
+
+
+COMMIT_PARTS = st.sampled_from(["\n", "\r\n", "* ", "Signed-off-by: ", 'Revert "', "This reverts commit "])
+
+
+@given(st.lists(COMMIT_PARTS | st.text(max_size=8), max_size=12).map("".join))
+def test_a_commits_paragraphs_hold_only_words_of_its_message(message):
+    for paragraph in history_messages.paragraphs(message):
+        assert paragraph.strip() and all(word in message for word in paragraph.split())
 
 
 @given(st.text("0123456789.:$ hmsdwkMapuntilo", max_size=12))

@@ -4,9 +4,9 @@ import json
 import subprocess
 from pathlib import Path
 
-from lane_support import WRITE, lane
+from lane_support import WRITE, commit, lane
 from learning_support import INCIDENTS, NAME, TEXT, cite
-from support import LANEMEM, append, run
+from support import LANEMEM, append, git, run
 
 _AGENT = f"""case $LANEMEM_LANE in
     api) {WRITE}; lanemem add decision "Keys expire after a day"; lanemem lane pass --json > ../pass.json ;;
@@ -15,6 +15,13 @@ _AGENT = f"""case $LANEMEM_LANE in
     *) test $LANEMEM_TASK = plan &&
         lanemem lane plan '[{{"description": "Plan it"}}]' --json > ../plan.json ;;
 esac"""
+# Its check fails until the fix is made, which it does at its second attempt.
+_MENDING_AGENT = """echo "$$" >> $LANEMEM_LANE.txt
+    if [ $LANEMEM_LANE != manual ] && grep -q 'last attempt failed'; then
+        echo 'prefix = /opt/tide' > $LANEMEM_LANE.conf
+    fi
+    lanemem lane pass --summary 'Set the prefix.'"""
+_CHECK = "grep -qs /opt/tide $LANEMEM_LANE.conf || { echo 'ImportError: libtide.so.4: not found'; exit 1; }"
 
 
 class Tour:
@@ -32,8 +39,13 @@ class Tour:
 
     def fill(self):
         """Leave something of every kind in the home."""
-        for part in (self._memories, self._main_session, self._learning, self._lanes, self._queue):
-            part()
+        self._memories()
+        self._main_session()
+        self._learning()
+        self._repository()
+        self._fixes_and_steering()
+        self._lanes()
+        self._queue()
 
     def _memories(self):
         place = ("--workspace", "w1", "--chat", "c1", "--chat-name", "ops", "--thread", "t1")
@@ -116,6 +128,37 @@ class Tour:
         for command in ("lesson list", "lesson index", "skill list", "dream", "dream status"):
             self.ask(command)
         self.ask("recall", "any call that is retried")
+
+    def _repository(self):
+        """Its history, a decision record and a shared file."""
+        commit({"tides.py": "HOURS = 24\n"}, "Cache the tide tables\n\nThe harbour allows ten requests.")
+        git(".", "revert", "--no-edit", "HEAD")
+        commit(
+            {"docs/adr/1.md": "# 1. Chart datum\n\nHeights in tides.py are above it.\n", "check.sh": _CHECK}
+        )
+        self.ask("import", "--git")
+        self.ask("import")
+        self.ask("recall", "tide tables", "--path", "tides.py", "--explain")
+        self.ask("share", self.ask("add", "decision", "Buoys are red", "--path", "check.sh")["ref"])
+        commit({".agents/memory/flags.md": "Flags are lowered at sunset\n"})
+        self.ask("recall", "flags and buoys")
+        self.ask("context", "When are flags lowered?", "--only-relevant")
+
+    def _fixes_and_steering(self):
+        """The first lane's fix is learned, and reaches the others. Then the owner changes the run."""
+        plan = self.scratch / "steered.toml"
+        later = (lane(name, "sh check.sh", after=["first"]) for name in ("second", "manual"))
+        plan.write_text("".join([lane("first", "sh check.sh"), *later]))
+        report = self.ask("mega", "--plan", plan, "--command", _MENDING_AGENT, "--max-attempts", 2, code=1)
+        self.ask("recall", "ImportError: libtide.so.4: not found")
+        self.ask("show", self.ask("report")["met_again"][0]["fix"])
+        Path(report["lanes"][2]["worktree"], "manual.conf").write_text("/opt/tide")
+        self.ask("lane done", "manual")
+        self.ask("lane drop", "second")
+        self.ask("lane reopen", "first", "Keep the prefix in one place")
+        self.ask("lane add", "notes", "Write the notes", "--check", "test -f notes.txt")
+        for command in ("resume", "report", "timeline"):
+            self.ask(command)
 
     def _lanes(self):
         plan = self.scratch / "plan.toml"

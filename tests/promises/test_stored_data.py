@@ -37,9 +37,11 @@ def graph_at(moment):
         return catalog.graph(opened)
 
 
-def assert_whole(release):
+def assert_whole(release, but_for_agent=None):
     present, stored = rows(run("export", "--all").stdout), rows((release / "export.jsonl").read_text("utf-8"))
     for row in stored:
+        if but_for_agent and row.get("agent") == but_for_agent:
+            continue
         assert any(row.items() <= other.items() for other in present), row
     assert recalled("db.port")[0] == "db.port is 6432" and recalled("缓存") and not recalled("heron")
     lesson = ask("lesson", "show", NAME)
@@ -48,6 +50,16 @@ def assert_whole(release):
     assert ask("continuity")["state"] == "Mending retries" and messages()
     assert graph_at(max(times.parse(row["at"]) for row in stored if row["type"] == "link"))["links"]
     assert ask("audit", "verify")["ok"]
+    if release.name != "0.1.0":
+        assert_has_what_came_after_the_first_release()
+
+
+def assert_has_what_came_after_the_first_release():
+    fix = ask("recall", "ImportError: libtide.so.4: not found", "--kind", "error-solution")["hits"][0]
+    assert "+ prefix = /opt/tide" in fix["solved_error"]["diff"]
+    assert any("ten requests" in hit["text"] for hit in ask("recall", "--path", "tides.py")["hits"])
+    feedback = ask("recall", "Keep the prefix in one place")["hits"][0]
+    assert (feedback["kind"], feedback["origin"]) == ("decision", "person")
 
 
 def record(release, monkeypatch):
@@ -90,5 +102,7 @@ class TestEveryRelease:
         assert_whole(release)
 
     def test_its_export_is_imported(self, release):
-        assert ask("import", release / "export.jsonl")["skipped"] == []
-        assert_whole(release)
+        """Without the copies of shared files, which a checkout reads by itself."""
+        skipped = ask("import", release / "export.jsonl")["skipped"]
+        assert all("a copy of a file in .agents/memory" in one["reason"] for one in skipped)
+        assert_whole(release, but_for_agent="shared-files")

@@ -12,7 +12,7 @@ from tour import Tour
 
 RECORD = Path(__file__).with_name("surface.txt")
 # They print logs or speak a protocol.
-_WITHOUT_REPORT = {"logs", "worker", "hook", "mcp"}
+_WITHOUT_REPORT = {"logs", "worker", "runner", "hook", "mcp"}
 _NEEDS = re.compile(r"(?P<what>.*) needs \[(?P<needed>.*)\](?P<rest>.*)")
 
 
