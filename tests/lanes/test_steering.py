@@ -233,6 +233,50 @@ def test_a_going_run_takes_a_corrected_check_and_set_up(going, tmp_path):
     assert finish(started, tmp_path)["status"] == "passed"
 
 
+HELD_CHECK = 'touch "$OUT/checking"; until [ -e "$OUT/corrected" ]; do sleep 0.05; done'
+
+
+@pytest.fixture
+def corrected_during_check(project, tmp_path):
+    def run_with(old, new):
+        commit({".gitignore": "own\n"})  # So that the lane's pass does not stand for the merge's.
+        (tmp_path / "plan.toml").write_text(lane("a", "true"))
+        started = project.start(
+            plan=tmp_path / "plan.toml", command=f"{WRITE}; touch own", check=old, max_attempts=1
+        )
+        eventually((tmp_path / "checking").exists, seconds=60)
+        assert ask("resume", "--check", new)["status"] == "running"
+        (tmp_path / "corrected").touch()
+        return started.wait()
+
+    return run_with
+
+
+def test_a_batch_does_not_pass_by_a_check_that_was_corrected_meanwhile(corrected_during_check):
+    report = corrected_during_check(f'[ -n "$LANEMEM_LANE" ] || {{ {HELD_CHECK}; }}', "false")
+    assert report["status"] == "failed" and merged_files(report) == {".gitignore"}
+
+
+def test_an_attempt_does_not_fail_by_a_check_that_was_corrected_meanwhile(corrected_during_check):
+    report = corrected_during_check(f"{HELD_CHECK}; false", "test -f a-1")
+    assert report["status"] == "passed" and report["lanes"][0]["attempts"] == 1
+
+
+def test_a_command_takes_effect_once_if_the_supervisor_dies_over_it(repository, project, tmp_path, spawn):
+    dying = """import os, sys
+from lanemem.cli.main import main
+from lanemem.runs.database import RunDatabase
+RunDatabase.reply_to = lambda *_: os._exit(1)
+sys.argv[0] = 'lanemem'
+main()"""
+    (tmp_path / "plan.toml").write_text(lane("slow", "true"))
+    python = Path(LANEMEM).with_name("python")
+    spawn(python, "-c", dying, "mega", "--plan", tmp_path / "plan.toml", "--command", SLOW)
+    eventually((tmp_path / "pid").exists, seconds=60)
+    assert not project.run().add_lane("docs", "Write the docs")["live"]
+    assert statuses(project.run().summary()) == {"slow": "interrupted", "docs": "pending"}
+
+
 def test_a_corrected_plan_keeps_passes_and_what_options_overruled(mega, tmp_path):
     agent = f'echo $LANEMEM_FEATURE >> "$OUT/tries"; {WRITE}'
     mega(

@@ -189,16 +189,24 @@ class _Judge:
             )
         head = await tree.head()
         if dropped := await conflicts.undone(tree.git, tip, head):
-            kept = await lane.keeper.set_aside("merge")
-            return f"It drops other lanes' merged work in: {paths.named(dropped)}" + (
-                f"\nThat attempt is kept on the branch {kept}." if kept else ""
-            )
+            refusal = f"It drops other lanes' merged work in: {paths.named(dropped)}"
+            if kept := await lane.keeper.set_aside("merge"):
+                refusal += f"\nThat attempt is kept on the branch {kept}."
+            return refusal
         if self._task.kind == model.MERGE and (marked := await conflicts.new_markers(tree.git, tip, head)):
             return f"It leaves conflict markers in: {paths.named(marked)}"
         return None
 
     async def _run_checks(self) -> str | None:
-        for number, check in enumerate(self._lane.checks_of(self._feature), start=1):
+        """If the run's check is corrected meanwhile, the result does not count, and they run again."""
+        while True:
+            checks = self._lane.checks_of(self._feature)
+            failure = await self._first_failure(checks)
+            if checks == self._lane.checks_of(self._feature):
+                return failure
+
+    async def _first_failure(self, checks: list[str]) -> str | None:
+        for number, check in enumerate(checks, start=1):
             log = self._ran.folder / f"check-{number}.log"
             if failure := await self._lane.run_check(check, self._feature.id, self._tree, log, self._is_last):
                 return failure

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import anyio
 from structlog.typing import FilteringBoundLogger
@@ -39,6 +39,12 @@ _SECONDS_TO_TEAR_DOWN = 10
 _WORTH_A_WARNING = ("feature_blocked", "question_asked", "runner_lost", "waiting_for_runners")
 
 
+class Halt(NamedTuple):
+    # The one that the run is to end with.
+    status: str
+    reason: str
+
+
 class Halted(Exception):
     """The run is at a limit, or paused. No agent goes on, but what has passed is still merged."""
 
@@ -54,8 +60,7 @@ class RunContext:
     log: FilteringBoundLogger
     # Once the run has one, which a dry run never does.
     database: RunDatabase = field(init=False)
-    # The status that the run is to end with, and why.
-    halt: tuple[str, str] | None = None
+    halt: Halt | None = None
     # By `stop` or a signal, after which nothing more is merged.
     is_cut_off: bool = False
     # Since the notification command last ran.
@@ -95,15 +100,17 @@ class RunContext:
                 self._gates[name] = pacing.Gate(self.settings, self.record.resets.get(name, 0))
         return self._gates
 
-    async def prepare_client(self, name: str | None) -> None:
+    async def add_client(self, name: str | None) -> None:
+        """For a lane that joins the run later."""
         if name not in self.clients:
             client = registry.named(name)
             if self.record.remote is None:
-                for warning in await client.prepare(
-                    self.settings, self.repository.folder, self.repository.env
-                ):
-                    self.record.warn(warning)
+                await self.prepare_client(client)
             self.clients[name] = client
+
+    async def prepare_client(self, client: Client) -> None:
+        for warning in await client.prepare(self.settings, self.repository.folder, self.repository.env):
+            self.record.warn(warning)
 
     @cached_property
     def turns(self) -> Turns:
@@ -213,13 +220,13 @@ class RunContext:
                 self.database.save_progress(name, lane.attempts[-1])
 
     def pause(self, reason: str) -> None:
-        self.halt = self.halt or (model.PAUSED, reason)
+        self.halt = self.halt or Halt(model.PAUSED, reason)
 
     def is_halted(self) -> bool:
         seconds = self.record.seconds + time.monotonic() - self._began
         attempts = model.all_attempts(self.lanes)
         if not self.halt and (reason := budget.exceeded(self.record.limits, attempts, seconds)):
-            self.halt = (model.STOPPED, reason)
+            self.halt = Halt(model.STOPPED, reason)
         return self.halt is not None
 
     def check_halt(self) -> None:

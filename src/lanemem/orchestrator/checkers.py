@@ -79,7 +79,18 @@ class Checker:
     async def failure_of(
         self, commit: str, new: list[Lane], merged: list[Lane], is_final: bool
     ) -> str | None:
-        """Run the run's check on a commit that holds the work of these lanes. Some of them may be open."""
+        """Run the run's check on a commit that holds the work of these lanes. Some of them may be open.
+
+        If the check or the set-up is corrected meanwhile, the result does not count, and it runs again.
+        """
+        record = self._context.record
+        while True:
+            begun_with = (record.check, record.setup_revision)
+            failure = await self._try(commit, new, merged, is_final)
+            if begun_with == (record.check, record.setup_revision):
+                return failure
+
+    async def _try(self, commit: str, new: list[Lane], merged: list[Lane], is_final: bool) -> str | None:
         await self.hold_at(commit)
         if self._context.record.check is None:
             return None

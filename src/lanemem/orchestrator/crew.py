@@ -46,13 +46,20 @@ class Crew:
     def is_busy(self) -> bool:
         return bool(self.at_work or self.reserved)
 
+    @property
+    def starts_none(self) -> bool:
+        """So it is for a supervisor that only carries out commands."""
+        return self.chosen == set()
+
+    def is_idle(self, name: str) -> bool:
+        return name not in self.at_work and name not in self.reserved
+
     def may_start(self, name: str) -> bool:
         return self.chosen is None or name in self.chosen
 
     def start_ready(self, tasks: TaskGroup) -> None:
         for name, lane in self.lanes.items():
-            is_free = name not in self.at_work and name not in self.reserved
-            if lane.record.status != model.PENDING or not is_free or not self.may_start(name):
+            if lane.record.status != model.PENDING or not self.is_idle(name) or not self.may_start(name):
                 continue
             unmerged = [other for other in lane.plan.after if self.lanes[other].record.status != model.MERGED]
             if not any(map(self._may_yet_merge, unmerged)):
@@ -60,9 +67,7 @@ class Crew:
                 tasks.start_soon(self._see_through, lane, unmerged)
 
     def _may_yet_merge(self, name: str) -> bool:
-        return (
-            name in self.at_work or name in self.reserved or self.lanes[name].record.status == model.PENDING
-        )
+        return not self.is_idle(name) or self.lanes[name].record.status == model.PENDING
 
     async def interrupt(self, name: str) -> None:
         """End a lane's processes, keep its work in progress, and leave it pending."""
@@ -107,7 +112,7 @@ class Crew:
                 record.problem = f"Not started, because the lane {unmerged[0]} did not finish."
             else:
                 await self._work_and_merge(lane)
-                states.take(states.END, record, model.MERGED if lane.checklist.is_complete else model.BLOCKED)
+                states.take(states.END, record, record.status_once_merged)
         except NotMerged as refusal:
             states.take(states.END, record, model.CONFLICT)
             record.problem = f"Not merged. {refusal}"
@@ -121,7 +126,7 @@ class Crew:
 
     @property
     def _halted_status(self) -> str:
-        return self._context.halt[0] if self._context.halt else model.INTERRUPTED
+        return self._context.halt.status if self._context.halt else model.INTERRUPTED
 
     async def _work_and_merge(self, lane: Lane) -> None:
         context, record = self._context, lane.record

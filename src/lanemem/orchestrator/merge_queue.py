@@ -186,10 +186,8 @@ class MergeQueue:
             raise NotMerged(f"It leaves conflict markers in: {paths.named(marked)}")
         ticket.before, ticket.after = before, after
         if lane.record.merged and await tree.git.contains(lane.last_pass, before):
-            before, after = (
-                lane.record.merged,
-                lane.last_pass,
-            )  # It was merged just before a crash, or by a person.
+            # It was merged just before a crash, or by a person.
+            before, after = lane.record.merged, lane.last_pass
         ticket.files = await tree.git.changed_paths(before, after)
         if (own_checklist := tracked_checklist.path_of(lane)) in ticket.files:  # Ticking that off is no work.
             ticket.files.remove(own_checklist)
@@ -223,7 +221,10 @@ class MergeQueue:
                 return
             else:
                 failing = suspects
-            suspects = max(failing // 2, 1) if failing else len(batch)
+            if failing:
+                suspects = max(failing // 2, 1)
+            else:
+                suspects = len(batch)
 
     async def _failure_of(self, tickets: list[_Ticket]) -> str | None:
         commit, lanes = tickets[-1].after, [ticket.lane for ticket in tickets]
@@ -241,11 +242,9 @@ class MergeQueue:
         return f"With the merged work and its changes to {changed}, the {failure.removeprefix('The ')}"
 
     async def _advance(self, tickets: list[_Ticket]) -> None:
-        context = self._context
+        records = [ticket.lane.record for ticket in tickets]
         with anyio.CancelScope(shield=True):
-            async with run_branch.advancing(
-                context, tickets[-1].after, [ticket.lane.record for ticket in tickets]
-            ):
+            async with run_branch.advancing(self._context, tickets[-1].after, records):
                 for ticket in tickets:
                     self._note_merge(ticket)
         for ticket in tickets:
@@ -255,7 +254,6 @@ class MergeQueue:
         lane, record = ticket.lane, ticket.lane.record
         if ticket.after != ticket.before:
             self._context.database.add_merge(MergeRecord(lane.name, ticket.before, ticket.after, time.time()))
-            self._context.record.is_tip_unchecked = False
         new_files = [path for path in ticket.files if path not in record.files]
         record.files = (record.files + new_files)[: limits.PATHS]
         record.file_count += len(new_files)

@@ -160,8 +160,7 @@ async def prepare(
     if not needs_agents:
         return context
     for client in clients.values():
-        for warning in await client.prepare(settings, repository.folder, repository.env):
-            record.warn(warning)
+        await context.prepare_client(client)
     for notice in (*record.warnings, spending.warning_of_cap(settings), _warning_of_keys(context)):
         if notice:
             log.warning(notice)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from anyio.abc import TaskGroup
 
 from lanemem.errors import LanememError, describe
@@ -49,17 +47,23 @@ class Steering:
     def take_up_additions(self) -> None:
         """Of the lanes that are not at work. The others look for themselves."""
         for name, lane in self._crew.lanes.items():
-            is_idle = name not in self._crew.at_work and name not in self._crew.reserved
-            if is_idle and lane.take_up_additions():
+            if self._crew.is_idle(name) and lane.take_up_additions():
                 additions.give_work(lane.record)
-                self._revive([name])
+                self._revive(name)
                 lane.save(lane.checklist)
                 self._crew.changed.set()
 
+    @property
+    def _starts_agents(self) -> bool:
+        return not self._crew.starts_none and not self._context.is_halted()
+
     async def _carry_out(self, number: int, command: Command, names: list[str]) -> None:
         try:
-            reply = await self._reply_to(command)
-            self._context.database.reply_to(number, reply)
+            if command.kind in steering.WITH_CHECKS:
+                self._context.database.reply_to(number, await self._drop_or_finish(command))
+            else:
+                await self._interrupt_for(command)
+                await self._apply(number, command)
             self._taken.remove(number)
         except (LanememError, OSError) as error:
             if not self._context.pause_if_machines(error):
@@ -67,54 +71,56 @@ class Steering:
         finally:
             self._crew.release(names)
 
-    async def _reply_to(self, command: Command) -> Reply:
-        crew, records = self._crew, self._context.records
+    async def _drop_or_finish(self, command: Command) -> Reply:
+        lane = self._crew.lanes[command.lane or ""]
         try:
             if command.kind == steering.DROP:
-                return await self._drop(crew.lanes[command.lane or ""], command.is_forced)
-            if command.kind == steering.DONE:
-                return await self._finish(crew.lanes[command.lane or ""], command.features)
+                return await self._drop(lane, command.is_forced)
+            return await self._finish(lane, command.features)
         except (LanememError, OSError) as error:
             return Reply(refusal=describe(error))
+
+    async def _interrupt_for(self, command: Command) -> None:
+        crew = self._crew
         if command.correction:
-            for name in corrections.changed_lanes(records, command.correction):
+            for name in corrections.changed_lanes(self._context.records, command.correction):
                 await crew.interrupt(name)
         elif command.kind == steering.STOP and command.lane:
             await crew.interrupt(command.lane)
         elif command.lane in crew.at_work and crew.lanes[command.lane].record.status != model.RUNNING:
             await crew.interrupt(command.lane)  # It waits for a slot, or is tidying up.
-        return await self._apply(command)
 
-    async def _apply(self, command: Command) -> Reply:
+    async def _apply(self, number: int, command: Command) -> None:
+        """The reply is written with the effect, so that no crash has a command applied twice."""
         context, crew = self._context, self._crew
         with context.database.transaction():
             reply = commands.apply(context.database, context.records, command, crew.at_work)
+            reply.is_live = self._starts_agents
+            context.database.reply_to(number, reply)
         if reply.refusal:
-            return reply
+            return
         context.log.info(steering.EVENTS[command.kind].replace("_", " "), lane=command.lane)
         await self._follow_plans()
         if command.kind == steering.STOP and command.lane:
             crew.end(crew.lanes[command.lane], is_news=False)
         elif command.lane:
-            self._revive([command.lane])
+            self._revive(command.lane)
         elif crew.chosen:
             crew.chosen = None  # A correction concerns them all.
-        reply.is_live = crew.chosen != set() and not context.is_halted()
-        return reply
 
     async def _follow_plans(self) -> None:
         """After lanes were added or corrected."""
         for plan in self._context.record.lanes:
-            await self._context.prepare_client(plan.launch.client)
+            await self._context.add_client(plan.launch.client)
             lane = self._crew.lanes.get(plan.name)
             if lane is None or lane.plan is not plan:
                 self._crew.lanes[plan.name] = Lane(self._context, plan)
 
-    def _revive(self, names: Iterable[str]) -> None:
-        """These lanes have work again, and so may those after them."""
+    def _revive(self, name: str) -> None:
+        """The lane has work again, and so may those after it."""
         context, crew = self._context, self._crew
         if crew.chosen:
-            crew.chosen.update(names)
+            crew.chosen.add(name)
         were_skipped = [lane for lane in crew.lanes.values() if lane.record.status == model.SKIPPED]
         states.revive_skipped(context.record, context.lanes)
         for lane in were_skipped:
@@ -147,12 +153,10 @@ class Steering:
         finally:
             await lane.close()
             lane.save()
-        states.take(
-            states.FINISH_BY_HAND, record, model.MERGED if lane.checklist.is_complete else model.BLOCKED
-        )
+        states.take(states.FINISH_BY_HAND, record, record.status_once_merged)
         record.is_stopped_alone = False
         if lane.checklist.next:
             additions.give_work(record)
-        self._revive([lane.name])
+        self._revive(lane.name)
         self._crew.end(lane, is_news=False)
-        return Reply(is_live=self._crew.chosen != set() and not context.is_halted(), commit=context.tip)
+        return Reply(is_live=self._starts_agents, commit=context.tip)

@@ -13,7 +13,7 @@ from anyio import to_thread
 from lanemem import files
 from lanemem.background.worker import Worker
 from lanemem.errors import LanememError, describe
-from lanemem.lanes.run_context import RunContext
+from lanemem.lanes.run_context import Halt, RunContext
 from lanemem.log import make_logger
 from lanemem.orchestrator import preflight, run_branch, verification
 from lanemem.orchestrator.crew import Crew
@@ -26,7 +26,9 @@ from lanemem.text import count
 
 _LOOK_SECONDS = 0.2
 _PROGRESS_SECONDS = 1
+# So that a crash does not refund a budget in time.
 _SAVE_SECONDS = 30
+_HALTED = (model.STOPPED, model.PAUSED, model.INTERRUPTED)
 
 
 class Supervisor:
@@ -38,7 +40,7 @@ class Supervisor:
         self._teller = Teller(context)
         self._crew = Crew(context, self._teller, chosen)
         self._steering = Steering(context, self._crew)
-        self._before = (context.record.status, context.record.reason)
+        self._status_before, self._reason_before = context.record.status, context.record.reason
         self._scope = anyio.CancelScope()
         self._verifying = anyio.CancelScope()
 
@@ -61,7 +63,7 @@ class Supervisor:
             commands.let_go(self._run, context.database)
             if is_resumed or context.has_called_for_person:
                 await self._teller.settle_calls()
-            may_dream = self._record.status != model.INTERRUPTED and self._crew.chosen != set()
+            may_dream = self._record.status != model.INTERRUPTED and not self._crew.starts_none
             await to_thread.run_sync(self._teller.pass_on, may_dream)
             services.cancel_scope.cancel()
 
@@ -76,7 +78,7 @@ class Supervisor:
             context.announce(events.RUN_STARTED, f"{self._run.id}, {at_once} at most at once")
 
     def _cut_off(self, status: str, reason: str) -> None:
-        self._context.halt, self._context.is_cut_off = (status, reason), True
+        self._context.halt, self._context.is_cut_off = Halt(status, reason), True
         self._scope.cancel()
 
     async def _watch(self) -> None:
@@ -93,9 +95,7 @@ class Supervisor:
                     shown = time.monotonic()
                     self._context.save_progress()
                     self._crew.changed.set()  # A checklist may have been edited.
-                if (
-                    time.monotonic() - saved > _SAVE_SECONDS
-                ):  # So that a crash does not refund a budget in time.
+                if time.monotonic() - saved > _SAVE_SECONDS:
                     saved = time.monotonic()
                     self._context.save()
             await anyio.sleep(_LOOK_SECONDS)
@@ -134,13 +134,13 @@ class Supervisor:
     async def _open(self) -> bool:
         context, checker = self._context, self._crew.checker
         try:
-            await run_branch.take_over(context, has_crashed=self._before[0] == model.CRASHED)
+            await run_branch.take_over(context, has_crashed=self._status_before == model.CRASHED)
             await checker.open()
-            if self._record.setup and self._crew.chosen != set():
+            if self._record.setup and not self._crew.starts_none:
                 await preflight.check_commands(self._record, context.lanes, checker.tree.git, is_set_up=True)
         except (LanememError, OSError) as error:
             if not context.pause_if_machines(error):
-                context.halt = (model.FAILED, describe(error))
+                context.halt = Halt(model.FAILED, describe(error))
             return False
         return True
 
@@ -181,27 +181,27 @@ class Supervisor:
             with context.database.transaction():
                 context.save()
                 context.announce(events.RUN_ENDED, status=record.status)
-        except (
-            LanememError,
-            OSError,
-        ) as error:  # It then shows as crashed, and `resume` goes on all the same.
+        except (LanememError, OSError) as error:
+            # It then shows as crashed, and `resume` goes on all the same.
             context.log.error("cannot save the run's record", reason=describe(error))
-        self._teller.of_run(is_news=(record.status, record.reason) != self._before)
+        is_as_before = (record.status, record.reason) == (self._status_before, self._reason_before)
+        self._teller.of_run(is_news=not is_as_before)
 
     def _ending(self) -> tuple[str, str | None]:
         halt, lanes = self._context.halt, self._context.lanes.values()
         statuses = {lane.status for lane in lanes}
-        if halt and (not self._crew.is_verified or halt[0] in statuses or model.PENDING in statuses):
+        # A limit that was reached with nothing left to do has cut nothing short.
+        if halt and (not self._crew.is_verified or halt.status in statuses or model.PENDING in statuses):
             return halt
         if statuses <= set(states.SETTLED):
             return model.PASSED, None
-        status, reason = self._before
-        was_cut_short = status in (model.STOPPED, model.PAUSED, model.INTERRUPTED, model.CRASHED)
-        has_lanes_left = not statuses.isdisjoint(
-            (model.PENDING, model.STOPPED, model.PAUSED, model.INTERRUPTED)
-        )
-        if self._crew.chosen is not None and was_cut_short and has_lanes_left:  # Those are as they were.
-            return model.INTERRUPTED if status == model.CRASHED else status, reason
+        # If only some lanes were chosen, the others are still cut short as the run was.
+        earlier = self._status_before
+        if earlier == model.CRASHED:
+            earlier = model.INTERRUPTED
+        has_lanes_left = not statuses.isdisjoint((model.PENDING, *_HALTED))
+        if self._crew.chosen is not None and earlier in _HALTED and has_lanes_left:
+            return earlier, self._reason_before
         if model.STOPPED in statuses:
             return model.STOPPED, model.LANE_WAS_STOPPED
         return model.FAILED, None

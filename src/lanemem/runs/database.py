@@ -131,8 +131,7 @@ class RunDatabase:
             if self._connection.in_transaction:
                 yield
                 return
-            # SQLite before 3.51.3 can damage its log when one process commits while another checkpoints.
-            with files.Lock(str(self._run.folder / "write.lock")), _errors_of(self._run):
+            with self._run.write_lock(), _errors_of(self._run):
                 self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 try:
                     with sqlite.transaction(self._connection):
@@ -143,6 +142,7 @@ class RunDatabase:
 
     def load(self) -> tuple[RunRecord, dict[str, LaneRecord]]:
         with self._snapshot():
+            self._saved.clear()  # Another process may have changed the rows.
             record = self.record()
             return record, {plan.name: self.lane(plan.name) for plan in record.lanes}
 
@@ -155,11 +155,8 @@ class RunDatabase:
         with self._snapshot():
             [fields] = self._details("lanes WHERE lane = ?", name)
             [(content,)] = self._rows("SELECT content FROM checklists WHERE lane = ?", name)
-            features = {}
-            for key, details in self._rows(
-                "SELECT id, details FROM features WHERE lane = ? ORDER BY rowid", name
-            ):
-                features[json.loads(key)] = json.loads(details)
+            rows = self._rows("SELECT id, details FROM features WHERE lane = ? ORDER BY rowid", name)
+            features = {json.loads(key): json.loads(details) for key, details in rows}
             attempts = self._details("attempts WHERE lane = ? ORDER BY number", name)
             checklist = Checklist(content, str(self._run.checklist(name)))
             return LaneRecord.from_fields({**fields, "features": features, "attempts": attempts}, checklist)
@@ -192,7 +189,7 @@ class RunDatabase:
             self._put_event(event)
 
     def events(self, after: int = 0) -> list[Event]:
-        """Without so many of the first."""
+        """In order, without the first `after` of them."""
         with self._snapshot():
             rows = self._rows("SELECT details FROM events WHERE number > ? ORDER BY number", after)
             return [json.loads(details) for (details,) in rows]
@@ -242,7 +239,7 @@ class RunDatabase:
                     changed = _json(change(json.loads(details)))
                     if changed != details:
                         self._rows(f"UPDATE {table} SET details = ? WHERE rowid = ?", changed, row)
-        with files.Lock(str(self._run.folder / "write.lock")):
+        with self._run.write_lock():
             self._rows("VACUUM")
             self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -299,9 +296,8 @@ class RunDatabase:
             self._saved[table, *key] = values
 
     def _details(self, source: str, *parameters: object) -> list[Fields]:
-        return [
-            json.loads(details) for (details,) in self._rows(f"SELECT details FROM {source}", *parameters)
-        ]
+        rows = self._rows(f"SELECT details FROM {source}", *parameters)
+        return [json.loads(details) for (details,) in rows]
 
     def _rows(self, statement: str, *parameters: object) -> list[sqlite.Row]:
         with self._turn, _errors_of(self._run):

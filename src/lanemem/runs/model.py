@@ -81,7 +81,7 @@ class RunRecord:
     protect: list[str] = field(default_factory=list)
     # How often the set-up has been corrected.
     setup_revision: int = 0
-    # Whether it has been corrected since its check last passed on its branch.
+    # Whether it has been corrected since its branch was last verified.
     is_tip_unchecked: bool = False
     # For a run on runners, the git remote through which its commits travel.
     remote: str | None = None
@@ -287,6 +287,10 @@ class LaneRecord:
     @property
     def passed_features(self) -> list[Feature]:
         return [feature for feature in self.checklist.features if feature.passes]
+
+    @property
+    def status_once_merged(self) -> str:
+        return MERGED if self.checklist.is_complete else BLOCKED
 
     @property
     def changed_nothing(self) -> bool:

@@ -61,6 +61,10 @@ class Run:
         """Held by the run's supervisor for as long as it lives."""
         return files.Lock(str(self.folder / "supervisor.lock"))
 
+    def write_lock(self) -> files.Lock:
+        """SQLite before 3.51.3 can damage its log when one process commits while another checkpoints."""
+        return files.Lock(str(self.folder / "write.lock"))
+
     @property
     def is_live(self) -> bool:
         lock = self.lock()
