@@ -172,15 +172,26 @@ def test_check_proposes_and_ack_silences(repository):
     path = repository / "CLAUDE.md"
     current, old = path.read_text(), "Older words.\n"
     path.write_text(f"<!-- lanemem:begin {fingerprint(old)} -->\n{old}<!-- lanemem:end -->\n")
-    assert "-Older words." in run("connect", "--check").stdout and old in path.read_text()
+    advice = run("connect", "--check").stdout
+    assert "-Older words." in advice and old in path.read_text()
+    assert "run `lanemem connect claude`." in advice
     run("connect", "--ack")
     assert ask("connect", "claude", "--check")["changes"] == []
     run("connect", "claude")
     assert path.read_text() == current
     path.write_text(current.replace("Recall first", "Recall always"))
     assert "your edits" in run("connect", "claude").stdout and "Recall always" in path.read_text()
+    assert ask("connect", "--check")["commands"] == ["lanemem connect claude --force"]
     run("connect", "claude", "--force")
     assert path.read_text() == current
+
+
+def test_a_file_of_two_clients_is_proposed_once(repository):
+    run("connect", "codex")
+    run("connect", "opencode")
+    path = repository / "AGENTS.md"
+    path.write_text(path.read_text().replace("Recall first", "Recall always"))
+    assert [change["file"] for change in ask("connect", "--check")["changes"]] == ["AGENTS.md"]
 
 
 @each_client

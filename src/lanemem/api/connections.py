@@ -48,6 +48,8 @@ class CheckReport(TypedDict):
     # Those that are connected.
     clients: list[str]
     changes: list[FileChange]
+    # The `lanemem connect` commands that make the changes.
+    commands: list[str]
     acknowledged: bool
 
 
@@ -114,12 +116,21 @@ class Connections(Part):
         client_files = ClientFiles(self._settings.home, _program(command), self._flags(identity))
         names = [_known(client)] if client else wiring.CLIENTS
         connected = [name for name in names if client_files.is_connected(name)]
-        changes = []
+        changes: list[Change] = []
+        commands = []
         for name in connected:
-            changes += client_files.proposals(name)
+            # A file that serves several clients is proposed once.
+            proposals = [change for change in client_files.proposals(name) if change not in changes]
+            changes += proposals
+            if client_files.needs_force(name, proposals):
+                commands.append(f"lanemem connect {name} --force")
+            elif proposals:
+                commands.append(f"lanemem connect {name}")
         if ack:
             client_files.acknowledge(changes)
-        return CheckReport(clients=connected, changes=_described(changes), acknowledged=ack)
+        return CheckReport(
+            clients=connected, changes=_described(changes), commands=commands, acknowledged=ack
+        )
 
     def _flags(self, identity: Mapping[str, str | None] | None) -> list[str]:
         flags = []

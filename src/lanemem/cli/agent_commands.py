@@ -76,7 +76,8 @@ def _check_text(report: "CheckReport", client: str | None) -> str:
         return f"Silenced {count(len(report['changes']), 'proposal')}."
     if report["changes"]:
         lines = [change["diff"] for change in report["changes"]]
-        lines.append("`lanemem connect CLIENT --force` makes these changes, and `--ack` silences them.")
+        commands = " and ".join(f"`{command}`" for command in report["commands"])
+        lines.append(f"To make these changes, run {commands}. `lanemem connect --ack` silences them.")
         return "\n".join(lines)
     if report["clients"]:
         return "Up to date."

@@ -133,6 +133,11 @@ class ClientFiles:
         changes = self.to_connect(client, force=True, repoint=False)
         return [change for change in changes if change.fingerprint not in self._state.reviewed]
 
+    def needs_force(self, client: str, proposals: list[Change]) -> bool:
+        """Whether one of the proposals would replace a text that the user has edited."""
+        unforced = self.to_connect(client, force=False, repoint=False)
+        return any(change not in unforced for change in proposals)
+
     def obstacles(self, client: str) -> list[str]:
         """What would keep the client from using the files."""
         obstacles = []
