@@ -24,6 +24,12 @@ def test_the_demo_hands_a_fix_from_one_lane_to_another(tmp_path, home):
     assert [hit["tags"] for hit in story["learned"] if hit["kind"] == "error-solution"] == [["learned-fix"]]
 
 
+def test_the_demo_shows_none_of_the_users_global_memories(tmp_path):
+    ask("add", "decision", "A KeyError in a CSV file is my own affair", "--global")
+    (tmp_path / "demo").mkdir()
+    assert Scratch(tmp_path / "demo").lanemem("recall", "KeyError in a CSV file") == "Nothing found."
+
+
 def test_the_second_lane_fails_without_the_first_ones_memory(tmp_path):
     scratch = Scratch(tmp_path)
     walled_off = f'LANEMEM_USER="$LANEMEM_LANE" {AGENT}'

@@ -1,5 +1,8 @@
 """The scratch project: a ferry company whose spreadsheets were saved with a byte order mark."""
 
+import json
+import shlex
+import sys
 from pathlib import Path
 
 _PLAN = """\
@@ -33,8 +36,10 @@ _FILES = {
 }
 
 
-def write_project(folder: Path, python: str) -> None:
-    """`python` is the interpreter as a shell word, escaped for a TOML string."""
+def write_project(folder: Path) -> None:
+    """Its checks name this interpreter, since there may be no `python` on the PATH."""
+    shell_word = shlex.quote(sys.executable)
+    python = json.dumps(shell_word, ensure_ascii=False)[1:-1]  # TOML escapes a string as JSON does.
     folder.mkdir()
     for name, content in _FILES.items():
         content = content.replace('check = "python ', f'check = "{python} ')

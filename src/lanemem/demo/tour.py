@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +18,7 @@ AGENT = shlex.join(children.python("lanemem.demo.agent"))
 
 
 class Scratch:
-    """A repository of the demo's project, cut off from the user's lanemem and git settings."""
+    """A repository of the demo's project, cut off from the user's settings and global memories."""
 
     def __init__(self, folder: Path) -> None:
         self.repository = folder / "ferry"
@@ -27,11 +26,12 @@ class Scratch:
             name: value for name, value in os.environ.items() if not name.startswith(("LANEMEM_", "GIT_"))
         }
         self._env |= {
+            "XDG_DATA_HOME": str(folder / "data"),
             "XDG_STATE_HOME": str(folder / "state"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
-        write_project(self.repository, json.dumps(shlex.quote(sys.executable), ensure_ascii=False)[1:-1])
+        write_project(self.repository)
         self.run("git", "init", "--quiet")
         self.run("git", "add", "--all")
         self.run(
