@@ -208,7 +208,9 @@ async def test_the_async_twin_does_the_same_without_blocking(root, tmp_path):
         assert (
             (await (await project.run()).report())["run"] == (await project.runs.current()).id == started.id
         )
+        assert await project.oversight.needs_of(started) == []
         await project.inbox.ack(await project.inbox.post("Hello"))
+        assert (await project.inbox.unread()).messages == await project.inbox.list()
         assert len(await project.inbox.list()) == (await project.inbox.process())["processed"] == 1
         assert (await project.memory.recall("retries"))[0].text in await project.context("retries")
         assert (await project.drain())["applied"] == 0 and len((await project.runs.clean())["removed"]) == 1

@@ -15,7 +15,7 @@ from lanemem.api.inbox import Inbox, Message
 from lanemem.api.part import Notice, Part
 from lanemem.api.project import Project
 from lanemem.api.runs import Event, Run, RunSummary
-from lanemem.api.threads import Twin, in_thread, iterated, waited
+from lanemem.api.threads import Original, Twin, in_thread, iterated, waited
 
 P = ParamSpec("P")
 
@@ -50,18 +50,8 @@ class AsyncRun(Twin[Run]):
     done = in_thread(Run.done)
 
 
-class AsyncInbox(Twin[Inbox]):
-    async def wait(self, timeout: float | str | None = None, *, only_new: bool = False) -> list[Message]:
-        return await waited(partial(self._original.wait, timeout, only_new=only_new))
-
-    post = in_thread(Inbox.post)
-    ack = in_thread(Inbox.ack)
-    process = in_thread(Inbox.process)
-    list = in_thread(Inbox.list)
-
-
-class AsyncPart(Twin[Part]):
-    """Any other part of a project, with each of its methods awaited."""
+class AsyncPart(Twin[Original]):
+    """A part of a project, with each of its methods awaited."""
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._original, name)
@@ -69,6 +59,8 @@ class AsyncPart(Twin[Part]):
             return member
 
         async def awaitable(*arguments: object, **options: object) -> object:
+            arguments = tuple(map(_blocking, arguments))
+            options = {key: _blocking(value) for key, value in options.items()}
             result = await to_thread.run_sync(partial(member, *arguments, **options))
             if isinstance(result, Run):
                 return AsyncRun(result)
@@ -77,6 +69,25 @@ class AsyncPart(Twin[Part]):
             return result
 
         return update_wrapper(awaitable, member)
+
+
+def _blocking(argument: object) -> object:
+    """A part that is given an `AsyncRun` works on its `Run`."""
+    if isinstance(argument, AsyncRun):
+        return argument._original
+    return argument
+
+
+class AsyncInbox(AsyncPart[Inbox]):
+    """Its usual methods are spelled out, so that a type checker knows them."""
+
+    async def wait(self, timeout: float | str | None = None, *, only_new: bool = False) -> list[Message]:
+        return await waited(partial(self._original.wait, timeout, only_new=only_new))
+
+    post = in_thread(Inbox.post)
+    ack = in_thread(Inbox.ack)
+    process = in_thread(Inbox.process)
+    list = in_thread(Inbox.list)
 
 
 def _giving_a_run(

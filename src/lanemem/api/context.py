@@ -1,21 +1,18 @@
 """What an agent is told, and what is captured of its work."""
 
-import copy
 import os
 from collections.abc import Sequence
-from typing import TypedDict, TypeVar
+from typing import TypedDict
 
 from lanemem import file_paths
 from lanemem.access import accounts
-from lanemem.api.part import Notice, Part
+from lanemem.api.part import Part
 from lanemem.context.builder import ContextBuilder
 from lanemem.context.captures import Capturer
 from lanemem.errors import UsageError
 from lanemem.identity import check_label
 
-__all__ = ["Capture", "Context", "ContextBlock", "with_notices"]
-
-P = TypeVar("P", bound=Part)
+__all__ = ["Capture", "Context", "ContextBlock"]
 
 
 class ContextBlock(TypedDict):
@@ -66,8 +63,7 @@ class Context(Part):
         else:
             block = builder.for_prompt(query, in_play)
         accounts.note_chance(self._settings, accounts.CONTEXT, block)
-        if builder.behind:
-            self._notice(f"behind, so earlier writes may be missing: {builder.behind}")
+        self._tell_if_behind(builder.behind)
         return {
             "context": block.text,
             "shown": len(block.shown),
@@ -84,10 +80,3 @@ class Context(Part):
     def extra_tools(self) -> list[str]:
         """The MCP tools that the setting `mcp.tools` offers an agent beside the default ones."""
         return list(self._settings["mcp.tools"])
-
-
-def with_notices(part: P, notice: Notice) -> P:
-    """The same part, whose notices go elsewhere than the project's."""
-    other = copy.copy(part)
-    other._notice = notice
-    return other

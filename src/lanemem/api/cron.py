@@ -61,7 +61,9 @@ class Cron(Part):
             "user": self._settings["user"],
             "app": self._settings["app"],
         }
-        job = jobs.add(self._settings, name, {key: given[key] for key in given if given[key] is not None})
+        job = jobs.add(
+            self._settings, name, {key: value for key, value in given.items() if value is not None}
+        )
         state = cron.Schedule(self._settings, job)
         state.begin(time.time())
         return state.status()

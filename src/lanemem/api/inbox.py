@@ -101,7 +101,7 @@ class Inbox(Part):
         """Turn each unread message into a memory, and bring the daily logs up to date."""
         unread = self.unread()
         done = messages.process(self._session, unread.messages, self._notice)
-        self._tell_if_behind(unread)
+        self._tell_if_behind(unread.behind)
         return {"processed": done, "behind": unread.behind is not None}
 
     def wait(self, timeout: float | str | None = None, *, only_new: bool = False) -> list[Message]:
@@ -116,12 +116,8 @@ class Inbox(Part):
     def list(self) -> list[Message]:
         """The messages that are not yet acknowledged, the oldest first."""
         unread = self.unread()
-        self._tell_if_behind(unread)
+        self._tell_if_behind(unread.behind)
         return unread.messages
 
     def _collect(self) -> None:
         messages.collect(self._session, self._notice)
-
-    def _tell_if_behind(self, unread: Unread) -> None:
-        if unread.behind:
-            self._notice(f"behind, so earlier writes may be missing: {unread.behind}")

@@ -322,11 +322,9 @@ class Maintenance(Part):
     def _catch_up(self, pipeline: Pipeline) -> None:
         reader = Reader(pipeline)
         try:
-            behind = reader.catch_up()
+            self._tell_if_behind(reader.catch_up())
         finally:
             reader.close()
-        if behind:
-            self._notice(f"behind, so earlier writes may be missing: {behind}")
 
     def _embed_all(self, memories: int, on_progress: Callable[[str], None] | None) -> None:
         semantics = Semantics(self._settings)

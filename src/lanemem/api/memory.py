@@ -8,12 +8,10 @@ from typing import Any, Self, TypedDict, Unpack
 
 from lanemem import children
 from lanemem.access import adding
+from lanemem.api.learning import Learning
 from lanemem.api.part import Opened, Part
+from lanemem.authority import PERSON
 from lanemem.config import Settings
-from lanemem.learning import catalog, changing, format
-from lanemem.learning.dreams import dreaming
-from lanemem.learning.wraps import Wraps
-from lanemem.memory.entries.lessons import public
 from lanemem.memory.hits import Hit, HitFields, Hits
 from lanemem.memory.index.filters import Filters, GivenFilters
 from lanemem.memory.kinds import KINDS
@@ -92,6 +90,23 @@ class DetailedMemory(Part):
         )
         return {"ref": ref, "state": state}
 
+    def correct(self, ref: str, text: str) -> Added:
+        """Replace a memory's text, and wait until that is stored.
+
+        The new one has the old one's kind, tags and files. What a person had said stays a person's.
+        """
+        old = self.show(ref, is_use=False).value
+        origin = PERSON if old["origin"] == PERSON else None
+        return self.add(
+            text,
+            old["kind"],
+            replaces=old["ref"],
+            tags=old["tags"],
+            paths=old.get("paths"),
+            origin=origin,
+            wait=True,
+        )
+
     def recall(
         self,
         query: str,
@@ -155,8 +170,8 @@ class Memory:
         return memory
 
     def _open(self, opened: Opened) -> None:
-        self._opened = opened
         self._session = opened.session
+        self._learning = Learning(opened)
         self.detailed = DetailedMemory(opened)
 
     def __enter__(self) -> Self:
@@ -266,28 +281,28 @@ class Memory:
 
     def prepare_wrap(self, *, everyone: bool = False, limit: int = 200) -> dict[str, Any]:
         """Open a wrap of this agent's memories, or of all that it may see."""
-        return dict(Wraps(self._session).prepare(everyone, limit))
+        return dict(self._learning.prepare_wrap(everyone=everyone, limit=limit))
 
     def save_wrap(self, edits: Mapping[str, Any] | str) -> dict[str, Any]:
         """Commit edits, or a continuity document. The answer names each lesson's level and problems."""
-        return dict(changing.save_wrap(self._session, edits))
+        return dict(self._learning.save_wrap(edits))
 
     def cancel_wrap(self) -> int:
         """Return how many wraps were open."""
-        return Wraps(self._session).cancel()
+        return self._learning.cancel_wrap()
 
     def continuity(self) -> dict[str, Any]:
         """State, patterns, decisions and context. Raises `NotFound` if there is none yet."""
-        return dict(format.current(self._session))
+        return dict(self._learning.continuity())
 
     def dream(self) -> dict[str, Any]:
         """Make lessons of what recurs in all lanes. The answer's `error` says if that failed."""
-        return dict(dreaming.dream(self._session.settings))
+        return dict(self._learning.dream())
 
     def lessons(self, *, placement: str | None = None, min_confidence: float = 0) -> list[dict[str, Any]]:
         """The lessons, the best proven first. Composted ones come only if that placement is asked for."""
-        found = catalog.listed(self._session, placement=placement, min_confidence=min_confidence)
-        return [dict(public(lesson)) for lesson in found]
+        found = self._learning.lessons(placement=placement, min_confidence=min_confidence)
+        return [dict(lesson) for lesson in found]
 
     def suggest_lessons(
         self,
@@ -299,17 +314,22 @@ class Memory:
         min_confidence: float = 0.3,
     ) -> list[dict[str, Any]]:
         """The lessons for a kind of task, with some that are fading and need another look."""
-        traits = {"domain": domain, "complexity": complexity, "task_type": task_type}
-        found = catalog.suggest(self._session, traits, limit, min_confidence)
-        return [dict(public(lesson)) for lesson in found]
+        found = self._learning.suggest(
+            domain=domain,
+            complexity=complexity,
+            task_type=task_type,
+            limit=limit,
+            min_confidence=min_confidence,
+        )
+        return [dict(lesson) for lesson in found]
 
     def place_lesson(self, name: str, placement: str, *, timeless: bool | None = None) -> dict[str, Any]:
         """Move a lesson to working, crystal, constitution or compost."""
-        return dict(changing.place(self._session, name, placement, timeless))
+        return dict(self._learning.place(name, placement, timeless=timeless))
 
     def rate_lesson(self, name: str, *, helpful: bool) -> dict[str, Any]:
         """Say whether a lesson helped, which moves its confidence."""
-        return dict(public(catalog.feedback(self._session, name, helpful)))
+        return dict(self._learning.rate(name, helpful=helpful))
 
     def record_outcome(
         self,
@@ -322,13 +342,9 @@ class Memory:
         skills: Sequence[str] = (),
     ) -> str:
         """Record how a task turned out: success, rework, partial or blocked."""
-        traits: dict[str, object] = {
-            "domain": domain,
-            "complexity": complexity,
-            "type": task_type,
-            "skills": skills if isinstance(skills, str) else list(skills),
-        }
-        return catalog.record_outcome(self._session, task, result, traits)
+        return self._learning.record_outcome(
+            task, result, domain=domain, complexity=complexity, task_type=task_type, skills=skills
+        )
 
 
 def as_hits(answer: Found) -> Hits:

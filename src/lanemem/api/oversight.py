@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lanemem.access import account_totals
 from lanemem.access.status import Status, status
 from lanemem.api.part import Part
-from lanemem.api.runs import Run, finished
+from lanemem.api.runs import Run, awaited
 from lanemem.errors import LanememError, NotFound
 from lanemem.inbox import calls, messages
 from lanemem.memory.hits import HitFields
@@ -29,8 +29,16 @@ __all__ = ["Call", "Diff", "Given", "Oversight", "Overview"]
 MESSAGE, HEALTH = "message", "health"
 # What holds up the most comes first. Within a kind, the newest run does.
 _URGENCY = (
-    *(summaries.QUESTION, model.PAUSED, model.CRASHED, HEALTH, model.CONFLICT, model.FAILED, model.BLOCKED),
-    *(MESSAGE, model.INTERRUPTED, model.STOPPED),
+    summaries.QUESTION,
+    model.PAUSED,
+    model.CRASHED,
+    HEALTH,
+    model.CONFLICT,
+    model.FAILED,
+    model.BLOCKED,
+    MESSAGE,
+    model.INTERRUPTED,
+    model.STOPPED,
 )
 
 
@@ -81,7 +89,7 @@ class Oversight(Part):
                 # Nothing can be done about it, so it would stay for ever.
                 if call.kind != summaries.NO_CHANGES or one is found[0]:
                     needs.append(call)
-        needs.sort(key=lambda call: [*_URGENCY, call.kind].index(call.kind))
+        needs.sort(key=_urgency)
         return Overview(needs, [summaries.of_run(*one) for one in found])
 
     def runs(self) -> list[RunSummary]:
@@ -99,8 +107,8 @@ class Oversight(Part):
     def diffs(self, run: Run, lane: str, most_lines: int | None = None) -> list[Diff]:
         """A lane's committed work: each of its merges, what is not merged, and what was set aside."""
         found = run.records()
-        found.record.lane(lane)
-        return finished(lane_diffs.of_lane, found, lane, most_lines)
+        found.record.lane(lane)  # Refuses a lane that the run does not have.
+        return awaited(lane_diffs.of_lane, found, lane, most_lines)
 
     def memory_given(self, run: Run, lane: str) -> list[Given]:
         """What prompts and hooks have told a lane, in that order. What it recalled itself is in its log."""
@@ -158,6 +166,12 @@ class Oversight(Part):
         return needs
 
 
+def _urgency(call: Call) -> int:
+    if call.kind in _URGENCY:
+        return _URGENCY.index(call.kind)
+    return len(_URGENCY)
+
+
 def _calls_of_run(found: Records) -> list[Call]:
     return [_call(found, need) for need in reports.needs_of(*found)]
 
@@ -177,8 +191,9 @@ def _call(found: Records, need: Need) -> Call:
     if call.lane and call.kind == model.FAILED and found.record.status != model.RUNNING:
         call.way_on = "resume"
     if call.kind == model.BLOCKED and call.lane and call.feature:
-        for attempt in found.lanes[call.lane].attempts_at(call.feature)[-1:]:
-            call.error = attempt.error
+        attempts = found.lanes[call.lane].attempts_at(call.feature)
+        if attempts:
+            call.error = attempts[-1].error
     return call
 
 

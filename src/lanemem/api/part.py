@@ -5,9 +5,13 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from lanemem.access.session import Session
 from lanemem.config import Settings
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 Notice = Callable[[str], None]
 
@@ -19,6 +23,8 @@ class Opened:
         self.settings = settings
         # Takes what is worth telling a person, and is no failure.
         self.notice = notice or _log
+        # Of the runs that were started through this project or a view of it, which end with it.
+        self.supervisors: list[Popen[bytes]] = []
         self._session: Session | None = None
         self._opening = threading.Lock()
 
@@ -31,8 +37,9 @@ class Opened:
             return self._session
 
     def view(self, notice: Notice, is_tolerant: bool) -> Opened:
-        """The same session, with notices that go elsewhere."""
+        """The same session and runs, with notices that go elsewhere."""
         other = Opened(self.settings, notice)
+        other.supervisors = self.supervisors
         other._session = copy.copy(self.session)
         if is_tolerant:
             other._session.on_behind = notice
@@ -55,8 +62,12 @@ class Part:
     def _session(self) -> Session:
         return self._opened.session
 
+    def _tell_if_behind(self, reason: str | None) -> None:
+        if reason:
+            self._notice(f"behind, so earlier writes may be missing: {reason}")
+
 
 def _log(text: str) -> None:
-    import logging
+    import logging  # Too slow an import for each command.
 
     logging.getLogger("lanemem").warning("%s", text)

@@ -67,7 +67,7 @@ class Project:
 
     def close(self) -> None:
         """Stop the runs that it has started. They can be resumed."""
-        if "runs" in vars(self):
+        if self._opened.supervisors:
             self.runs.close()
         if "global_data" in vars(self):
             self.global_data._opened.close()
@@ -184,7 +184,6 @@ class Project:
     def _view(self, notice: Notice, is_tolerant: bool) -> Project:
         view = Project.__new__(Project)
         view._opened = self._opened.view(notice, is_tolerant)
-        view.runs = self.runs.within(view._opened)
         return view
 
     @property

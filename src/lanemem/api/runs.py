@@ -187,7 +187,7 @@ class Run(Part):
         if lane is not None:
             self._steer(Command(steering.STOP, self._steerable(lane)))
             return self.summary()
-        summary = finished(resuming.stop, self._settings, self._run)
+        summary = awaited(resuming.stop, self._settings, self._run)
         if summary["status"] != model.STOPPED:
             self._notice("it had ended already.")
         calls.settle(self._session, self.records())
@@ -203,7 +203,7 @@ class Run(Part):
         steering.refuse_own_agents(self._run, self._settings.identity)
         plan, checklist = plan_file.lane_of(name, goal.strip(), check, as_list(after))
         command = Command(steering.ADD_LANE, plan.name, new_lane=NewLane.of(plan, checklist))
-        finished(resuming.try_out, self._settings, self._run, command)
+        awaited(resuming.try_out, self._settings, self._run, command)
         self._settings.home.reserve_name(plan.agent)
         return self._steered(plan.name, self._steer(command))
 
@@ -220,10 +220,9 @@ class Run(Part):
         limits.check_size("the feedback", feedback, limits.QUERY)
         if not feedback.strip():
             raise UsageError("the feedback is empty. Say what should be different.")
-        agent, record = self._acting_agent(as_agent), found.lanes[lane]
-        said = self._kept(
-            found, lane, feature_id, decisions.feedback_text(record, feature_id, feedback), agent
-        )
+        agent = self._acting_agent(as_agent)
+        text = decisions.feedback_text(found.lanes[lane], feature_id, feedback)
+        said = self._keep_as_decision(found, lane, feature_id, text, agent)
         reply = self._steer(Command(steering.REOPEN, lane, [feature_id], said))
         return {**self._steered(lane, reply), **_said(agent), "feature": feature_id, "ref": said.ref}
 
@@ -273,7 +272,7 @@ class Run(Part):
         answer = None
         if text is not None:
             said = decisions.text_of(found.lanes[lane], unblocked[0], text)
-            answer = self._kept(found, lane, unblocked[0], said, agent)
+            answer = self._keep_as_decision(found, lane, unblocked[0], said, agent)
         reply = self._steer(Command(steering.UNBLOCK, lane, unblocked, answer))
         ref = answer.ref if answer else None
         return {**self._steered(lane, reply), **_said(agent), "unblocked": unblocked, "ref": ref}
@@ -329,14 +328,18 @@ class Run(Part):
     def _steered(self, lane: str, reply: Reply) -> Steered:
         return {"run": self.id, "lane": lane, "live": reply.is_live}
 
-    def _kept(self, found: Records, lane: str, feature_id: str, text: str, agent: str | None) -> Answer:
+    def _keep_as_decision(
+        self, found: Records, lane: str, feature_id: str, text: str, agent: str | None
+    ) -> Answer:
         """The decision belongs to the run's user and app, as the question does."""
-        answer, record = Answer(redact(text), agent), found.lanes[lane]
+        answer = Answer(redact(text), agent)
         me, owner = self._settings.identity, found.record
         scope = {"run": me.run or self.id, "user": owner.user or me.user, "app": owner.app or me.app}
         try:
             with Session(self._settings.replaced(agent=agent or MAIN, **scope)) as session:
-                answer.ref = decisions.store(session, record, feature_id, answer.text, agent is None)
+                answer.ref = decisions.store(
+                    session, found.lanes[lane], feature_id, answer.text, agent is None
+                )
         except LanememError as error:
             self._notice(f"the lane gets the answer, but later runs will not: {error}")
         return answer
@@ -365,15 +368,7 @@ class DryRun(Run):
 
 
 class Runs(Part):
-    def __init__(self, opened: Opened) -> None:
-        super().__init__(opened)
-        self._supervisors: list[subprocess.Popen[bytes]] = []
-
-    def within(self, opened: Opened) -> Runs:
-        """For another view of the project. The runs that it starts are closed with these."""
-        other = Runs(opened)
-        other._supervisors = self._supervisors
-        return other
+    """`project.runs`: finding, starting and clearing away runs."""
 
     def find(self, run_id: str | None = None) -> Run:
         """By its id, or the start or the end of that. By default the newest."""
@@ -383,8 +378,10 @@ class Runs(Part):
         """The newest run that has the lane."""
         return Run(self._opened, finding.find_lane(self._settings, lane, run_id).id)
 
-    def current(self) -> Run:
-        """The newest run that is live, or else the newest."""
+    def current(self, run_id: str | None = None) -> Run:
+        """The run that is named. By default the newest that is live, or else the newest."""
+        if run_id:
+            return self.find(run_id)
         for run in finding.all_runs(self._settings):
             if run.is_live:
                 return Run(self._opened, run.id)
@@ -408,7 +405,7 @@ class Runs(Part):
         """Remove the worktrees and branches of lanes that hold no unmerged work."""
         from lanemem.orchestrator import cleaning
 
-        return finished(cleaning.clean, self._settings)
+        return awaited(cleaning.clean, self._settings)
 
     def start(self, asked: RunRequest, pace: Pace) -> Run:
         """With a supervisor in a process of its own, which `close` stops."""
@@ -439,7 +436,8 @@ class Runs(Part):
 
     def close(self) -> None:
         """Interrupt the runs that were started here, and wait for them. A plain `resume` goes on with one."""
-        supervisors, self._supervisors = self._supervisors, []
+        supervisors = list(self._opened.supervisors)
+        self._opened.supervisors.clear()
         for process in supervisors:
             process.terminate()
         for process in supervisors:
@@ -453,7 +451,7 @@ class Runs(Part):
         from lanemem.orchestrator import supervisor_process
 
         launched = supervisor_process.launch(self._settings, asked, pace, self._notice)
-        self._supervisors.append(launched.process)
+        self._opened.supervisors.append(launched.process)
         if launched.run_id is None:
             assert launched.summary is not None
             return DryRun(self._opened, launched.summary)
@@ -498,8 +496,8 @@ def _observer(display: Display | None) -> Observer:
     return Observer(make_logger(level=logging.WARNING), display)
 
 
-def finished(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
-    """In a thread of its own, since the caller's may be running an event loop."""
+def awaited(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """For blocking code. It has a thread of its own, since the caller's may be running an event loop."""
     from anyio.from_thread import start_blocking_portal
 
     with start_blocking_portal() as portal:

@@ -137,7 +137,7 @@ def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
         if lane is not None:
             run = project.runs.of_lane(lane, named)
         else:
-            run = project.run(named) if named else project.runs.current()
+            run = project.runs.current(named)
         summary = run.stop(lane)
     output.report(as_json, summary, run_views.run_summary(summary))
 
@@ -161,8 +161,9 @@ def report(
     if markdown and as_json:
         raise UsageError("give either --markdown or --json, not both.")
     with options.project(who) as project:
-        told = project.run(run_id or who["run"]).report()
-    output.report(as_json, told, pull_request.description(told) if markdown else run_views.report(told))
+        found = project.run(run_id or who["run"]).report()
+    readable = pull_request.description(found) if markdown else run_views.report(found)
+    output.report(as_json, found, readable)
 
 
 def credit(who: Who, as_json: AsJson = False) -> None:

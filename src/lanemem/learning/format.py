@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from lanemem import times
-from lanemem.learning.continuity import current as current
 from lanemem.learning.wraps import LessonResult, PreparedWrap
 from lanemem.memory.entries.lessons import LessonBase
 from lanemem.memory.format import block

@@ -62,7 +62,7 @@ def call(project: Project, action: str, asked: Arguments) -> str:
         return _steer_lane(project, action, asked.lane, asked)
     if action != "stop":
         raise UsageError(f"{action} needs a lane.")
-    run = project.run(asked.id) if asked.id else project.runs.current()
+    run = project.runs.current(asked.id)
     return _as_data(run, runs.run_summary(run.stop()))
 
 

@@ -6,7 +6,6 @@ import json
 from typing import TYPE_CHECKING, Any, Literal
 
 from lanemem import limits, times
-from lanemem.api.context import with_notices
 from lanemem.api.memory import Answer, GivenFilters
 from lanemem.api.project import Project
 from lanemem.errors import UsageError
@@ -131,7 +130,7 @@ class Tools:
             return f"Acknowledged {count(self._project.inbox.acknowledge(ids), 'message')}"
         # What is wrong with the inbox file is for the model to read, and calls may run in parallel.
         notices: list[str] = []
-        inbox = with_notices(self._project.inbox, notices.append)
+        inbox = self._project.with_notices(notices.append).inbox
         if action == "process":
             processed = inbox.process()["processed"]
             return "\n".join([f"Processed {count(processed, 'message')}", *notices])
@@ -169,13 +168,14 @@ class Tools:
         """answer the question of a run's lane, or tell it something. The lane sees that an agent said it."""
         from lanemem.views.steering import way_on  # Most servers do without runs.
 
-        found = self._project.runs.of_lane(name, run or None)
+        notices: list[str] = []
+        found = self._project.with_notices(notices.append).runs.of_lane(name, run or None)
         if action == "tell":
-            notices: list[str] = []
-            told = with_notices(found, notices.append).tell(name, text, as_agent=True)
+            told = found.tell(name, text, as_agent=True)
             return "\n".join([f"Sent {told['id']}, as the agent {told['agent']}.", *notices])
         done = found.answer(name, text, feature=feature or None, as_agent=True)
-        return f"Unblocked {done['unblocked'][0]}, as the agent {done['agent']}. {way_on(done)}"
+        said = f"Unblocked {done['unblocked'][0]}, as the agent {done['agent']}. {way_on(done)}"
+        return "\n".join([said, *notices])
 
     def run(
         self,
@@ -200,9 +200,19 @@ class Tools:
         from lanemem.mcp import run_tool  # Most servers do without runs.
 
         asked = run_tool.Arguments(
-            id or None, lane or None, text, goals, plan or None, client or None, command or None,
-            check or None, setup or None, after, budget or None, force,
-        )  # fmt: skip
+            id=id or None,
+            lane=lane or None,
+            text=text,
+            goals=goals,
+            plan=plan or None,
+            client=client or None,
+            command=command or None,
+            check=check or None,
+            setup=setup or None,
+            after=after,
+            budget=budget or None,
+            force=force,
+        )
         return run_tool.call(self._project, action, asked)
 
     def wrap(
@@ -407,5 +417,5 @@ def _entry(section: str, hit: HitFields) -> Entry:
 def _shown(entries: list[Entry], behind: str | None = None, budget: int = _LIST_BYTES) -> str:
     text = block.build(entries, budget, asked_for=True).text or "Nothing found.\n"
     if behind:
-        text += f"Earlier writes may be missing: {behind}"
+        text += f"Earlier writes may be missing: {behind}\n"
     return text

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from lanemem.api.project import Project
 from lanemem.errors import UsageError
+from lanemem.identity import MAIN
 from lanemem.text import PLACEHOLDER
+from lanemem.views import steering
 
 
 class Form(dict[str, str]):
@@ -40,8 +42,10 @@ class Action:
                 words.append(value)
             else:
                 words.pop()
-        for key in ("agent", "user", "app"):
-            if identity.get(key, "main") != "main":
+        if identity["agent"] != MAIN:
+            words += ["--agent", identity["agent"]]
+        for key in ("user", "app"):
+            if key in identity:
                 words += [f"--{key}", identity[key]]
         return shlex.join(words)
 
@@ -72,12 +76,7 @@ def _reopen(project: Project, form: Form) -> str:
 
 def _drop(project: Project, form: Form) -> str:
     done = project.run(form["run"]).drop(form["lane"], force=bool(form.get("force")))
-    said = f"Dropped {form['lane']}."
-    if done["kept_on"]:
-        said += f" Its work is kept on the branch {done['kept_on']}."
-    if done["built_on"]:
-        said += f" These lanes built on it: {', '.join(done['built_on'])}."
-    return said
+    return steering.dropped(done)
 
 
 def _stop(project: Project, form: Form) -> str:
@@ -102,18 +101,7 @@ def _verify(project: Project, form: Form) -> str:
 
 
 def _replace(project: Project, form: Form) -> str:
-    memory = project.memory.detailed
-    old = memory.show(form["ref"], is_use=False).value
-    origin = old["origin"] if old["origin"] == "person" else None
-    new = memory.add(
-        form["text"],
-        old["kind"],
-        replaces=old["ref"],
-        tags=old["tags"],
-        paths=old.get("paths"),
-        origin=origin,
-        wait=True,
-    )
+    new = project.memory.detailed.correct(form["ref"], form["text"])
     return f"Replaced by {new['ref']}. Agents get that one from now on."
 
 

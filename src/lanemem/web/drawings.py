@@ -73,7 +73,11 @@ def timeline(records: Records, events: list[Event], now: float) -> Timeline:
 
     def worked(moment: float) -> float:
         """Seconds from the start, without the pauses."""
-        return moment - start - sum(min(max(moment - left, 0), right - left) for left, right in idle)
+        paused = 0.0
+        for left, right in idle:
+            if left < moment:
+                paused += min(moment, right) - left
+        return moment - start - paused
 
     span = max(worked(end), 0.1)
 
@@ -127,7 +131,7 @@ def _longest_gaps(records: Records, end: float) -> list[_Span]:
         busy_until = max(busy_until, attempt.ended or attempt.started)
     gaps.append((busy_until, end))
     spans = []
-    for left, right in sorted(gaps, key=lambda gap: gap[0] - gap[1]):
+    for left, right in sorted(gaps, key=lambda gap: gap[1] - gap[0], reverse=True):
         if (length := min(right - left, idle)) >= _SHORTEST_GUESSED_PAUSE:
             spans.append((right - length, right))
             idle -= length

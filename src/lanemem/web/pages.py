@@ -18,7 +18,10 @@ from lanemem.web.visit import Visit
 Variables = dict[str, object]
 Page = Callable[[Visit], Variables]
 
+# How many of each a screen shows.
 _LISTED = 100
+_ATTEMPTS = 20
+_MEMORIES_GIVEN = 20
 _NEEDS = 20
 _RUNS = 20
 _LATEST_RUNS = 5
@@ -81,8 +84,10 @@ def lane(visit: Visit) -> Variables:
         "record": record,
         "needs": visit.rows(needs, _NEEDS, "needs"),
         "features": visit.rows(record.checklist.features, _LISTED, "features"),
-        "attempts": visit.rows(record.attempts[::-1], _RUNS, "attempts"),
-        "given": visit.rows(visit.listed(lambda: oversight.memory_given(found, name)), _RUNS, "given"),
+        "attempts": visit.rows(record.attempts[::-1], _ATTEMPTS, "attempts"),
+        "given": visit.rows(
+            visit.listed(lambda: oversight.memory_given(found, name)), _MEMORIES_GIVEN, "given"
+        ),
         "diffs": _diffs(visit, found, name),
         "log": log,
     }

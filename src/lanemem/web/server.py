@@ -107,9 +107,7 @@ class _Site:
 
     def _act(self, request: Request, form: Form) -> Response:
         name, visit = request.path_params["action"], self._visit(request)
-        back = form.get("back", "/")
-        if not back.startswith("/") or back.startswith(("//", "/\\")) or not back.isprintable():
-            back = "/"
+        back = _local_address(form.get("back", "/"))
         asking: pages.Variables = {"name": name, "form": form, "here": back, "refusal": None}
         if ACTIONS[name].question and not form.get("confirmed"):
             return self._html("action", visit, asking)
@@ -120,7 +118,8 @@ class _Site:
             return self._html("action", visit, asking | {"refusal": describe(error)}, _status_for(error))
         key = secrets.token_hex(6)
         self._outcomes.append((key, " ".join([said, *(f"Note: {notice}" for notice in notices)])))
-        return RedirectResponse(f"{back}{'&' if '?' in back else '?'}done={key}", 303)
+        separator = "&" if "?" in back else "?"
+        return RedirectResponse(f"{back}{separator}done={key}", 303)
 
     def _visit(self, request: Request) -> Visit:
         path = quote(request.scope["path"], errors="replace")
@@ -129,6 +128,13 @@ class _Site:
     def _html(self, name: str, visit: Visit, variables: pages.Variables, status: int = 200) -> Response:
         common = {"page": name, "here": visit.link(), "problems": visit.problems, "outcome": None}
         return HTMLResponse(self._templates.get_template(f"{name}.html").render(common | variables), status)
+
+
+def _local_address(address: str) -> str:
+    """The front page in place of an address that a browser could take for another site's."""
+    if not address.startswith("/") or address.startswith(("//", "/\\")) or not address.isprintable():
+        return "/"
+    return address
 
 
 def _packaged(name: str, request: Request) -> Response:

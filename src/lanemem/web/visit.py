@@ -14,7 +14,7 @@ from lanemem.errors import Damaged, NewerVersion, TryLater, UsageError
 T = TypeVar("T")
 
 # These are about the one request, and belong in no link.
-_PASSING = ("token", "done")
+_NOT_FOR_LINKS = ("token", "done")
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Visit:
         self.problems: list[str] = []
         self.project = project.tolerant(self.note)
         self.names = names
-        self.query = {key: value for key, value in query.items() if key not in _PASSING}
+        self.query = {key: value for key, value in query.items() if key not in _NOT_FOR_LINKS}
         self._path = path
 
     def note(self, problem: str | None) -> None:
