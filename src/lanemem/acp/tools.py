@@ -104,9 +104,9 @@ class Tool:
             if len(words) == 3 and os.path.basename(words[0]) in _SHELLS:
                 return well_formed(words[2])
             return well_formed(shlex.join(words))
-        return _text(self._fields.raw_input, "command", "cmd") or well_formed(self._fields.title or "").strip(
-            "`"
-        )
+        if command := _text(self._fields.raw_input, "command", "cmd"):
+            return command
+        return well_formed(self._fields.title or "").strip("`")
 
     def _output(self) -> str:
         texts = []

@@ -1,1 +1,4 @@
-"""The coding agents that lanes can run: how each is started and wired up, and what its output says."""
+"""The coding agents that lanes can run: how each is started, and what its output says.
+
+`wiring` has the hooks and the MCP server of each client, for lanes and for `connect` alike.
+"""

@@ -48,7 +48,10 @@ class ClientOutput:
     last_message: str = ""
     # It would go on retrying in vain.
     is_stuck: bool = False
-    counts: dict[str, int] = field(default_factory=dict)
+    # Claude Code's tokens by the id of each message, which count until its result gives the sum.
+    message_tokens: dict[str, int] = field(default_factory=dict)
+    # How often in a row Codex has said that it waits for the network.
+    network_waits: int = 0
 
 
 class Client:

@@ -47,8 +47,8 @@ class Claude(Client):
         if event["type"] == "assistant":
             # A message comes once for each of its blocks.
             message = event["message"]
-            output.counts[message["id"]] = _tokens(message["usage"], _MESSAGE_TOKENS)
-            output.tokens = max(output.tokens or 0, sum(output.counts.values()))
+            output.message_tokens[message["id"]] = _tokens(message["usage"], _MESSAGE_TOKENS)
+            output.tokens = max(output.tokens or 0, sum(output.message_tokens.values()))
             output.trouble = None
         elif event["type"] == "rate_limit_event" and event["rate_limit_info"]["status"] == "rejected":
             output.trouble = BUSY

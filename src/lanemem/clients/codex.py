@@ -82,7 +82,7 @@ class Codex(Client):
             self._read_error(str(event.get("error", event)["message"]), output)
         elif event["type"].startswith("item.") and event["item"]["type"] != "error":
             output.trouble = None
-            output.counts["waits"] = 0
+            output.network_waits = 0
             if event["item"]["type"] == "agent_message":
                 output.last_message = str(event["item"]["text"])
 
@@ -91,10 +91,9 @@ class Codex(Client):
         output.trouble = _trouble(said)
         output.reset = reset_in(said, datetime.now())
         # It waits for the network for ever, and is not silent while it does.
-        output.counts.setdefault("waits", 0)
         if "waiting for network" in said:
-            output.counts["waits"] += 1
-        output.is_stuck = output.counts["waits"] >= _MOST_WAITS_FOR_NETWORK
+            output.network_waits += 1
+        output.is_stuck = output.network_waits >= _MOST_WAITS_FOR_NETWORK
 
     def readable(self, event: Event) -> str:
         if event["type"] in ("turn.failed", "error"):

@@ -33,6 +33,14 @@ class Edit:
         self.is_part = is_part
 
 
+def sides_of_diff(diff: str) -> tuple[str, str]:
+    """The lines of a diff's hunks as they were before, and as they are after."""
+    lines = diff.split("\n")
+    before = [line[1:] for line in lines if line.startswith((" ", "-"))]
+    after = [line[1:] for line in lines if line.startswith((" ", "+"))]
+    return "\n".join(before), "\n".join(after)
+
+
 class ToolCall:
     """In one shape for all clients."""
 

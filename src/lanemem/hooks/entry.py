@@ -25,9 +25,9 @@ _OUTPUT_BYTES = 8900
 _MOMENTS_TO_SPEAK = {START: "session start", PROMPT: "prompt", TOOL: "tool"}
 _LOG_BYTES = limits.MIB
 # A drain at work is waited for only this long. Loading an embedding model would take longer than the rest.
-_QUICK = {"recall.wait": 0.05, "recall.semantic": False, "redis.timeout": 0.15}
+_SHORT_WAITS = {"recall.wait": 0.05, "recall.semantic": False, "redis.timeout": 0.15}
 # No person waits for a lane's hooks, and its runner may be busy or far from Redis.
-_IN_A_LANE = _QUICK | {"redis.timeout": 1}
+_WAITS_IN_A_LANE = _SHORT_WAITS | {"redis.timeout": 1}
 
 
 def run(who: dict[str, str | None], complaint: str | None = None) -> None:
@@ -122,13 +122,14 @@ def _settings(payload: Payload, who: dict[str, str | None]) -> Settings:
     for folder in (os.environ.get(f"{payload.client.upper()}_PROJECT_DIR"), payload.text("cwd")):
         if folder and os.path.isdir(folder):
             if os.environ.get("LANEMEM_HOME", "").strip():
-                os.environ["LANEMEM_HOME"] = Home().path
+                os.environ["LANEMEM_HOME"] = Home().path  # It may be relative to the folder that is left.
             os.chdir(folder)
             break
-    # A sub-agent has its parent's session id, but has been told nothing.
     session = os.environ.get("LANEMEM_SESSION") or payload.text("session_id") or "unnamed"
-    waits = _IN_A_LANE if children.SUPERVISED in os.environ else _QUICK
-    return Settings(None, **who, **waits, session=f"{session} {payload.text('agent_id')}".strip())
+    # A sub-agent has its parent's session id, but has been told nothing.
+    session = f"{session} {payload.text('agent_id')}".strip()
+    waits = _WAITS_IN_A_LANE if children.SUPERVISED in os.environ else _SHORT_WAITS
+    return Settings(None, **who, **waits, session=session)
 
 
 def _with_context(payload: Payload, block: str) -> bytes:
@@ -180,9 +181,10 @@ def _log(problem: str) -> None:
     line = printable(one_line(redact(problem), 500))
     try:
         os.write(2, f"lanemem hook: {line}\n".encode(errors="replace"))
-        path = Home().hooks_log
+        home = Home()
+        path = home.hooks_log
         if os.path.exists(path) and os.path.getsize(path) > _LOG_BYTES:
-            os.replace(path, f"{path}.1")
+            os.replace(path, home.older_hooks_log)
         with open(path, "a", opener=files.open_private, encoding="utf-8", errors="replace") as file:
             file.write(f"{times.to_iso(times.now())} {line}\n")
     except (OSError, LanememError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from lanemem.context.tool_calls import Edit, ToolCall
+from lanemem.context.tool_calls import Edit, ToolCall, sides_of_diff
 from lanemem.text import own_words, well_formed, without_blocks
 
 START, PROMPT, TOOL, STOP, END = "start", "prompt", "tool", "stop", "end"
@@ -26,7 +26,8 @@ _MOMENTS = {
 _ONLY_GEMINIS_EVENTS = ("BeforeAgent", "AfterTool", "AfterAgent")
 # These may run the hooks in .claude/settings.json beside their own.
 RUN_CLAUDES_HOOKS = ("cursor", "copilot")
-_TELLING_FIELDS = (
+# Together, these tell one event from the next.
+_DISTINCTIVE_FIELDS = (
     *("session_id", "agent_id", "generation_id", "source", "prompt"),
     *("tool_use_id", "tool_name", "tool_input", "tool_response", "error"),
 )
@@ -60,7 +61,7 @@ class Payload:
     @property
     def occasion(self) -> str:
         """The same for each hook that a client runs for one event."""
-        return repr([self.event, *(self._fields.get(key) for key in _TELLING_FIELDS)])
+        return repr([self.event, *(self._fields.get(key) for key in _DISTINCTIVE_FIELDS)])
 
     @property
     def prompt(self) -> str:
@@ -166,9 +167,7 @@ def _edits_of_patch(patch: str) -> list[Edit]:
         action, _, name = header.partition(": ")
         if action not in _PATCH_VERBS or not name.strip():
             continue
-        lines = body.split("\n")
-        before = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
-        after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
+        before, after = sides_of_diff(body)
         edits.append(Edit(_PATCH_VERBS[action], name.strip(), before, after, is_part=True))
     return edits
 

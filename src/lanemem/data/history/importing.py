@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from lanemem import files, limits, times
 from lanemem.access import following
@@ -12,7 +12,7 @@ from lanemem.access.session import Session
 from lanemem.config import Settings
 from lanemem.data.history import messages
 from lanemem.data.history.lane_work import LaneWork
-from lanemem.data.history.ledger import ID_LENGTH, Ledger, LeftBehind, Taken
+from lanemem.data.history.ledger import ID_LENGTH, Ledger, LedgerLine, LeftBehind
 from lanemem.data.history.log import Commit, Log
 from lanemem.data.reports import ImportTally
 from lanemem.errors import LanememError, TryLater
@@ -45,6 +45,16 @@ class _State(TypedDict, total=False):
     limit: int | None
     # The imported commits that `head` does not contain.
     left_behind: list[str]
+
+
+class _NewWords(NamedTuple):
+    """What a commit says that no imported one does."""
+
+    text: str
+    # The commit that it rewords, whose memory it replaces.
+    replaced: LedgerLine | None = None
+    # A commit that has said some or all of it already.
+    source: LedgerLine | None = None
 
 
 def take_in(settings: Settings, limit: int | None, tally: ImportTally, progress: Progress) -> int:
@@ -150,8 +160,8 @@ class History:
     def _take_batch(self, commits: list[Commit]) -> None:
         ids = []
         for commit in commits:
-            taken = self._ledger.by_hash.get(commit.hash)
-            ids.append(taken.memory if taken else commit.hash[:ID_LENGTH])
+            line = self._ledger.by_hash.get(commit.hash)
+            ids.append(line.memory if line else commit.hash[:ID_LENGTH])
         # A receipt stays when its memory is forgotten.
         stored = self._session.receipts(GIT_LOG, ids).value
         self._lanes.look_into(commits)
@@ -168,45 +178,45 @@ class History:
         if self._depth and not commit.has_parent:
             commit = commit._replace(paths=[])  # Where a shallow clone ends, every file seems to be new.
         paragraphs = messages.paragraphs(commit.message[:_LONGEST_MESSAGE])
-        taken = Taken.of(commit, paragraphs)
+        line = LedgerLine.of(commit, paragraphs)
         reverted = self._reverted_by(commit)
-        if reason := self._why_not(commit, taken, bool(reverted)):
+        if reason := self._why_not(commit, line, bool(reverted)):
             self._tally.skip(commit.hash[:ID_LENGTH], reason)
             return None
-        text, replaced, source = self._new_words(taken, paragraphs)
+        text, replaced, source = self._new_words(line, paragraphs)
         if is_stored or not text:
             if source and not is_stored:
-                taken = taken._replace(memory=source.memory)
-            self._ledger.add(taken)
+                line = line._replace(memory=source.memory)
+            self._ledger.add(line)
             self._tally.known += 1
             return None
-        self._ledger.add(taken)
+        self._ledger.add(line)
         return self._memory(commit, text, replaced, reverted)
 
-    def _why_not(self, commit: Commit, taken: Taken, is_revert: bool) -> str | None:
+    def _why_not(self, commit: Commit, line: LedgerLine, is_revert: bool) -> str | None:
         if messages.is_bot(commit.author) and not is_revert:
             return "a bot made it."
-        if not taken.parts:
+        if not line.parts:
             return "it has no message."
         if self._depth and not commit.has_parent and commit.message.startswith("Merge "):
             return "it is a merge."
-        if self._lanes.has_made(commit, taken.subject):
+        if self._lanes.has_made(commit, line.subject):
             return "a lane made it, and its summary is in memory already."
         return None
 
-    def _new_words(self, taken: Taken, paragraphs: list[str]) -> tuple[str, Taken | None, Taken | None]:
-        """What no imported commit says, the one that this rewords, and one that has said some of it."""
-        twin = self._ledger.by_content.get(taken.content)
-        if twin and twin.hash != taken.hash:
-            self._contents_on_branch.add(taken.content)
-            return "", None, twin
+    def _new_words(self, line: LedgerLine, paragraphs: list[str]) -> _NewWords:
+        twin = self._ledger.by_content.get(line.content)
+        if twin and twin.hash != line.hash:
+            self._contents_on_branch.add(line.content)
+            return _NewWords("", source=twin)
         if self._left_behind.is_empty and not self._lanes.parts:
-            return "\n\n".join(paragraphs), None, None
-        sources = self._left_behind.sources_of(taken)
-        if not sources.keys() >= set(taken.parts.split(",")) and (old := self._reworded(taken)):
+            return _NewWords("\n\n".join(paragraphs))
+        sources = self._left_behind.sources_of(line)
+        has_new_parts = not sources.keys() >= set(line.parts.split(","))
+        if has_new_parts and (old := self._reworded(line)):
             if self._session.known([_ref(old)]):
-                return "\n\n".join(paragraphs), old, None
-            return "", None, old  # It was forgotten.
+                return _NewWords("\n\n".join(paragraphs), replaced=old)
+            return _NewWords("", source=old)  # It was forgotten.
         kept = []
         for paragraph in paragraphs:
             parts = []
@@ -216,27 +226,27 @@ class History:
                     parts.append(part)
             if parts:
                 kept.append("\n".join(parts))
-        return "\n\n".join(kept), None, next(iter(sources.values()), None)
+        return _NewWords("\n\n".join(kept), source=next(iter(sources.values()), None))
 
-    def _reworded(self, taken: Taken) -> Taken | None:
+    def _reworded(self, line: LedgerLine) -> LedgerLine | None:
         """While a branch still has the old commit, another subject at the same second is another commit."""
-        old = self._left_behind.reworded_as(taken)
+        old = self._left_behind.reworded_as(line)
         if old is None or old.content in self._contents_on_branch:  # It was only rebased.
             return None
-        if old.subject == taken.subject:
+        if old.subject == line.subject:
             return old
         is_on_a_branch = self._log.has(old.hash) and not self._log.hashes(old.hash, "--not", "--branches")
         return None if is_on_a_branch else old
 
     def _reverted_by(self, commit: Commit) -> list[str]:
         """The refs of the memories whose work a commit undoes."""
-        if "evert" not in commit.message:
+        if "evert" not in commit.message:  # Revert or revert. This spares most commits the patterns.
             return []
         named = messages.reverted_hashes(commit.message)
         refs = []
         for name in named:
-            if taken := self._ledger.find(name):
-                refs.append(_ref(taken))
+            if line := self._ledger.find(name):
+                refs.append(_ref(line))
             elif "reversing" in commit.message:  # Git's word for the revert of a merge.
                 merged = self._log.hashes("--no-merges", f"{name}^2", f"^{name}^1")
                 refs += [f"{GIT_LOG}#{one[:ID_LENGTH]}" for one in merged]
@@ -245,14 +255,16 @@ class History:
             checksum = messages.checksum(subject)
             if summary := self._lanes.subjects.get(checksum):
                 refs.append(summary)
-            elif taken := self._ledger.by_subject.get(checksum):
-                refs.append(_ref(taken))
+            elif line := self._ledger.by_subject.get(checksum):
+                refs.append(_ref(line))
         if not refs and not messages.is_bot(commit.author):  # A deeper import may yet bring them.
             refs = [f"{GIT_LOG}#{name[:ID_LENGTH]}" for name in named]
         return refs[:_MOST_REVERTED]
 
-    def _memory(self, commit: Commit, text: str, replaced: Taken | None, reverted: list[str]) -> Envelope:
-        line: dict[str, object] = {
+    def _memory(
+        self, commit: Commit, text: str, replaced: LedgerLine | None, reverted: list[str]
+    ) -> Envelope:
+        fields: dict[str, object] = {
             "agent": GIT_LOG,
             "kind": COMMIT,
             "text": text,
@@ -261,14 +273,14 @@ class History:
             "code_marks": {},
         }
         if paths := [path for path in commit.paths[: limits.PATHS] if len(path) <= limits.PATH]:
-            line["paths"] = paths
+            fields["paths"] = paths
         if replaced:
-            line["replaces"] = [_ref(replaced)]
+            fields["replaces"] = [_ref(replaced)]
         if reverted:
-            line["reverts"] = reverted
+            fields["reverts"] = reverted
         # A wrong clock must not make one commit the newest for years.
         at = min(max(commit.time, 0) * times.SECOND, times.now())
-        return Envelope(line, commit.hash[:ID_LENGTH], at)
+        return Envelope(fields, commit.hash[:ID_LENGTH], at)
 
     def _store(self) -> None:
         """The ledger comes second, so that it never names what a crash has kept out of the store."""
@@ -290,5 +302,5 @@ class History:
             raise TryLater(f"{problems[GIT_LOG]} The commits wait until that is mended.")
 
 
-def _ref(taken: Taken) -> str:
-    return f"{GIT_LOG}#{taken.memory}"
+def _ref(line: LedgerLine) -> str:
+    return f"{GIT_LOG}#{line.memory}"

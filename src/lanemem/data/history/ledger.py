@@ -26,8 +26,8 @@ def _checksum_of_path(path: str) -> str:
     return f"{crc32(path.encode()):x}"
 
 
-class Taken(NamedTuple):
-    """One line of the ledger."""
+class LedgerLine(NamedTuple):
+    """What is remembered of one imported commit."""
 
     hash: str
     # The id of the memory that has its words. That is another commit's, if this is a rewrite of that.
@@ -38,7 +38,7 @@ class Taken(NamedTuple):
     paths: str
 
     @classmethod
-    def of(cls, commit: Commit, paragraphs: list[str]) -> Taken:
+    def of(cls, commit: Commit, paragraphs: list[str]) -> LedgerLine:
         parts: list[str] = []
         for paragraph in paragraphs:
             parts += map(messages.checksum, messages.parts(paragraph))
@@ -54,7 +54,7 @@ class Taken(NamedTuple):
         """What a cherry-pick leaves as it is."""
         return self.time, self.parts, self.paths
 
-    def may_be_rewrite_of(self, other: Taken) -> bool:
+    def may_be_rewrite_of(self, other: LedgerLine) -> bool:
         shares_a_file = not set(self.paths.split(",")).isdisjoint(other.paths.split(","))
         return shares_a_file or self.time == other.time
 
@@ -62,75 +62,75 @@ class Taken(NamedTuple):
 class Ledger:
     def __init__(self, home: Home) -> None:
         self._path = home.history_ledger
-        self._unsaved: list[Taken] = []
-        self.by_hash: dict[str, Taken] = {}
-        self.by_content: dict[tuple[str, str, str], Taken] = {}
-        for taken in self._read():
-            self._index(taken)
+        self._unsaved: list[LedgerLine] = []
+        self.by_hash: dict[str, LedgerLine] = {}
+        self.by_content: dict[tuple[str, str, str], LedgerLine] = {}
+        for line in self._read():
+            self._index(line)
 
-    def add(self, taken: Taken) -> None:
-        self._index(taken)
-        self._unsaved.append(taken)
+    def add(self, line: LedgerLine) -> None:
+        self._index(line)
+        self._unsaved.append(line)
         if "by_subject" in vars(self):
-            self.by_subject[taken.subject] = taken
+            self.by_subject[line.subject] = line
 
     def save(self) -> None:
         if self._unsaved:
-            lines = [" ".join(taken) + " .\n" for taken in self._unsaved]
+            lines = [" ".join(line) + " .\n" for line in self._unsaved]
             files.append_synced(self._path, "".join(lines).encode())
         self._unsaved = []
 
-    def find(self, start_of_hash: str) -> Taken | None:
+    def find(self, start_of_hash: str) -> LedgerLine | None:
         if start_of_hash in self.by_hash:
             return self.by_hash[start_of_hash]
         if len(start_of_hash) < 40:
-            for name, taken in self.by_hash.items():
+            for name, line in self.by_hash.items():
                 if name.startswith(start_of_hash):
-                    return taken
+                    return line
         return None
 
     @cached_property
-    def by_subject(self) -> dict[str, Taken]:
+    def by_subject(self) -> dict[str, LedgerLine]:
         """The latest commit with each."""
-        return {taken.subject: taken for taken in self.by_hash.values()}
+        return {line.subject: line for line in self.by_hash.values()}
 
-    def _index(self, taken: Taken) -> None:
-        self.by_hash[taken.hash] = taken
-        self.by_content.setdefault(taken.content, taken)
+    def _index(self, line: LedgerLine) -> None:
+        self.by_hash[line.hash] = line
+        self.by_content.setdefault(line.content, line)
 
-    def _read(self) -> Iterable[Taken]:
+    def _read(self) -> Iterable[LedgerLine]:
         if not os.path.exists(self._path):
             return
         with open(self._path, encoding="ascii", errors="replace") as file:
-            for line in file:
-                *fields, end = line.split(" ")
-                if end == ".\n" and len(fields) == len(Taken._fields):  # Otherwise a crash has torn it.
-                    yield Taken(*fields)
+            for written in file:
+                *fields, end = written.split(" ")
+                if end == ".\n" and len(fields) == len(LedgerLine._fields):  # Otherwise a crash has torn it.
+                    yield LedgerLine(*fields)
 
 
 class LeftBehind:
     """The imported commits that the current branch does not have. A new one may be a rewrite of these."""
 
-    def __init__(self, commits: Iterable[Taken]) -> None:
-        self._by_part: dict[str, list[Taken]] = {}
-        self._by_moment: dict[tuple[str, str], Taken] = {}
-        for taken in commits:
-            for part in taken.parts.split(","):
-                self._by_part.setdefault(part, []).append(taken)
-            self._by_moment[taken.time, taken.paths] = taken
-            self._by_moment[taken.time, taken.subject] = taken
+    def __init__(self, commits: Iterable[LedgerLine]) -> None:
+        self._by_part: dict[str, list[LedgerLine]] = {}
+        self._by_moment: dict[tuple[str, str], LedgerLine] = {}
+        for line in commits:
+            for part in line.parts.split(","):
+                self._by_part.setdefault(part, []).append(line)
+            self._by_moment[line.time, line.paths] = line
+            self._by_moment[line.time, line.subject] = line
         self.is_empty = not self._by_part
 
-    def sources_of(self, new: Taken) -> dict[str, Taken]:
+    def sources_of(self, new: LedgerLine) -> dict[str, LedgerLine]:
         """For each paragraph of a new commit that one of these has already, that one."""
-        sources: dict[str, Taken] = {}
+        sources: dict[str, LedgerLine] = {}
         for part in new.parts.split(","):
             for old in self._by_part.get(part, ()):
                 if new.may_be_rewrite_of(old):
                     sources[part] = old
         return sources
 
-    def reworded_as(self, new: Taken) -> Taken | None:
+    def reworded_as(self, new: LedgerLine) -> LedgerLine | None:
         """One of the same time, and subject or files, with words that the new one has dropped."""
         old = self._by_moment.get((new.time, new.subject)) or self._by_moment.get((new.time, new.paths))
         if old is None or set(old.parts.split(",")) <= set(new.parts.split(",")):

@@ -24,7 +24,8 @@ _GIVEN_UP = ("dropped", "composted", "mooted")
 def stores_in(folder: Path) -> Iterator[Path]:
     """One that is not called `memory.db` is known by the audit log or the continuity beside it."""
     for store in sorted({*folder.glob("*.db"), *folder.glob(".anneal-memory/*.db")}):
-        if store.stem == "memory" or any(store.parent.glob(f"{store.stem}.[ac][uo]*.*")):
+        signs = (f"{store.stem}.audit.", f"{store.stem}.continuity.")
+        if store.stem == "memory" or any(file.name.startswith(signs) for file in store.parent.iterdir()):
             yield store
 
 

@@ -18,6 +18,7 @@ from lanemem.data.importers.sources import Row
 from lanemem.data.reports import ImportTally
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
+from lanemem.memory.hits import HitFields
 from lanemem.memory.index.entries import CitationFields, NewEntry
 from lanemem.memory.language import likeness
 from lanemem.queue.envelope import Envelope
@@ -27,6 +28,7 @@ from lanemem.text import one_line
 _ITEMS_AT_ONCE = 2000
 _BYTES_AT_ONCE = 4 * limits.MIB
 _MOST_REPEATS = 1000
+_NO_LIMIT = 2**31
 
 
 def name_of(prefix: str, *parts: object) -> str:
@@ -74,6 +76,10 @@ class Loader:
         if len(self._waiting) >= _ITEMS_AT_ONCE or self._bytes >= _BYTES_AT_ONCE:
             self.flush()
         return True
+
+    def tagged(self, tag: str) -> list[HitFields]:
+        """Every stored memory that has the tag."""
+        return self.session.timeline(_NO_LIMIT, tag=tag).value
 
     def own_id(self, key: object) -> object:
         """Each user and app may import the same source."""

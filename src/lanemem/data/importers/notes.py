@@ -206,7 +206,7 @@ def _load(
     paths: list[Path], read: Callable[[Path], Iterator[_Note]], what: str, tag: str, loader: Loader
 ) -> None:
     current = {}
-    for hit in loader.session.timeline(2**31, tag=tag).value:
+    for hit in loader.tagged(tag):
         if hit.get("current") and (hit["user"], hit["app"]) == (loader.me.user, loader.me.app):
             current[hit["made_of"]] = hit
     for path in paths:

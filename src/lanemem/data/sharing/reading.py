@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lanemem import file_paths, files, limits, text, times
@@ -25,7 +25,7 @@ from lanemem.identity import MAIN, SHARED_FILES
 from lanemem.memory.entries import lessons
 from lanemem.memory.hits import OF_SHARED_FILE, HitFields, type_of, with_title
 from lanemem.memory.index import entries
-from lanemem.memory.index.entries import HeldRef
+from lanemem.memory.index.entries import AnyEntry, HeldRef
 from lanemem.queue.envelope import Envelope
 
 if TYPE_CHECKING:
@@ -179,16 +179,21 @@ class _Folder:
             steps = [step for step in steps if step["visibility"] == "team" and not step["user"]]
             if not steps:
                 continue
-            placement = lessons.COMPOST
-            if are_held:
-                earlier = [step["fields"].get("placement") for step in steps]
-                placement = [lessons.WORKING, *(one for one in earlier if one and one != placement)][-1]
+            placement = _placement_before_retiring(steps) if are_held else lessons.COMPOST
             last = steps[-1]
             owner = self._session.settings.replaced(app=last["app"]).identity
             line = last["fields"].get("line")
             yield self._session.entry_envelope(
                 entries.entry(lessons.KIND, last["key"], owner, placement=placement, line=line)
             )
+
+
+def _placement_before_retiring(steps: Sequence[AnyEntry]) -> str:
+    for step in reversed(steps):
+        placement: str | None = step["fields"].get("placement")
+        if placement and placement != lessons.COMPOST:
+            return placement
+    return lessons.WORKING
 
 
 def _copy(shared: MemoryFile, name: str, version: str, changed: int) -> Envelope:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from lanemem import code_marks, files, text
 from lanemem.access import following
@@ -27,6 +28,19 @@ CREATED, UPDATED, UNCHANGED = "created", "updated", "unchanged"
 _LASTING_KINDS = ("decision", "pattern", ERROR_SOLUTION, "discovery", "workflow")
 _MOST_WEIGHED = 200
 _MOST_CANDIDATES = 20
+
+
+class _Existing(NamedTuple):
+    """A shared file of the checkout."""
+
+    name: str
+    content: MemoryFile
+
+
+class _Merit(NamedTuple):
+    # 0 for what does not deserve to be shared.
+    rank: int
+    why: str = ""
 
 
 def share(session: Session, root: str, refs: Sequence[str]) -> list[SharedFile]:
@@ -75,25 +89,25 @@ def _refusal(hit: HitFields) -> str | None:
     return None
 
 
-def _existing(root: str) -> dict[str, tuple[str, MemoryFile]]:
-    """The name and the content of each file in the checkout, by the ref that it was made of."""
+def _existing(root: str) -> dict[str, _Existing]:
+    """Each file, by the ref that it was made of, and by the `made_of` of its own memories."""
     found = {}
     for name, status in following.shared_files(root).items():
         with suppress(LanememError, OSError):
             shared = MemoryFile.parse(text.decode(reading.read(root, name, status), name))
-            found[shared.identity] = found[OF_SHARED_FILE + name] = (name, shared)
+            found[shared.identity] = found[OF_SHARED_FILE + name] = _Existing(name, shared)
     return found
 
 
-def _write(root: str, hit: HitFields, existing: dict[str, tuple[str, MemoryFile]]) -> SharedFile:
+def _write(root: str, hit: HitFields, existing: dict[str, _Existing]) -> SharedFile:
     """A memory that replaces a shared one takes over its file, so that a review shows what has changed."""
     shared = MemoryFile.of(hit)
     name, action = shared.name, CREATED
     own = existing.get(hit["ref"]) or existing.get(hit["made_of"] or "")
     if own:
-        name, action = own[0], UNCHANGED  # What people have made of the file since stands.
+        name, action = own.name, UNCHANGED  # What people have made of the file since stands.
         if type_of(hit) == "lesson" and hit["lesson"]["placement"] != lessons.COMPOST:
-            action = UNCHANGED if own[1].says_the_same_as(shared) else UPDATED
+            action = UNCHANGED if own.content.says_the_same_as(shared) else UPDATED
     elif earlier := _file_of_earlier_version(hit, existing):
         name, action = earlier, UPDATED
     path = f"{root}/{SHARED_FOLDER}/{name}"
@@ -104,10 +118,10 @@ def _write(root: str, hit: HitFields, existing: dict[str, tuple[str, MemoryFile]
     return SharedFile(ref=hit["ref"], file=f"{SHARED_FOLDER}/{name}", action=action)
 
 
-def _file_of_earlier_version(hit: HitFields, existing: dict[str, tuple[str, MemoryFile]]) -> str | None:
+def _file_of_earlier_version(hit: HitFields, existing: dict[str, _Existing]) -> str | None:
     for version in hit["history"]:
         if version["ref"] in existing:
-            return existing[version["ref"]][0]
+            return existing[version["ref"]].name
         if version["agent"] == SHARED_FILES:
             for name, shared in existing.values():
                 if shared.text == version["text"]:
@@ -117,26 +131,31 @@ def _file_of_earlier_version(hit: HitFields, existing: dict[str, tuple[str, Memo
 
 def candidates(session: Session, root: str) -> list[Candidate]:
     """What could be shared and is not, the best proven first."""
-    weighed = []
+    weighed: list[tuple[_Merit, HitFields]] = []
     for lesson in catalog.listed(session):
         why = f"a lesson with {text.count(lesson['cites'], 'citation')}"
-        weighed.append((3 + lesson["level"], why, lessons.as_hit(lesson)))
+        weighed.append((_Merit(3 + lesson["level"], why), lessons.as_hit(lesson)))
     for kind in _LASTING_KINDS:
         for hit in session.timeline(_MOST_WEIGHED, kind=kind).value:
             if kind == ERROR_SOLUTION and hit.get("current"):
                 hit = session.show(hit["ref"]).value  # With how it has fared.
-            weighed.append((*_merit(hit), hit))
+            weighed.append((_merit(hit), hit))
     existing = _existing(root)
     texts = {shared.text for _, shared in existing.values()}
     found = []
-    for merit, why, hit in sorted(weighed, key=lambda one: (one[0], one[2]["at"]), reverse=True):
-        if merit and _is_open(hit) and hit["ref"] not in existing and hit["text"] not in texts:
+    for merit, hit in sorted(weighed, key=_rank_and_time, reverse=True):
+        if merit.rank and _may_be_suggested(hit) and hit["ref"] not in existing and hit["text"] not in texts:
             texts.add(hit["text"])
-            found.append(Candidate(ref=hit["ref"], kind=hit["kind"], text=hit["text"], why=why))
+            found.append(Candidate(ref=hit["ref"], kind=hit["kind"], text=hit["text"], why=merit.why))
     return found[:_MOST_CANDIDATES]
 
 
-def _is_open(hit: HitFields) -> bool:
+def _rank_and_time(weighed: tuple[_Merit, HitFields]) -> tuple[int, str]:
+    merit, hit = weighed
+    return merit.rank, hit["at"]
+
+
+def _may_be_suggested(hit: HitFields) -> bool:
     if _refusal(hit) or hit.get("current") is False or "is_shared" in hit or hit["conflicts"]:
         return False
     if hit["suspicious"] or hit["origin"] == "external" or hit.get("lane_state") == "abandoned":
@@ -144,21 +163,20 @@ def _is_open(hit: HitFields) -> bool:
     return not (hit["made_of"] or "").startswith(OF_RECORD)  # That is in the repository already.
 
 
-def _merit(hit: HitFields) -> tuple[int, str]:
-    """0 for what does not deserve it."""
+def _merit(hit: HitFields) -> _Merit:
     standing = hit.get("standing")
     if standing and standing["retired"]:
-        return 0, ""
+        return _Merit(0)
     if standing and standing["helped"] > standing["failed"]:
-        return 5, f"a fix that worked {text.count(standing['helped'], 'time')}"
+        return _Merit(5, f"a fix that worked {text.count(standing['helped'], 'time')}")
     if hit["origin"] == PERSON:
-        return 4, "said by the owner"
+        return _Merit(4, "said by the owner")
     if hit["verified_count"]:
-        return 3, f"verified {text.count(hit['verified_count'], 'time')}"
+        return _Merit(3, f"verified {text.count(hit['verified_count'], 'time')}")
     if hit["uses"]:
-        return 2, f"opened {text.count(hit['uses'], 'time')}"
+        return _Merit(2, f"opened {text.count(hit['uses'], 'time')}")
     if LEARNED_FIX in hit["tags"]:
-        return 1, "a fix that was seen to work once"
+        return _Merit(1, "a fix that was seen to work once")
     if hit["stale"]:
-        return 0, ""
-    return 1, "written down lately"
+        return _Merit(0)
+    return _Merit(1, "written down lately")

@@ -31,7 +31,7 @@ def load(transcripts: list[Transcript], loader: Loader, is_named: bool) -> None:
     """`is_named` says that the one transcript was given itself, and not a folder that may hold any."""
     home = loader.session.settings.home
     # Hooks may have seen the same session.
-    learned = {hit["text"] for hit in loader.session.timeline(2**31, tag=LEARNED_FIX).value}
+    learned = {hit["text"] for hit in loader.tagged(LEARNED_FIX)}
     is_one_project = len({transcript.folder for transcript in transcripts}) == 1
     for transcript in transcripts:
         root = _checkout_of(transcript.folder, home)

@@ -6,7 +6,7 @@ The files have changed since, so only the transcript can say what was done.
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanemem.context.fixes import changes, solutions, watching
 from lanemem.context.shell_commands import Step
@@ -14,7 +14,6 @@ from lanemem.context.tool_calls import FAILED, PASSED, Edit, Result, ToolCall
 from lanemem.memory.hits import SolvedError
 from lanemem.memory.language import signatures
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lanemem.access.failures import Action
 

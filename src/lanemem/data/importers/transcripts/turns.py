@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lanemem import times
-from lanemem.context.tool_calls import Edit, ToolCall
+from lanemem.context.tool_calls import Edit, ToolCall, sides_of_diff
 from lanemem.data.importers import sources
 from lanemem.data.importers.sources import Row, objects, parsed
 from lanemem.errors import UsageError
@@ -154,9 +154,7 @@ def _codex_patch(item: Row) -> ToolCall:
     call.failed = False
     for path, described in parsed(item.get("changes")).items():
         change = parsed(described)
-        lines = _text(change, "unified_diff").split("\n")
-        before = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
-        after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
+        before, after = sides_of_diff(_text(change, "unified_diff"))
         verb = _CODEX_VERBS.get(_text(change, "type"), "Edited")
         if verb == "Created":
             after = _text(change, "content")
