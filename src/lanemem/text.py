@@ -10,6 +10,9 @@ PLACEHOLDER = "..."
 # For colours, the cursor, links and titles.
 TERMINAL_CODES = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x1b\a\n]*(?:\a|\x1b\\)|\(B)"
 
+_MARK = "\ufeff"
+# A UTF-16 mark in the middle of UTF-8, as `decode_exactly` spells it.
+_STRAY_MARK = "\udcff\udcfe"
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code not in (9, 10)}
 _BIDI_OVERRIDES = {code: f"\\u{code:04x}" for code in (0x202D, 0x202E)}
 _ESCAPES = _CONTROLS | _BIDI_OVERRIDES
@@ -28,8 +31,11 @@ def encoding_of(data: bytes) -> str:
     """UTF-8, or UTF-16 as PowerShell writes it. Decoded so, a byte order mark is the first character."""
     if data.startswith(codecs.BOM_UTF16_BE):
         return "utf-16-be"
-    is_wide = len(data) >= 4 and data[0] and data[2] and data[1] == data[3] == 0
-    return "utf-16-le" if is_wide or data.startswith(codecs.BOM_UTF16_LE) else "utf-8"
+    if data.startswith(codecs.BOM_UTF16_LE):
+        return "utf-16-le"
+    if len(data) >= 4 and data[0] and data[2] and data[1] == data[3] == 0:
+        return "utf-16-le"
+    return "utf-8"
 
 
 def decode(data: bytes, source: str) -> str:
@@ -52,35 +58,46 @@ def _encoding_despite_zeros(data: bytes) -> str | None:
 
 
 def decode_exactly(data: bytes) -> str:
-    """For a file that is written back: `encode_as` gives the same bytes, damaged ones too."""
+    """For a file that is written back: `encode_as` gives the same bytes, damaged ones too.
+
+    It may be UTF-16 with UTF-8 at its end, or hold lines in Windows-1252, or zeros that a crash left.
+    """
     encoding = encoding_of(data)
     if encoding == "utf-8":
         return data.decode(encoding, "surrogateescape")
     # Other programs append UTF-8 to such a file. It shows as text that ends on a line break of one byte.
-    unit = "\n".encode(encoding)
-    end = len(data) if data.endswith(unit) or not data.endswith(b"\n") else data.rfind(unit) + 2
-    wide = data[: end - end % 2].decode(encoding, "replace")
-    return wide + data[end - end % 2 :].decode("utf-8", "surrogateescape")
+    line_break = "\n".encode(encoding)
+    end = len(data)
+    if data.endswith(b"\n") and not data.endswith(line_break):
+        end = data.rfind(line_break) + len(line_break)
+    end -= end % 2
+    return data[:end].decode(encoding, "replace") + data[end:].decode("utf-8", "surrogateescape")
 
 
 def encode_as(original: bytes, text: str) -> bytes:
     encoding = encoding_of(original)
-    return text.encode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+    if encoding == "utf-8":
+        return text.encode(encoding, "surrogateescape")
+    return text.encode(encoding, "replace")
 
 
 def encode_with_mark(original: bytes, text: str) -> bytes:
     """For a whole file that `decode` read: `encode_as`, with the byte order mark that it had."""
-    mark = "\ufeff" * decode_exactly(original[:4]).startswith("\ufeff")
-    return encode_as(original, mark + text)
+    if decode_exactly(original[:4]).startswith(_MARK):
+        text = _MARK + text
+    return encode_as(original, text)
 
 
 def mended(line: str) -> str:
     """Make a line of `decode_exactly` readable: as Windows-1252 if it is that, or else without its damage."""
-    line = line.replace("\0", "").replace("\udcff\udcfe", "").replace("\ufeff", "")
+    line = line.replace("\0", "").replace(_STRAY_MARK, "").replace(_MARK, "")
     if line.isascii() or not any("\udc80" <= character <= "\udcff" for character in line):
         return line
     data = line.encode(errors="surrogateescape")
-    return data.decode("cp1252" if data.decode(errors="ignore").isascii() else "utf-8", "replace")
+    has_utf8 = not data.decode(errors="ignore").isascii()
+    if has_utf8:
+        return data.decode("utf-8", "replace")
+    return data.decode("cp1252", "replace")
 
 
 def squeezed(text: str) -> str:

@@ -4,7 +4,6 @@ import pytest
 
 from lanemem import text
 from lanemem.errors import LanememError
-from lanemem.workspace import encoding
 
 
 @pytest.mark.parametrize(
@@ -29,7 +28,7 @@ from lanemem.workspace import encoding
 )
 def test_a_saved_file_is_decoded(data, expected):
     assert text.decode(data, "notes") == expected
-    assert encoding.encode_with_mark(data, expected) == data
+    assert text.encode_with_mark(data, expected) == data
 
 
 @pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
@@ -51,9 +50,9 @@ def test_a_refusal_names_the_line(mark):
     ],
 )
 def test_a_file_that_others_append_to_is_readable(data, expected):
-    assert encoding.mended(encoding.decode_exactly(data)) == expected
+    assert text.mended(text.decode_exactly(data)) == expected
 
 
 def test_damage_is_written_back_as_it_was():
     data = b"\xef\xbb\xbfone \xe9\0\n\xff\xfet\0"
-    assert encoding.encode_as(data, encoding.decode_exactly(data)) == data
+    assert text.encode_as(data, text.decode_exactly(data)) == data

@@ -15,6 +15,7 @@ FILE = "100644"
 EXECUTABLE = "100755"
 LINK = "120000"
 SUBMODULE = "160000"
+FOLDER = "040000"
 ABSENT = "000000"
 # Otherwise `git merge-file` exits with the number of conflicts, or with 255 for a binary file.
 _FATAL = (128, 129)

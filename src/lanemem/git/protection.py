@@ -116,14 +116,12 @@ async def move_ignored_away(tree: Worktree, patterns: list[str]) -> set[str]:
 
 async def note_ignored(tree: Worktree, patterns: list[str]) -> None:
     """After the set-up: what git ignores under the protected paths is to stay as it is."""
-    if not patterns:
-        tree.state.protected_ignored = []
-    else:
+    tree.state.protected_ignored = []
+    if patterns:
         tree.state.protected_ignored = await _ignored(tree.git, tree.folder, patterns)
     for path in tree.state.protected_ignored:
-        if paths.is_plain_file(tree.folder / path) and not paths.is_under(
-            os.path.dirname(path), tree.results.left_alone
-        ):
+        is_left_alone = paths.is_under(os.path.dirname(path), tree.results.left_alone)
+        if paths.is_plain_file(tree.folder / path) and not is_left_alone:
             tree.results.preserve(path)
 
 

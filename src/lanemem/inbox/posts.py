@@ -58,9 +58,6 @@ def reserve(session: Session, platform: str, text: str) -> Reservation:
     return {"claimed": True, "id": key, "expires": expires, "earlier": None, "url": None}
 
 
-claim = reserve
-
-
 def _refusal(earlier: Post) -> Reservation:
     return {"claimed": False, "id": None, "expires": None, "earlier": earlier, "url": earlier["url"]}
 

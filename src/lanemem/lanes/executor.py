@@ -165,9 +165,12 @@ class AgentRun:
         await to_thread.run_sync(self.note_own_edits)
         lane.client.finish(code, tail, self.reading)
         self.record.summary = work_summary.collect(lane, self.reading.last_message)
-        ending = self._ending if code is None else f"exited with {code}"
-        said = redact(self.reading.complaint) or ("" if self.reading.tokens is not None else tail)
-        account = f"The agent {ending}.\n{said}".strip()
+        if code is not None:
+            self._ending = f"exited with {code}"
+        said = redact(self.reading.complaint)
+        if not said and self.reading.tokens is None:  # Otherwise the log ends with the client's events.
+            said = tail
+        account = f"The agent {self._ending}.\n{said}".strip()
         return AgentResult(self.record, self.folder, account, code != 0 or bool(self.reading.complaint))
 
     async def _execute(self, stdin: IO[bytes], log: IO[bytes], unread: IO[bytes]) -> int | None:
@@ -176,7 +179,8 @@ class AgentRun:
         env = {**lane.worktree.env, **environment.NO_PROMPTS, **lane.client.environment}
         env |= lane.environment(self.task.feature_id)
         env |= {children.SUPERVISED: mark, "LANEMEM_TASK": self.task.kind}
-        env |= {"LANEMEM_SESSION": self.session} if self.session else {}
+        if self.session:
+            env["LANEMEM_SESSION"] = self.session
         if lane.context.record.no_memory:
             env[children.NO_MEMORY] = "1"
         self._grew_at = time.monotonic()
@@ -198,10 +202,8 @@ class AgentRun:
 
     def _must_end(self, unread: IO[bytes]) -> bool:
         self.read(unread, is_finished=False)
-        size, silence = (
-            os.fstat(unread.fileno()).st_size,
-            self.lane.context.settings["lanes.silence_timeout"],
-        )
+        size = os.fstat(unread.fileno()).st_size
+        silence = self.lane.context.settings["lanes.silence_timeout"]
         if size != self._size:
             self._size, self._grew_at = size, time.monotonic()
         if silence and time.monotonic() - self._grew_at > silence:

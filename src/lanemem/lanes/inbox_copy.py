@@ -43,8 +43,11 @@ def _send(lane: Lane, source: str, committed: str) -> None:
     old = Counter((entry.stamp, entry.title, entry.body) for entry in before.entries)
     entries = []
     for entry in now.entries:
-        old[entry.stamp, entry.title, entry.body] -= 1
-        entries += [entry] if old[entry.stamp, entry.title, entry.body] < 0 else []
+        key = (entry.stamp, entry.title, entry.body)
+        if old[key]:
+            old[key] -= 1
+        else:
+            entries.append(entry)
     known = set(map(str.strip, before.kept.splitlines()))
     loose = [text.mended(line) for line in now.kept.splitlines() if line.strip() not in known]
     if any(line.strip("\ufeff -") and not line.startswith("# ") for line in loose):
@@ -54,12 +57,9 @@ def _send(lane: Lane, source: str, committed: str) -> None:
     with Session(lane.settings_for(None)) as session:
         zone = zones.local_zone(session.settings)
         name = f"{lane.context.run.id} {lane.name} {judged}"
-        envelopes = [
-            envelope
-            for number, entry in enumerate(entries)
-            for envelope in intake.envelopes_of(
-                session, [entry], text.fingerprint(f"{name} {number} {entry}"), zone
-            )
-        ]
+        envelopes = []
+        for number, entry in enumerate(entries):
+            entry_name = text.fingerprint(f"{name} {number} {entry}")
+            envelopes += intake.envelopes_of(session, [entry], entry_name, zone)
         if envelopes:
             session.send(*envelopes)

@@ -193,11 +193,8 @@ class Lane:
             return False
         if self.context.settings["lanes.start_from_base"] and self.last_pass == self.context.record.base:
             return False
-        if (
-            not tree.is_held
-            or tree.held_commit != self.last_pass
-            or not await tree.git.contains(self.last_pass, tip)
-        ):
+        is_untouched = tree.is_held and tree.held_commit == self.last_pass
+        if not is_untouched or not await tree.git.contains(self.last_pass, tip):
             return False
         await tree.hold_at(tip)
         record.last_pass = record.merged = tip

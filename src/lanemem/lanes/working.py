@@ -72,11 +72,8 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
     kept = await lane.keeper.set_aside(feature.id)
     # A crash may have come between setting the work aside and writing that down.
     was_tried_last = lane.record.attempts and lane.record.attempts[-1].feature == feature.id
-    if (
-        kept is None
-        and was_tried_last
-        and await lane.worktree.git.commit_of(f"refs/heads/{lane.side_branch}")
-    ):
+    side_ref = f"refs/heads/{lane.side_branch}"
+    if kept is None and was_tried_last and await lane.worktree.git.commit_of(side_ref):
         kept = lane.side_branch
     if kept:
         record.kept_on = kept

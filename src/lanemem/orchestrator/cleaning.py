@@ -47,9 +47,9 @@ async def clean(settings: Settings) -> Cleaned:
             if lock.acquire():
                 with commands.holding(run) as held:
                     await tear_down(repository, held)
-                    await _clean_run(repository, held.records, True, report)
+                    await _clean_run(repository, held.records, report, is_over=True)
             else:
-                await _clean_run(repository, read_run(run), False, report)
+                await _clean_run(repository, read_run(run), report, is_over=False)
         except (LanememError, OSError) as error:
             report["kept"].append(
                 {"run": run.id, "lane": None, "branch": run.branch, "reason": describe(error)}
@@ -72,7 +72,7 @@ async def tear_down(repository: Repository, held: Held) -> None:
     held.database.save(record)
 
 
-async def _clean_run(repository: Repository, records: Records, is_over: bool, report: Cleaned) -> None:
+async def _clean_run(repository: Repository, records: Records, report: Cleaned, is_over: bool) -> None:
     run, record, lanes = records
     worktrees = Worktrees(run, record, repository)
     for name, lane in lanes.items():
@@ -80,7 +80,9 @@ async def _clean_run(repository: Repository, records: Records, is_over: bool, re
         if not await repository.git.commit_of(f"refs/heads/{branch}"):
             continue
         entry: RemovedLane = {"run": run.id, "lane": name, "branch": branch}
-        reason = await _remove(repository, worktrees, run, name, lane) if is_over else "it is running"
+        reason: str | None = "it is running"
+        if is_over:
+            reason = await _remove(repository, worktrees, run, name, lane)
         if reason:
             report["kept"].append({**entry, "reason": reason})
         else:

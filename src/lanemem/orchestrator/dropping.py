@@ -61,18 +61,14 @@ async def _merges_of(lane: Lane, git: Git) -> list[MergeRecord]:
     if context.record.number or not lane.record.merged or lane.record.merged == context.record.base:
         return own
     known = {merge.after for merge in recorded}
-    tips = (
-        await git("log", "--walk-reflogs", "--format=%H", f"refs/heads/{context.run.branch}", "--")
-    ).split()
+    reflog = await git("log", "--walk-reflogs", "--format=%H", f"refs/heads/{context.run.branch}", "--")
     passes = [state.evidence["commit"] for state in lane.record.features.values() if state.evidence]
     earlier = []
-    for before, after in pairwise(reversed(tips)):
+    for before, after in pairwise(reversed(reflog.split())):
+        if after in known:
+            continue
         for commit in passes:
-            if (
-                after not in known
-                and await git.contains(commit, after)
-                and not await git.contains(commit, before)
-            ):
+            if await git.contains(commit, after) and not await git.contains(commit, before):
                 earlier.append(MergeRecord(lane.name, before, after, 0))
                 break
     if not (earlier or own) and lane.record.merged_features and lane.record.has_changes is not False:

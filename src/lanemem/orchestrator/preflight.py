@@ -102,7 +102,7 @@ async def _fault_of_script(
     if is_set_up and path.exists() and (is_sourced or os.access(path, os.X_OK)):
         return None
     if not place.startswith("..") and (entry := await index.entry_in(git, record.base, place)):
-        if entry.mode == "100644" and not is_sourced:
+        if entry.mode == index.FILE and not is_sourced:
             return f"{program} is not executable"
         return None
     if path.exists():

@@ -19,7 +19,7 @@ from lanemem.errors import LanememError
 from lanemem.git import included
 from lanemem.git.repository import Repository
 from lanemem.lanes.run_context import RunContext
-from lanemem.orchestrator import cleaning, places, preflight, start
+from lanemem.orchestrator import cleaning, locations, preflight, start
 from lanemem.orchestrator.start import Observer
 from lanemem.runs import (
     additions,
@@ -151,7 +151,7 @@ async def _correction(
     if asked.plan:
         plan = request.read_plan(RunRequest(plan=asked.plan))
         repository = await _find_again(run, record, settings)
-        await places.resolve_protected(repository, record, plan, start.current_folder(settings), log)
+        await locations.resolve_protected(repository, record, plan, start.current_folder(settings), log)
     return corrections.of_request(record, asked, plan)
 
 
@@ -175,7 +175,7 @@ async def _context_of(
     run, record, lanes = held.records
     repository = await _find_again(run, record, settings)
     folder = store.worktrees_folder(run, repository.folder, settings["lanes.worktrees"], os.environ)
-    await places.follow(run, record, lanes, repository, folder)
+    await locations.follow(run, record, lanes, repository, folder)
     await _refuse_if_checked_out(run, record, repository)
     context = await start.prepare(held.records, repository, log, needs_agents)
     context.database = held.database
@@ -223,6 +223,6 @@ async def _refuse_if_checked_out(run: Run, record: RunRecord, repository: Reposi
 
 
 async def _find_again(run: Run, record: RunRecord, settings: Settings) -> Repository:
-    return await places.find_again(
+    return await locations.find_again(
         run, record, start.current_folder(settings), partial(start.repository_of, run, settings)
     )

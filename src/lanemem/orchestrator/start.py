@@ -25,7 +25,7 @@ from lanemem.git.repository import Repository, open_repository
 from lanemem.identity import MAIN
 from lanemem.lanes.editable import installs
 from lanemem.lanes.run_context import RunContext
-from lanemem.orchestrator import places, preflight, runners, spending
+from lanemem.orchestrator import locations, preflight, runners, spending
 from lanemem.orchestrator.supervisor import Supervisor
 from lanemem.runs import (
     budget,
@@ -90,7 +90,7 @@ async def start(settings: Settings, asked: RunRequest, pace: Pace, observer: Obs
         overruled=request.overruled_by(asked),
         remote=request.remote_of(asked),
     )
-    await places.resolve_paths(repository, record, plan, typed_in, asked, observer.log)
+    await locations.resolve_paths(repository, record, plan, typed_in, asked, observer.log)
     lanes = {name: LaneRecord(checklist) for name, checklist in plan.checklists.items()}
     await _look_at_checkout(repository, record, observer.log)
     has_agents = any(lane.launch.client or lane.launch.command for lane in record.lanes)

@@ -118,9 +118,9 @@ async def _give_back(lane: Lane, features: list[Feature]) -> None:
 
 async def _try_corrected_check(context: RunContext, lanes: list[Lane], checker: Checker) -> None:
     """Nobody can tell whose work fails it, so the lane that merged last has to make it pass."""
-    order = [merge.lane for merge in reversed(context.database.merges())]
+    last_merge = {merge.lane: number for number, merge in enumerate(context.database.merges(), start=1)}
     merged = [lane for lane in lanes if lane.record.merged_features]
-    merged.sort(key=lambda lane: (*order, lane.name).index(lane.name))
+    merged.sort(key=lambda lane: last_merge.get(lane.name, 0), reverse=True)
     if merged and await checker.failure_of(context.tip, [], [], is_final=True):
         lane = merged[0]
         try:

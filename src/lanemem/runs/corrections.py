@@ -172,9 +172,8 @@ def _earlier_features(old: Checklist, new: Checklist) -> dict[str, Feature]:
     for keys in (("description", "id"), ("description",), ("id",)):
         for feature in new.features:
             for candidate in unmatched:
-                if feature.id not in earlier and all(
-                    getattr(candidate, k) == getattr(feature, k) for k in keys
-                ):
+                is_match = all(getattr(candidate, key) == getattr(feature, key) for key in keys)
+                if is_match and feature.id not in earlier:
                     earlier[feature.id] = candidate
                     unmatched.remove(candidate)
                     break

@@ -56,13 +56,8 @@ def events_of(record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Event]:
         for attempt in lane.attempts:
             last = attempt.ended or attempt.started
             about: Details = {"lane": name, "feature": attempt.feature}
-            timed.append(
-                (
-                    attempt.started,
-                    "attempt_started",
-                    {**about, "task": attempt.task, "attempt": attempt.number},
-                )
-            )
+            started: Details = {**about, "task": attempt.task, "attempt": attempt.number}
+            timed.append((attempt.started, "attempt_started", started))
             if attempt.task == model.FEATURE and attempt.outcome == model.PASSED:
                 timed.append((last, "feature_passed", about))
         if lane.status not in (model.PENDING, model.RUNNING):

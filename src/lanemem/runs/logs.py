@@ -22,7 +22,8 @@ def lines(run: Run, lane: str, follow: bool, raw: bool, most_bytes: int | None =
     """With `follow`, until the lane has ended. With `most_bytes`, only so much of the end of each log."""
     record = read_run(run).record
     plan = record.lane(lane)
-    client, number = Shell() if raw else registry.named(plan.launch.client), 0
+    client = Shell() if raw else registry.named(plan.launch.client)
+    number = 0
     while True:
         is_over = not follow or _has_ended(run, lane)
         attempts = read_lane(run, lane).attempts

@@ -240,11 +240,9 @@ def remarks(lane: LaneSummary) -> str:
 def notes(record: LaneRecord) -> list[str]:
     lines = list(record.notes)
     if record.status == model.DROPPED:
-        lines.append(
-            f"It was dropped. Its work is kept on the branch {record.kept_on}."
-            if record.kept_on
-            else "It was dropped."
-        )
+        lines.append("It was dropped.")
+        if record.kept_on:
+            lines[-1] += f" Its work is kept on the branch {record.kept_on}."
     for feature in record.checklist.left_out:
         lines.append(f"{_named(feature)} was not built: {feature.left_out}.")
     return lines

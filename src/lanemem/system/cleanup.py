@@ -50,11 +50,11 @@ def orphans(waited_for: set[int]) -> list[psutil.Process] | None:
         return None
     try:
         with open(f"/proc/self/task/{os.getpid()}/children") as file:
-            children = set(map(int, file.read().split())) - waited_for
+            adopted = set(map(int, file.read().split())) - waited_for
     except OSError:
         return None
     alive = []
-    for pid in children:
+    for pid in adopted:
         with suppress(ChildProcessError, psutil.Error):
             if os.waitpid(pid, os.WNOHANG)[0] == 0:
                 alive.append(psutil.Process(pid))
@@ -72,7 +72,10 @@ def end(find: Callable[[], Iterable[psutil.Process]]) -> None:
         # Parents first: a script whose child dies before it would go on to its next command.
         for process in sorted(alive if is_late else alive - known, key=_depth):
             with suppress(psutil.Error):
-                (process.kill if is_late else process.terminate)()
+                if is_late:
+                    process.kill()
+                else:
+                    process.terminate()
         known = alive
         time.sleep(0.05)
 

@@ -1,4 +1,4 @@
-"""The warden outlives its supervisor, however that dies, and ends all that the run had started."""
+"""The watchdog outlives its supervisor, however that dies, and ends all that the run had started."""
 
 import os
 import select
@@ -17,7 +17,7 @@ _LOOK_SECONDS = 0.5
 
 @contextmanager
 def watching(mark: str) -> Iterator[int]:
-    """For the supervisor, which gets the warden's id. The end of the pipe between them is the signal.
+    """For the supervisor, which gets the watchdog's id. The end of the pipe between them is the signal.
 
     The supervisor may have children already that are not the run's: a shell leaves it the `tee` of
     `> >(tee log)`. It then adopts no orphans, since theirs could not be told from the run's.
@@ -29,8 +29,8 @@ def watching(mark: str) -> Iterator[int]:
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
-    ) as warden:
-        yield warden.pid
+    ) as watchdog:
+        yield watchdog.pid
 
 
 def main(supervisor_id: int, mark: str, others: set[int]) -> None:

@@ -12,7 +12,7 @@ from lanemem import files, json_text, limits, text, times, zones
 from lanemem.config import Settings
 from lanemem.errors import LanememError
 from lanemem.identity import check_label
-from lanemem.workspace import dates, encoding
+from lanemem.workspace import dates
 from lanemem.workspace.layout import CHECKS_FILE, NO_CHECKS
 
 UPKEEP = "memory-upkeep"
@@ -84,9 +84,6 @@ def note_done(settings: Settings, name: str) -> int:
     return now
 
 
-stamp = note_done
-
-
 def _with_time(path: str, name: str, now: int) -> bytes:
     """The file's content, with this time for one check."""
     data, document = _read(path)
@@ -106,7 +103,7 @@ def _with_time(path: str, name: str, now: int) -> bytes:
         source = json_text.set_member(source, place, name, _in_form_of(members[name], now))
     else:
         source = json_text.append(source, place, name, now)
-    return encoding.encode_with_mark(data, source)
+    return text.encode_with_mark(data, source)
 
 
 def _paths(settings: Settings) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from lanemem.memory.index import entries
 from lanemem.memory.kinds import DAILY_LOG, LONG_TERM
 from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, dates, encoding, layout, notes, sections
+from lanemem.workspace import INBOX_FILE, dates, layout, notes, sections
 from lanemem.workspace.notes import Block
 
 _USEFUL_CHARACTERS = 1200
@@ -152,7 +152,7 @@ class _Importer:
         edited = set()
         for name in names:
             with suppress(LanememError):
-                for found in sections.found_in(encoding.read_exactly(self._root / name)):
+                for found in sections.found_in(files.read_workspace_file(self._root / name)):
                     refs.add(found.ref)
                     if found.is_edited:
                         edited.add(found.ref)
@@ -166,7 +166,7 @@ class _Importer:
     def _envelopes(self, name: str, known: set[str], rendered: dict[str, str]) -> list[Envelope]:
         """Those for what is new in one file, and last those which note that it was taken."""
         path = self._root / name
-        source = _written_by_people(encoding.read_exactly(path), rendered)
+        source = _written_by_people(files.read_workspace_file(path), rendered)
         changed = min(os.stat(path).st_mtime_ns // 10**9 * times.SECOND, times.now())
         day, at = _time_of_name(name, self._zone)
         new, parts = _new_blocks(notes.blocks(source, day, at, self._zone), known)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from lanemem import text
-from lanemem.workspace import dates, encoding, fences
+from lanemem.workspace import dates, fences
 from lanemem.workspace.dates import Stamp
 
 # With its ending, which may be CR alone.
@@ -60,7 +60,7 @@ def read(source: str, going_on: Entry | None = None) -> ParsedInbox:
     raw = []
     for line in _LINE.findall(source):
         raw.extend(_GLUED.split(line))
-    written = [encoding.mended(line).rstrip("\r\n") for line in raw]
+    written = [text.mended(line).rstrip("\r\n") for line in raw]
     # The structure is read from these, while a body keeps its spaces as they were written.
     lines = [text.with_plain_spaces(line) for line in written]
     enclosed = fences.enclosed(lines, _is_dated_heading)

@@ -20,7 +20,7 @@ from lanemem.queue.envelope import Envelope
 from lanemem.queue.jsonl import GRACE_SECONDS
 from lanemem.queue.open_files import open_for_writing
 from lanemem.redaction import redact
-from lanemem.workspace import INBOX_FILE, encoding, inbox_text
+from lanemem.workspace import INBOX_FILE, inbox_text
 from lanemem.workspace.inbox_text import Entry
 
 _SOURCE = "cron-inbox"
@@ -169,7 +169,7 @@ class _Intake:
             self._save()
             return False
 
-        kept = encoding.encode_as(data, parsed.kept)
+        kept = text.encode_as(data, parsed.kept)
         name = times.new_id()
         spool: _Spool = {
             "path": self._spool_path(name),
@@ -198,7 +198,7 @@ class _Intake:
 
     def _tell_of_stray_headings(self, kept: str) -> None:
         for heading in re.findall(r"(?m)^##+ (?!.*YYYY).* -- .*", text.with_plain_spaces(kept))[:3]:
-            shown = text.one_line(encoding.mended(heading), 80)
+            shown = text.one_line(text.mended(heading), 80)
             self._notice(f"{INBOX_FILE}: this is no new entry with a date, and stays: {shown}")
 
     def _spool_path(self, name: str) -> str:
@@ -253,7 +253,7 @@ class _Intake:
         is_first = spool["done"] == 0
         entries = parsed.entries
         if not is_first and parsed.kept.strip("\ufeff \r\n-"):  # It has no file left to stay in.
-            lines = [encoding.mended(line) for line in parsed.kept.splitlines()]
+            lines = [text.mended(line) for line in parsed.kept.splitlines()]
             entries.append(Entry(None, None, "Text without a heading", 2, lines))
         if entries:
             self._send(f"{name}-{spool['done']:x}", entries)
@@ -264,7 +264,7 @@ class _Intake:
             }
         if is_first:
             self._state["last"] = _left_open(spool, parsed)
-        source = encoding.mended(encoding.decode_exactly(data))
+        source = text.mended(text.decode_exactly(data))
         if redact(source) != source:
             self._has_secrets = True
         spool["done"] = spool["end"]
@@ -283,8 +283,8 @@ def _parse(data: bytes, skip: int, last: _LastEntry | None) -> inbox_text.Parsed
     going_on = None
     if last:
         going_on = Entry(None, last["source"], f"{last['title']} (continued)", last["level"])
-    parsed = inbox_text.read(encoding.decode_exactly(data[skip:]), going_on)
-    parsed.kept = encoding.decode_exactly(data[:skip]) + parsed.kept
+    parsed = inbox_text.read(text.decode_exactly(data[skip:]), going_on)
+    parsed.kept = text.decode_exactly(data[:skip]) + parsed.kept
     return parsed
 
 

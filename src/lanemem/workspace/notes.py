@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lanemem import text
 from lanemem.memory.language.likeness import slug
-from lanemem.workspace import dates, encoding, fences
+from lanemem.workspace import dates, fences
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -65,7 +65,7 @@ class _Heading(NamedTuple):
 
 def blocks(source: str, day: date | None, at: int | None, zone: tzinfo) -> Iterator[Block]:
     """`day` and `at` are what the file's name says."""
-    lines = [encoding.mended(line) for line in re.split(r"\r\n|\r|\n", source)]
+    lines = [text.mended(line) for line in re.split(r"\r\n|\r|\n", source)]
     # The headings that the text stands under, from the file's own inwards.
     path = [_Heading(0, "", day, at, "")]
     section = 0

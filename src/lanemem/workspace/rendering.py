@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TypedDict
 
-from lanemem import text, times, zones
+from lanemem import files, text, times, zones
 from lanemem.access.session import Session
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
 from lanemem.memory.entries import lessons, posts
 from lanemem.memory.language.suspicion import reads_like_orders
-from lanemem.workspace import dates, encoding, layout, pages, sections
+from lanemem.workspace import dates, layout, pages, sections
 from lanemem.workspace.importing import files_of, identity_of
 from lanemem.workspace.sections import Section
 
@@ -168,7 +168,7 @@ class _Originals:
         if name in self._taken:
             return True
         if name not in self._contents:
-            source = encoding.read_exactly(self._root / name)
+            source = files.read_workspace_file(self._root / name)
             self._contents[name] = text.squeezed(sections.written_by_people(source))
         first_line = content.partition("\n")[0]
         return text.squeezed(first_line) in self._contents[name]

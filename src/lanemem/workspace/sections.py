@@ -13,7 +13,6 @@ from typing import NamedTuple
 from lanemem import files, limits, text
 from lanemem.errors import TryLater
 from lanemem.queue.open_files import open_for_writing
-from lanemem.workspace import encoding
 
 _OPEN = "<!-- lanemem -->"
 _CLOSE = "<!-- /lanemem "
@@ -122,28 +121,28 @@ def change(path: str, edit: Callable[[str], str]) -> bool:
     while True:
         stamp = files.stamp(path)
         data = files.read_bytes(path, limits.WORKSPACE_FILE) if stamp else b""
-        before = encoding.decode_exactly(data)
+        before = text.decode_exactly(data)
         after = edit(before)
         if after == before:
             return False
         if after.startswith(before):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "ab", buffering=0) as file:
-                files.write_once(file.fileno(), encoding.encode_as(data, after[len(before) :]))
+                files.write_once(file.fileno(), text.encode_as(data, after[len(before) :]))
             return True
         if open_for_writing([path]):
             _shorten_in_place(path, data, after)
             return True
         if files.stamp(path) == stamp:
-            _replace(path, len(data), encoding.encode_as(data, after))
+            _replace(path, len(data), text.encode_as(data, after))
             return True
 
 
 def _shorten_in_place(path: str, data: bytes, after: str) -> None:
     """A job has it open, and would go on writing into a file that was replaced."""
-    new = encoding.encode_as(data, after)
-    space = encoding.encode_as(data, " ")
-    newline = encoding.encode_as(data, "\n")
+    new = text.encode_as(data, after)
+    space = text.encode_as(data, " ")
+    newline = text.encode_as(data, "\n")
     if len(new) + len(newline) > len(data):
         raise TryLater(f"{path} is open in another program, and is brought up to date later.")
     room = (len(data) - len(new)) // len(space)

@@ -18,8 +18,6 @@ from lanemem.runs.plans.plan import Plan
 from lanemem.runs.request import RunRequest
 from lanemem.runs.store import Run
 
-_FOLDER_MODE = "040000"
-
 
 async def resolve_paths(
     repository: Repository,
@@ -69,7 +67,7 @@ async def _folder(repository: Repository, base: str, typed: str, starts: list[Pa
         if place.is_relative_to(repository.folder):
             folder = str(place.relative_to(repository.folder))
             entry = await index.entry_in(repository.git, base, folder)
-            if entry and entry.mode == _FOLDER_MODE:
+            if entry and entry.mode == index.FOLDER:
                 return folder
     raise UsageError(
         f"the folder {typed!r} is not one that git tracks in this repository. Correct or commit it."
