@@ -1,6 +1,6 @@
 """Shared memory for coding agents that work in parallel."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AsyncMemory",
     "AsyncProject",

@@ -24,6 +24,7 @@ async def test_the_default_tools_are_few_small_and_annotated():
         "post",
         "heartbeat",
         "lane",
+        "run",
     }
     assert all(
         tool.annotations.read_only_hint or tool.annotations.destructive_hint is False for tool in tools

@@ -57,7 +57,7 @@ def test_a_tick_files_the_inbox_once_and_leaves_what_needs_a_person(repository):
     (repository / "memory/2026-03-02.md").write_text("# 2026-03-02\n\n- my own otter note")
     run("mega", "Ask", "--command", "lanemem lane ask 'Which port'", code=1)
     beat = ask("heartbeat")
-    assert (beat["processed"], beat["imported"], len(beat["needs_you"])) == (2, 1, 3)
+    assert (beat["processed"], beat["imported"], len(beat["needs_you"])) == (2, 1, 2)
     files = {name: (repository / name).read_text() for name in ("MEMORY.md", "memory/2026-03-02.md")}
     log = files["memory/2026-03-02.md"]
     assert [

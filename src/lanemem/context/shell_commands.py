@@ -102,6 +102,11 @@ class Step:
         return self.prints_text or self.name in _IDLE or not self.name
 
     @property
+    def fails(self) -> bool:
+        """As a script does after it has printed its own error."""
+        return self.name == "false" or (self.name == "exit" and self.call[1:] not in ([], ["0"]))
+
+    @property
     def sets_up(self) -> bool:
         return (self.verb or self.name) in _SETTING_UP
 

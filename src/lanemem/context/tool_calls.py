@@ -130,7 +130,7 @@ class Result:
 
     def _read_unsure(self) -> None:
         """With no exit code to go by, the output has to tell."""
-        if not self._acting:
+        if not (self._acting or any(step.fails for step in self._call.steps)):
             return
         output = self.output
         is_quoted = self._prints_text and not output.reports_failure

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lanemem import times
+from lanemem import files, times
 from lanemem.access.session import Session
 from lanemem.data.text_search import TextSearch
-from lanemem.errors import NotFound
+from lanemem.errors import LanememError, NotFound
 from lanemem.home import Home
 from lanemem.identity import MAIN, Identity, split_ref
 from lanemem.learning import catalog
@@ -21,6 +22,8 @@ from lanemem.memory.index.entries import AnyEntry
 from lanemem.memory.language import likeness
 from lanemem.memory.upkeep import contents, selecting
 from lanemem.memory.upkeep.selecting import CAPTURE, MEMORY, MESSAGE, Found, PlacedEntry
+from lanemem.runs.records import read_run
+from lanemem.runs.store import Run
 from lanemem.text import squeezed
 
 _MOST_COPIES = 20
@@ -152,9 +155,26 @@ def by_scope(home: Home, scope: Scope) -> Selection:
             own.append(entry)
             if "text" in entry["fields"]:
                 subjects.add(_subject(entry))
-    selection = _with_derived(home, entries, _matching(home, scope), subjects, own)
+    rows = _matching(home, scope) + _answers_to_lanes(home, scope)
+    selection = _with_derived(home, entries, rows, subjects, own)
     selection.scope = scope
     return selection
+
+
+def _answers_to_lanes(home: Home, scope: Scope) -> list[Found]:
+    """They are kept as the owner's decisions, under no lane, and quote the lane's question."""
+    if "agent" in scope or not ("lane" in scope or "run" in scope):
+        return []
+    refs = []
+    for run_id in files.names_in(home.runs):
+        with suppress(LanememError):  # A damaged run is named as its files are masked.
+            _, record, lanes = read_run(Run(home, run_id))
+            for name, lane in lanes.items():
+                values = {"run": run_id, "lane": name, "user": record.user, "app": record.app}
+                if scope.items() <= values.items():
+                    for feature in lane.features.values():
+                        refs += [answer.ref for answer in feature.answers if answer.ref]
+    return _look_up(home, refs) if refs else []
 
 
 def _is_in_scope(entry: AnyEntry, scope: Scope) -> bool:
