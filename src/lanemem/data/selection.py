@@ -167,7 +167,7 @@ def _answers_to_lanes(home: Home, scope: Scope) -> list[Found]:
         return []
     refs = []
     for run_id in files.names_in(home.runs):
-        with suppress(LanememError):  # A damaged run is named as its files are masked.
+        with suppress(LanememError):  # `forget` names a damaged run that holds the text.
             _, record, lanes = read_run(Run(home, run_id))
             for name, lane in lanes.items():
                 values = {"run": run_id, "lane": name, "user": record.user, "app": record.app}
