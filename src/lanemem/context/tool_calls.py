@@ -33,6 +33,14 @@ class Edit:
         self.is_part = is_part
 
 
+def sides_of_diff(diff: str) -> tuple[str, str]:
+    """The lines of a diff's hunks as they were before, and as they are after."""
+    lines = diff.split("\n")
+    before = [line[1:] for line in lines if line.startswith((" ", "-"))]
+    after = [line[1:] for line in lines if line.startswith((" ", "+"))]
+    return "\n".join(before), "\n".join(after)
+
+
 class ToolCall:
     """In one shape for all clients."""
 
@@ -122,7 +130,7 @@ class Result:
 
     def _read_unsure(self) -> None:
         """With no exit code to go by, the output has to tell."""
-        if not self._acting:
+        if not (self._acting or any(step.fails for step in self._call.steps)):
             return
         output = self.output
         is_quoted = self._prints_text and not output.reports_failure
