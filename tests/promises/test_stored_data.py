@@ -37,12 +37,15 @@ def graph_at(moment):
         return catalog.graph(opened)
 
 
-def assert_whole(release, but_for_agent=None):
+def is_of_shared_files(row):
+    return row["type"] == "shared" or row.get("agent") == "shared-files"
+
+
+def assert_whole(release, has_shared_files=True):
     present, stored = rows(run("export", "--all").stdout), rows((release / "export.jsonl").read_text("utf-8"))
     for row in stored:
-        if but_for_agent and row.get("agent") == but_for_agent:
-            continue
-        assert any(row.items() <= other.items() for other in present), row
+        if has_shared_files or not is_of_shared_files(row):
+            assert any(row.items() <= other.items() for other in present), row
     assert recalled("db.port")[0] == "db.port is 6432" and recalled("缓存") and not recalled("heron")
     lesson = ask("lesson", "show", NAME)
     assert (lesson["level"], lesson["placement"], lesson["helpful"], lesson["cites"]) == (2, "crystal", 1, 4)
@@ -105,4 +108,4 @@ class TestEveryRelease:
         """Without the copies of shared files, which a checkout reads by itself."""
         skipped = ask("import", release / "export.jsonl")["skipped"]
         assert all("a copy of a file in .agents/memory" in one["reason"] for one in skipped)
-        assert_whole(release, but_for_agent="shared-files")
+        assert_whole(release, has_shared_files=False)
