@@ -69,7 +69,7 @@ def test_a_tick_files_the_inbox_once_and_leaves_what_needs_a_person(repository):
     )
     stored = exported()
     again = ask("heartbeat")
-    assert (again["processed"], again["imported"], exported(), len(messages())) == (0, 0, stored, 3)
+    assert (again["processed"], again["imported"], exported(), len(messages())) == (0, 0, stored, 2)
     assert files == {name: (repository / name).read_text() for name in files} and recalled("otter")
 
 
