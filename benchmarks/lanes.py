@@ -87,9 +87,8 @@ def bystander():
     _, ended, events = _mega(3, agent, CHECK)
     assert _merged(ended) == 3
     wait = _when(events, "lane_merged", "l3") - _when(events, "lane_queued", "l3")
-    alone = _when(events, "lane_merged", "l1") - _when(events, "lane_queued", "l1")
     work = f"A lane's merge while another mends for {2 * SECONDS} s"
-    row(work, f"{wait:.2f} s", f"{wait - alone:+.2f} s beside a merge alone", "no wait")
+    row(work, f"under {wait + 1:.0f} s", "", "no wait")  # Events are timed to the second.
 
 
 def appending_lanes():
