@@ -177,6 +177,7 @@ def test_a_lane_of_the_first_release_is_dropped(mega, repository, from_base):
     as_the_first_release_kept_it(repository / ".git/lanemem/runs" / report["run"])
     kept = ask("lane", "drop", "a")["kept_on"]
     run("clean")
+    assert "passed, 1/1 features pass" in run("report").stdout
     assert merged_files(report) == {"b-1"} and git(".", "show", f"{kept}:a-2") == "done"
 
 

@@ -198,8 +198,9 @@ def _cost_and_tokens(spent: Spending) -> str:
 def _passing(run: RunSummary) -> str:
     passing = total = 0
     for lane in run["lanes"]:
-        passing += lane["passing"]
-        total += lane["total"]
+        if lane["status"] != "dropped":
+            passing += lane["passing"]
+            total += lane["total"]
     return f"{passing}/{total}"
 
 
