@@ -3,8 +3,9 @@ BIN := .venv/bin
 BENCH := .tools/bench/bin
 # Many tests wait for a process or a disk, so two for each core finish sooner than one.
 WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
-QUICK := tests/memory tests/learning tests/workspace tests/cli tests/test_redaction.py tests/queue/test_lines.py \
-	tests/agents/test_relevance.py tests/lanes/test_plans.py tests/lanes/test_checklists.py tests/lanes/test_reports.py \
+QUICK := tests/memory tests/test_redaction.py tests/test_inbox.py tests/queue/test_lines.py \
+	tests/agents/test_relevance.py tests/learning/test_evidence.py tests/workspace/test_files.py \
+	tests/lanes/test_plans.py tests/lanes/test_checklists.py tests/lanes/test_reports.py \
 	-k 'not (redis or semantic or old_sqlite)'
 
 # The tests start lanemem hundreds of times, and an editable install is only compiled as it runs.
@@ -23,7 +24,7 @@ test: .venv/.dev
 	@sh scripts/get_git.sh
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-# Memory, hooks, the inbox, the command line and a run. It needs no server, client or browser.
+# Memory, relevance, the inbox, plans and a run. It needs no server, client or browser.
 quick: .venv/.dev
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(QUICK) $(ARGS)
 
