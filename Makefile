@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .tools/bench/bin
-# Many tests wait for a process or a disk, so two for each core finish sooner than one.
+# Many tests wait for a process or a disk, so there are two workers for each core.
 WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 QUICK := tests/memory tests/test_redaction.py tests/test_inbox.py tests/queue/test_lines.py \
 	tests/agents/test_relevance.py tests/learning/test_evidence.py tests/workspace/test_files.py \

@@ -22,7 +22,7 @@ from lanemem.memory.index.entries import AnyEntry
 from lanemem.memory.language import likeness
 from lanemem.memory.upkeep import contents, selecting
 from lanemem.memory.upkeep.selecting import CAPTURE, MEMORY, MESSAGE, Found, PlacedEntry
-from lanemem.runs.records import read_run
+from lanemem.runs.database import RunDatabase
 from lanemem.runs.store import Run
 from lanemem.text import squeezed
 
@@ -167,8 +167,9 @@ def _answers_to_lanes(home: Home, scope: Scope) -> list[Found]:
         return []
     refs = []
     for run_id in files.names_in(home.runs):
-        with suppress(LanememError):  # `forget` names a damaged run that holds the text.
-            _, record, lanes = read_run(Run(home, run_id))
+        # `forget` names a damaged run that holds the text.
+        with suppress(LanememError), RunDatabase.open(Run(home, run_id)) as database:
+            record, lanes = database.load()
             for name, lane in lanes.items():
                 values = {"run": run_id, "lane": name, "user": record.user, "app": record.app}
                 if scope.items() <= values.items():

@@ -58,13 +58,13 @@ class LaneWork:
         return subject in self.subjects or commit.hash in self._passes or is_checklist
 
     def _span(self, run: str) -> tuple[float, float]:
-        from lanemem.runs.records import read_run  # Only a home that has runs needs these.
+        from lanemem.runs.database import RunDatabase  # Only a home that has runs needs these.
         from lanemem.runs.store import Run
 
         if run not in self._spans:
             self._spans[run] = (0, math.inf)
-            with suppress(LanememError):
-                record = read_run(Run(self._home, run)).record
+            with suppress(LanememError), RunDatabase.open(Run(self._home, run)) as database:
+                record = database.record()
                 self._spans[run] = (record.started, record.ended or math.inf)
         return self._spans[run]
 
