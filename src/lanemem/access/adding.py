@@ -39,8 +39,10 @@ def add(
         settings, session = settings.of_global_home(), None
     writer = Writer(settings) if session is None else session.writer
     if replaces:
+        from lanemem.access import replacing
+
         with _borrowed_or_new(session, settings) as reading:
-            fields = reading.replacing(replaces, fields)
+            fields = replacing.with_replaced(reading, fields, replaces)
     if fields["kind"] == ERROR_SOLUTION and not is_global:
         from lanemem.access import joining
 

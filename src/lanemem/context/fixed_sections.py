@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from lanemem import files, times
-from lanemem.access.session import Reads
+from lanemem.access.reads import Reads
 from lanemem.home import Home
 from lanemem.identity import MAIN
 from lanemem.memory.entries import lessons

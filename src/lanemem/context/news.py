@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lanemem import times
-from lanemem.access.session import Reads
+from lanemem.access.reads import Reads
 from lanemem.context.session_state import SessionState
 from lanemem.memory.hits import HitFields
 from lanemem.memory.language import topics

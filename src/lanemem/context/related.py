@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from lanemem import file_paths
 from lanemem.access import staleness
-from lanemem.access.session import ReadSeries
+from lanemem.access.reads import ReadSeries
 from lanemem.context.fixed_sections import lesson_entries
 from lanemem.context.news import News
 from lanemem.context.session_state import SessionState

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from lanemem import limits
+from lanemem.access import adding
 from lanemem.access.session import Session
-from lanemem.access.writer import ref_of
 from lanemem.authority import PERSON
 from lanemem.memory import answers
 from lanemem.runs.model import LaneRecord
@@ -39,8 +39,8 @@ def store(session: Session, record: LaneRecord, feature_id: str, text: str, is_p
         fields["origin"] = PERSON
         if state.question:
             replaces = _earlier_answers(session, text)
-    envelope, _ = session.add(fields, replaces)
-    return ref_of(envelope)
+    ref, _ = adding.add(session.settings, fields, replaces, wait=False, session=session)
+    return ref
 
 
 def _earlier_answers(session: Session, text: str) -> list[str]:

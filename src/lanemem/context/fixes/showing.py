@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanemem.access.session import Reads
+from lanemem.access.reads import Reads
 from lanemem.memory.format import fixes
 from lanemem.memory.format.block import Entry
 from lanemem.memory.hits import HitFields
