@@ -462,3 +462,8 @@ def test_other_writers_secrets_are_gone_after_a_drain(home):
     assert files_holding(home, RANDOM[:12]) == files_holding(home, RANDOM[-12:]) == []
     assert files_holding(home, "8675309123") == []
     assert RANDOM not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("form", ["haslo is '{}'", "| senha | {} |", "kennwort: {}", "sifre is `{}`"])
+def test_a_password_without_digits_is_found_behind_any_sign_of_a_value(form):
+    assert redact(form.format("aBcDeFgH")) == form.format("[REDACTED]")

@@ -87,8 +87,7 @@ def named_in(text: str) -> list[str]:
 
 def possible_in(text: str) -> list[str]:
     """The words of a text that may be paths. Only a checkout can tell which of them are."""
-    # A full stop ends most texts, so only one inside a word is a sign of a path.
-    if "/" not in text and "file" not in text and text.count(".") == text.count(". ") + text.endswith("."):
+    if "/" not in text and "file" not in text and not _has_dot_inside_a_word(text):
         return []
     pieces = " ".join([word for word in text[:4000].split() if not word.isalpha() or word.endswith("file")])
     # In the second spelling, a letter of another script ends a path, as Chinese puts no space after one.
@@ -102,6 +101,10 @@ def possible_in(text: str) -> list[str]:
             if len(paths) == _MOST_NAMED:
                 break
     return paths
+
+
+def _has_dot_inside_a_word(text: str) -> bool:
+    return "." in text and text.count(".") > text.count(". ") + text.endswith(".")
 
 
 def _looks_like_path(word: str) -> bool:

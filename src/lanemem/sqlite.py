@@ -30,6 +30,13 @@ _OPTIONAL_PARTS = {
 }
 
 
+# For each None and bytes that it binds, the driver searches for an adapter. Finding none takes a twentieth of
+# a drain's time, and these change no value.
+for _type in (type(None), bytes):
+    if (_type, sqlite3.PrepareProtocol) not in sqlite3.adapters:
+        sqlite3.register_adapter(_type, lambda value: value)
+
+
 def open_reader(path: str) -> sqlite3.Connection:
     return sqlite3.connect(
         read_only_uri(path), uri=True, timeout=BUSY_SECONDS * 5, isolation_level=None, check_same_thread=False
@@ -37,7 +44,7 @@ def open_reader(path: str) -> sqlite3.Connection:
 
 
 def keep_pages(connection: sqlite3.Connection) -> None:
-    """For the index, whose pages are needed again and again: cache up to 32 MB, not SQLite's 2."""
+    """Cache up to 32 MB, not SQLite's 2, so that neither a batch nor the index's usual pages spill."""
     connection.execute("PRAGMA cache_size = -32000")
 
 

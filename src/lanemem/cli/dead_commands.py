@@ -8,7 +8,7 @@ import typer
 from lanemem.api.maintenance import Letter, Retried
 from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input
-from lanemem.cli.home_commands import report_counts
+from lanemem.cli.draining import report_counts
 from lanemem.cli.options import AsJson, Who
 from lanemem.errors import UsageError
 from lanemem.text import count, one_line

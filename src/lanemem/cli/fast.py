@@ -27,6 +27,7 @@ OPTIONS = {
         _flags("no_stale", "explain") | {"--json": "as_json"},
     ),
     "hook": ({}, {}),
+    "drain": ({}, {"--json": "as_json"}),
 }
 
 
@@ -59,6 +60,11 @@ def run(arguments: list[str]) -> bool:
         from lanemem.cli.recalling import recall
 
         recall(who, words, **options)
+        return True
+    if command == "drain" and not words:
+        from lanemem.cli.draining import drain
+
+        drain(who, **options)
         return True
     return False
 

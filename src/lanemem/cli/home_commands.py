@@ -1,16 +1,13 @@
 """Commands that look after a home."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from lanemem.api.maintenance import DrainCounts, Incomplete, RedisStatus, Reindexed, Status, make_home
-from lanemem.cli import options, output
+from lanemem.api.maintenance import RedisStatus, Reindexed, Status, make_home
+from lanemem.cli import draining, options, output
 from lanemem.cli.options import AsJson, Who
 from lanemem.text import count
-
-Counts = TypeVar("Counts")
 
 
 def home(who: Who, as_json: AsJson = False) -> None:
@@ -28,8 +25,7 @@ def status(who: Who, as_json: AsJson = False) -> None:
 
 def drain(who: Who, as_json: AsJson = False) -> None:
     """Apply all queued writes to the stores."""
-    with options.project(who) as project:
-        report_counts(project.maintenance.drain, _drained, as_json)
+    draining.drain(who, as_json)
 
 
 def flush(who: Who, as_json: AsJson = False) -> None:
@@ -66,27 +62,7 @@ def worker(
 def reindex(who: Who, as_json: AsJson = False) -> None:
     """Rebuild the search index from the stores and, with `recall.semantic`, embed what is not yet."""
     with options.project(who) as project:
-        report_counts(lambda: project.maintenance.reindex(output.progress), _indexed, as_json)
-
-
-def report_counts(operation: Callable[[], Counts], describe: Callable[[Counts], str], as_json: bool) -> None:
-    """Print what an operation did. If that is not all it was asked to do, say why and exit 1."""
-    reasons = []
-    try:
-        counts = operation()
-    except Incomplete as incomplete:
-        counts = incomplete.result
-        reasons = incomplete.reasons
-    output.report(as_json, counts, describe(counts))
-    for reason in reasons:
-        output.notice(reason)
-    if reasons:
-        raise typer.Exit(1)
-
-
-def _drained(counts: DrainCounts) -> str:
-    duplicates = count(counts["duplicates"], "duplicate")
-    return f"Applied {counts['applied']:,}, {duplicates}, {counts['rejected']:,} rejected."
+        draining.report_counts(lambda: project.maintenance.reindex(output.progress), _indexed, as_json)
 
 
 def _indexed(counts: Reindexed) -> str:

@@ -10,7 +10,7 @@ from lanemem.errors import LanememError, UsageError, describe
 
 
 def main() -> None:
-    # A drain makes millions of objects and no cycles. Searching them at the usual rate costs it a tenth.
+    # Any read may drain, which makes many objects and no cycles. The usual rate would cost it a tenth.
     gc.set_threshold(100_000)
     children.restore_variables()
     output.set_up_streams()

@@ -180,13 +180,17 @@ def _memory(record: JsonObject) -> JsonObject:
         "title": title,
         "text": text,
         "tags": tags,
-        "visibility": _choice("visibility", get("visibility"), VISIBILITIES),
-        "origin": _choice("origin", get("origin"), ORIGINS),
+        "visibility": VISIBILITIES[0],
+        "origin": ORIGINS[0],
         "details": None,
         "extra": None,
     }
-    if body["origin"] == PERSON and (get("lane") or get("agent") not in (None, MAIN)):
-        raise not_a_person()
+    if "visibility" in record:
+        body["visibility"] = _choice("visibility", record["visibility"], VISIBILITIES)
+    if "origin" in record:
+        body["origin"] = _choice("origin", record["origin"], ORIGINS)
+        if body["origin"] == PERSON and (get("lane") or get("agent") not in (None, MAIN)):
+            raise not_a_person()
     if not details.KEYS.isdisjoint(record):
         body["details"] = details.details_of(record, get("agent") or MAIN)
     if not record.keys() <= MEMORY_KEYS:

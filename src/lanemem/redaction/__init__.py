@@ -2,7 +2,8 @@
 
 Every write passes here twice, so a pattern runs (and is compiled) only when the text holds a cheap
 sign of it, and the modules that few texts need are imported only then. The patterns also work on JSON source,
-where quotes, line breaks and other scripts are escaped.
+where quotes, line breaks and other scripts are escaped. One character is found ten times as fast as several,
+so some signs are looked for in two steps.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def redact_stream(chunks: Iterable[str], overlap: int = 16_384) -> Iterator[str]
 
 
 def _find(text: str) -> list[Span]:
-    if text.isascii() and "\\u" not in text:
+    if text.isascii() and ("\\" not in text or "\\u" not in text):
         return _find_in_plain(text)
     from lanemem.redaction.plain_text import PlainText
 
@@ -57,17 +58,22 @@ def _find(text: str) -> list[Span]:
 def _find_in_plain(text: str) -> list[Span]:
     spans = shapes.find(text)
     lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
-    if signs := names.signs_in(lowered):
+    if names.is_only_words(text):
+        signs = names.english_signs_in(lowered)
+    else:
+        signs = names.signs_in(lowered)
+    if signs:
         spans += _find_named(text, lowered, signs)
     if _may_hold_url_token(text):
         from lanemem.redaction import urls
 
         spans += urls.find(text)
-    if "cookie" in lowered or " -b " in text:
+    has_flag = "-" in text and " -" in text
+    if "cookie" in lowered or (has_flag and " -b " in text):
         from lanemem.redaction import cookies
 
         spans += cookies.find(text)
-    if names.may_name_a_command(text):
+    if (has_flag or "chpasswd" in text) and names.may_name_a_command(text):
         from lanemem.redaction import commands
 
         spans += commands.find(text)

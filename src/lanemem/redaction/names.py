@@ -22,7 +22,9 @@ _OTHER_WORDS = (
 PASSWORD_WORDS = frozenset(_ASCII_WORDS + _OTHER_WORDS)
 # A word with "pass" in it is looked for only once that has been found.
 _WORDS_WITH_PASS = tuple(word for word in _ASCII_WORDS if "pass" in word)
-_ASCII_SIGNS = ENGLISH_SIGNS + tuple(word for word in _ASCII_WORDS if "pass" not in word)
+_WORDS_WITHOUT_PASS = tuple(word for word in _ASCII_WORDS if "pass" not in word)
+# Prose that states a password has one of these, or else a quote.
+_NO_SIGN_OF_A_VALUE = bytes(code for code in range(128) if chr(code) not in '0123456789:=>|"`!@#$%&*')
 
 # Each rule of `commands` needs one of these in the text.
 _SIGNS_OF_A_COMMAND = (
@@ -39,18 +41,28 @@ _HARMLESS_KEYS = frozenset("cache primary foreign public idempotency sort partit
 
 def signs_in(lowered: str) -> list[str]:
     """The signs of a name, and the words for password, that a text holds. Most texts hold none."""
-    signs = [sign for sign in _ASCII_SIGNS if sign in lowered]
-    if "pass" in signs:
-        signs += [word for word in _WORDS_WITH_PASS if word in lowered]
+    signs = english_signs_in(lowered)
+    signs += [word for word in _WORDS_WITHOUT_PASS if word in lowered]
     if not lowered.isascii():
         signs += [word for word in _OTHER_WORDS if word in lowered]
     return signs
 
 
+def english_signs_in(lowered: str) -> list[str]:
+    signs = [sign for sign in ENGLISH_SIGNS if sign in lowered]
+    if "pass" in signs:
+        signs += [word for word in _WORDS_WITH_PASS if word in lowered]
+    return signs
+
+
+def is_only_words(text: str) -> bool:
+    """In such a text, no other language's word for password has a value behind it."""
+    return text.isascii() and not text.encode().translate(None, _NO_SIGN_OF_A_VALUE) and " '" not in text
+
+
 def may_name_a_command(text: str) -> bool:
-    """Whether a text has a flag, and a sign of a program or a flag that takes a password."""
-    has_flag = " -" in text or "chpasswd" in text
-    return has_flag and any(sign in text for sign in _SIGNS_OF_A_COMMAND)
+    """Whether a text has a sign of a program, or of a flag, that takes a password."""
+    return any(sign in text for sign in _SIGNS_OF_A_COMMAND)
 
 
 def kind_of(name: str, before: str = "") -> int | None:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from operator import itemgetter
 
 from lanemem.identity import GIT_LOG
 from lanemem.memory.hits import with_title
@@ -42,27 +43,31 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
     docs = []
     words = []
     files = []
+    detailed = []
     for rowid, asks, memory in _placed(connection, agent, rows):
         seq, memory_id, at, details, extra, kind, origin, tags, title, text = memory
         about, keys = paths.of_memory(title, text, details, extra)
         listed = paths.joined(about)
-        content = with_title(title, causes.with_key_lines(text, details))
-        stems = _stems(connection, content)
+        content = _content(title, text, details)
+        stems = None
+        if language := languages.of(content):
+            stems = _stems(connection, content, language)
         row = (rowid, asks, seq, memory_id, at, details, listed, stems, kind, origin, tags, title, text)
         docs.append(row)
-        words.append((rowid, *_words(content, tags, about, stems)))
+        words.append(_words(rowid, content, tags, about, stems))
         if (INBOX in tags or LEARNED_FIX in tags) and is_quiet(json.loads(tags), title):
             connection.execute("INSERT INTO quiet VALUES (?)", (rowid,))
         if agent == GIT_LOG and extra and '"reverts"' in extra:
             repository.note_reverts(connection, f"{agent}#{memory_id}", extra)
         for key in keys:
             files.append((key, at, rowid, len(keys)))
+        if details or kind == ERROR_SOLUTION:
+            detailed.append((rowid, details, _essence(kind, tags, title, text)))
     connection.executemany(_INSERT, docs)
     connection.executemany("INSERT INTO words (rowid, head, body, paths) VALUES (?, ?, ?, ?)", words)
     connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
-    for rowid, _, _, _, _, details, _, _, kind, _, tags, title, text in docs:
-        if details or kind == ERROR_SOLUTION:
-            _add_details(connection, rowid, details, _essence(kind, tags, title, text))
+    for rowid, details, essence in detailed:
+        _add_details(connection, rowid, details, essence)
 
 
 def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list[tuple[int, int, Row]]:
@@ -74,15 +79,13 @@ def _placed(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> list
     for key, memories in by_partition.items():
         asks = []
         talk = 0.0
-        latest_at = memories[0][2]
-        for _, _, at, _, _, kind, _, _, _, text in memories:
+        for _, _, _, _, _, kind, _, _, _, text in memories:
             asks.append(_asks(kind, text))
             if asks[-1]:
                 talk += _TALK_OF_A_QUESTION
             if ": " in text[:24]:
                 talk += _TALK_OF_A_SPEAKER
-            latest_at = max(latest_at, at)
-        latest = (memories[-1][0], latest_at)
+        latest = (memories[-1][0], max(map(itemgetter(2), memories)))
         first = _take_places(connection, (agent, *key), len(memories), talk, latest)
         placed += zip(range(first, first + len(memories)), asks, memories, strict=True)
     placed.sort()  # FTS5 writes a new segment whenever a rowid goes down.
@@ -97,10 +100,9 @@ def remove(connection: sqlite3.Connection, agent: str, memory_id: str) -> None:
     for rowid, at, details, listed, stems, kind, tags, title, text in rows:
         causes.remove(connection, rowid, details)
         repository.remove(connection, rowid, f"{agent}#{memory_id}")
-        content = with_title(title, causes.with_key_lines(text, details))
         connection.execute(
             "INSERT INTO words (words, rowid, head, body, paths) VALUES ('delete', ?, ?, ?, ?)",
-            (rowid, *_words(content, tags, paths.split(listed), stems)),
+            _words(rowid, _content(title, text, details), tags, paths.split(listed), stems),
         )
         connection.execute("DELETE FROM quiet WHERE doc = ?", (rowid,))
         if (essence := _essence(kind, tags, title, text)) is not None:
@@ -142,8 +144,14 @@ def _asks(kind: str, text: str) -> int:
     return int("? " in text or "？" in text)
 
 
-def _words(content: str, tags: str, about: list[str], stems: str | None) -> tuple[str, str, str]:
-    """The three columns of `words`."""
+def _content(title: str, text: str, details: str | None) -> str:
+    if not title and not details:
+        return text
+    return with_title(title, causes.with_key_lines(text, details))
+
+
+def _words(rowid: int, content: str, tags: str, about: list[str], stems: str | None) -> Row:
+    """A row of `words`."""
     head, body = _head_and_body(content)
     if tags != "[]":
         body += f"\n{tags}"
@@ -152,7 +160,7 @@ def _words(content: str, tags: str, about: list[str], stems: str | None) -> tupl
         of_head, _, of_body = stems.partition("\n")
         head += f" {of_head}"
         body += f" {of_body}"
-    return head, body, paths.words_of(about) if about else ""
+    return rowid, head, body, paths.words_of(about) if about else ""
 
 
 def _head_and_body(content: str) -> tuple[str, str]:
@@ -164,11 +172,8 @@ def _head_and_body(content: str) -> tuple[str, str]:
     return content[:end], content[end:]
 
 
-def _stems(connection: sqlite3.Connection, content: str) -> str | None:
+def _stems(connection: sqlite3.Connection, content: str, language: str) -> str:
     """A line each for the head and the body. They are kept, since a later stemmer may give others."""
-    language = languages.of(content)
-    if language is None:
-        return None
     connection.execute("INSERT OR IGNORE INTO languages VALUES (?)", (language,))
     return "\n".join(" ".join(languages.stems(part, language).values()) for part in _head_and_body(content))
 

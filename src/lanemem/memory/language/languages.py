@@ -57,6 +57,7 @@ def _markers() -> dict[str, str]:
 
 
 _MARKERS = _markers()
+_MARKER_WORDS = frozenset(_MARKERS)
 
 
 def of(text: str) -> str | None:
@@ -65,7 +66,7 @@ def of(text: str) -> str | None:
     if not start.isascii() and re.search(_CYRILLIC, start):
         return "russian"
     tokens = start.split()
-    if _MARKERS.keys().isdisjoint(tokens):
+    if _MARKER_WORDS.isdisjoint(tokens):
         return None
     marked = sorted({_MARKERS[token] for token in tokens if token in _MARKERS})
     said = set(words.split(start))
