@@ -17,13 +17,15 @@ async def find(repository: Repository) -> list[str]:
     """The paths that match `.worktreeinclude` and that git ignores, as Claude Code reads it."""
     if not (repository.folder / _FILE).is_file():
         return []
+    written = files.read_text(repository.folder / _FILE, limits.SETTINGS_FILE)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as patterns:
-        patterns.write(files.read_text(repository.folder / _FILE, limits.SETTINGS_FILE))
+        patterns.write(written.replace("\r", "\n"))  # To git, a carriage return alone ends no line.
         patterns.flush()
         matching = await repository.git.fields("ls-files", "-z", "-oi", f"--exclude-from={patterns.name}")
     # Without the dot, git would take a name that begins with a colon for a pathspec.
     given = joined(f"./{path}" for path in matching)
-    ignored = await repository.git.ask("check-ignore", "-z", "--stdin", given=given)
+    # None of them is tracked, and git would go through its whole index for each.
+    ignored = await repository.git.ask("check-ignore", "--no-index", "-z", "--stdin", given=given)
     return [os.path.normpath(path) for path in (ignored or "").split("\0")[:-1]]
 
 

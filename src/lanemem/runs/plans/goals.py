@@ -21,7 +21,7 @@ _JSON_OPENING = re.compile(
     r"""|\[\s*\{|\[\s*(["']).*?\1\s*,"""
 )
 _JSON_STRING_OR_BLANK = re.compile(r'\s*(?:"(?:[^"\\]|\\.)*",?\s*)?')
-_LANE_TABLE = re.compile(r"^\s*\[\[\s*lanes?\s*\]\]", re.M)
+_LANE_TABLE = re.compile(r"^[^\S\n]*\[\[\s*lanes?\s*\]\]", re.M)
 _TOML_OPENING = re.compile(r"\[\[|[\w-]+\s*=")
 _HEADING_OR_COMMENT = (
     "may be a comment, or say that the lines under it are not to be built. "

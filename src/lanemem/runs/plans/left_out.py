@@ -1,6 +1,7 @@
 """How people say that a task is not to be done: cancelled, deferred and the like."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -27,8 +28,13 @@ _DENIALS = ("", "no", "none", "false", "null", "na", "0", "never")
 LONGEST_PHRASE = 4
 
 
+def in_plain_letters(text: str) -> str:
+    """An input method for Japanese or Chinese types English in full-width letters."""
+    return unicodedata.normalize("NFKC", text)
+
+
 def words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text[:100].lower())
+    return re.findall(r"[^\W_]+", in_plain_letters(text[:100]).lower())
 
 
 @lru_cache(maxsize=256)  # The same few keys come with every feature.
@@ -55,7 +61,7 @@ def in_status(value: object) -> str | None:
 
 
 def _in_first_clause(text: str) -> str | None:
-    clause = re.split(r"[(:,;–—]| - ", text[:100], maxsplit=1)[0]
+    clause = re.split(r"[(:,;–—]| - ", in_plain_letters(text[:100]), maxsplit=1)[0]
     return _STATUS_BY_LETTERS.get(letters(clause))
 
 

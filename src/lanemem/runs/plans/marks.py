@@ -15,7 +15,7 @@ _BULLET = re.compile(
     # Word writes its bullets with characters of the private use area.
     r"|(?:[•◦‣⁃∙·・●○▪▫■◆◇▸▹►▶➢➤\uf0b7\uf0a7]\ufe0f?|\d{1,3}[、）])\s*"
 )
-_BRACKETS = re.compile(r"\\?\[\s*(?P<sign>[^\s\[\]\\]?)\ufe0f?\s*\\?\](?![(\[:])\s*")
+_BRACKETS = re.compile(r"\\?[\[［]\s*+(?P<sign>[^\s\[\]］\\]?)\ufe0f?\s*\\?[\]］](?![(\[:])\s*")
 _SYMBOL = re.compile(rf"(?P<sign>[☐□▢◻⬜🔲❏❑❌{_TICKS}{_CROSSES}])[\ufe0e\ufe0f]?\s*")
 _TICK_AT_END = re.compile(rf"(?:[{_TICKS}]\ufe0f?[\s\d-]*|[(\[](?:{'|'.join(DONE_WORDS)})[)\]])$", re.I)
 _STROKE = re.compile(r"[*_]{0,3}(?:~~.+?~~|<(s|del|strike)>.+?</\1>|~[^~\s][^~]*~$)[*_]*\s*", re.S | re.I)
@@ -55,7 +55,7 @@ def _box(text: str) -> tuple[Box, str]:
     found = _BRACKETS.match(text) or _SYMBOL.match(text)
     if found is None:
         return Box.NONE, text
-    sign = found["sign"]
+    sign = left_out.in_plain_letters(found["sign"])
     rest = text[found.end() :]
     if found[0] == "[]" and rest:  # As in `[]byte`.
         return Box.NONE, text
@@ -71,7 +71,7 @@ def _box(text: str) -> tuple[Box, str]:
 
 
 def ends_with_tick(text: str) -> bool:
-    return _TICK_AT_END.search(text[-40:]) is not None
+    return _TICK_AT_END.search(left_out.in_plain_letters(text[-40:])) is not None
 
 
 def begins_with_stroke(text: str) -> bool:

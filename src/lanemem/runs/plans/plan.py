@@ -56,27 +56,28 @@ class Plan:
 
 def from_goals(goals: list[str]) -> Plan:
     plan = Plan([], {})
-    taken = {MAIN}
+    taken = {MAIN: 1}
     for goal in map(str.strip, goals):
         if not goal:
             raise UsageError("a goal is empty. Say what the lane should do.")
         limits.check_size("a goal", goal, limits.TEXT)
         check_text("description", goal)
         name = _name_for(goal, taken)
-        taken.add(name)
         plan.lanes.append(LanePlan(name, goal, name, is_bare=True))
         feature = {"id": f"{name}-1", "description": goal, "check": None, "passes": False}
         plan.checklists[name] = Checklist.of([feature], "features")
     return plan
 
 
-def _name_for(goal: str, taken: set[str]) -> str:
+def _name_for(goal: str, taken: dict[str, int]) -> str:
+    """Take a free name. `taken` has the last number put after each, since goals often begin alike."""
     words = re.findall(r"\w+", fold_name(redact(goal)))
     stem = cut("-".join(words), _NAME_BYTES).rstrip("-") or "lane"
-    name, number = stem, 1
+    name = stem
     while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
+        taken[stem] += 1
+        name = f"{stem}-{taken[stem]}"
+    taken[name] = 1
     return name
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from lanemem import limits
+from lanemem import json_text, limits
 from lanemem.errors import LanememError
 from lanemem.json_text import Path
 from lanemem.runs.plans import left_out, titles
@@ -60,14 +60,12 @@ def features_in(document: object, name: str) -> list[Feature]:
             'It should look like {"features": [{"description": "...", "passes": false}]}.'
         )
     features: dict[str, Feature] = {}
-    groups: dict[Path, list[_GroupState]] = {}
+    groups: dict[Path, list[_GroupState]] = {(): []}
     for number, (path, item) in enumerate(items, start=1):
         feature = _feature(item, path, number, name)
         if not feature.passes and not feature.left_out:
-            holder = path[:-1]
-            if holder not in groups:
-                groups[holder] = _states_of_groups(document, holder)
-            if why := _why_left_out_with_group(item, groups[holder], name):
+            states = _states_of_groups(document, path[:-1], groups)
+            if why := _why_left_out_with_group(item, states, name):
                 feature = feature._replace(left_out=why, blocker=None)
         if feature.id in features:
             if features[feature.id].path[0] != path[0] and tags_in(document):
@@ -100,19 +98,27 @@ def several_tags(document: object, name: str) -> LanememError:
     )
 
 
-def _states_of_groups(node: Any, path: Path) -> list[_GroupState]:
-    """Of the groups along a path, by their keys, their names and their fields."""
+def _states_of_groups(
+    document: object, path: Path, known: dict[Path, list[_GroupState]]
+) -> list[_GroupState]:
+    """Of the groups along a path. Each is read once, however many others it holds."""
+    if path not in known:
+        above = _states_of_groups(document, path[:-1], known)
+        known[path] = above + _states_of_group(path[-1], json_text.at(document, path))
+    return known[path]
+
+
+def _states_of_group(key: str | int, group: object) -> list[_GroupState]:
+    """By its key, its name and its fields."""
     states = []
-    for step in path:
-        node = node[step]
-        names: list[object] = [step]
-        if isinstance(node, dict):
-            names += [node.get("name"), node.get("title")]
-        for title in names:
-            if isinstance(title, str) and (verdict := titles.read(title)):
-                states.append(_GroupState(title, verdict))
-        if isinstance(node, dict) and (why := left_out.in_group(node)):
-            states.append(_GroupState(why, titles.Verdict(why)))
+    names: list[object] = [key]
+    if isinstance(group, dict):
+        names += [group.get("name"), group.get("title")]
+    for title in names:
+        if isinstance(title, str) and (verdict := titles.read(title)):
+            states.append(_GroupState(title, verdict))
+    if isinstance(group, dict) and (why := left_out.in_group(group)):
+        states.append(_GroupState(why, titles.Verdict(why)))
     return states
 
 
@@ -182,7 +188,8 @@ def _items(node: object, path: Path, is_group: bool) -> _Found | None:
     if not isinstance(node, dict):
         return None
     has_empty_list = False
-    for key, value in _named(node, _ALL_LISTS).items():
+    lists = _named(node, _ALL_LISTS)
+    for key, value in lists.items():
         inner = _container_items(value, (*path, key), is_group=key.lower() in _GROUP_LISTS)
         if inner:
             return inner
@@ -190,7 +197,8 @@ def _items(node: object, path: Path, is_group: bool) -> _Found | None:
             has_empty_list = True
     if has_empty_list:
         return []
-    items = _items_under_other_names(node, path)
+    others = {key: value for key, value in node.items() if key not in lists}
+    items = _items_under_other_names(others, path)
     if items or _holds_empty_map(node, is_root=not path):
         return items
     return None
@@ -326,7 +334,8 @@ def state_key(item: Item) -> str | None:
 
 def word(value: object) -> str:
     """A state as a plain word, without the ticks and dots that people put around it."""
-    return re.sub(r"^\W+", "", str(value)[:100].lower()).rstrip(" .!✅✓✔")
+    plain = left_out.in_plain_letters(str(value)[:100]).lower()
+    return re.sub(r"^\W+", "", plain).rstrip(" .!✅✓✔")
 
 
 def why_not_built(item: Item) -> str | None:

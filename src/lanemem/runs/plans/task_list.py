@@ -13,7 +13,7 @@ NESTING_STEP = 2
 
 _DEEPEST = 50
 _NOTE_TITLES = ("notes", "references", "links", "background", "context", "contents", "legend", "nongoals")
-_LABEL = re.compile(r".*[:：][*_]*$|(\*\*|__).+\1$|</?\w+.*>$")
+_LABEL = re.compile(r".*[:：][*_]*$|(\*\*|__).+\1$|</?\w.*>$")
 _TICKET = re.compile(r"#\d")
 _LINK_TO_SECTION = re.compile(r"\[[^\]]*\]\(#[^)]*\)$")
 _UNCLEAR_LINE = "may be a goal or a remark. Give it a bullet, indent it under its item, or begin it with #."
@@ -326,9 +326,10 @@ def _goal(item: Item) -> str:
 
 def _details(item: Item) -> list[str]:
     details = []
+    margin = _margin_of_code(item)
     for part in item.parts:
         if isinstance(part, Line):
-            details.append(_detail(part, item))
+            details.append(_detail(part, margin))
         elif _is_ticked(part):
             for step in _open_boxes(part.children):
                 details += [step.line.content, *_details(step)]
@@ -337,11 +338,11 @@ def _details(item: Item) -> list[str]:
     return details
 
 
-def _detail(line: Line, item: Item) -> str:
+def _detail(line: Line, margin_of_code: int) -> str:
     if line.kind is not Kind.FENCE:
         return line.content
     # Indentation is part of code.
-    return " " * (line.indent - _margin_of_code(item)) + line.content
+    return " " * (line.indent - margin_of_code) + line.content
 
 
 def _margin_of_code(item: Item) -> int:

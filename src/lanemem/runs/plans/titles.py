@@ -38,8 +38,8 @@ _BEFORE_TIME = ("in", "on", "since", "during", "as")
 # After a word for done, these may give a deadline: "Done by Friday".
 _BEFORE_DEADLINE = ("to", "for", "by", "before", "after", "from", "at")
 
-_IN_BRACKETS = re.compile(r"[(\[（]([^()\[\]（）]*)[)\]）]")
-_BETWEEN_CLAUSES = re.compile(r"[:：;–—|]| - ")
+_IN_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_BETWEEN_CLAUSES = re.compile(r"[:;–—|]| - ")
 _LONGEST_TITLE = 200
 
 
@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
 
 def read(title: str) -> Verdict | None:
     """None for a title that says nothing of the state of its tasks."""
-    title = title[:_LONGEST_TITLE]
+    title = left_out.in_plain_letters(title[:_LONGEST_TITLE])
     bare = _IN_BRACKETS.sub(" ", title)
     for part in (bare, *_IN_BRACKETS.findall(title)):  # As in "Done (last week)" and "Search (deferred)".
         if verdict := _of_clause(part):
