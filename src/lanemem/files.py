@@ -170,7 +170,12 @@ def read_workspace_file(path: StrPath) -> str:
 def read_bytes(path: StrPath, limit: int) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size
+            if size > limit:
+                raise limits.too_long(str(path), limit)
+            data = file.read(size + 1)
+            if len(data) > size:  # A pipe or a device tells no size, and a file may be growing.
+                data += file.read(limit - size)
     except OSError as error:
         raise LanememError(f"cannot read {describe(error)}.") from None
     if len(data) > limit:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from lanemem import times
@@ -27,8 +27,8 @@ def run_summary(run: RunSummary) -> str:
         lines = [f"Run {run['run']} is waiting for an answer."]
     if run["reason"]:
         lines = [f"Run {run['run']} {run['status']}: {run['reason']}"]
-    for lane in run["lanes"]:
-        lines.append(_lane_row(lane, run))
+    for lane, row in _lane_rows(run):
+        lines.append(row)
         lines += map(indented, lane["notes"])
     if any(lane["passing"] for lane in run["lanes"]):
         lines.append(f"Review the merged work with: git log -p {run['base'][:12]}..{run['branch']}")
@@ -38,8 +38,8 @@ def run_summary(run: RunSummary) -> str:
 
 def _dry_run(run: RunSummary) -> str:
     lines = [f"Would start from {run['base'][:12]}, with up to {count(run['max_parallel'], 'lane')} at once:"]
-    for lane in run["lanes"]:
-        row = f"{_lane_row(lane, run)}, by {lane['client'] or 'a command'}"
+    for lane, row in _lane_rows(run):
+        row += f", by {lane['client'] or 'a command'}"
         if lane["after"]:
             row += f", after {', '.join(lane['after'])}"
         lines.append(row)
@@ -107,8 +107,8 @@ def _lanes(run: Report) -> list[str]:
     told = [line for need in run["needs_you"] for line in need["lines"]]
     has_merged = {feature["lane"] for feature in run["merged"]}
     lines = []
-    for lane in run["lanes"]:
-        lines.append(f"{_lane_row(lane, run)}, cost {_cost(lane)}")
+    for lane, row in _lane_rows(run):
+        lines.append(f"{row}, cost {_cost(lane)}")
         if lane["summary"] and lane["name"] not in has_merged:
             lines.append(indented(one_line(lane["summary"], 600)))
         if lane["files"]:
@@ -204,10 +204,12 @@ def _passing(run: RunSummary) -> str:
     return f"{passing}/{total}"
 
 
-def _lane_row(lane: LaneSummary, run: RunSummary) -> str:
-    name = lane["name"].ljust(max(len(other["name"]) for other in run["lanes"]))
-    status = shown_status(lane).ljust(max(len(shown_status(other)) for other in run["lanes"]))
-    row = f"  {name}  {status}  {lane['passing']}/{lane['total']} pass{remarks(lane)}"
-    if lane["runners"]:
-        row += f", on {' and '.join(lane['runners'])}"
-    return row
+def _lane_rows(run: RunSummary) -> Iterator[tuple[LaneSummary, str]]:
+    name_width = max(len(lane["name"]) for lane in run["lanes"])
+    status_width = max(len(shown_status(lane)) for lane in run["lanes"])
+    for lane in run["lanes"]:
+        row = f"  {lane['name']:{name_width}}  {shown_status(lane):{status_width}}"
+        row += f"  {lane['passing']}/{lane['total']} pass{remarks(lane)}"
+        if lane["runners"]:
+            row += f", on {' and '.join(lane['runners'])}"
+        yield lane, row

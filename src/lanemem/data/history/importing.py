@@ -28,8 +28,6 @@ Progress = Callable[[int], None]
 # Few are read at once, so that the work starts while git goes on. Many are stored at once, which is quicker.
 _READ_AT_ONCE = 500
 _STORED_AT_ONCE = 5000
-# In characters, so that the bytes stay within what a memory may have.
-_LONGEST_MESSAGE = 32_000
 _MOST_REVERTED = 200
 
 
@@ -177,7 +175,7 @@ class History:
         """None for a commit that is passed over, or that says nothing new."""
         if self._depth and not commit.has_parent:
             commit = commit._replace(paths=[])  # Where a shallow clone ends, every file seems to be new.
-        paragraphs = messages.paragraphs(commit.message[:_LONGEST_MESSAGE])
+        paragraphs = messages.paragraphs(commit.message)
         line = LedgerLine.of(commit, paragraphs)
         reverted = self._reverted_by(commit)
         if reason := self._why_not(commit, line, bool(reverted)):
@@ -272,7 +270,7 @@ class History:
             # It tells what was done once, which stays true when the files change.
             "code_marks": {},
         }
-        if paths := [path for path in commit.paths[: limits.PATHS] if len(path) <= limits.PATH]:
+        if paths := [path for path in commit.paths if len(path) <= limits.PATH]:
             fields["paths"] = paths
         if replaced:
             fields["replaces"] = [_ref(replaced)]

@@ -6,6 +6,7 @@ They outlast a `forget`, which is why a rebase or a squash does not bring forgot
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from lanemem.home import Home
 # So much of a hash is the id of its memory.
 ID_LENGTH = 12
 _MOST_PATHS = 20
+# A revert names its commit by at least so many characters.
+_SHORTEST_HASH = 7
 
 
 @lru_cache(maxsize=16_384)
@@ -73,6 +76,8 @@ class Ledger:
         self._unsaved.append(line)
         if "by_subject" in vars(self):
             self.by_subject[line.subject] = line
+        if "_by_start" in vars(self):
+            self._by_start[line.hash[:_SHORTEST_HASH]].append(line.hash)
 
     def save(self) -> None:
         if self._unsaved:
@@ -84,15 +89,22 @@ class Ledger:
         if start_of_hash in self.by_hash:
             return self.by_hash[start_of_hash]
         if len(start_of_hash) < 40:
-            for name, line in self.by_hash.items():
+            for name in self._by_start[start_of_hash[:_SHORTEST_HASH]]:
                 if name.startswith(start_of_hash):
-                    return line
+                    return self.by_hash[name]
         return None
 
     @cached_property
     def by_subject(self) -> dict[str, LedgerLine]:
         """The latest commit with each."""
         return {line.subject: line for line in self.by_hash.values()}
+
+    @cached_property
+    def _by_start(self) -> defaultdict[str, list[str]]:
+        hashes = defaultdict(list)
+        for name in self.by_hash:
+            hashes[name[:_SHORTEST_HASH]].append(name)
+        return hashes
 
     def _index(self, line: LedgerLine) -> None:
         self.by_hash[line.hash] = line

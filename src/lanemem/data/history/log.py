@@ -17,6 +17,8 @@ from lanemem.text import one_line
 _FORMAT = "%x00%H %at %P%n%an <%ae>%n%B"
 # Each overrides a setting that would change the output. Finding renames would fetch a partial clone's files.
 _PLAIN = "-z --name-only --root --no-renames --no-relative --no-show-signature --no-notes --encoding=UTF-8"
+# In characters, so that the bytes stay within what a memory may have.
+_LONGEST_MESSAGE = 32_000
 
 
 class Commit(NamedTuple):
@@ -25,6 +27,7 @@ class Commit(NamedTuple):
     time: int
     has_parent: bool
     author: str
+    # Of these two, only as much as a memory keeps.
     message: str
     paths: list[str]
 
@@ -49,11 +52,13 @@ class Log:
 
     def commits(self, selection: list[str]) -> Iterator[Commit]:
         """The oldest first. Git goes on reading while the caller works."""
-        rest = b""
+        rest = bytearray()
         arguments = ["log", *_PLAIN.split(), f"--format={_FORMAT}", "--reverse", *selection, "--"]
         for chunk in self._output(*arguments):
-            *records, rest = (rest + chunk).split(b"\0\0")
-            yield from map(_commit, records)
+            rest += chunk
+            if b"\0\0" in rest[-len(chunk) - 1 :]:  # A huge commit is not searched again with each chunk.
+                *records, rest = rest.split(b"\0\0")
+                yield from map(_commit, records)
         if rest:
             yield _commit(rest)
 
@@ -83,10 +88,12 @@ class Log:
             raise LanememError(f"cannot start git ({describe(error)}).") from None
 
 
-def _commit(record: bytes) -> Commit:
-    header, *paths = record.decode(errors="replace").strip("\0").split("\0")
+def _commit(record: bytearray) -> Commit:
+    header, *paths = record.decode(errors="replace").strip("\0").split("\0", limits.PATHS + 1)
     first_line, author, message = header.split("\n", 2)
     name, time, parents = first_line.split(" ", 2)
     if paths:
         paths[0] = paths[0].removeprefix("\n")
-    return Commit(name, int(time or 0), bool(parents), author, message, paths)
+    return Commit(
+        name, int(time or 0), bool(parents), author, message[:_LONGEST_MESSAGE], paths[: limits.PATHS]
+    )

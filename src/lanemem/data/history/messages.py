@@ -14,7 +14,7 @@ _BOT = re.compile(
 )
 # These are trailers wherever they stand.
 _SURE_TRAILER = re.compile(
-    r"""(?ix) [ \t]*(?:
+    r"""(?ix) [ \t]*+(?:
         (?:[a-z]+-)+by:.* | (?:change-id|reviewed-on|git-svn-id|message-id|cc|pull-request|pr-url):.*
         | (?:(?:reviewed|approved|submitted|sponsored)\ by|differential\ revision|reviewers?|subscribers):.*
         | \(cherry\ picked\ from\ commit\ \w+\) | \W*generated\ with\ \[.*

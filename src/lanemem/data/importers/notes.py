@@ -48,7 +48,7 @@ _LOADED_BY_CLIENTS = re.compile(
 )
 _CLAUDE_INDEX = "MEMORY.md"
 _CLAUDE_KINDS = {"user": "context", "feedback": "workflow", "project": "context", "reference": "context"}
-_POINTER = re.compile(r"(?m)^\s*[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*$")
+_POINTER = re.compile(r"(?m)^[^\S\n]*[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*$")
 
 
 class _Note(NamedTuple):

@@ -18,6 +18,7 @@ from lanemem.errors import LanememError
 Row = dict[str, Any]
 
 LARGEST_DOCUMENT = 512 * limits.MIB
+_LONGEST_LINE = 4 * limits.LINE
 
 
 class Database:
@@ -105,12 +106,14 @@ def first_line(path: Path) -> Row | None:
 
 
 def lines(path: Path) -> Iterator[tuple[str, Row]]:
-    """Each line that is not blank, with where it is. One that is no JSON object is empty."""
+    """Each line that is not blank, with where it is. One that is too long or no JSON object is empty."""
     with open(path, "rb") as file:
         encoding = text.encoding_of(file.read(4))
     with open(path, encoding=encoding, errors="replace", newline="\n") as source:
         number = 0
-        while line := source.readline(4 * limits.LINE):
+        while line := source.readline(_LONGEST_LINE):
             number += 1
-            if line := line.strip("\ufeff \t\r\n"):
-                yield f"{path.name} line {number}", parsed(line)
+            if content := line.strip("\ufeff \t\r\n"):
+                yield f"{path.name} line {number}", parsed(content)
+            while line and not line.endswith("\n"):  # The rest of a long line is no line of its own.
+                line = source.readline(_LONGEST_LINE)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # After so many more actions, a pass says nothing of which was the fix.
 _MOST_ACTIONS = 60
+# Each call is compared with those that are kept, and a command may never pass.
+_MOST_FAILURES = 100
 
 
 class _Failure(NamedTuple):
@@ -68,7 +70,8 @@ class Replay:
                     actions.append(changes.of_file("", path, None, None, is_new=False))
         tested = watching.tested_among(acting)
         for step in acting:
-            is_retry = any(step.key(call.folder) in failure.commands for failure in self._unsolved)
+            key = step.key(call.folder)
+            is_retry = any(key in failure.commands for failure in self._unsolved)
             if step.has_script or (has_failed and step in tested):
                 continue
             if is_retry or watching.may_mend(step):
@@ -105,6 +108,8 @@ class Replay:
         if not has_recurred:
             typed = {step.typed_key() for step in acting}
             self._unsolved.append(_Failure(commands, typed, key_lines, [], []))
+        del self._unsolved[:-_MOST_FAILURES]
+        del self._gone[:-_MOST_FAILURES]
 
     def _passed(self, call: ToolCall, acting: list[Step]) -> list[SolvedError]:
         keys = {step.key(call.folder) for step in acting}
