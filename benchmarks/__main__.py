@@ -10,6 +10,7 @@ from benchmarks import (
     errors,
     first_day,
     hooks,
+    inputs,
     lanes,
     learning,
     main_session,
@@ -20,7 +21,7 @@ from benchmarks import (
     your_data,
 )
 
-MODULES = (write_path, read_path, hooks, lanes, runners, main_session, learning, your_data, first_day)
+MODULES = (write_path, read_path, hooks, lanes, runners, main_session, learning, your_data, first_day, inputs)
 SPEED = {section.__name__: section for module in MODULES for section in module.SECTIONS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,18 @@ def test_commands_in_any_order_keep_the_records_sound(first, commands):
     assert [vars(one) | {"checklist": one.checklist.data} for one in lanes.values()] == [
         vars(one) | {"checklist": one.checklist.data} for one in found.lanes.values()
     ]
+
+
+@given(st.tuples(IDLE, st.just(model.RUNNING), IDLE), st.lists(COMMANDS, max_size=6))
+def test_only_a_stop_takes_a_lane_from_its_agent(first, commands):
+    found = made_up(first)
+    for command in commands:
+        if (command.kind, command.lane) != (steering.STOP, "b"):
+            with suppress(LanememError):
+                steering.apply(found, command, at_work={"b"})
+        assert found.lanes["b"].status == model.RUNNING
+    steering.apply(found, command_for(steering.STOP, "b"), at_work={"b"})
+    assert found.lanes["b"].status == model.STOPPED
 
 
 def test_a_step_that_the_machine_lacks_is_refused():
