@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lanemem.api.async_project import AsyncProject, AsyncRun
     from lanemem.api.memory import Memory
     from lanemem.api.project import Project
-    from lanemem.api.runs import Run
+    from lanemem.api.run import Run
     from lanemem.errors import LanememError, NotFound, TryLater, UsageError
     from lanemem.memory.hits import Hit, Hits
 
@@ -32,7 +32,7 @@ _MODULES = {
     "Memory": "api.memory",
     "Project": "api.project",
     "AsyncProject": "api.async_project",
-    "Run": "api.runs",
+    "Run": "api.run",
     "AsyncRun": "api.async_project",
     "Hit": "memory.hits",
     "Hits": "memory.hits",

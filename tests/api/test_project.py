@@ -209,6 +209,7 @@ async def test_the_async_twin_does_the_same_without_blocking(root, tmp_path):
             (await (await project.run()).report())["run"] == (await project.runs.current()).id == started.id
         )
         assert await project.oversight.needs_of(started) == []
+        assert (await started.records()).record.status == "passed"
         await project.inbox.ack(await project.inbox.post("Hello"))
         assert (await project.inbox.unread()).messages == await project.inbox.list()
         assert len(await project.inbox.list()) == (await project.inbox.process())["processed"] == 1

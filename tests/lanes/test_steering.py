@@ -23,6 +23,8 @@ from lane_support import (
     statuses,
 )
 from lanemem import LanememError, Project
+from lanemem.views import pull_request
+from lanemem.views import runs as run_views
 from support import LANEMEM, ask, eventually, git, run
 
 # The lane `slow` leaves a draft and waits until it may go on.
@@ -146,7 +148,12 @@ def test_on_an_ended_run_what_needs_an_agent_waits_for_a_resume(mega, project, t
 def test_feedback_that_changes_nothing_is_named(mega, project):
     mega(lane("a", "true"), WRITE)
     project.run().reopen("a", "Shorter, please")
+    report = project.run().report()
+    assert report["merged_but_sent_back"] == ["a"] and list(report["commands"]) == ["review", "retry", "tidy"]
+    assert "a: what was sent back is still on this branch" in run_views.report(report)
+    assert "the branch still has that earlier work" in pull_request.description(report)
     assert "changed nothing" in said(project.resume().wait())
+    assert project.run().report()["merged_but_sent_back"] == []
 
 
 def test_a_drop_is_refused_if_the_rest_fails_without_it_unless_forced(mega, project):

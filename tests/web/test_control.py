@@ -1,5 +1,7 @@
 """Acting from the page."""
 
+import html
+import re
 import shlex
 
 from playwright.sync_api import expect
@@ -8,7 +10,7 @@ from lane_support import SAVE_PROMPT, WRITE, lane, merged_files, prompt_of, stat
 from lanemem import Memory, Project
 from lanemem.web.actions import ACTIONS
 from support import ask, eventually, messages, run
-from web_support import text_of
+from web_support import get, text_of
 
 HOSTILE = "</textarea><script>document.title='hacked'</script> $(touch x) \"Euros\"\nnever dollars"
 ASKS = (
@@ -180,3 +182,12 @@ def test_a_wrong_memory_is_traced_from_its_lane_and_replaced(site, visit, start,
     told(page, "Commit that file")
     [shared] = (repository / ".agents/memory").glob("*.md")
     assert "keep their cents" in shared.read_text()
+
+
+def test_a_global_memory_gets_the_command_that_replaces_it(site):
+    ref = Memory().add("I like short subjects", kind="workflow", is_global=True)
+    _, page = get(site(control=True).link(f"/memories/{ref.replace('#', '%23')}"))
+    assert re.findall(r'action="/actions/(\w+)"', page) == ["verify"]
+    [command] = re.findall("<code>lanemem (.*?)</code>", page.partition("<main")[2])
+    run(*shlex.split(html.unescape(command).replace("...", "'I like long subjects'")))
+    assert [hit.text for hit in Memory().recall("subjects")] == ["I like long subjects"]

@@ -99,7 +99,7 @@ def _draw_parts(namespace: Namespace, replies: PubSub, offer: str) -> bytes | No
     while time.monotonic() < deadline:
         message = replies.get_message(timeout=0.5)
         if message is None:
-            if namespace.listeners(offer) == [0]:
+            if not namespace.has_listener(offer):
                 break
             continue
         is_part = message["type"] == "message" and message["data"].startswith(_PART)
@@ -133,7 +133,7 @@ def _is_asked_for_more(namespace: Namespace, requests: PubSub, offer: str) -> bo
     while time.monotonic() < deadline:
         if requests.get_message(ignore_subscribe_messages=True, timeout=namespace.timeout or 2):
             return True
-        if namespace.listeners(f"{offer}:parts") == [0]:
+        if not namespace.has_listener(f"{offer}:parts"):
             break
     return False
 

@@ -14,7 +14,7 @@ from lanemem.api.async_memory import AsyncMemory
 from lanemem.api.inbox import Inbox, Message
 from lanemem.api.part import Notice, Part
 from lanemem.api.project import Project
-from lanemem.api.runs import Event, Run, RunSummary
+from lanemem.api.run import Event, Run, RunSummary
 from lanemem.api.threads import Original, Twin, in_thread, iterated, waited
 
 P = ParamSpec("P")
@@ -32,8 +32,10 @@ class AsyncRun(Twin[Run]):
     def events(self) -> AsyncIterator[Event]:
         return iterated(self._original.events())
 
-    def logs(self, lane: str, *, follow: bool = False, raw: bool = False) -> AsyncIterator[str]:
-        return iterated(self._original.logs(lane, follow=follow, raw=raw))
+    def logs(
+        self, lane: str, *, follow: bool = False, raw: bool = False, most_bytes: int | None = None
+    ) -> AsyncIterator[str]:
+        return iterated(self._original.logs(lane, follow=follow, raw=raw, most_bytes=most_bytes))
 
     async def wait(self) -> RunSummary:
         """Cancelling this leaves the run going."""
@@ -41,6 +43,7 @@ class AsyncRun(Twin[Run]):
 
     summary = in_thread(Run.summary)
     report = in_thread(Run.report)
+    records = in_thread(Run.records)
     stop = in_thread(Run.stop)
     answer = in_thread(Run.answer)
     tell = in_thread(Run.tell)

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lanemem.access import account_totals
 from lanemem.access.status import Status, status
-from lanemem.api.part import Part
-from lanemem.api.runs import Run, awaited
+from lanemem.api.part import Part, awaited
+from lanemem.api.run import Run
 from lanemem.errors import LanememError, NotFound
 from lanemem.inbox import calls, messages
 from lanemem.memory.hits import HitFields
 from lanemem.memory.stores.messages import Message
-from lanemem.orchestrator import lane_diffs, reports
+from lanemem.orchestrator import lane_diffs
 from lanemem.orchestrator.lane_diffs import Diff
 from lanemem.runs import model, records, summaries
+from lanemem.runs import needs as run_needs
 from lanemem.runs.database import RunDatabase
 from lanemem.runs.events import Event
+from lanemem.runs.needs import NO_CHANGES, QUESTION, RESUME, Need
 from lanemem.runs.records import Records
-from lanemem.runs.summaries import Need, RunSummary
+from lanemem.runs.summaries import RunSummary
 from lanemem.text import count
 
 __all__ = ["Call", "Diff", "Given", "Oversight", "Overview"]
@@ -29,7 +30,7 @@ __all__ = ["Call", "Diff", "Given", "Oversight", "Overview"]
 MESSAGE, HEALTH = "message", "health"
 # What holds up the most comes first. Within a kind, the newest run does.
 _URGENCY = (
-    summaries.QUESTION,
+    QUESTION,
     model.PAUSED,
     model.CRASHED,
     HEALTH,
@@ -87,7 +88,7 @@ class Oversight(Part):
         for one in found:
             for call in _calls_of_run(one):
                 # Nothing can be done about it, so it would stay for ever.
-                if call.kind != summaries.NO_CHANGES or one is found[0]:
+                if call.kind != NO_CHANGES or one is found[0]:
                     needs.append(call)
         needs.sort(key=_urgency)
         return Overview(needs, [summaries.of_run(*one) for one in found])
@@ -173,34 +174,24 @@ def _urgency(call: Call) -> int:
 
 
 def _calls_of_run(found: Records) -> list[Call]:
-    return [_call(found, need) for need in reports.needs_of(*found)]
+    return [_call(found, need) for need in run_needs.of_run(*found)]
 
 
 def _call(found: Records, need: Need) -> Call:
-    call = Call(need["kind"], [], found.run.id, need["lane"], need["feature"])
-    for line in need["lines"]:
-        # Only our own lines hold a command. An agent's words follow words of ours, and an error has several.
-        if not line.startswith("$ lanemem ") or "\n" in line:
+    call = Call(need.kind, [], found.run.id, need.lane, need.feature)
+    for line in need.lines:
+        if isinstance(line, str):
             call.reasons.append(line)
-        elif way_on := _way_on(line):
-            call.way_on = way_on
+        elif line.way_on:
+            call.way_on = line.way_on
         else:
-            call.commands.append(line.removeprefix("$ "))
+            call.commands.append(line.line)
     if call.lane is None and call.kind in (model.PASSED, model.FAILED) and not found.record.reason:
         call.kind = model.PAUSED  # It has been given work since it ended.
     if call.lane and call.kind == model.FAILED and found.record.status != model.RUNNING:
-        call.way_on = "resume"
+        call.way_on = RESUME
     if call.kind == model.BLOCKED and call.lane and call.feature:
         attempts = found.lanes[call.lane].attempts_at(call.feature)
         if attempts:
             call.error = attempts[-1].error
     return call
-
-
-def _way_on(line: str) -> str | None:
-    words = shlex.split(line)[2:]
-    if words[0] == "resume":
-        return "resume without limits" if "--budget" in words else "resume"
-    if words[:2] in (["lane", "answer"], ["lane", "unblock"]):
-        return words[1]
-    return None

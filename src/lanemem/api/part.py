@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from lanemem.access.session import Session
 from lanemem.config import Settings
@@ -13,6 +13,7 @@ from lanemem.config import Settings
 if TYPE_CHECKING:
     from subprocess import Popen
 
+T = TypeVar("T")
 Notice = Callable[[str], None]
 
 
@@ -65,6 +66,21 @@ class Part:
     def _tell_if_behind(self, reason: str | None) -> None:
         if reason:
             self._notice(f"behind, so earlier writes may be missing: {reason}")
+
+
+def as_list(given: str | Sequence[str] | None) -> list[str]:
+    """One text needs no brackets, and is never taken for a list of letters."""
+    if isinstance(given, str):
+        return [given]
+    return list(given or ())
+
+
+def awaited(function: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """For blocking code. It has a thread of its own, since the caller's may be running an event loop."""
+    from anyio.from_thread import start_blocking_portal
+
+    with start_blocking_portal() as portal:
+        return portal.call(function, *arguments)
 
 
 def _log(text: str) -> None:

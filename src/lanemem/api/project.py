@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from lanemem import children
-from lanemem.api.part import Notice, Opened
+from lanemem.api.part import Notice, Opened, as_list
 from lanemem.config import Settings
 from lanemem.home import Home
 
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from lanemem.api.memory import Memory
     from lanemem.api.oversight import Oversight
     from lanemem.api.posts import Posts
-    from lanemem.api.runs import Run, Runs
+    from lanemem.api.run import Run
+    from lanemem.api.runs import Runs
     from lanemem.api.workspace import Workspace
 
 
@@ -106,7 +107,7 @@ class Project:
         from lanemem.api import runs
 
         asked = runs.RunRequest(
-            goals=runs.as_list(goals),
+            goals=as_list(goals),
             goals_file=runs.as_file(goals_file, self._opened.settings.home.folder),
             plan=runs.as_file(plan, self._opened.settings.home.folder),
             client=client,
@@ -117,7 +118,7 @@ class Project:
             setup=setup,
             teardown=teardown,
             folder=folder and os.fspath(folder),
-            protect=list(map(os.fspath, runs.as_list(protect))),
+            protect=list(map(os.fspath, as_list(protect))),
             features_checklist=features_checklist,
             no_memory=no_memory,
             base=base,
@@ -125,7 +126,7 @@ class Project:
             runners=runners,
             remote=remote,
         )
-        return self.runs.start(asked, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
+        return self.runs.start(asked, runs.Pace(max_parallel, max_attempts, as_list(budget), until))
 
     def resume(
         self,
@@ -149,7 +150,7 @@ class Project:
         asked = runs.ResumeRequest(
             id, lane, check, setup, runs.as_file(plan, self._opened.settings.home.folder)
         )
-        return self.runs.resume(asked, runs.Pace(max_parallel, max_attempts, runs.as_list(budget), until))
+        return self.runs.resume(asked, runs.Pace(max_parallel, max_attempts, as_list(budget), until))
 
     def run(self, id: str | None = None) -> Run:
         """Any run, whoever started it. By default the newest."""

@@ -45,7 +45,7 @@ class Answering:
             checked_at = time.monotonic()
             while go_on():
                 if time.monotonic() - checked_at > _SECONDS_BETWEEN_CHECKS:
-                    if self._namespace.listeners(own_channel) == [0]:
+                    if not self._namespace.has_listener(own_channel):
                         return
                     checked_at = time.monotonic()
                 message = messages.get_message(timeout=_POLL_SECONDS)

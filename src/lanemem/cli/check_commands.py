@@ -6,7 +6,6 @@ import typer
 
 from lanemem.cli import options, output
 from lanemem.cli.options import AsJson, Who
-from lanemem.errors import UsageError
 from lanemem.text import count
 
 
@@ -78,14 +77,9 @@ def stress(
     as_json: AsJson = False,
 ) -> None:
     """Kill workers under load in a scratch home, and count what was lost or doubled."""
-    from lanemem.stress.trial import configured_redis, run_trial
+    from lanemem.stress.trial import run_trial
 
-    url = redis or configured_redis(who)
-    if losses and not url:
-        raise UsageError("--losses needs Redis. Give --redis URL.")
-    if losses is None:
-        losses = kills if url else 0
-    report = run_trial(writers, kills, losses, url, output.progress)
+    report = run_trial(writers, kills, losses, redis, output.progress)
     lines = [
         f"written       {report['written']:,}",
         f"stored        {report['stored']:,}",

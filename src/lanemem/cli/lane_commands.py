@@ -6,7 +6,7 @@ import typer
 
 from lanemem import json_text
 from lanemem.api.lane import FeatureView
-from lanemem.api.runs import Reopened, Unblocked
+from lanemem.api.run import Reopened, Unblocked
 from lanemem.authority import PERSON
 from lanemem.cli import options, output
 from lanemem.cli.adding import text_or_input

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lanemem.api.project import Project
-from lanemem.api.runs import Run, shown_status
+from lanemem.api.run import Run, shown_status
 from lanemem.text import dollars, printable
 
 _COLOURS = {"merged": "green", "running": "cyan", "pending": "dim"}

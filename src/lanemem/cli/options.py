@@ -13,6 +13,8 @@ from lanemem.cli import output
 # The identity flags as they were given. None leaves the matter to the environment and the config.
 Who = dict[str, str | None]
 Filters = dict[str, Any]
+# The values of any other group of options.
+Group = dict[str, Any]
 Place = dict[str, str | None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -29,7 +31,14 @@ def _flags(panel: str, **helps: str) -> dict[str, tuple[Any, Any]]:
     return flags
 
 
+def _count(text: str) -> tuple[Any, Any]:
+    return Annotated[int | None, typer.Option(min=1, help=text, rich_help_panel="Limits")], None
+
+
 _NO_STALE = typer.Option("--no-stale", help="Leave out stale memories.", rich_help_panel="Filters")
+_BUDGET = typer.Option(
+    "--budget", help="Such as 20usd, '2M tokens' or 8h. May be repeated.", rich_help_panel="Limits"
+)
 # A command's parameter with one of these names stands for all the options of its group.
 _GROUPS = {
     "who": _flags(
@@ -70,6 +79,26 @@ _GROUPS = {
         thread="The id of the thread.",
         thread_name="Its name.",
     ),
+    "launch": _flags(
+        "Agent",
+        client="The agent: claude, codex, gemini, acp, or a short name such as cursor.",
+        model="The client's model.",
+        client_args="More arguments for the client, in one string. For acp, the agent's command.",
+        command="Or any shell command that reads a prompt.",
+    ),
+    "worktree": _flags(
+        "Checks and set-up",
+        check="Must pass after every feature and every merge.",
+        setup="A command that prepares each worktree.",
+        teardown="A command that undoes the set-up.",
+        folder="Run agents and checks in this folder of the repository.",
+    ),
+    "pace": {
+        "max_parallel": _count("The most lanes at once. Default: what the machine fits."),
+        "max_attempts": _count("The most attempts at a feature."),
+        "budgets": (Annotated[list[str] | None, _BUDGET], None),
+        **_flags("Limits", until="End at this local time, such as 07:00."),
+    },
 }
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanemem.api.project import Project
-from lanemem.api.runs import Pace, ResumeRequest, RunRequest, RunSummary
+from lanemem.api.run import RunSummary
+from lanemem.api.runs import Pace, ResumeRequest, RunRequest
 from lanemem.cli import options, output
-from lanemem.cli.options import AsJson, Who
+from lanemem.cli.options import AsJson, Group, Who
 from lanemem.errors import UsageError
 from lanemem.text import count
 from lanemem.views import pull_request
@@ -21,39 +22,18 @@ if TYPE_CHECKING:
     from lanemem.orchestrator.start import Display
 
 RunId = Annotated[str | None, typer.Argument(help="A run's id, or its start or end. Default: the newest.")]
-MaxParallel = Annotated[
-    int | None, typer.Option(min=1, help="The most lanes at once. Default: what the machine fits.")
-]
-MaxAttempts = Annotated[int | None, typer.Option(min=1, help="The most attempts at a feature.")]
-Budgets = Annotated[
-    list[str] | None, typer.Option("--budget", help="Such as 20usd, '2M tokens' or 8h. May be repeated.")
-]
-Until = Annotated[str | None, typer.Option(help="End at this local time, such as 07:00.")]
 
 _EXIT_CODES = {"passed": 0, "dry-run": 0, "running": 0, "paused": 3}
 
 
 def mega(
     who: Who,
+    launch: Group,
+    worktree: Group,
+    pace: Group,
     goals: Annotated[list[str] | None, typer.Argument(help="One lane for each goal.")] = None,
     goals_file: Annotated[Path | None, typer.Option(help="A file with one goal on each line.")] = None,
     plan: Annotated[Path | None, typer.Option(help="A TOML plan of lanes and their features.")] = None,
-    client: Annotated[
-        str | None,
-        typer.Option(help="The agent: claude, codex, gemini, acp, or a short name such as cursor."),
-    ] = None,
-    model: Annotated[str | None, typer.Option(help="The client's model.")] = None,
-    client_args: Annotated[
-        str | None,
-        typer.Option(help="More arguments for the client, in one string. For acp, the agent's command."),
-    ] = None,
-    command: Annotated[str | None, typer.Option(help="Or any shell command that reads a prompt.")] = None,
-    check: Annotated[str | None, typer.Option(help="Must pass after every feature and every merge.")] = None,
-    setup: Annotated[str | None, typer.Option(help="A command that prepares each worktree.")] = None,
-    teardown: Annotated[str | None, typer.Option(help="A command that undoes the set-up.")] = None,
-    folder: Annotated[
-        str | None, typer.Option(help="Run agents and checks in this folder of the repository.")
-    ] = None,
     protect: Annotated[
         list[str] | None, typer.Option(help="A path that agents may not change. May be repeated.")
     ] = None,
@@ -65,10 +45,6 @@ def mega(
         bool, typer.Option("--no-memory", help="Recall and inject nothing, to see what memory is worth.")
     ] = False,
     base: Annotated[str, typer.Option(help="The commit that lanes start from.")] = "HEAD",
-    max_parallel: MaxParallel = None,
-    max_attempts: MaxAttempts = None,
-    budgets: Budgets = None,
-    until: Until = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and show the plan; start nothing.")
     ] = False,
@@ -85,14 +61,6 @@ def mega(
         goals=goals or [],
         goals_file=str(goals_file) if goals_file else None,
         plan=str(plan) if plan else None,
-        client=client,
-        model=model,
-        client_args=client_args,
-        command=command,
-        check=check,
-        setup=setup,
-        teardown=teardown,
-        folder=folder,
         protect=protect or [],
         features_checklist=features_checklist,
         no_memory=no_memory,
@@ -100,24 +68,22 @@ def mega(
         dry_run=dry_run,
         runners=runners,
         remote=remote,
+        **launch,
+        **worktree,
     )
-    pace = Pace(max_parallel, max_attempts, budgets or [], until)
     with options.project(who) as project:
-        _finish(project.runs.start_here(asked, pace, _display(project)), as_json)
+        _finish(project.runs.start_here(asked, _pace(pace), _display(project)), as_json)
 
 
 def resume(
     who: Who,
+    pace: Group,
     run_id: RunId = None,
     check: Annotated[
         str | None, typer.Option(help="Replaces the run's check. What it blocked is tried again.")
     ] = None,
     setup: Annotated[str | None, typer.Option(help="Replaces the run's set-up.")] = None,
     plan: Annotated[Path | None, typer.Option(help="A corrected plan. What has passed stays.")] = None,
-    max_parallel: MaxParallel = None,
-    max_attempts: MaxAttempts = None,
-    budgets: Budgets = None,
-    until: Until = None,
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run after a crash, a pause or an answer. One that was ended on purpose has to be named.
@@ -125,9 +91,8 @@ def resume(
     With --lane, only that lane goes on. A lane or a correction is also taken up by a run that is going.
     """
     asked = ResumeRequest(run_id or who["run"], who["lane"], check, setup, str(plan) if plan else None)
-    pace = Pace(max_parallel, max_attempts, budgets or [], until)
     with options.project(options.without_lane(who)) as project:
-        _finish(project.runs.resume_here(asked, pace, _display(project)), as_json)
+        _finish(project.runs.resume_here(asked, _pace(pace), _display(project)), as_json)
 
 
 def stop(who: Who, run_id: RunId = None, as_json: AsJson = False) -> None:
@@ -209,6 +174,10 @@ def runner(
     """Carry out attempts and checks for `mega --runners`, until SIGINT or SIGTERM."""
     with options.project(who) as project:
         project.maintenance.be_runner(slots, name, as_json)
+
+
+def _pace(given: Group) -> Pace:
+    return Pace(given["max_parallel"], given["max_attempts"], given["budgets"] or [], given["until"])
 
 
 def _display(project: Project) -> "Display | None":

@@ -6,14 +6,14 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from lanemem import files
 from lanemem.access.pipeline import Pipeline
-from lanemem.data.selection import Scope, Selection, texts_of
+from lanemem.data.selection import Selection, has_scope, lanes_in_scope, texts_of
 from lanemem.data.text_search import TextSearch
 from lanemem.errors import Damaged, LanememError, NewerVersion
 from lanemem.home import HOME_FILES, MASKED
@@ -127,20 +127,9 @@ class Leftovers:
 
     def _selected_lanes(self, run: Run) -> list[str]:
         """Those that are forgotten whole."""
-        names = []
         with suppress(Damaged, NewerVersion), RunDatabase.open(run) as database:
-            record = database.record()
-            for lane in record.lanes:
-                identity = {
-                    "user": record.user,
-                    "app": record.app,
-                    "run": run.id,
-                    "lane": lane.name,
-                    "agent": lane.agent,
-                }
-                if _has_scope(identity, self._selection.scope):
-                    names.append(lane.name)
-        return names
+            return lanes_in_scope(run.id, database.record(), self._selection.scope)
+        return []
 
     def _home_files(self) -> Iterator[str]:
         for declared in HOME_FILES:
@@ -201,7 +190,7 @@ class Leftovers:
         """Or the next dream would read their transcripts, and bring the text back."""
         for name in files.names_in(self._home.ended_sessions):
             path = os.path.join(self._home.ended_sessions, name)
-            if _has_scope(files.read_state(path).get("who", {}), self._selection.scope):
+            if has_scope(files.read_state(path).get("who", {}), self._selection.scope):
                 files.remove(path)
 
     def _remove_dead_letters(self) -> None:
@@ -214,7 +203,7 @@ class Leftovers:
     def _is_selected(self, letter: DeadLetter) -> bool:
         identity = _identity_in(letter.line)
         if identity is not None:
-            if _has_scope(identity, self._selection.scope):
+            if has_scope(identity, self._selection.scope):
                 return True
             if self._selection.is_foreign(identity.get("user"), identity.get("app")):
                 return False
@@ -250,7 +239,3 @@ def _identity_in(line: str) -> dict[str, str] | None:
         return {key: str(json.loads(value)) for key, value in _SCOPE_FIELD.findall(line)}
     except ValueError:
         return None
-
-
-def _has_scope(identity: Mapping[str, object], scope: Scope) -> bool:
-    return bool(scope) and scope.items() <= identity.items()

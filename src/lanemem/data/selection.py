@@ -23,6 +23,7 @@ from lanemem.memory.language import likeness
 from lanemem.memory.upkeep import contents, selecting
 from lanemem.memory.upkeep.selecting import CAPTURE, MEMORY, MESSAGE, Found, PlacedEntry
 from lanemem.runs.database import RunDatabase
+from lanemem.runs.model import RunRecord
 from lanemem.runs.store import Run
 from lanemem.text import squeezed
 
@@ -161,6 +162,20 @@ def by_scope(home: Home, scope: Scope) -> Selection:
     return selection
 
 
+def lanes_in_scope(run_id: str, record: RunRecord, scope: Scope) -> list[str]:
+    of_run = {"run": run_id, "user": record.user, "app": record.app}
+    names = []
+    for lane in record.lanes:
+        if has_scope(of_run | {"lane": lane.name, "agent": lane.agent}, scope):
+            names.append(lane.name)
+    return names
+
+
+def has_scope(identity: Mapping[str, object], scope: Scope) -> bool:
+    """Nothing has the empty scope, which is that of a selection by refs."""
+    return bool(scope) and scope.items() <= identity.items()
+
+
 def _answers_to_lanes(home: Home, scope: Scope) -> list[Found]:
     """They are kept as the owner's decisions, under no lane, and quote the lane's question."""
     if "agent" in scope or not ("lane" in scope or "run" in scope):
@@ -170,11 +185,9 @@ def _answers_to_lanes(home: Home, scope: Scope) -> list[Found]:
         # `forget` names a damaged run that holds the text.
         with suppress(LanememError), RunDatabase.open(Run(home, run_id)) as database:
             record, lanes = database.load()
-            for name, lane in lanes.items():
-                values = {"run": run_id, "lane": name, "user": record.user, "app": record.app}
-                if scope.items() <= values.items():
-                    for feature in lane.features.values():
-                        refs += [answer.ref for answer in feature.answers if answer.ref]
+            for name in lanes_in_scope(run_id, record, scope):
+                for feature in lanes[name].features.values():
+                    refs += [answer.ref for answer in feature.answers if answer.ref]
     return _look_up(home, refs) if refs else []
 
 

@@ -12,10 +12,10 @@ from lanemem.lanes.executor import Task, run_agent
 from lanemem.lanes.lane import Lane
 from lanemem.runs import model
 from lanemem.runs.current_feature import QUESTION, failure_record
+from lanemem.runs.needs import blockage
 from lanemem.runs.plans import plan
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.shapes import Feature
-from lanemem.runs.summaries import blockage
 from lanemem.text import count
 
 _MOST_PLANNED = 50
@@ -83,7 +83,8 @@ async def _block(lane: Lane, feature: Feature, reason: str) -> None:
         lane.announce("question_asked" if record.question else "feature_blocked", feature=feature.id)
     if not (record.question or lane.checklist.next or lane.record.has_unmerged_passes):
         return  # The lane ends now, and its closing message says all of this.
-    body = "\n".join(blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id)))
+    lines = blockage(lane.context.run, lane.name, lane.record, lane.checklist.get(feature.id))
+    body = "\n".join(map(str, lines))
     lane.tell_main(
         calls.title_of_feature(lane.name, feature.id, bool(record.question)), body, needs_person=True
     )

@@ -222,7 +222,7 @@ class Worktrees:
         tree.results.leave_alone(whole | {path for path in copied if not paths.is_under(path, whole)})
 
     async def _run_setup(self, tree: Worktree, variables: Mapping[str, str]) -> None:
-        command, log = self._record.setup, self._run.folder / "setup" / f"{tree.folder.name}.log"
+        command, log = self._record.setup, self._run.setup_log(tree.folder.name)
         if command is None:
             return
         finished = await self._turns.run(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanemem.api.project import Project
-from lanemem.api.runs import Run
+from lanemem.api.run import Run
 from lanemem.errors import LanememError, UsageError
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Entry

@@ -15,15 +15,15 @@ from lanemem.memory.entries.lessons import PublicLesson
 from lanemem.memory.hits import HitFields
 from lanemem.orchestrator import met_again
 from lanemem.orchestrator.met_again import MetAgain
-from lanemem.runs import model, summaries
+from lanemem.runs import model, needs, states, summaries
 from lanemem.runs.model import Evidence, LaneRecord, RunRecord
+from lanemem.runs.needs import NeedFields
 from lanemem.runs.records import read_run
 from lanemem.runs.store import Run
-from lanemem.runs.summaries import Need, RunSummary
+from lanemem.runs.summaries import RunSummary
 
 _LEARNED_KINDS = ("error-solution", "decision", "discovery", "pattern", "workflow")
 _MOST_LEARNED = 10
-_URGENCY = {summaries.QUESTION: 0, model.CONFLICT: 1, model.FAILED: 2, model.BLOCKED: 3}
 
 
 class MergedFeature(TypedDict):
@@ -42,8 +42,10 @@ class Note(TypedDict):
 
 
 class Report(RunSummary):
-    needs_you: list[Need]
+    needs_you: list[NeedFields]
     merged: list[MergedFeature]
+    # The lanes with work that was sent back after its merge, and so is still on the run's branch.
+    merged_but_sent_back: list[str]
     notes: list[Note]
     learned: list[HitFields]
     met_again: list[MetAgain]
@@ -54,29 +56,21 @@ class Report(RunSummary):
 
 def report(session: Session, run: Run) -> Report:
     _, record, lanes = read_run(run)
-    needs = needs_of(run, record, lanes)
+    needs_you = [need.fields() for need in needs.of_run(run, record, lanes)]
     merged = _merged(lanes)
+    sent_back = [name for name, lane in lanes.items() if _has_merged_what_was_sent_back(lane)]
     return {
         **summaries.of_run(run, record, lanes),
-        "needs_you": needs,
+        "needs_you": needs_you,
         "merged": merged,
+        "merged_but_sent_back": sent_back,
         "notes": _notes(lanes),
         "learned": _learned(session, run),
         "met_again": met_again.of_run(session, run.id),
         "lessons": _lessons(session, run),
         "accounts": account_totals.of_run(session, run.id),
-        "commands": _commands(run, record, needs, has_merged=bool(merged)),
+        "commands": _commands(run, record, needs_you, bool(merged), bool(sent_back)),
     }
-
-
-def needs_of(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Need]:
-    needs = []
-    for name, lane in lanes.items():
-        needs += summaries.needs(run, name, lane)
-    needs.sort(key=lambda need: _URGENCY.get(need["kind"], len(_URGENCY)))
-    if way_on := _way_on(run, record, lanes):
-        needs.insert(0, {"kind": record.status, "lane": None, "feature": None, "lines": way_on})
-    return needs
 
 
 def _notes(lanes: dict[str, LaneRecord]) -> list[Note]:
@@ -85,19 +79,6 @@ def _notes(lanes: dict[str, LaneRecord]) -> list[Note]:
         for text in summaries.notes(lane):
             notes.append({"lane": name, "text": text})
     return notes
-
-
-def _way_on(run: Run, record: RunRecord, lanes: dict[str, LaneRecord]) -> list[str]:
-    resume = f"$ lanemem resume {run.id}"
-    if record.reason and record.status != model.RUNNING and record.reason != model.LANE_WAS_STOPPED:
-        if "budget" in record.reason or "--until" in record.reason:
-            resume += " --budget none --until none"
-        verb = "has" if record.status in (model.CRASHED, model.FAILED) else "is"
-        return [f"The run {verb} {record.status}: {record.reason}", resume]
-    has_ended = record.status in (model.FAILED, model.PASSED, model.STOPPED)
-    if has_ended and any(lane.status == model.PENDING for lane in lanes.values()):
-        return ["Since it ended, something has been unblocked, sent back or added.", resume]
-    return []
 
 
 def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
@@ -118,15 +99,23 @@ def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
     return merged
 
 
-def _commands(run: Run, record: RunRecord, needs: list[Need], has_merged: bool) -> dict[str, str]:
+def _has_merged_what_was_sent_back(lane: LaneRecord) -> bool:
+    if not lane.has_changes or lane.status in states.SETTLED:
+        return False
+    return not lane.merged_features or any(feature.is_sent_back for feature in lane.features.values())
+
+
+def _commands(
+    run: Run, record: RunRecord, needs_you: list[NeedFields], has_merged: bool, has_sent_back: bool
+) -> dict[str, str]:
     commands = {}
-    if has_merged:
+    if has_merged or has_sent_back:
         commands["review"] = f"git log -p {record.base[:12]}..{run.branch}"
     if record.status == model.RUNNING:
         return commands
     if has_merged:
         commands["accept"] = f"git merge {run.branch}"
-    if any(need["kind"] != summaries.NO_CHANGES for need in needs):
+    if any(need["kind"] != needs.NO_CHANGES for need in needs_you):
         commands["retry"] = f"lanemem resume {run.id}"
     commands["tidy"] = "lanemem clean"
     return commands

@@ -110,7 +110,7 @@ class Forwarder:
             try:
                 return self.step(only_kept=only_kept)
             except Full:
-                if time.monotonic() >= deadline or self._namespace.listeners(WORKERS) == [0]:
+                if time.monotonic() >= deadline or not self._namespace.has_listener(WORKERS):
                     raise
                 time.sleep(_SECONDS_TO_MAKE_ROOM)
 

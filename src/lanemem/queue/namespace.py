@@ -96,6 +96,9 @@ class Namespace:
             counts = self.client.pubsub_numsub(*map(self.channel, channels))
         return [int(count) for _, count in counts]
 
+    def has_listener(self, channel: str) -> bool:
+        return self.listeners(channel) != [0]
+
     def read_from_primary(self, key: str) -> bytes:
         """Read a key, after leaving a server that a failover has demoted. A missing key is empty."""
         if time.monotonic() - self._connected_at > _SECONDS_PER_CONNECTION:

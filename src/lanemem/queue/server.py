@@ -73,9 +73,14 @@ def forbidden(namespace: Namespace, more: Sequence[Need] = ()) -> list[Need]:
             try:
                 need.try_out(namespace)
             except redis.ResponseError as error:
-                if isinstance(error, redis.exceptions.NoPermissionError) or "unknown command" in str(error):
+                if _is_refusal(error):
                     found.append(need)
     return found
+
+
+def _is_refusal(error: redis.ResponseError) -> bool:
+    """A server can also forbid a command by renaming it."""
+    return isinstance(error, redis.exceptions.NoPermissionError) or "unknown command" in str(error)
 
 
 def _commands(*commands: str) -> Callable[[Namespace], None]:
@@ -85,10 +90,8 @@ def _commands(*commands: str) -> Callable[[Namespace], None]:
             # Rights are checked before the arguments are, and those of a write are wrong on purpose.
             try:
                 namespace.client.execute_command(*words)
-            except redis.exceptions.NoPermissionError:
-                raise
             except redis.ResponseError as error:
-                if "unknown command" in str(error):
+                if _is_refusal(error):
                     raise
 
     return try_out

@@ -15,8 +15,16 @@ from lanemem.runs.store import Run
 
 def all_runs(settings: Settings) -> list[Run]:
     """Newest first, without those of another user or app."""
+    return _visible(settings, files.names_in(settings.home.runs))
+
+
+def next_number(home: Home) -> int:
+    return 1 + max((heading.number for _, heading in _recorded(home, files.names_in(home.runs))), default=0)
+
+
+def _visible(settings: Settings, names: list[str]) -> list[Run]:
     me, places = settings.identity, {}
-    for run, heading in _recorded(settings.home):
+    for run, heading in _recorded(settings.home, names):
         is_other_users = me.user and heading.user not in (None, me.user)
         is_other_apps = me.app and heading.app not in (None, me.app)
         if not (is_other_users or is_other_apps):
@@ -24,12 +32,8 @@ def all_runs(settings: Settings) -> list[Run]:
     return sorted(places, key=places.__getitem__, reverse=True)
 
 
-def next_number(home: Home) -> int:
-    return 1 + max((heading.number for _, heading in _recorded(home)), default=0)
-
-
-def _recorded(home: Home) -> Iterator[tuple[Run, Heading]]:
-    for name in files.names_in(home.runs):
+def _recorded(home: Home, names: list[str]) -> Iterator[tuple[Run, Heading]]:
+    for name in names:
         run = Run(home, name)
         if heading := database.heading_of(run):
             yield run, heading
@@ -37,15 +41,15 @@ def _recorded(home: Home) -> Iterator[tuple[Run, Heading]]:
 
 def find_run(settings: Settings, run_id: str | None) -> Run:
     """The newest, or the one whose id begins or ends so."""
-    runs = all_runs(settings)
-    if not runs:
+    names = files.names_in(settings.home.runs)
+    if run_id is not None:  # Then no other run has to be opened.
+        names = [name for name in names if run_id and (name.startswith(run_id) or name.endswith(run_id))]
+    found = _visible(settings, names)
+    if not found and not all_runs(settings):
         raise NotFound("no run has been started here. `lanemem mega` starts one.")
-    if run_id is None:
-        return runs[0]
-    found = [run for run in runs if run_id and (run.id.startswith(run_id) or run.id.endswith(run_id))]
     if not found:
         raise NotFound(f"there is no run {run_id!r}. `lanemem runs` lists them.")
-    if len(found) > 1:
+    if len(found) > 1 and run_id is not None:
         raise NotFound(f"several runs match {run_id!r}. `lanemem runs` lists them.")
     return found[0]
 

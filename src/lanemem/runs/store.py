@@ -77,6 +77,9 @@ class Run:
         """An empty file, which even a full disk takes."""
         return self.folder / "stop"
 
+    def setup_log(self, worktree: str) -> Path:
+        return self.folder / "setup" / f"{worktree}.log"
+
     def excludes(self, worktree: str) -> Path:
         """Where release 0.1.0 listed what the set-up made in a worktree."""
         return self.folder / "setup" / f"{worktree}.exclude"

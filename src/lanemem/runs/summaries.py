@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from collections.abc import Iterable
 from datetime import timedelta
-from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from lanemem import limits, times
-from lanemem.runs import model, states
+from lanemem.runs import model, needs, states
 from lanemem.runs.model import AttemptRecord, LaneRecord, RunRecord
 from lanemem.runs.plans.plan import LanePlan
-from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
-from lanemem.text import PLACEHOLDER, one_line
-
-QUESTION, NO_CHANGES, WAITING = "question", "no changes", "waiting"
+from lanemem.text import one_line
 
 
 class Spending(TypedDict):
@@ -75,15 +70,6 @@ class RunSummary(Spending):
     max_parallel: NotRequired[int]
 
 
-class Need(TypedDict):
-    """Something that a person should look at. A line that begins with `$ ` is a command."""
-
-    lane: str | None
-    feature: str | None
-    kind: str
-    lines: list[str]
-
-
 def spending(attempts: Iterable[AttemptRecord]) -> Spending:
     attempts = list(attempts)
     costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
@@ -123,8 +109,8 @@ def of_lane(run: Run, whole: RunRecord, lanes: dict[str, LaneRecord], plan: Lane
     record = lanes[plan.name]
     files = _files(record)
     lines = notes(record)
-    for need in needs(run, plan.name, record):
-        lines += need["lines"]
+    for need in needs.of_lane(run, plan.name, record):
+        lines += map(str, need.lines)
     return {
         "name": plan.name,
         "status": record.status,
@@ -158,8 +144,18 @@ def runners_of(attempts: Iterable[AttemptRecord]) -> list[str]:
 def shown_status(summary: RunSummary | LaneSummary) -> str:
     """For people. Programs rely on the statuses that there have always been."""
     if summary["waiting"]:
-        return WAITING
+        return needs.WAITING
     return summary["status"]
+
+
+def progress(run: RunSummary) -> tuple[int, int]:
+    """How many features pass, and how many there are. Those of a dropped lane are no longer wanted."""
+    passing = total = 0
+    for lane in run["lanes"]:
+        if lane["status"] != model.DROPPED:
+            passing += lane["passing"]
+            total += lane["total"]
+    return passing, total
 
 
 def waits_for_answer(record: RunRecord, lanes: dict[str, LaneRecord], name: str) -> bool:
@@ -233,7 +229,7 @@ def remarks(lane: LaneSummary) -> str:
     if lane["left_out"]:
         said += f", {lane['left_out']} left out"
     if lane["no_changes"]:
-        said += f", {NO_CHANGES}"
+        said += f", {needs.NO_CHANGES}"
     return said
 
 
@@ -244,76 +240,8 @@ def notes(record: LaneRecord) -> list[str]:
         if record.kept_on:
             lines[-1] += f" Its work is kept on the branch {record.kept_on}."
     for feature in record.checklist.left_out:
-        lines.append(f"{_named(feature)} was not built: {feature.left_out}.")
+        lines.append(f"{needs.named(feature)} was not built: {feature.left_out}.")
     return lines
-
-
-def needs(run: Run, lane: str, record: LaneRecord) -> list[Need]:
-    found: list[Need] = []
-    if record.status == model.DROPPED:
-        return found
-
-    def add(kind: str, lines: list[str], feature: str | None = None) -> None:
-        found.append({"lane": lane, "feature": feature, "kind": kind, "lines": lines})
-
-    waiting = []
-    for feature in record.checklist.features:
-        if feature.blocker:
-            kind = QUESTION if record.of(feature.id).question else model.BLOCKED
-            *why, way_on = blockage(run, lane, record, feature)
-            has_worktree = record.worktree and Path(record.worktree).is_dir()  # `clean` removes it.
-            if kind == model.BLOCKED and record.status == model.BLOCKED and has_worktree:
-                why.append(_by_hand(lane, record, feature))
-            add(kind, [*why, way_on], feature.id)
-        elif not (feature.passes or feature.left_out):
-            waiting.append(feature.id)
-    if waiting and record.status == model.BLOCKED:
-        add(WAITING, [f"Not tried, for want of another feature: {', '.join(waiting)}."])
-    if lines := _trouble(run, lane, record):
-        add(record.status, lines)
-    if record.changed_nothing:
-        cause = "It made no changes: its goal was met already, or its checks cannot tell that it is not."
-        add(NO_CHANGES, [cause, _command(run, "logs", lane)])
-    return found
-
-
-def _by_hand(lane: str, record: LaneRecord, feature: Feature) -> str:
-    """The worktree stands at the last pass, so what the agent tried is not there."""
-    start = ", where `git merge` of that branch brings it back," if record.of(feature.id).kept_on else ""
-    return f"Finish it in {record.worktree}{start} and say `lanemem lane done {lane}`, or try again:"
-
-
-def _trouble(run: Run, lane: str, record: LaneRecord) -> list[str]:
-    """Of the lane as a whole, with the way on."""
-    if record.problem and record.status == model.CONFLICT:
-        return [
-            record.problem.strip(),
-            f"Its passed work is on {run.lane_branch(lane)}. Have the agent try again:",
-            _command(run, "lane", "unblock", lane),
-            f"Or run `git merge {run.branch}` in {record.worktree}, mend that, and say so:",
-            _command(run, "lane", "done", lane),
-        ]
-    if record.status == model.STOPPED and record.is_stopped_alone:
-        way_on = shlex.join(["lanemem", "resume", run.id, "--lane", lane])
-        return ["You stopped it. Its work in progress is kept.", f"$ {way_on}"]
-    if record.problem and record.status != model.RUNNING:
-        return [record.problem.strip()]
-    return []
-
-
-def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> list[str]:
-    state = record.of(feature.id)
-    if state.question:
-        lines = [f"{_named(feature)} waits for an answer: {state.question}"]
-        way_on = _command(run, "lane", "answer", lane, PLACEHOLDER, "--feature", feature.id)
-    else:
-        lines = [f"Feature {feature.id} is blocked ({one_line(feature.description, 100)}). {feature.blocker}"]
-        way_on = _command(run, "lane", "unblock", lane, "--feature", feature.id)
-        if state.failure:
-            lines.append(state.failure)
-    if state.kept_on:
-        lines.append(f"Its work is kept on the branch {state.kept_on}.")
-    return [*lines, way_on]
 
 
 def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str | None:
@@ -326,11 +254,3 @@ def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str
     if state.status in (model.BLOCKED, model.CONFLICT):
         way_on = f"lanemem lane unblock {lane}"
     return f"the lane {lane} has ended, so nobody will read this unless it goes on: {way_on}"
-
-
-def _named(feature: Feature) -> str:
-    return f"Feature {feature.id} ({one_line(feature.description, 100)})"
-
-
-def _command(run: Run, *words: str) -> str:
-    return "$ " + shlex.join(["lanemem", *words, "--run", run.id])

@@ -17,7 +17,7 @@ from typing import TypedDict
 from lanemem import children, files
 from lanemem.access.pipeline import Pipeline
 from lanemem.config import Settings, variable
-from lanemem.errors import LanememError, RedisDown
+from lanemem.errors import LanememError, RedisDown, UsageError
 from lanemem.home import Home
 from lanemem.memory.upkeep import audit, contents, integrity
 from lanemem.stress import writers
@@ -108,14 +108,15 @@ class Place:
         return [worker for worker in self.workers if str(worker.pid) == lock.holder()]
 
 
-def configured_redis(who: dict[str, str | None]) -> str | None:
-    url: str | None = Settings(None, **who)["redis.url"]
-    return url
-
-
 def run_trial(
-    writer_count: int, kills: int, losses: int, url: str | None, say: Callable[[str], None]
+    writer_count: int, kills: int, losses: int | None, url: str | None, say: Callable[[str], None]
 ) -> TrialReport:
+    """By default it uses the Redis of the settings, if any, which then loses its data once for each kill."""
+    url = url or Settings(None)["redis.url"]
+    if losses and not url:
+        raise UsageError("--losses needs Redis. Give --redis URL.")
+    if losses is None:
+        losses = kills if url else 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are ended then too.
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="lanemem-stress-", ignore_cleanup_errors=True)

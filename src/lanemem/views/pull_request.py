@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanemem.api.runs import LaneSummary, Report, shown_status
+from lanemem.api.run import LaneSummary, Report, shown_status
 from lanemem.text import count, one_line, printable
 
 _MOST_FILES = 20
@@ -66,6 +66,8 @@ def _checks(run: Report) -> str:
 
 def _unfinished_lane(run: Report, lane: LaneSummary) -> str:
     lines = [f"- **{_text(lane['name'])}** ({shown_status(lane)}): {_text(lane['goal'], 300)}"]
+    if lane["name"] in run["merged_but_sent_back"]:
+        lines.append("  - It was sent back after its merge, and the branch still has that earlier work.")
     for need in run["needs_you"]:
         if need["lane"] == lane["name"] and need["feature"]:
             lines.append(f"  - {_text(need['lines'][0], 500)}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lanemem import times
-from lanemem.api.runs import LaneSummary, Report, RunSummary, Spending, remarks, shown_status
+from lanemem.api.run import LaneSummary, Report, RunSummary, Spending, progress, remarks, shown_status
 from lanemem.memory.format import wording
 from lanemem.text import count, dollars, indented, one_line
 from lanemem.views import accounts
@@ -99,6 +99,8 @@ def _merged(run: Report) -> list[str]:
         lines.append(f"  {feature['lane']}: {one_line(feature['description'], 100)} ({proof})")
         if feature["summary"]:
             lines.append(f"    {one_line(feature['summary'], 600)}")
+    for lane in run["merged_but_sent_back"]:
+        lines.append(f"  {lane}: what was sent back is still on this branch, until it is redone or dropped.")
     return lines
 
 
@@ -196,11 +198,7 @@ def _cost_and_tokens(spent: Spending) -> str:
 
 
 def _passing(run: RunSummary) -> str:
-    passing = total = 0
-    for lane in run["lanes"]:
-        if lane["status"] != "dropped":
-            passing += lane["passing"]
-            total += lane["total"]
+    passing, total = progress(run)
     return f"{passing}/{total}"
 
 

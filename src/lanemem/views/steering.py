@@ -1,6 +1,6 @@
 """What became of a person's command, and how to go on."""
 
-from lanemem.api.runs import Dropped, Finished, Steered
+from lanemem.api.run import Dropped, Finished, Steered
 
 
 def way_on(steered: Steered) -> str:

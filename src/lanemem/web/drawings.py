@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from lanemem.api.runs import RUNNING, AttemptRecord, Event, Records
+from lanemem.api.run import RUNNING, AttemptRecord, Event, Records
 
 if TYPE_CHECKING:
     from lanemem.api.learning import Association, Graph

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from lanemem.api.inbox import Message, Unread, needs_person
 from lanemem.api.memory import KINDS, Answer, Found, GivenFilters
 from lanemem.api.oversight import Diff
-from lanemem.api.runs import Run
+from lanemem.api.run import Run
 from lanemem.errors import LanememError
 from lanemem.web import drawings
 from lanemem.web.visit import Visit

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from lanemem import text, times
-from lanemem.api.runs import shown_status
+from lanemem.api.run import progress, shown_status
 from lanemem.web.actions import ACTIONS
 
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "place"}
@@ -35,6 +35,7 @@ def templates(identity: dict[str, str], has_control: bool) -> jinja2.Environment
         "counted": text.count,
         "segment": lambda value: quote(value, safe="", errors="replace"),
         "duration": _duration,
+        "progress": progress,
         "status": shown_status,
         "with_diff_kinds": _with_diff_kinds,
     }

@@ -15,6 +15,8 @@ from lanemem.memory.reading.records import records_of
 from lanemem.sqlite import Steps
 
 _BY_PARTITION = "partitions AS t CROSS JOIN docs AS d"
+# The rows of DOCS, such that a partition which the filters rule out is never looked into.
+_IN_PARTITIONS = f"{_BY_PARTITION} ON {IN_PARTITION}"
 # Of a long partition, only the end is looked at for the latest days.
 _LAST_OF_PARTITION = f"(t.id << {PARTITION_BITS}) + size - 2000"
 
@@ -43,7 +45,7 @@ class JournalMemory(TypedDict):
 def timeline(viewer: Identity, filters: Filter, limit: int) -> Steps[list[HitFields]]:
     """The newest memories first, with replaced ones and captures among them."""
     rows = yield (
-        f"""SELECT d.rowid, {is_current("d.rowid")} FROM {DOCS} WHERE {filters.of_both()}
+        f"""SELECT d.rowid, {is_current("d.rowid")} FROM {_IN_PARTITIONS} WHERE {filters.of_both()}
         ORDER BY at DESC, seq DESC LIMIT :limit""",
         filters.parameters(viewer) | {"limit": limit},
     )
@@ -57,7 +59,7 @@ def timeline(viewer: Identity, filters: Filter, limit: int) -> Steps[list[HitFie
 def count(viewer: Identity, filters: Filter) -> Steps[int]:
     """The length of the timeline."""
     total = 0
-    for source in (DOCS, captures.source()):
+    for source in (_IN_PARTITIONS, captures.source()):
         [(rows,)] = yield (
             f"SELECT count(*) FROM {source} WHERE {filters.of_both()}",
             filters.parameters(viewer),

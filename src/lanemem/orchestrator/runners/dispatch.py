@@ -35,7 +35,7 @@ from lanemem.lanes.lane import Lane
 from lanemem.lanes.place import Checked, Place
 from lanemem.lanes.run_context import RunContext
 from lanemem.orchestrator.runners import messages
-from lanemem.orchestrator.runners.following import Follower, note_spending
+from lanemem.orchestrator.runners.following import Follower
 from lanemem.orchestrator.runners.link import Link, open_namespace
 from lanemem.orchestrator.runners.messages import AttemptOrder, CheckOrder, Order, Report, Result
 from lanemem.runs import model
@@ -62,7 +62,7 @@ class Runners(Place):
         self._attempts: set[Follower] = set()
         # None until they have been looked for, and while Redis is away.
         self._runners: list[runners.RunnerStatus] | None = None
-        self._outage: str | None = None
+        self._is_redis_away = False
 
     async def check_ready(self) -> None:
         await self._exchange.require_remote()
@@ -86,9 +86,9 @@ class Runners(Place):
             await self._link.stay_connected()
             found = await to_thread.run_sync(runners.alive, self._link.namespace, abandon_on_cancel=True)
         except RedisDown as outage:
-            if not self._outage:
+            if not self._is_redis_away:
                 context.log.warning("the run waits for Redis", reason=str(outage))
-            self._runners, self._outage = None, str(outage)
+            self._runners, self._is_redis_away = None, True
             return
         if found and found != self._runners:
             names = ", ".join(f"{runner['name']} ({count(runner['slots'], 'slot')})" for runner in found)
@@ -97,7 +97,7 @@ class Runners(Place):
             context.announce(
                 "waiting_for_runners", "there is no runner. Start `lanemem runner` on some machine."
             )
-        self._runners, self._outage = found, None
+        self._runners, self._is_redis_away = found, False
         self._use_slots_of(found)
 
     def _use_slots_of(self, found: list[runners.RunnerStatus]) -> None:
@@ -120,13 +120,13 @@ class Runners(Place):
             return
         tree, pushed = lane.worktree, model.built(Standing, record.job_pushed)
         await self._exchange.fetch(pushed.commits)
-        if await standing.files_of(tree, await standing.of(tree, lane.last_pass)) == record.job_files:
+        files_now = await standing.files_of(tree, await standing.of(tree, lane.last_pass))
+        if files_now == record.job_files:
             await standing.restore(tree, pushed)
         else:  # A person has worked here since.
-            await tree.git("update-ref", f"refs/heads/{lane.side_branch}-late", pushed.work or pushed.commit)
-            lane.note(
-                f"What the runner {record.runner} had done is kept on the branch {lane.side_branch}-late."
-            )
+            branch = f"{lane.side_branch}-late"
+            await tree.git("update-ref", f"refs/heads/{branch}", pushed.work or pushed.commit)
+            lane.note(f"What the runner {record.runner} had done is kept on the branch {branch}.")
 
     async def run_agent(self, run: AgentRun, prompt: str) -> AgentResult:
         lane, record = run.lane, run.record
@@ -162,23 +162,10 @@ class Runners(Place):
 
         def place_of(log: str) -> Path | None:
             if log == messages.SETUP_LOG:
-                return self._setup_log(lane.name)
+                return self._context.run.setup_log(lane.name)
             return folder / log if _ATTEMPT_LOGS.fullmatch(log) else None
 
-        def take(report: Report) -> None:
-            note_spending(record, report)
-            if record.runner is None:
-                record.runner = report.runner
-                lane.save()
-                lane.announce("attempt_taken", attempt=record.number, runner=report.runner)
-            if report.standing:  # Its runner may be gone by the time that a killed supervisor is resumed.
-                record.job_pushed = asdict(report.standing)
-                lane.save()
-            if report.has_agent_ended and record.outcome is None:
-                record.ended = time.time()
-                lane.save()
-
-        return Follower(self._link, job, place_of, take)
+        return Follower(self._link, job, place_of, partial(_take_report, lane, record))
 
     async def _attempt_order(self, run: AgentRun, prompt: str) -> Order:
         lane, task = run.lane, run.task
@@ -186,9 +173,8 @@ class Runners(Place):
         kept_on = lane.record.features.get(task.feature_id, model.FeatureRecord()).kept_on
         if kept_on and (commit := await lane.worktree.git.commit_of(f"refs/heads/{kept_on}")):
             branches[kept_on] = commit
-        order = self._order(
-            await standing.of(lane.worktree, lane.last_pass), [replace(lane.plan, source=None)]
-        )
+        start = await standing.of(lane.worktree, lane.last_pass)
+        order = self._order(start, [replace(lane.plan, source=None)])
         order.checklist = messages.as_text(task.checklist.data)
         order.attempt = AttemptOrder(
             kind=task.kind,
@@ -278,7 +264,8 @@ class Runners(Place):
 
     def _raise_trouble(self, result: Result) -> None:
         for warning in result.warnings:
-            if (named := f"On the runner {result.runner}: {warning}") not in self._context.record.warnings:
+            named = f"On the runner {result.runner}: {warning}"
+            if named not in self._context.record.warnings:
                 self._context.record.warn(named)
                 self._context.log.warning(named)
         if result.fault:
@@ -289,7 +276,7 @@ class Runners(Place):
     async def run_check(
         self, command: str, tree: Worktree, variables: Mapping[str, str], log: Path, is_final: bool
     ) -> Checked:
-        logs = {messages.CHECK_LOG: log, messages.SETUP_LOG: self._setup_log(tree.folder.name)}
+        logs = {messages.CHECK_LOG: log, messages.SETUP_LOG: self._context.run.setup_log(tree.folder.name)}
         while not self._waits_in_vain():
             order = self._check_order(command, tree, variables, is_final)
             await self._exchange.push(order.commits)
@@ -315,5 +302,19 @@ class Runners(Place):
             order.checklist = messages.as_text(files.read_bytes(checklist, limits.CHECKLIST))
         return order
 
-    def _setup_log(self, worktree: str) -> Path:
-        return self._context.run.folder / "setup" / f"{worktree}.log"
+
+def _take_report(lane: Lane, record: AttemptRecord, report: Report) -> None:
+    if report.tokens is not None:
+        record.tokens = report.tokens
+    if report.cost is not None:
+        record.cost = report.cost
+    if record.runner is None:
+        record.runner = report.runner
+        lane.save()
+        lane.announce("attempt_taken", attempt=record.number, runner=report.runner)
+    if report.standing:  # Its runner may be gone by the time that a killed supervisor is resumed.
+        record.job_pushed = asdict(report.standing)
+        lane.save()
+    if report.has_agent_ended and record.outcome is None:
+        record.ended = time.time()
+        lane.save()

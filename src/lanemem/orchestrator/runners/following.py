@@ -15,7 +15,6 @@ from lanemem.errors import RedisDown
 from lanemem.git.standing import Standing
 from lanemem.orchestrator.runners.link import Link, lanemem_job
 from lanemem.orchestrator.runners.messages import Order, Report, Result, as_bytes, as_json
-from lanemem.runs.model import AttemptRecord
 
 _LOOK_SECONDS = 0.4
 # Docket's record of a job comes with its whole order. Until the last report, it can only tell of a loss.
@@ -35,9 +34,7 @@ class Follower:
     ) -> None:
         """`logs` says where the log with a name goes."""
         self.job = job
-        # The one that has taken the job.
-        self.runner: str | None = None
-        # What that has last pushed.
+        # What its runner has last pushed.
         self.standing: Standing | None = None
         self.has_agent_ended = False
         self._link = link
@@ -70,13 +67,17 @@ class Follower:
                 await self._link.docket.cancel(self.job)
             is_running = execution is not None and execution.state == ExecutionState.RUNNING
             await self._take_reports()
-            while is_running and not (self._last and self._last.is_last):
+            while is_running and not self._has_last_report:
                 await anyio.sleep(_LOOK_SECONDS / 4)
                 await self._take_reports()
 
+    @property
+    def _has_last_report(self) -> bool:
+        return self._last is not None and self._last.is_last
+
     async def _result(self) -> Result | None:
         await self._take_reports()
-        is_over = self._has_second_delivery or (self._last and self._last.is_last)
+        is_over = self._has_second_delivery or self._has_last_report
         if not is_over and time.monotonic() - self._record_read_at < _SECONDS_BETWEEN_RECORDS:
             return None
         self._record_read_at = time.monotonic()
@@ -110,7 +111,6 @@ class Follower:
         if self._last and report.number <= self._last.number:
             return
         self._last = report
-        self.runner = report.runner
         self.standing = report.standing or self.standing
         self.has_agent_ended |= report.has_agent_ended
         if report.log and (path := self._logs(report.log)):
@@ -118,10 +118,3 @@ class Follower:
             with open(path, "wb" if report.begins else "ab", opener=files.open_private) as log:
                 log.write(as_bytes(report.text))
         self._on_report(report)
-
-
-def note_spending(record: AttemptRecord, report: Report) -> None:
-    if report.tokens is not None:
-        record.tokens = report.tokens
-    if report.cost is not None:
-        record.cost = report.cost

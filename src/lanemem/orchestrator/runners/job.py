@@ -91,6 +91,11 @@ class JobRun(Run):
     def branches(self) -> str:
         return f"lanemem/job/{self.job}"
 
+    @property
+    def supervisors_side_branches(self) -> str:
+        """What stands in the supervisor's repository for `side_branch()`."""
+        return super().side_branch()
+
     def lane_branch(self, lane: str) -> str:
         return f"{self.branches}/lane/{lane}"
 
@@ -279,11 +284,9 @@ class Job:
         run, worktrees = self._run, context.worktrees
         variables = dict(asked.variables)
         if self._order.checklist is not None:
-            files.publish(run.folder / "features.json", self._checklist().data, durable=False)
-            variables |= {
-                "LANEMEM_HOME": run.home.path,
-                "LANEMEM_FEATURES": str(run.folder / "features.json"),
-            }
+            checklist = run.folder / "features.json"
+            files.publish(checklist, self._checklist().data, durable=False)
+            variables |= {"LANEMEM_HOME": run.home.path, "LANEMEM_FEATURES": str(checklist)}
         tree = await worktrees.make(MERGING, self._order.standing.commit, context.record.warn, {})
         try:
             await worktrees.set_up(tree, {})
@@ -300,7 +303,7 @@ class Job:
         return Result(code=finished.code, tail=finished.tail, seconds=seconds)
 
     def _report_setup(self, name: str) -> None:
-        log = self._run.folder / "setup" / f"{name}.log"
+        log = self._run.setup_log(name)
         self._reporter.add_log(messages.SETUP_LOG, log, Path(self._order.record.worktrees, name))
 
     async def push_new_commits(self) -> None:
@@ -309,10 +312,11 @@ class Job:
             return
         tree = self._lane.worktree
         branch, head = await tree.position()
+        if head is None or head == self._pushed.commit or branch != tree.ref:
+            return
         # While the supervisor's code has the worktree, only a commit that is held is whole.
         is_settled = self._is_agents_turn or (tree.state.held_at and tree.held_commit == head)
-        is_new = head is not None and head != self._pushed.commit
-        if head and is_new and is_settled and branch == tree.ref and not await self._is_tainted(head):
+        if is_settled and not await self._is_tainted(head):
             await self._push(Standing(head))
 
     async def _is_tainted(self, commit: str) -> bool:
@@ -370,7 +374,7 @@ class Job:
 
     def _with_own_names(self, text: str) -> str:
         """Of side branches."""
-        return text.replace(Run(self._run.home, self._run.id).side_branch(), self._run.side_branch())
+        return text.replace(self._run.supervisors_side_branches, self._run.side_branch())
 
     def answer(self) -> str:
         """The result, with the supervisor's names for branches, and paths from the worktree's root."""
@@ -380,9 +384,10 @@ class Job:
         if self._lane:
             result.notes = self._lane.record.notes
         text = messages.as_json(result)
-        text = text.replace(self._run.side_branch(), Run(self._run.home, self._run.id).side_branch())
+        text = text.replace(self._run.side_branch(), self._run.supervisors_side_branches)
         name = self._lane.name if self._lane else MERGING
-        return text.replace(json.dumps(f"{self._order.record.worktrees}/{name}/")[1:-1], "")
+        worktree_in_json = json.dumps(f"{self._order.record.worktrees}/{name}/")[1:-1]
+        return text.replace(worktree_in_json, "")
 
     async def clear_away(self) -> None:
         """Tear down, and remove the worktree, branches and files. Also for a runner that was killed."""

@@ -97,7 +97,7 @@ class Link:
 
     def _listens_on_primary(self) -> bool:
         self.namespace.read_from_primary(self.namespace.key("nothing"))
-        return self.namespace.listeners(self.channel) != [0]
+        return self.namespace.has_listener(self.channel)
 
     def _subscribe(self) -> None:
         with self.namespace.errors():

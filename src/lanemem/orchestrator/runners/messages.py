@@ -167,7 +167,8 @@ def as_bytes(text: str) -> bytes:
 
 
 def _with_parts(fields: Fields, **kinds: type) -> Fields:
-    parts: dict[str, object] = {
-        name: built(kind, fields[name]) for name, kind in kinds.items() if fields.get(name)
-    }
-    return {**fields, **parts}
+    whole = dict(fields)
+    for name, kind in kinds.items():
+        if fields.get(name):
+            whole[name] = built(kind, fields[name])
+    return whole

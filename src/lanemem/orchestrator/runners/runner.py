@@ -120,9 +120,8 @@ class Runner:
             with suppress(OSError, ValueError, LanememError):
                 order = Order.read(Path(jobs, name, ORDER_FILE).read_text())
                 if lock.acquire():
-                    await Job(
-                        self._machine, order, Reporter(self._link, name, self._machine.name)
-                    ).clear_away()
+                    reporter = Reporter(self._link, name, self._machine.name)
+                    await Job(self._machine, order, reporter).clear_away()
             lock.release()
 
     async def _forward_writes(self) -> None:
@@ -166,9 +165,8 @@ class Runner:
         except Exception as error:  # Given out again, it would only meet the same.
             self._machine.log.error("a job went wrong", job=execution.key, reason=repr(error))
             await self._send_last(reporter)
-            return as_json(
-                Result(reporter.delivery, self._machine.name, fault=describe(error) or repr(error))
-            )
+            fault = describe(error) or repr(error)
+            return as_json(Result(reporter.delivery, self._machine.name, fault=fault))
 
     async def _carry_out(self, order: Order, execution: Execution, reporter: Reporter) -> str:
         job = Job(self._machine, order, reporter)
@@ -251,10 +249,9 @@ class Runner:
         return False
 
     async def _has_listener(self, order: Order) -> bool:
-        listeners = await to_thread.run_sync(
-            self._link.namespace.listeners, order.channel, abandon_on_cancel=True
+        return await to_thread.run_sync(
+            self._link.namespace.has_listener, order.channel, abandon_on_cancel=True
         )
-        return listeners != [0]
 
 
 async def _to_the_end(work: Coroutine[None, None, None]) -> None:
