@@ -36,8 +36,13 @@ class HomeFile:
         self.is_derived = is_derived
         self.text = text
 
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self._attribute = attribute
+
     def __get__(self, home: Home, owner: type) -> str:
-        return home.join(self.name)
+        path = home.join(self.name)
+        setattr(home, self._attribute, path)  # As `cached_property` does, since each read needs a dozen.
+        return path
 
     def covers(self, name: str) -> bool:
         """Whether a path, counted from the home, is this file, SQLite's log of it, or in this folder."""
@@ -137,6 +142,7 @@ class Home:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, folder: str | None = None) -> None:
         self._folder = folder
+        self._main_checkouts: dict[str | None, str] = {}
         if path is None:
             path = os.environ.get("LANEMEM_HOME")
         if path is None:
@@ -203,14 +209,18 @@ class Home:
 
     def workspace(self) -> str:
         """The main checkout, or else the folder around `.lanemem`, or else the project's folder."""
-        start = self.folder
+        given = start = self.folder
+        known = self._main_checkouts.get(given)
+        if known and os.path.exists(f"{known}/.git"):
+            return known
         if start and self._folder is None:
             start = self._repository_if_other(start) or start
         around_home = os.path.dirname(self.path)
         folders = _upwards(start) if start else [around_home]
         for folder in folders:
             if git_dir := _git_dir(folder):
-                return _around_dot_git(_common_dir(git_dir)) or folder
+                self._main_checkouts[given] = _around_dot_git(_common_dir(git_dir)) or folder
+                return self._main_checkouts[given]
         if checkout := _around_dot_git(around_home):
             return checkout
         if os.path.basename(self.path) == ".lanemem" and around_home in folders:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from lanemem import code_marks, files, text, times
+from lanemem import code_marks, file_paths, files, text, times
 from lanemem.config import Settings
 from lanemem.home import Home
 from lanemem.memory.hits import HitFields
@@ -32,7 +32,8 @@ class Checkout:
         for hit in hits:
             marks = hit.pop("code_marks")
             changes = []
-            if marks != {} and self._root and not self._is_still_being_edited(hit):
+            speaks_of_code = file_paths.possible_in(hit["text"]) if marks is None else marks
+            if speaks_of_code and self._root and not self._is_still_being_edited(hit):
                 changes = self._changes(hit, marks, self._root)
             if hit["made_of"] and (name := self._dropped_from(hit)):
                 changes.append({"name": name, "state": DROPPED})

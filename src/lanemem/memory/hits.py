@@ -202,17 +202,23 @@ def from_row(row: Row, stale_cutoff: int) -> HitFields:
         hit["stale"] = verified_at < stale_cutoff
     if origin == PERSON:  # It holds until it is replaced, and may well be an order.
         hit["stale"] = hit["suspicious"] = False
-    made_of = hit["made_of"] or ""
-    if made_of.startswith(OF_COMMIT):
-        hit["commit"] = made_of.removeprefix(OF_COMMIT)
-    if kind == COMMIT or made_of.startswith(OF_SHARED_FILE):
+    if kind == COMMIT:
         hit["stale"] = False
-    if made_of.startswith(OF_SHARED_FILE):  # Whoever wrote the file chose these too.
-        labels = f"{made_of} {tags} {details.get('solved_error', '')}"
-        hit["suspicious"] = hit["suspicious"] or reads_like_orders(labels)
+    if hit["made_of"]:
+        _note_source(hit, hit["made_of"], tags)
     if verified_marks:
         hit["code_marks"] = json.loads(verified_marks)
     return hit
+
+
+def _note_source(hit: HitFields, made_of: str, tags: str) -> None:
+    if made_of.startswith(OF_COMMIT):
+        hit["commit"] = made_of.removeprefix(OF_COMMIT)
+    if made_of.startswith(OF_SHARED_FILE):
+        hit["stale"] = False
+        # Whoever wrote the file chose these too.
+        labels = f"{made_of} {tags} {hit.get('solved_error', '')}"
+        hit["suspicious"] = hit["suspicious"] or reads_like_orders(labels)
 
 
 class Hit:

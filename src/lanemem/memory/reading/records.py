@@ -26,7 +26,8 @@ def records_of(viewer: Identity, rowids: list[int], stale_days: float) -> Steps[
         lane_state, listed_paths, rowid, is_held, was_reverted = row[-5:]
         hit = hits.from_row(row, cutoff)
         hit["lane_state"] = lane_state
-        hit["paths"] = split_paths(listed_paths)
+        if listed_paths:
+            hit["paths"] = split_paths(listed_paths)
         if is_held is not None:
             hit["is_shared"] = bool(is_held)
         if is_held:

@@ -35,6 +35,13 @@ _FACTS = f"""
     SELECT d.rowid, seq, kind, origin, title, text, at, verified_at, verified_count, uses, asks,
         {IS_CONVERSATION}, {LANE_STATE}
     FROM {DOCS} WHERE d.rowid {_IN_LIST.format("rowids")}"""
+# How many memories hold a term, a space, and which of the wanted ones do.
+_HOLDERS = """SELECT count(*) || ' ' || json_group_array(rowid) FILTER (WHERE {})
+    FROM words WHERE words MATCH term.value"""
+# For a narrow read two passes are quicker, as FTS5 leaps to the range.
+_HOLDERS_IN_A_RANGE = """
+    SELECT (SELECT count(*) FROM words WHERE words MATCH term.value) || ' ' || json_group_array(rowid)
+    FROM words WHERE words MATCH term.value AND rowid BETWEEN :low AND :high AND ({})"""
 
 # BM25 by rowid, the best first.
 Strengths = dict[int, float]
@@ -303,18 +310,22 @@ class Gathering:
         is_wanted = f"+rowid {_IN_LIST.format('rowids')}"
         if talks:
             is_wanted += f" OR rowid >> {PARTITION_BITS} {_IN_LIST.format('talks')}"
+        of_term = _HOLDERS_IN_A_RANGE if self._is_narrow else _HOLDERS
         rows = yield from self._ask(
-            f"""SELECT (
-                SELECT json_group_array(rowid) FROM words WHERE words MATCH term.value
-                AND rowid BETWEEN :low AND :high AND ({is_wanted})
-            ), (SELECT count(*) FROM words WHERE words MATCH term.value) FROM json_each(:terms) AS term""",
+            f"SELECT ({of_term.format(is_wanted)}) FROM json_each(:terms) AS term",
             terms=json.dumps(terms),
             rowids=json.dumps(list(found)),
             talks=json.dumps(talks),
             low=min(found) >> PARTITION_BITS << PARTITION_BITS,
             high=((max(found) >> PARTITION_BITS) + 1) << PARTITION_BITS,
         )
-        return [json.loads(holders) for holders, _ in rows], [frequency for _, frequency in rows]
+        holders = []
+        frequencies = []
+        for (answer,) in rows:
+            frequency, rowids = answer.split()
+            holders.append(json.loads(rowids))
+            frequencies.append(int(frequency))
+        return holders, frequencies
 
 
 def _is_crowded(found: dict[int, Candidate], ranked: list[int], limit: int) -> bool:
