@@ -199,6 +199,16 @@ def write_state(path: StrPath, state: Mapping[str, object], *, durable: bool = F
     publish(path, json.dumps(state).encode(), durable=durable)
 
 
+def write_state_in_place(path: StrPath, state: Mapping[str, object]) -> None:
+    """For a file that is read and written under one lock. On ext4, replacing it takes 25 times as long."""
+    fd = open_private(path, os.O_WRONLY)
+    try:
+        # Spaces cover what was there, so that one write does it all.
+        write_once(fd, json.dumps(state).encode().ljust(os.fstat(fd).st_size))
+    finally:
+        os.close(fd)
+
+
 class Lock:
     """An exclusive lock between processes or threads. The kernel frees it when its holder dies."""
 

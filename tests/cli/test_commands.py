@@ -139,6 +139,14 @@ def test_hot_reads_import_no_package_and_nothing_slow(arguments, stdin):
     assert roots.isdisjoint({"asyncio", "dataclasses", "inspect", "logging", "pathlib", "subprocess"})
 
 
+def test_a_hook_with_nothing_to_say_loads_nothing_of_a_read():
+    edit = {"hook_event_name": "PostToolUse", "session_id": "s", "tool_name": "Edit"}
+    run("add", "episode", "x", "--wait")
+    for name in "ab":
+        loaded = imported_by("hook", stdin=json.dumps(edit | {"tool_input": {"file_path": name}}))
+    assert loaded.isdisjoint({"contextlib", "typing", "sqlite3", "lanemem.access.session"})
+
+
 def test_a_plain_recall_does_without_lessons_and_errors():
     run("add", "episode", "x", "--wait")
     loaded = {name.rpartition(".")[2] for name in imported_by("recall", "x")}

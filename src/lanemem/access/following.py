@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable
 
 from lanemem import authority, files
 from lanemem.config import Settings
 from lanemem.home import SHARED_FOLDER, Home, git_folders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 _SUFFIXES = (".md", ".markdown", ".MD", ".Md")
 

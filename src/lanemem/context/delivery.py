@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from functools import cached_property
 
 from lanemem import children, files, limits
@@ -135,16 +134,20 @@ class Delivery:
         if children.SUPERVISED in os.environ or not os.path.isdir(home.path):
             return
         path = os.path.join(home.hooks_fired, client)
-        with suppress(OSError):
+        try:
             files.make_folder(home.hooks_fired)
             files.touch(path)
             os.utime(path)
+        except OSError:
+            pass
 
     def _note_edits(self, call: ToolCall) -> None:
         if edited := files_in_play.edited(call, self._settings.home):
-            with suppress(LanememError, OSError):  # The only loss is that a memory lacks its files.
+            try:
                 self._settings.home.make()
                 RecentEdits(self._settings).note(edited)
+            except (LanememError, OSError):  # The only loss is that a memory lacks its files.
+                pass
 
     def _subject(self, call: ToolCall, result: Result) -> str:
         """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""

@@ -66,7 +66,7 @@ class _StateFile:
         state = self._dump()
         if state == self._saved:
             return
-        files.write_state(self.path, state)
+        files.write_state_in_place(self.path, state)
         if not self._saved:
             self._remove_old_sessions()
 
