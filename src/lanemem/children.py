@@ -17,6 +17,9 @@ DREAMING = "LANEMEM_DREAMING"
 NO_MEMORY = "LANEMEM_NO_MEMORY"
 # A lane's prompt begins so. It has its memory in it, and hooks add none.
 LANE_PROMPT = "You are the lane `"
+# So does the reason for blocking a reply, which some clients then pass on as a prompt.
+OBJECTION = "lanemem checks claims about earlier work."
+OWN_PROMPTS = (LANE_PROMPT, OBJECTION)
 
 # Under GitHub Actions, Gemini CLI strips its children's variables, apart from those that begin so.
 _SPARED = "GEMINI_CLI_"

@@ -357,3 +357,22 @@ def test_a_line_with_a_garbled_error_is_refused(repository):
     append(home, {"kind": "error-solution", "text": "x", "solved_error": {"key_lines": [1]}})
     run("drain", code=None)
     assert "solved_error" in run("dead", "list").stdout
+
+
+@pytest.mark.parametrize("gives_original", [True, False])
+def test_each_piece_of_an_edit_is_masked_with_its_whole_line(gives_original):
+    original = 'DB_PASSWORD = "tidal-mud-41"\nRETRIES = 1\n'
+    commit({"settings.py": original})
+    agent = Agent("api")
+    agent.saw("make", ERROR, 1)
+    Path("settings.py").write_text('DB_PASSWORD = "salt-marsh-77"\nRETRIES = 3\n')
+    pieces = [
+        {"old_string": "tidal-mud-41", "new_string": "salt-marsh-77"},
+        {"old_string": "= 1", "new_string": "= 3"},
+    ]
+    given = {"file_path": str(Path("settings.py").absolute()), "edits": pieces}
+    response = {"originalFile": original} if gives_original else {}
+    agent.hook(payload("claude", "edit", tool_name="MultiEdit", tool_input=given, tool_response=response))
+    agent.saw("make")
+    [fix] = fixes()
+    assert fix["solved_error"]["diff"] == ["- RETRIES = 1", "+ RETRIES = 3"]

@@ -173,6 +173,6 @@ def test_any_command_and_output_can_be_read(command, output, failed):
     assert result.action and result.lines[: len(result.key_lines)] == result.key_lines
     for step in call.steps:
         assert step.key("/") and step.typed_key() and isinstance(step.edited_files, list)
-        assert {step.sets_up, step.only_checks, step.has_script} <= {True, False}
+        assert {step.sets_up, step.may_mend, step.has_script} <= {True, False}
     for line in result.key_lines:
         assert signatures.is_same(line, line) and signatures.fit(command, result.lines) >= 0

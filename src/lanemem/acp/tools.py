@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Container
 
 from acp import schema
 
 from lanemem.clients import wiring
-from lanemem.context.tool_calls import Edit, ToolCall
+from lanemem.context.tool_calls import Edit, ToolCall, command_of, member, text_in
 from lanemem.text import well_formed, without_blocks
 
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 _CHANGING = {"edit": "Edited", "delete": "Deleted", "move": "Edited"}
-_SHELLS = ("sh", "bash", "zsh")
 
 
 class Tool:
@@ -70,11 +68,11 @@ class Tool:
         call.failed = self._fields.status == "failed"
         if self.kind == "execute":
             call.command = self._command()
-            call.folder = os.path.abspath(_text(self._fields.raw_input, "cwd", "workdir"))
+            call.folder = os.path.abspath(text_in(self._fields.raw_input, "cwd", "workdir").replace("\0", ""))
             call.output = self._output()
-            code = _member(self._fields.raw_output, "exit_code", "exitCode", "exit")
+            code = member(self._fields.raw_output, "exit_code", "exitCode", "exit")
             if code is None:
-                code = _member(_member(self._fields.raw_output, "metadata"), "exit")
+                code = member(member(self._fields.raw_output, "metadata"), "exit")
             if isinstance(code, int):
                 call.failed = code != 0
             elif not call.failed:  # Gemini CLI calls a command completed whatever its exit code.
@@ -98,15 +96,12 @@ class Tool:
     def _command(self) -> str:
         if self.kind != "execute":
             return ""
-        given = _member(self._fields.raw_input, "command", "cmd")
+        given = member(self._fields.raw_input, "command", "cmd")
         if isinstance(given, list):
-            words = [str(word) for word in given]
-            if len(words) == 3 and os.path.basename(words[0]) in _SHELLS:
-                return well_formed(words[2])
-            return well_formed(shlex.join(words))
-        if command := _text(self._fields.raw_input, "command", "cmd"):
-            return command
-        return well_formed(self._fields.title or "").strip("`")
+            command = command_of(given)
+        else:
+            command = text_in(self._fields.raw_input, "command", "cmd")
+        return (command or well_formed(self._fields.title or "").strip("`")).replace("\0", "")
 
     def _output(self) -> str:
         texts = []
@@ -117,14 +112,14 @@ class Tool:
         if not texts and isinstance(raw, str):
             texts = [well_formed(raw)]
         elif not texts:
-            texts = [_text(raw, "aggregated_output", "output", "stdout"), _text(raw, "stderr", "error")]
+            texts = [text_in(raw, "aggregated_output", "output", "stdout"), text_in(raw, "stderr", "error")]
         unfenced = re.sub(r"(?m)^```\w*$", "", "\n".join(texts))
         return without_blocks(unfenced).strip()
 
     def _paths(self) -> list[str]:
         paths = [diff.path for diff in self._diffs]
         paths += [location.path for location in self._fields.locations or ()]
-        paths.append(_text(self._fields.raw_input, "file_path", "filePath", "path"))
+        paths.append(text_in(self._fields.raw_input, "file_path", "filePath", "path"))
         return [well_formed(path).replace("\0", "") for path in dict.fromkeys(paths) if path]
 
     def _edits(self) -> list[Edit]:
@@ -137,17 +132,3 @@ class Tool:
             # Some agents give the whole file, and others the piece that they replaced.
             edits.append(Edit(verb, well_formed(diff.path), before, after, is_part=bool(before)))
         return edits
-
-
-def _member(fields: object, *keys: str) -> object:
-    """The raw input and output have the agent's own shape, so each thing goes by several names."""
-    if isinstance(fields, dict):
-        for key in keys:
-            if fields.get(key) is not None:
-                return fields[key]
-    return None
-
-
-def _text(fields: object, *keys: str) -> str:
-    value = _member(fields, *keys)
-    return well_formed(value).replace("\0", "") if isinstance(value, str) else ""

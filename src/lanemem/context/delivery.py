@@ -30,10 +30,6 @@ if TYPE_CHECKING:
 
     Details = TypeVarTuple("Details")
 
-# Our own words: the reason for blocking a reply, and a lane's prompt, which has its memory in it.
-_OWN_PROMPTS = ("lanemem checks claims", children.LANE_PROMPT)
-_MOST_EDITS = 50
-
 
 class Delivery:
     """For one moment of the session that the settings name. An empty text means that there is no news."""
@@ -69,7 +65,7 @@ class Delivery:
         return self._text_of(self._builder.at_start(afresh=afresh, is_subagent=is_subagent))
 
     def for_prompt(self, prompt: str) -> str:
-        if prompt.startswith(_OWN_PROMPTS):
+        if prompt.startswith(children.OWN_PROMPTS):
             return ""
         if len(prompt) > limits.QUERY // 4:  # The question is usually before or after what was pasted.
             start = prompt[: limits.QUERY // 8].rsplit(" ", 1)[0]
@@ -117,8 +113,8 @@ class Delivery:
     def _capture_call(self, call: ToolCall, result: Result) -> Watcher:
         watcher = Watcher(self._settings, call, result)
         self._capture(watcher.watch)
-        for edit in call.edits[:_MOST_EDITS]:
-            self._capture(self._capturer.edit, edit.verb, edit.path)
+        for path, verb in call.edited_files.items():
+            self._capture(self._capturer.edit, verb, path)
         self._note_edits(call)
         if result.cause is not None:
             self._capture(self._capturer.failure, result.action, result.cause)
@@ -148,10 +144,7 @@ class Delivery:
 
     def _subject(self, call: ToolCall, result: Result) -> str:
         """What a call adds to the topic. With the cause, a fix that is recorded later counts as relevant."""
-        paths = [call.path]
-        for edit in call.edits[:_MOST_EDITS]:
-            if edit.path not in paths:
-                paths.append(edit.path)
+        paths = dict.fromkeys([call.path, *call.edited_files])
         shown = [self._capturer.shown_path(path) for path in paths if path]
         command = call.command[:200].partition("\n")[0]
         return " ".join([*shown, command, result.cause or ""])

@@ -9,7 +9,6 @@ from lanemem.context.tool_calls import ToolCall
 from lanemem.home import Home
 from lanemem.memory.index.paths import keys_for
 
-_MOST_EDITS = 50
 _MOST_READ = 5
 # Codex has no tool for reading, and the others often use the shell too.
 _READERS = frozenset(("cat", "sed", "head", "tail", "nl", "less", "bat"))
@@ -17,12 +16,12 @@ _SHELL_SIGNS = str.maketrans("|;&()'\"", "\n\n\n\n\n  ")
 
 
 def edited(call: ToolCall, home: Home) -> list[str]:
-    return _in_repository([edit.path for edit in call.edits[:_MOST_EDITS]], home)
+    return _in_repository(list(call.edited_files), home)
 
 
 def touched(call: ToolCall, home: Home) -> list[str]:
     """Read or edited, from the repository's root."""
-    paths = [edit.path for edit in call.edits[:_MOST_EDITS]]
+    paths = list(call.edited_files)
     if call.path and not call.failed:
         paths.append(call.path)
     return _in_repository(paths + _printed_by(call.command), home)

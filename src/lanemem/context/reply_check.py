@@ -10,12 +10,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from lanemem.access.session import Session
+from lanemem.children import OBJECTION
 from lanemem.errors import TryLater
 from lanemem.memory.language.words import without_accents
 from lanemem.text import one_line
-
-# Begins the reason for a block, which some clients then pass to the prompt hook.
-MARK = "lanemem checks claims about earlier work."
 
 _AGREED = "discussed|decided|agreed|talked about|concluded"
 _TOLD = (
@@ -101,7 +99,7 @@ def _reason(sentence: str, quotations: list[str]) -> str:
         quotation = one_line(quotations[0], 120)
         fault = f'its quotation "{quotation}" is in no stored memory and not in this session'
     return (
-        f'{MARK} Your reply says "{one_line(sentence, 160)}", but {fault}. '
+        f'{OBJECTION} Your reply says "{one_line(sentence, 160)}", but {fault}. '
         "Look it up with the `recall` tool or `lanemem recall`, and quote the memory, "
         "or words from this session, exactly and in double quotes. "
         "If there is no record, say so, or reword the reply without the claim."
@@ -195,7 +193,7 @@ def _was_said(transcript: str, pieces: list[str], sign_of_reply: str) -> bool:
             except (ValueError, RecursionError):
                 continue
             for text in texts:
-                if _holds(text, pieces) and MARK not in text and sign_of_reply not in _plain(text):
+                if _holds(text, pieces) and OBJECTION not in text and sign_of_reply not in _plain(text):
                     return True
     return False
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-from lanemem.text import fingerprint
+from lanemem.redaction import redact
+from lanemem.text import fingerprint, one_line, printable
 
 _LONGEST = 8000
+_LONGEST_SHOWN = 200
 # A redirection, a word with its quotes, or what parts two commands.
 _TOKEN = r"""\d?>&[\d-]|[\d&]?>>?|<+|(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s'"|;&()<>\\])+|[|&]+|[;\n()]"""
 # What these print is a file, or memory, however much it looks like an error.
@@ -111,9 +113,11 @@ class Step:
         return (self.verb or self.name) in _SETTING_UP
 
     @property
-    def only_checks(self) -> bool:
-        is_mending = any(word.startswith(("--fix", "--write", "--update", "-u")) for word in self.call)
-        return (self.verb or self.name) in _CHECKING and not is_mending
+    def may_mend(self) -> bool:
+        if (self.name, self.verb) == ("git", "add"):
+            return False
+        is_told_to = any(word.startswith(("--fix", "--write", "--update", "-u")) for word in self.call)
+        return is_told_to or (self.verb or self.name) not in _CHECKING
 
     @property
     def has_script(self) -> bool:
@@ -132,9 +136,12 @@ class Step:
         return self.writes if self.only_reads else []
 
     @property
-    def text(self) -> str:
-        redirections = [f"< {name}" for name in self.reads]
-        return " ".join([*self.words, *redirections])
+    def shown(self) -> str:
+        """As a fix names it: masked, and without a script."""
+        words = [*self.words, *(f"< {name}" for name in self.reads)]
+        if self.has_script:
+            words = [self.name, "(a script)"]
+        return printable(one_line(redact(" ".join(words)), _LONGEST_SHOWN))
 
     def key(self, folder: str) -> str:
         """The same for a command that is run again, however much it is told to print."""

@@ -1,10 +1,14 @@
-"""A call of an agent's tool: whether it failed, and which lines of its output say why."""
+"""A call of an agent's tool: what it changed, whether it failed, and which lines of its output say why.
+
+Hooks, the Agent Client Protocol and transcripts each report calls in their own words. All make this of them.
+"""
 
 from __future__ import annotations
 
 from functools import cached_property
 
 from lanemem.redaction import redact
+from lanemem.text import well_formed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
 FAILED = "failed"
 PASSED = "passed"
 
+_MOST_EDITED_FILES = 50
 _SURE_COMPLAINTS = ("not found", "No such file or directory", "Permission denied")
 # What passes through these is still the end of the output, where a failure would show.
 _KEEP_THE_END = ("tail", "tee", "cat")
@@ -33,12 +38,59 @@ class Edit:
         self.is_part = is_part
 
 
+def edits_of_editor(verb: str, path: str, given: object, original: str) -> list[Edit]:
+    """Of a tool that is `given` a file's content, or pieces to replace. `original` is empty if unknown."""
+    if member(given, "content") is not None:
+        return [Edit(verb, path, original, text_in(given, "content"))]
+    pieces = member(given, "edits")
+    if not pieces or not isinstance(pieces, list):
+        pieces = [given]
+    parts = []
+    content = original
+    is_whole = True
+    for piece in pieces:
+        old, new = text_in(piece, "old_string"), text_in(piece, "new_string", "new_source")
+        parts.append(Edit(verb, path, old, new, is_part=True))
+        if old and old in content:
+            content = content.replace(old, new, -1 if member(piece, "replace_all") else 1)
+        else:
+            is_whole = False
+    if is_whole:
+        return [Edit(verb, path, original, content)]
+    return parts
+
+
 def sides_of_diff(diff: str) -> tuple[str, str]:
     """The lines of a diff's hunks as they were before, and as they are after."""
     lines = diff.split("\n")
     before = [line[1:] for line in lines if line.startswith((" ", "-"))]
     after = [line[1:] for line in lines if line.startswith((" ", "+"))]
     return "\n".join(before), "\n".join(after)
+
+
+def command_of(arguments: list[object]) -> str:
+    """As it would be typed. Clients wrap most commands as in `bash -lc COMMAND`."""
+    import shlex  # No hook is given a list.
+
+    words = [well_formed(str(word)) for word in arguments]
+    if len(words) == 3 and words[0].endswith("sh") and words[1] in ("-c", "-lc", "-ec"):
+        return words[2]
+    return shlex.join(words)
+
+
+def member(fields: object, *names: str) -> object:
+    """The first of these that a JSON object has. Clients differ in what they call a thing."""
+    if isinstance(fields, dict):
+        for name in names:
+            if fields.get(name) is not None:
+                return fields[name]
+    return None
+
+
+def text_in(fields: object, *names: str) -> str:
+    """A member of another type reads as a missing one."""
+    value = member(fields, *names)
+    return well_formed(value) if isinstance(value, str) else ""
 
 
 class ToolCall:
@@ -67,6 +119,26 @@ class ToolCall:
         from lanemem.context import shell_commands  # An edit does without it.
 
         return shell_commands.steps(self.command)
+
+    @cached_property
+    def acting(self) -> list[Step]:
+        """The steps that do more than read."""
+        return [step for step in self.steps if not step.only_reads]
+
+    @cached_property
+    def tested(self) -> list[Step]:
+        """The steps that the call is about, as against those that prepare for them."""
+        steps = [step for step in self.acting if not step.sets_up and not step.edited_files]
+        return steps or self.acting[-1:]
+
+    @property
+    def edited_files(self) -> dict[str, str]:
+        """The first files that it changed, each with its verb."""
+        verbs: dict[str, str] = {}
+        for edit in self.edits:
+            if len(verbs) < _MOST_EDITED_FILES:
+                verbs.setdefault(edit.path, edit.verb)
+        return verbs
 
     @property
     def may_hide_failure(self) -> bool:
@@ -98,7 +170,7 @@ class Result:
     @property
     def action(self) -> str:
         """The tool or its programs. Arguments may be a file's contents, a private note or a password."""
-        programs = [step.program for step in self._acting if step.program]
+        programs = [step.program for step in self._call.acting if step.program]
         return ", ".join(dict.fromkeys(programs[:3])) or self._call.name
 
     @cached_property
@@ -106,10 +178,6 @@ class Result:
         from lanemem.memory.language.error_lines import Output
 
         return Output(self._call.output, self._call.folder)
-
-    @cached_property
-    def _acting(self) -> list[Step]:
-        return [step for step in self._call.steps if not step.only_reads]
 
     @property
     def _prints_text(self) -> bool:
@@ -124,13 +192,13 @@ class Result:
         self._keep(output.key_lines if self._prints_text else output.causes_of_failure())
         if not call.command:
             self.cause = redact(output.first_error or "".join(output.lines()[:1]))
-        elif self._acting:
+        elif call.acting:
             first_line = call.output[:40].partition("\n")[0]
             self.cause = self._sure_error() or (first_line if first_line.startswith("Exit code ") else "")
 
     def _read_unsure(self) -> None:
         """With no exit code to go by, the output has to tell."""
-        if not (self._acting or any(step.fails for step in self._call.steps)):
+        if not (self._call.acting or any(step.fails for step in self._call.steps)):
             return
         output = self.output
         is_quoted = self._prints_text and not output.reports_failure
@@ -148,7 +216,7 @@ class Result:
 
     def _shows_its_end(self) -> bool:
         call = self._call
-        if call.command.rstrip().endswith("&") or any(step.writes for step in self._acting):
+        if call.command.rstrip().endswith("&") or any(step.writes for step in call.acting):
             return False
         if "/dev/null" in call.command:
             return False

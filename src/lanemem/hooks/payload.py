@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from lanemem.context.tool_calls import Edit, ToolCall, sides_of_diff
+from lanemem.context.tool_calls import Edit, ToolCall, edits_of_editor, member, sides_of_diff, text_in
 from lanemem.text import own_words, well_formed, without_blocks
 
 START, PROMPT, TOOL, STOP, END = "start", "prompt", "tool", "stop", "end"
@@ -56,7 +56,7 @@ class Payload:
         self.moment = _MOMENTS.get(self.event)
 
     def text(self, key: str) -> str:
-        return _text(self._fields, key)
+        return text_in(self._fields, key)
 
     @property
     def occasion(self) -> str:
@@ -80,11 +80,13 @@ class Payload:
         call = ToolCall(self.text("tool_name"))
         given = self._fields.get("tool_input")
         if call.name in _SHELLS:
-            call.command = _text(given, "command")
-            call.folder = os.path.join(self.text("cwd"), _text(given, "dir_path") or _text(given, "workdir"))
+            call.command = text_in(given, "command")
+            call.folder = os.path.join(
+                self.text("cwd"), text_in(given, "dir_path") or text_in(given, "workdir")
+            )
             call.folder = call.folder.replace("\0", "").rstrip("/")
             call.has_ended = self._has_ended()
-        call.path = _text(given, "file_path") or _text(given, "notebook_path")
+        call.path = text_in(given, "file_path") or text_in(given, "notebook_path")
         output, call.failed = self._result(call.name)
         if call.name not in _EDITORS:
             call.output = without_blocks(output)
@@ -109,7 +111,7 @@ class Payload:
         if isinstance(response, dict) and response.get("isError"):
             return _mcp_error(response.get("content")), True
         if is_shell:
-            return f"{_text(response, 'stdout')}\n{_text(response, 'stderr')}", False
+            return f"{text_in(response, 'stdout')}\n{text_in(response, 'stderr')}", False
         return "", False
 
     def _has_ended(self) -> bool:
@@ -118,38 +120,28 @@ class Payload:
             return False
         signs = (
             self._fields.get("is_interrupt"),
-            _member(given, "run_in_background"),
-            _member(given, "is_background"),
-            _member(response, "interrupted"),
-            _member(response, "backgroundTaskId"),
+            member(given, "run_in_background"),
+            member(given, "is_background"),
+            member(response, "interrupted"),
+            member(response, "backgroundTaskId"),
         )
         return not any(signs)
 
     def _edits(self, path: str) -> list[Edit]:
         given, response = self._fields.get("tool_input"), self._fields.get("tool_response")
         if not path:
-            return _edits_of_patch(_text(given, "command"))
+            return _edits_of_patch(text_in(given, "command"))
         verb = "Edited"
-        if _text(response, "type") == "create" or "created" in _text(response, "llmContent")[:24]:
+        if text_in(response, "type") == "create" or "created" in text_in(response, "llmContent")[:24]:
             verb = "Created"
-        display = _member(response, "returnDisplay")
-        original = _text(response, "originalFile") or _text(display, "originalContent")
-        if _member(given, "content") is not None:
-            return [Edit(verb, path, original, _text(given, "content"))]
-        pieces = _member(given, "edits")
-        if not isinstance(pieces, list):
-            pieces = [given]
-        before = "\n".join(_text(piece, "old_string") for piece in pieces)
-        after = "\n".join(_text(piece, "new_string") or _text(piece, "new_source") for piece in pieces)
-        if before and before in original:
-            most = -1 if _member(given, "replace_all") else 1
-            return [Edit(verb, path, original, original.replace(before, after, most))]
-        return [Edit(verb, path, before, after, is_part=len(pieces) == 1)]
+        display = member(response, "returnDisplay")
+        original = text_in(response, "originalFile") or text_in(display, "originalContent")
+        return edits_of_editor(verb, path, given, original)
 
 
 def _client_of(fields: dict[str, object]) -> str:
     """By what only one of them sends."""
-    event, transcript = _text(fields, "hook_event_name"), fields.get("transcript_path")
+    event, transcript = text_in(fields, "hook_event_name"), fields.get("transcript_path")
     if "cursor_version" in fields or "conversation_id" in fields:
         return "cursor"
     if "timestamp" in fields:
@@ -180,10 +172,10 @@ def _codex_result(response: str) -> tuple[str, bool | None]:
 
 
 def _gemini_result(response: object, is_shell: bool) -> tuple[str, bool]:
-    error = _member(response, "error")
-    said = _text(response, "llmContent")
+    error = member(response, "error")
+    said = text_in(response, "llmContent")
     if not is_shell or not said:
-        return _text(error, "message"), bool(error)
+        return text_in(error, "message"), bool(error)
     framing = r"(?m)^(?:</?untrusted_context>|Exit Code: \d+|Process Group PGID: \d+)$|^Output: "
     output = re.sub(framing, "", said).strip()
     if code := re.search(r"(?m)^Exit Code: ([1-9]\d*)$", said[-300:]):
@@ -193,14 +185,5 @@ def _gemini_result(response: object, is_shell: bool) -> tuple[str, bool]:
 
 def _mcp_error(content: object) -> str:
     if content and isinstance(content, list):
-        return _text(content[0], "text")
+        return text_in(content[0], "text")
     return ""
-
-
-def _member(fields: object, key: str) -> object:
-    return fields.get(key) if isinstance(fields, dict) else None
-
-
-def _text(fields: object, key: str) -> str:
-    value = _member(fields, key)
-    return well_formed(value) if isinstance(value, str) else ""

@@ -9,8 +9,6 @@ from lanemem.access.failures import Failures, ref_of_note
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.tool_calls import FAILED, PASSED, Result, ToolCall
-from lanemem.redaction import redact
-from lanemem.text import one_line, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
     from lanemem.memory.hits import HitFields
 
 _MOST_EDITS = 20
-_LONGEST_COMMAND = 200
 
 
 class Watcher:
@@ -56,9 +53,9 @@ class Watcher:
             unsolved = self._kept.unsolved(self._session)
             if unsolved:
                 self._kept.actions += self._actions(unsolved)
-            if self._result.status == FAILED and self._tested:
+            if self._result.status == FAILED and self._call.tested:
                 self._failed()
-            elif self._result.status == PASSED and unsolved and self._acting:
+            elif self._result.status == PASSED and unsolved and self._call.acting:
                 self._passed()
 
     def showed(self, fixes: list[HitFields]) -> None:
@@ -82,14 +79,6 @@ class Watcher:
         return Checkout(self._root, self._session)
 
     @cached_property
-    def _acting(self) -> list[Step]:
-        return [step for step in self._call.steps if not step.only_reads]
-
-    @cached_property
-    def _tested(self) -> list[Step]:
-        return tested_among(self._acting)
-
-    @cached_property
     def _folder(self) -> str:
         """Where the steps ran. A client may report the folder that a `cd` has led to already."""
         from lanemem.context.shell_commands import unquoted
@@ -106,18 +95,18 @@ class Watcher:
 
     def _failed(self) -> None:
         checkout = self._root if os.path.exists(f"{self._root}/.git") else None
-        self._failure = self._learner.failed(self._keys(self._tested), self._result.key_lines, checkout)
+        self._failure = self._learner.failed(self._keys(self._call.tested), self._result.key_lines, checkout)
         if self._failure:
-            self._failure["typed"] = [step.typed_key() for step in self._acting]
+            self._failure["typed"] = [step.typed_key() for step in self._call.acting]
 
     def _passed(self) -> None:
-        for failure in self._learner.ended_by(self._keys(self._acting)):
-            steps = [step for step in self._acting if step.key(self._folder) in failure["commands"]]
+        for failure in self._learner.ended_by(self._keys(self._call.acting)):
+            steps = [step for step in self._call.acting if step.key(self._folder) in failure["commands"]]
             # Such as `rm` of a file that is not there, in a script that goes on.
             harmless = self._result.output.key_lines
             failure["key_lines"] = [line for line in failure["key_lines"] if line not in harmless]
             actions = self._since(failure) if failure["key_lines"] else []
-            self._learner.passed(failure, [shown(step) for step in steps], actions)
+            self._learner.passed(failure, [step.shown for step in steps], actions)
 
     def _since(self, failure: Failure) -> list[Action]:
         """What was done about a failure. Nothing, if that was all before it last came."""
@@ -157,19 +146,21 @@ class Watcher:
 
             for step in commands:
                 if not step.has_script:
-                    actions.append(changes.of_command(self._session, shown(step), step.typed_key()))
+                    actions.append(changes.of_command(self._session, step.shown, step.typed_key()))
         return actions
 
     def _commands(self, unsolved: list[Failure]) -> list[Step]:
         """The steps that may have mended something."""
         if self._result.status == FAILED:
-            return [step for step in self._acting if step not in self._tested and step.verb != "add"]
+            return [
+                step for step in self._call.acting if step not in self._call.tested and step.verb != "add"
+            ]
         commands = []
-        for step in self._acting:
+        for step in self._call.acting:
             key = step.key(self._folder)
             # With other variables, or started in another way, the command is its own fix.
             is_retried = any(key in failure["commands"] for failure in unsolved)
-            if is_retried or may_mend(step):
+            if is_retried or step.may_mend:
                 commands.append(step)
         return commands
 
@@ -177,13 +168,13 @@ class Watcher:
         """The files that shell commands have changed."""
         paths = []
         for step in self._call.steps:
-            if step.follows_pipe and self._acting:  # Such as `tee`, which keeps a log.
+            if step.follows_pipe and self._call.acting:  # Such as `tee`, which keeps a log.
                 continue
             for name in step.edited_files:
                 path = os.path.join(self._folder, os.path.expanduser(name))
                 if os.path.isfile(path):
                     paths.append(path)
-        keys = set(self._keys(self._acting))
+        keys = set(self._keys(self._call.acting))
         # What the failing command itself writes, such as a report, mends nothing.
         is_retry = any(keys.intersection(failure["commands"]) for failure in unsolved)
         if has_run and not is_retry and self._result.status != FAILED:
@@ -191,18 +182,3 @@ class Watcher:
             moments += [action["at"] for action in self._kept.actions]
             paths += self._checkout.changed_since(max(moments))
         return list(dict.fromkeys(paths))
-
-
-def tested_among(acting: list[Step]) -> list[Step]:
-    """The steps that a call is about, as against those that prepare for them."""
-    steps = [step for step in acting if not step.sets_up and not step.edited_files]
-    return steps or acting[-1:]
-
-
-def may_mend(step: Step) -> bool:
-    return not step.only_checks and (step.name, step.verb) != ("git", "add")
-
-
-def shown(step: Step) -> str:
-    text = f"{step.name} (a script)" if step.has_script else step.text
-    return printable(one_line(redact(text), _LONGEST_COMMAND))

@@ -40,7 +40,7 @@ _SEQUEL = re.compile(r"(?i)(?:it|they|that|this|those|otherwise|because|instead|
 
 def found_in(prompt: str) -> list[str]:
     prompt = own_words(prompt[:_MOST_READ]).replace("\r\n", "\n")
-    if prompt.startswith((children.LANE_PROMPT, "{", "lanemem checks claims")):  # No person wrote these.
+    if prompt.startswith((*children.OWN_PROMPTS, "{")):  # No person wrote these.
         return []
     instructions: list[str] = []
     for line in _LINE_END.split(_PASTED.sub("", prompt)):

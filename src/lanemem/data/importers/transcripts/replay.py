@@ -8,8 +8,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from lanemem.context.fixes import changes, solutions, watching
-from lanemem.context.shell_commands import Step
+from lanemem.context.fixes import changes, solutions
 from lanemem.context.tool_calls import FAILED, PASSED, Edit, Result, ToolCall
 from lanemem.memory.hits import SolvedError
 from lanemem.memory.language import signatures
@@ -49,15 +48,14 @@ class Replay:
         if not self._unsolved and not self._gone and not call.may_hide_failure and not call.failed:
             return []
         result = Result(call)
-        acting = [step for step in call.steps if not step.only_reads]
-        self._note_actions(call, acting, has_failed=result.status == FAILED)
-        if result.status == FAILED and acting:
-            self._failed(call, acting, result.key_lines)
+        self._note_actions(call, has_failed=result.status == FAILED)
+        if result.status == FAILED and call.acting:
+            self._failed(call, result.key_lines)
         if result.status == PASSED:
-            return self._passed(call, acting)
+            return self._passed(call)
         return []
 
-    def _note_actions(self, call: ToolCall, acting: list[Step], has_failed: bool) -> None:
+    def _note_actions(self, call: ToolCall, has_failed: bool) -> None:
         if not self._unsolved:
             return
         actions = [self._edited(edit) for edit in call.edits]
@@ -66,13 +64,12 @@ class Replay:
                 if not step.follows_pipe:
                     path = self._from_root(os.path.join(call.folder, name))
                     actions.append(changes.of_file("", path, None, None, is_new=False))
-        tested = watching.tested_among(acting)
-        for step in acting:
+        for step in call.acting:
             is_retry = any(step.key(call.folder) in failure.commands for failure in self._unsolved)
-            if step.has_script or (has_failed and step in tested):
+            if step.has_script or (has_failed and step in call.tested):
                 continue
-            if is_retry or watching.may_mend(step):
-                actions.append(changes.of_command("", watching.shown(step), step.typed_key()))
+            if is_retry or step.may_mend:
+                actions.append(changes.of_command("", step.shown, step.typed_key()))
         for failure in self._unsolved:
             new = [action for action in actions if action["after"] not in failure.typed]
             failure.actions.extend(new)
@@ -89,11 +86,11 @@ class Replay:
     def _from_root(self, path: str) -> str:
         return os.path.normpath(path.replace("\0", "")).removeprefix(f"{self._root}/")
 
-    def _failed(self, call: ToolCall, acting: list[Step], key_lines: list[str]) -> None:
+    def _failed(self, call: ToolCall, key_lines: list[str]) -> None:
         key_lines = [line for line in key_lines if signatures.is_telling(line)]
         if not key_lines:
             return
-        commands = {step.key(call.folder) for step in watching.tested_among(acting)}
+        commands = {step.key(call.folder) for step in call.tested}
         has_recurred = False
         for failure in [one for one in self._unsolved if one.commands <= commands]:
             if signatures.have_one_cause(failure.key_lines, key_lines):
@@ -103,18 +100,18 @@ class Replay:
                 self._unsolved.remove(failure)
                 self._gone.append(failure)
         if not has_recurred:
-            typed = {step.typed_key() for step in acting}
+            typed = {step.typed_key() for step in call.acting}
             self._unsolved.append(_Failure(commands, typed, key_lines, [], []))
 
-    def _passed(self, call: ToolCall, acting: list[Step]) -> list[SolvedError]:
-        keys = {step.key(call.folder) for step in acting}
+    def _passed(self, call: ToolCall) -> list[SolvedError]:
+        keys = {step.key(call.folder) for step in call.acting}
         ended = [failure for failure in self._gone + self._unsolved if failure.commands <= keys]
         self._gone = [failure for failure in self._gone if not failure.commands <= keys]
         self._unsolved = [failure for failure in self._unsolved if not failure.commands <= keys]
         fixes = []
         for failure in ended:
             was_done = solutions.net_changes(failure.latest) or any(one["command"] for one in failure.latest)
-            passed = [watching.shown(step) for step in acting if step.key(call.folder) in failure.commands]
+            passed = [step.shown for step in call.acting if step.key(call.folder) in failure.commands]
             mended = solutions.causes_mended(failure.key_lines, passed, failure.actions)
             if was_done and mended:
                 fixes.append(solutions.solved(mended, passed, failure.actions))

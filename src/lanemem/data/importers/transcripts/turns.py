@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lanemem import times
-from lanemem.context.tool_calls import Edit, ToolCall, sides_of_diff
+from lanemem.context.tool_calls import Edit, ToolCall, command_of, edits_of_editor, sides_of_diff, text_in
 from lanemem.data.importers import sources
 from lanemem.data.importers.sources import Row, objects, parsed
 from lanemem.errors import UsageError
@@ -43,9 +42,9 @@ class Turn(NamedTuple):
 def recognised(path: Path) -> Transcript | None:
     for _, row in islice(sources.lines(path), _ROWS_TO_TELL):
         if row.get("type") == "session_meta":
-            return Transcript(path, CODEX, _text(parsed(row.get("payload")), "cwd"))
+            return Transcript(path, CODEX, text_in(parsed(row.get("payload")), "cwd"))
         if row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict):
-            return Transcript(path, CLAUDE, _text(row, "cwd"))
+            return Transcript(path, CLAUDE, text_in(row, "cwd"))
     return None
 
 
@@ -76,43 +75,29 @@ def _of_claude(rows: Iterator[Row]) -> Iterator[Turn]:
         is_persons = row["type"] == "user" and not any(map(row.get, _NOT_THE_PERSONS))
         for part in objects(content):
             if part.get("type") == "text" and is_persons:
-                yield Turn(_time(row), prompt=_text(part, "text"))
+                yield Turn(_time(row), prompt=text_in(part, "text"))
             elif part.get("type") == "tool_use":
-                requests[_text(part, "id")] = part
-            elif request := requests.pop(_text(part, "tool_use_id"), None):
+                requests[text_in(part, "id")] = part
+            elif request := requests.pop(text_in(part, "tool_use_id"), None):
                 yield Turn(_time(row), call=_claude_call(request, part, row))
 
 
 def _claude_call(request: Row, result: Row, row: Row) -> ToolCall:
-    call = ToolCall(_text(request, "name"))
+    call = ToolCall(text_in(request, "name"))
     given, outcome = parsed(request.get("input")), parsed(row.get("toolUseResult"))
     call.failed = bool(result.get("is_error"))
     if call.name == "Bash":
-        call.command = _text(given, "command")
-        call.folder = _text(row, "cwd")
-        call.output = without_blocks(_text(result, "content") or _joined(result.get("content")))
+        call.command = text_in(given, "command")
+        call.folder = text_in(row, "cwd")
+        call.output = without_blocks(text_in(result, "content") or _joined(result.get("content")))
         was_run = not call.failed or call.output.startswith("Exit code")  # Otherwise it was refused.
         is_cut_off = given.get("run_in_background") or outcome.get("interrupted")
         call.has_ended = was_run and not is_cut_off
     elif call.name in _CLAUDE_EDITORS and not call.failed:
-        call.edits = [_claude_edit(given, outcome)]
+        is_new = "content" in given and outcome.get("type") != "update"
+        path, original = text_in(given, "file_path"), text_in(outcome, "originalFile")
+        call.edits = edits_of_editor("Created" if is_new else "Edited", path, given, original)
     return call
-
-
-def _claude_edit(given: Row, outcome: Row) -> Edit:
-    path, original = _text(given, "file_path"), _text(outcome, "originalFile")
-    if "content" in given:
-        verb = "Edited" if outcome.get("type") == "update" else "Created"
-        return Edit(verb, path, original, _text(given, "content"))
-    pieces = objects(given.get("edits")) or [given]
-    if not original:
-        before = "\n".join(_text(piece, "old_string") for piece in pieces)
-        return Edit("Edited", path, before, "\n".join(_text(piece, "new_string") for piece in pieces))
-    after = original
-    for piece in pieces:
-        most = -1 if piece.get("replace_all") else 1
-        after = after.replace(_text(piece, "old_string") or "\0", _text(piece, "new_string"), most)
-    return Edit("Edited", path, original, after)
 
 
 def _of_codex(rows: Iterator[Row], folder: str) -> Iterator[Turn]:
@@ -125,7 +110,7 @@ def _of_codex(rows: Iterator[Row], folder: str) -> Iterator[Turn]:
         if row.get("type") != "event_msg":
             continue
         if payload.get("type") == "user_message" and is_persons:
-            yield Turn(_time(row), prompt=_text(payload, "message"))
+            yield Turn(_time(row), prompt=text_in(payload, "message"))
         if payload.get("type") != "item_completed":
             continue
         item = parsed(payload.get("item"))
@@ -139,11 +124,9 @@ def _of_codex(rows: Iterator[Row], folder: str) -> Iterator[Turn]:
 
 def _codex_command(item: Row, folder: str) -> ToolCall:
     call = ToolCall("Bash")
-    words = [well_formed(str(word)) for word in sources.listed(item.get("command"))]
-    is_in_shell = len(words) == 3 and words[1] in ("-lc", "-c")
-    call.command = words[2] if is_in_shell else shlex.join(words)
-    call.folder = unquote(_text(item, "cwd").removeprefix("file://")) or folder
-    call.output = without_blocks(_text(item, "aggregated_output"))
+    call.command = command_of(sources.listed(item.get("command")))
+    call.folder = unquote(text_in(item, "cwd").removeprefix("file://")) or folder
+    call.output = without_blocks(text_in(item, "aggregated_output"))
     call.has_ended = isinstance(item.get("exit_code"), int)
     call.failed = item.get("exit_code") != 0
     return call
@@ -154,12 +137,12 @@ def _codex_patch(item: Row) -> ToolCall:
     call.failed = False
     for path, described in parsed(item.get("changes")).items():
         change = parsed(described)
-        before, after = sides_of_diff(_text(change, "unified_diff"))
-        verb = _CODEX_VERBS.get(_text(change, "type"), "Edited")
+        before, after = sides_of_diff(text_in(change, "unified_diff"))
+        verb = _CODEX_VERBS.get(text_in(change, "type"), "Edited")
         if verb == "Created":
-            after = _text(change, "content")
+            after = text_in(change, "content")
         elif verb == "Deleted":
-            before = _text(change, "content")
+            before = text_in(change, "content")
         call.edits.append(Edit(verb, well_formed(path), before, after))
     return call
 
@@ -172,9 +155,4 @@ def _time(row: Row) -> int | None:
 
 
 def _joined(parts: object) -> str:
-    return "\n".join(_text(part, "text") for part in objects(parts))
-
-
-def _text(row: Row, key: str) -> str:
-    value = row.get(key)
-    return well_formed(value) if isinstance(value, str) else ""
+    return "\n".join(text_in(part, "text") for part in objects(parts))
