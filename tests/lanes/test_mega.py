@@ -88,7 +88,9 @@ def test_the_agents_word_proves_nothing(mega, tamper):
     report = mega(lane("a", "exit 1"), tamper, "--max-attempts", 2, code=1)
     [feature] = ask("lane", "show", "a")["features"]
     assert (report["lanes"][0]["passing"], feature["passes"], feature["check"]) == (0, False, "exit 1")
-    assert "Corrected" in inbox()["a"]
+    is_claim = tamper == CLAIM
+    assert (inbox()["a"].count("Corrected:"), inbox()["a"].count("Undone:")) == (is_claim, not is_claim)
+    assert "claimed" not in ask("report")["lanes"][0]["failure"]
 
 
 def test_an_agent_may_block_its_feature(mega):

@@ -55,11 +55,11 @@ async def judge(lane: Lane, task: Task, ran: AgentResult, is_last: bool) -> Verd
     except faults.MachineFault as fault:
         ran.record.outcome = model.BROKEN_HOOK if isinstance(fault, BrokenHook) else model.MACHINE
         raise
-    for correction in judge.corrections:
-        lane.record.note(f"Corrected: {correction}.")
     if verdict.failure:
         ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
         verdict.failure = judge.explained(verdict.failure)
+    for note in judge.notes():
+        lane.record.note(note)
     return verdict
 
 
@@ -75,7 +75,9 @@ def _unjudged(lane: Lane, task: Task) -> AgentResult | None:
 
 class _Judge:
     def __init__(self, lane: Lane, task: Task, ran: AgentResult, is_last: bool) -> None:
-        self.corrections: list[str] = []
+        # What the attempt did that it may not do.
+        self._undone: list[str] = []
+        self._is_false_claim = False
         self._lane, self._task, self._ran, self._is_last = lane, task, ran, is_last
         self._tree = lane.worktree
         self._feature = task.checklist.get(task.feature_id)
@@ -101,9 +103,8 @@ class _Judge:
         is_decisive = self._is_last or self._task.kind == model.MERGE
         if failure and is_decisive and await lane.set_up_again():
             failure = await self._run_checks()
-        if failure and is_claimed:
-            self.corrections.append(f"{feature.id} was claimed as passing, but did not pass")
         if failure:
+            self._is_false_claim = is_claimed
             return Verdict(failure=failure)
         return Verdict(commit)
 
@@ -112,14 +113,23 @@ class _Judge:
         lines = [failure.strip()]
         if self._ran.is_notable and self._ran.account not in failure:
             lines.append(self._ran.account)
-        lines += [f"Undone: {correction}." for correction in self.corrections]
-        lines += [n for n in self._lane.record.notes[self._notes_before :] if not n.startswith("Corrected:")]
+        lines += self._undone + self._lane.record.notes[self._notes_before :]
         if self._tree.emptied:
             lines.append(
                 "Git cannot commit an empty folder, so these were removed before the check: "
                 f"{paths.named(self._tree.emptied)}. Put a file such as .gitkeep into one that is needed."
             )
         return "\n".join(lines)
+
+    def notes(self) -> list[str]:
+        """For the owner. The next attempt needs no word of a false claim, since it is shown the failure."""
+        notes = list(self._undone)
+        if self._is_false_claim:
+            notes.append(f"Corrected: an attempt at {self._feature.id} claimed a pass, and its check failed.")
+        return notes
+
+    def _note_undone(self, deed: str) -> None:
+        self._undone.append(f"Undone: the attempt at {self._feature.id} {deed}.")
 
     def _read_back(self) -> Feature:
         """Read what the agent says of its feature, then put the supervisor's checklist back."""
@@ -133,9 +143,9 @@ class _Judge:
             edited = Checklist(data, path.name)
             reported = edited.get(reported.id)
             if not edited.same_apart_from(given, reported.id):
-                self.corrections.append(f"the attempt at {reported.id} changed other parts of the checklist")
+                self._note_undone("changed other parts of the checklist")
         except LanememError as error:
-            self.corrections.append(f"the attempt at {reported.id} broke the checklist ({error})")
+            self._note_undone(f"broke the checklist ({error})")
         self._lane.take_checklist_back()
         return reported
 
@@ -184,9 +194,7 @@ class _Judge:
         """Undo changes to protected paths, and refuse a merge that only looks finished."""
         lane, tree, tip = self._lane, self._tree, self._lane.context.tip
         if undone := await protection.restore(tree, lane.plan.protect, lane.last_pass, tip):
-            self.corrections.append(
-                f"the attempt at {self._feature.id} changed protected paths: {paths.named(undone)}"
-            )
+            self._note_undone(f"changed protected paths: {paths.named(undone)}")
         head = await tree.head()
         if dropped := await conflicts.undone(tree.git, tip, head):
             refusal = f"It drops other lanes' merged work in: {paths.named(dropped)}"

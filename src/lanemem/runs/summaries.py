@@ -234,7 +234,7 @@ def remarks(lane: LaneSummary) -> str:
 
 
 def notes(record: LaneRecord) -> list[str]:
-    lines = list(record.notes)
+    lines = [note for note in record.notes if not _is_in_a_blockage(note, record)]
     if record.status == model.DROPPED:
         lines.append("It was dropped.")
         if record.kept_on:
@@ -242,6 +242,17 @@ def notes(record: LaneRecord) -> list[str]:
     for feature in record.checklist.left_out:
         lines.append(f"{needs.named(feature)} was not built: {feature.left_out}.")
     return lines
+
+
+def _is_in_a_blockage(note: str, record: LaneRecord) -> bool:
+    """A blocked feature is shown with its last failure, which has that attempt's notes."""
+    if record.status == model.DROPPED:
+        return False
+    for feature in record.checklist.features:
+        state = record.of(feature.id)
+        if feature.blocker and not state.question and note in (state.failure or ""):
+            return True
+    return False
 
 
 def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str | None:
