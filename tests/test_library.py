@@ -20,6 +20,8 @@ def test_both_faces_have_the_same_methods_and_arguments():
         return {name: str(inspect.signature(f)) for name, f in public if name == "__init__" or name[0] != "_"}
 
     assert methods(Memory) == methods(AsyncMemory)
+    detailed = [methods(type(face().detailed)) | {"__init__": ""} for face in (Memory, AsyncMemory)]
+    assert detailed[0] == detailed[1]
     assert all(getattr(lanemem, name) for name in dir(lanemem))
 
 
@@ -84,3 +86,12 @@ async def test_matching_is_not_done_on_the_event_loop(monkeypatch):
     async with AsyncMemory() as memory:
         await memory.add("A heron")
         assert texts(await memory.search("anything")) == ["A heron"]
+
+
+@pytest.mark.anyio
+async def test_the_detailed_calls_can_be_awaited():
+    async with lanemem.AsyncProject() as project:
+        detailed = project.memory.detailed
+        added = await detailed.add("A heron", wait=True)
+        [hit], behind = await detailed.recall("heron")
+        assert (hit["ref"], added["state"], behind) == (added["ref"], "applied", None)

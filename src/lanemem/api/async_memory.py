@@ -10,7 +10,8 @@ from anyio import CancelScope, to_thread
 
 from lanemem.access import without_memory
 from lanemem.access.reader import reading
-from lanemem.api.memory import Filters, Memory, Paths, as_hits
+from lanemem.access.session import Session
+from lanemem.api.memory import DetailedMemory, Filters, Found, GivenFilters, Memory, Paths, as_hits
 from lanemem.api.threads import Twin, in_thread
 from lanemem.errors import Damaged
 from lanemem.files import read_only_uri
@@ -18,6 +19,69 @@ from lanemem.memory.hits import Hits
 from lanemem.memory.reading import reads
 from lanemem.memory.reading.reads import Answer, Request
 from lanemem.sqlite import Steps, T
+
+
+class AsyncDetailedMemory(Twin[DetailedMemory]):
+    """`memory.detailed`, awaited."""
+
+    add = in_thread(DetailedMemory.add)
+    correct = in_thread(DetailedMemory.correct)
+    count = in_thread(DetailedMemory.count)
+    show = in_thread(DetailedMemory.show)
+
+    async def recall(
+        self,
+        query: str,
+        *,
+        depth: str = "medium",
+        limit: int | None = None,
+        explain: bool = False,
+        paths: Paths | None = None,
+        **filters: Unpack[GivenFilters],
+    ) -> Found:
+        return await self._ask(self._session.recall_request(query, depth, limit, explain, paths, **filters))
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        regex: bool = False,
+        full: bool = False,
+        **filters: Unpack[GivenFilters],
+    ) -> Found:
+        return await self._ask(self._session.search_request(query, limit, regex, full, **filters))
+
+    async def timeline(self, *, limit: int = 20, **filters: Unpack[GivenFilters]) -> Found:
+        return await self._ask(self._session.timeline_request(limit, **filters))
+
+    @property
+    def _session(self) -> Session:
+        return self._original._session
+
+    async def _ask(self, request: Request[T]) -> Answer[T]:
+        return await to_thread.run_sync(self._session.completed, request, await self._read(request))
+
+    async def _read(self, request: Request[T]) -> Answer[T]:
+        reader, settings = self._session.reader, self._session.settings
+        if settings.no_memory and (nothing := without_memory.answer(request)):
+            return nothing
+        if settings.uses_redis and (
+            answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
+        ):
+            return answer
+        path = reads.file_for(request, settings.home, settings.identity)
+        request = await to_thread.run_sync(reader.prepare, request)
+        failures = 0
+        while True:
+            behind = await to_thread.run_sync(reader.catch_up, reads.sees_captures(request))
+            try:
+                if reader.is_empty(path, behind):
+                    return Answer(reads.without_file(request), behind)
+                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
+            except Damaged as error:
+                failures += 1
+                await to_thread.run_sync(reader.recover, error, path, failures)
 
 
 class AsyncMemory(Twin[Memory]):
@@ -34,15 +98,17 @@ class AsyncMemory(Twin[Memory]):
         app: str | None = None,
         audience: str | None = None,
     ) -> None:
-        super().__init__(Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience))
-        self._session = self._original._session
+        self._open(Memory(home, agent, run=run, lane=lane, user=user, app=app, audience=audience))
 
     @classmethod
     def _of(cls, memory: Memory) -> Self:
         twin = cls.__new__(cls)
-        twin._original = memory
-        twin._session = memory._session
+        twin._open(memory)
         return twin
+
+    def _open(self, memory: Memory) -> None:
+        self._original = memory
+        self.detailed = AsyncDetailedMemory(memory.detailed)
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,10 +135,10 @@ class AsyncMemory(Twin[Memory]):
         paths: Paths | None = None,
         **filters: Unpack[Filters],
     ) -> Hits:
-        request = self._session.recall_request(
-            query, depth, limit, explain, paths, lane=lane, run=run, **filters
+        answer = await self.detailed.recall(
+            query, depth=depth, limit=limit, explain=explain, paths=paths, lane=lane, run=run, **filters
         )
-        return as_hits(await self._ask(request))
+        return as_hits(answer)
 
     async def search(
         self,
@@ -85,14 +151,15 @@ class AsyncMemory(Twin[Memory]):
         full: bool = False,
         **filters: Unpack[Filters],
     ) -> Hits:
-        request = self._session.search_request(query, limit, regex, full, lane=lane, run=run, **filters)
-        return as_hits(await self._ask(request))
+        answer = await self.detailed.search(
+            query, limit=limit, regex=regex, full=full, lane=lane, run=run, **filters
+        )
+        return as_hits(answer)
 
     async def timeline(
         self, *, limit: int = 20, lane: str | None = None, run: str | None = None, **filters: Unpack[Filters]
     ) -> Hits:
-        request = self._session.timeline_request(limit, lane=lane, run=run, **filters)
-        return as_hits(await self._ask(request))
+        return as_hits(await self.detailed.timeline(limit=limit, lane=lane, run=run, **filters))
 
     show = in_thread(Memory.show)
     prepare_wrap = in_thread(Memory.prepare_wrap)
@@ -105,30 +172,6 @@ class AsyncMemory(Twin[Memory]):
     place_lesson = in_thread(Memory.place_lesson)
     rate_lesson = in_thread(Memory.rate_lesson)
     record_outcome = in_thread(Memory.record_outcome)
-
-    async def _ask(self, request: Request[T]) -> Answer[T]:
-        return await to_thread.run_sync(self._session.completed, request, await self._read(request))
-
-    async def _read(self, request: Request[T]) -> Answer[T]:
-        reader, settings = self._session.reader, self._session.settings
-        if settings.no_memory and (nothing := without_memory.answer(request)):
-            return nothing
-        if settings.uses_redis and (
-            answer := await to_thread.run_sync(reader.ask_owner, request, settings.identity)
-        ):
-            return answer
-        path = reads.file_for(request, settings.home, settings.identity)
-        request = await to_thread.run_sync(reader.prepare, request)
-        failures = 0
-        while True:
-            behind = await to_thread.run_sync(reader.catch_up, reads.sees_captures(request))
-            try:
-                if reader.is_empty(path, behind):
-                    return Answer(reads.without_file(request), behind)
-                return Answer(await _run(path, reads.steps(request, settings.identity, path)), behind)
-            except Damaged as error:
-                failures += 1
-                await to_thread.run_sync(reader.recover, error, path, failures)
 
 
 async def _run(path: str, steps: Steps[T]) -> T:
