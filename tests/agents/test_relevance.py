@@ -192,3 +192,11 @@ def test_a_full_inbox_is_told_once_by_its_newest(home):
     block = hook(payload("claude", "prompt", prompt="ok"))
     assert "job 499" in block and "job 0\n" not in block and "Left out: 450 of unread messages" in block
     assert hook(payload("claude", "prompt", prompt="ok")) == ""
+
+
+def test_an_excerpt_of_a_long_line_in_memory_md_is_not_taken_for_a_correction(repository):
+    run("init", "--workspace")
+    (repository / "MEMORY.md").write_text(f"# Memory\n\n- {'The tide turns. ' * 30}heron{' and back' * 30}\n")
+    run("heartbeat")
+    [hit] = ask("search", "heron")["hits"]
+    assert hit["text"].endswith("...") and not hit["stale"]

@@ -47,7 +47,9 @@ def test_the_better_match_comes_first_whichever_home_has_it():
         memory.add("The commit hook runs the linter on staged files")
         assert memory.recall("commit hook linter")[1].is_global
         assert memory.recall("imperative commit subjects")[0].is_global
-        assert len(memory.recall("commit", limit=1)) == 1
+        assert (
+            len(memory.recall("commit", limit=1)) == len(memory.recall("commit", limit=1, stale=False)) == 1
+        )
         assert texts(memory.search("commit subjects")) == [HABIT]
 
 

@@ -278,7 +278,9 @@ class Reads:
         """Add what only the caller has: its checkout, and its user's own home."""
         answer = self._against_code(request, answer)
         if request.name in _READS_OF_BOTH_HOMES and self._has_global_home():
-            return self._global_memories.added_to(request, answer)
+            answer = self._global_memories.added_to(request, answer)
+        if _leaves_out_stale(request):
+            del cast(list[HitFields], answer.value)[request.arguments["limit"] - _SPARE_HITS :]
         return answer
 
     def _has_global_home(self) -> bool:
@@ -305,9 +307,8 @@ class Reads:
             checkout.flag(value["memories"])
         elif request.name in _READS_OF_HITS:
             checkout.flag(value)
-            if not request.arguments["narrowing"]["stale"]:
-                fresh = [hit for hit in value if not hit["stale"]]
-                value = fresh[: request.arguments["limit"] - _SPARE_HITS]
+            if _leaves_out_stale(request):
+                value = [hit for hit in value if not hit["stale"]]
         return Answer(value, behind)
 
     def _value(self, request: Request[T]) -> T:
@@ -352,3 +353,7 @@ class ReadSeries(Reads):
 
     def _value(self, request: Request[T]) -> T:
         return self.ask(request).value
+
+
+def _leaves_out_stale(request: Request[T]) -> bool:
+    return request.name in _READS_OF_HITS and not request.arguments["narrowing"]["stale"]

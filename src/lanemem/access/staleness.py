@@ -72,7 +72,8 @@ class Checkout:
         if content is None:
             return None
         for line in hit["text"].splitlines():
-            if "[REDACTED]" not in line and text.squeezed(line) not in content:
+            words = text.squeezed(line).strip(".")  # A search gives an excerpt, with dots where it is cut.
+            if "[REDACTED]" not in line and words not in content:
                 return name
         return None
 
