@@ -3,6 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lanemem import Memory, Project
+from lanemem.access.session import Session
+from lanemem.config import Settings
+from lanemem.context.builder import ContextBuilder
+from lanemem.context.fixes.lookup import Fixes
 from lanemem.memory.format import block
 from support import append, ask, make_repository, run
 
@@ -165,3 +169,20 @@ def test_a_project_gives_its_own_block_from_inside_another_repository(repository
         assert "badger" not in given["context"] and "stale" not in given["context"]
         captured = project.agent_context.capture(repository / "pond.py")
         assert project.memory.show(captured["ref"]).capture["path"] == "pond.py"
+
+
+def test_a_block_gives_either_a_lesson_or_the_memory_that_it_is_worded_from():
+    error, fix = "ImportError: libtide.so.4: not found", "install the tide package"
+    for lane in ("a", "b"):
+        with Memory(agent=lane, lane=lane) as memory:
+            memory.add(f"{error} :: {fix}", "error-solution")
+    with Project(session="one") as project:
+        project.memory.dream()
+        block = project.context("libtide.so.4 is not found", only_relevant=True)
+        assert block.count(fix) == 1 and "## Lessons" in block
+        assert project.context("libtide.so.4 is not found") == ""
+    with Session(Settings(None, agent="c", lane="c")) as session:
+        block = ContextBuilder(session).context(None, []).text
+        assert block.count(fix) == 1 and "## Lessons" in block
+        block = ContextBuilder(session).for_attempt(error, {}, [], Fixes([error])).text
+        assert block.count(fix) == 1 and "## Recorded fixes" in block

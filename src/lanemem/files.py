@@ -144,6 +144,17 @@ def remove(path: StrPath) -> None:
         pass
 
 
+def remove_untouched(folder: StrPath, seconds: float) -> None:
+    """Remove a folder's files that have not been written for so long."""
+    since = time.time() - seconds
+    for entry in os.scandir(folder):
+        try:
+            if entry.stat().st_mtime < since:
+                os.unlink(entry.path)
+        except FileNotFoundError:  # Another process is at it too.
+            continue
+
+
 def names_in(folder: StrPath, suffix: str = "") -> list[str]:
     """List a folder's visible entries that end in `suffix`, sorted and without it."""
     try:

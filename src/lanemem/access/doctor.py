@@ -156,7 +156,7 @@ def _redis(link: RedisLink, home: Home) -> list[Finding]:
     owner_status = link.ownership.look()
     if owner_status.outage:
         raise owner_status.outage
-    is_confirmed = owner_status.confirms and not link.forwarder.sender.has_old_workers()
+    is_confirmed = link.are_writes_confirmed(owner_status)
     findings = _redis_settings(server, is_confirmed)
     if not findings:
         findings.append(Finding("redis", OK, f"{namespace.server}, version {server.version or 'unknown'}"))

@@ -71,6 +71,7 @@ if TYPE_CHECKING:
 
 
 SECONDS_KEPT = 6 * 3600
+_SECONDS_FILES_ARE_KEPT = 30 * 86_400
 _MOST_FAILURES = 20
 _MOST_ACTIONS = 200
 _SECONDS_FOR_LOCK = 0.5
@@ -97,8 +98,8 @@ class Failures:
         saved = files.read_state(f"{self._name}.json")
         self.actions = saved.get("actions", [])
         self.all = saved.get("failures", [])
-        if not saved:
-            self._remove_old_files()
+        if not saved:  # Each lane of each run has a file of its own.
+            files.remove_untouched(self._home.failures, _SECONDS_FILES_ARE_KEPT)
         since = time.time() - SECONDS_KEPT
         # A lane may be resumed days after its check failed.
         self.all = [failure for failure in self.all if failure["commit"] or last_seen(failure) > since]
@@ -146,15 +147,6 @@ class Failures:
         actions = [action for action in self.actions if action["at"] >= since][-_MOST_ACTIONS:]
         files.write_state(f"{self._name}.json", {"failures": kept, "actions": actions})
 
-    def _remove_old_files(self) -> None:
-        """Each lane of each run has a file of its own."""
-        for entry in os.scandir(self._home.failures):
-            try:
-                if entry.stat().st_mtime < time.time() - 30 * 86_400:
-                    files.remove(entry.path)
-            except FileNotFoundError:
-                continue
-
 
 def last_seen(failure: Failure) -> float:
     return failure["passed"] or failure["recurred"]
@@ -167,3 +159,7 @@ def ref_of_note(failure: Failure) -> str | None:
 
 def nothing_done(key_lines: list[str]) -> SolvedError:
     return {"key_lines": key_lines, "passed": [], "changed": [], "ran": [], "diff": []}
+
+
+def changed_in_repository(solved: SolvedError) -> list[str]:
+    return [path for path in solved["changed"] if not path.startswith(("/", "~"))]

@@ -11,6 +11,7 @@ from lanemem.access.failures import Failures, ref_of_note
 from lanemem.access.writer import Writer
 from lanemem.config import Settings
 from lanemem.identity import SCOPE_KEYS
+from lanemem.memory.kinds import signature_and_fix
 from lanemem.queue.details import MOST_REPLACED
 
 TYPE_CHECKING = False
@@ -49,22 +50,20 @@ def _of_this_checkout(known: list[Failure], settings: Settings) -> list[Failure]
 
 def _subject(note: Envelope, known: list[Failure]) -> Failure | None:
     """The failure that a note quotes or corrects the note of, or else the latest."""
-    from lanemem.memory.kinds import signature_and_fix
     from lanemem.memory.language import signatures
 
-    signature = (signature_and_fix(note.body["kind"], note.body["title"], note.body["text"])[0] or "")[:2000]
+    if not known:
+        return None
+    signature, _ = signature_and_fix(note.body["kind"], note.body["title"], note.body["text"])
+    signature = (signature or "")[: signatures.LONGEST]
     for failure in known:
         if ref_of_note(failure) in _replaced_by(note) or signatures.fit(signature, failure["key_lines"]):
             return failure
-    for failure in known[:1]:
-        is_recent = time.time() - failures.last_seen(failure) < _SECONDS_TO_DESCRIBE
-        if (
-            is_recent
-            and not failure["note"]
-            and not signatures.is_other_error(signature, failure["key_lines"])
-        ):
-            return failure
-    return None
+    latest = known[0]
+    is_recent = time.time() - failures.last_seen(latest) < _SECONDS_TO_DESCRIBE
+    if not is_recent or latest["note"] or signatures.is_other_error(signature, latest["key_lines"]):
+        return None
+    return latest
 
 
 def _joined(writer: Writer, fields: dict[str, object], plain: Envelope, failure: Failure) -> Envelope:
@@ -78,7 +77,7 @@ def _joined(writer: Writer, fields: dict[str, object], plain: Envelope, failure:
         if failure["learned"]:
             joined["replaces"] = [failure["learned"], *_replaced_by(plain)][:MOST_REPLACED]
     if fields.get("paths") is None and solved["changed"]:
-        joined["paths"] = [path for path in solved["changed"] if not path.startswith(("/", "~"))]
+        joined["paths"] = failures.changed_in_repository(solved)
     envelope = writer.memory_of(joined)
     if is_first:
         failure["note"] = json.loads(envelope.encode())

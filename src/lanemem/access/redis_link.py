@@ -30,6 +30,10 @@ class RedisLink:
         self.stream = RedisQueue(self.namespace, self.ownership)
         self.forwarder = Forwarder(settings.home, self.namespace, self.ownership)
 
+    def are_writes_confirmed(self, owner_status: OwnerStatus) -> bool:
+        """A worker of release 0.1.0 confirms nothing, whichever release has claimed the namespace."""
+        return owner_status.confirms and not self.forwarder.sender.has_old_workers()
+
     def refusal(self, owner_status: OwnerStatus) -> LanememError:
         """Why a home that is not the owner cannot do what needs the stores."""
         name = self.namespace.name

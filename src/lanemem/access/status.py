@@ -75,17 +75,11 @@ def status(pipeline: Pipeline) -> Status:
         problems[agent] = last_drain.get("problems", {}).get(agent, "its writes wait.")
 
     stores: dict[str, StoreCounts] = {}
-    memories = messages = 0
     for agent in home.agents():
         try:
-            counts = contents.counts(home, agent)
+            stores[agent] = contents.counts(home, agent)
         except LanememError as error:
             problems[agent] = str(error)
-            continue
-        stores[agent] = {"memories": counts["memories"], "messages": counts["messages"]}
-        memories += counts["memories"]
-        messages += counts["messages"]
-
     redis = outage = None
     if pipeline.redis:
         redis = _redis_status(pipeline.redis)
@@ -98,8 +92,8 @@ def status(pipeline: Pipeline) -> Status:
     dead_letters = drain.dead_letters.count()
     return {
         "home": home.path,
-        "memories": memories,
-        "messages": messages,
+        "memories": sum(counts["memories"] for counts in stores.values()),
+        "messages": sum(counts["messages"] for counts in stores.values()),
         "pending": sum(depth.values()),
         "depth": depth,
         "unconfirmed": drain.unconfirmed.pending(),
@@ -149,7 +143,7 @@ def _redis_status(link: RedisLink) -> RedisStatus:
         depth = link.stream.pending()
         lag = link.stream.lag()
         workers = remote.listening_workers(link.namespace)
-        confirms = owner_status.confirms and not link.forwarder.sender.has_old_workers()
+        confirms = link.are_writes_confirmed(owner_status)
         displaced = link.ownership.displaced()
     except RedisDown as outage:
         state["outage"] = str(outage)

@@ -14,7 +14,7 @@ from lanemem.access.session import Session
 from lanemem.context import news
 from lanemem.context.fixed_sections import DAYS, LONG_TERM, FixedSections, has_workspace
 from lanemem.context.news import News
-from lanemem.context.related import MATCHES, NEWS, Related, distinct, memory_entries
+from lanemem.context.related import FIXES, MATCHES, NEWS, Related, distinct, memory_entries, repeats_among
 from lanemem.context.session_state import SessionState
 from lanemem.errors import LanememError
 from lanemem.identity import MAIN
@@ -25,11 +25,10 @@ from lanemem.text import cut, fingerprint
 from lanemem.workspace import INBOX_FILE
 
 if TYPE_CHECKING:
-    from lanemem.context.fixes.showing import Fixes
+    from lanemem.context.fixes.lookup import Fixes
 
 Sections = Sequence[list[Entry]]
 
-FIXES = "Recorded fixes for this error"
 FEATURE = "Your feature"
 MESSAGES = "Unread messages"
 
@@ -64,10 +63,9 @@ class ContextBuilder:
         with self._state as state:
             first, topic = self._opening(query)
             latest = news.latest(self._reads, state)
-            if state.cursors is None and query is not None and self._settings.identity.lane is None:
-                latest = News(
-                    [], 0, latest.cursors
-                )  # Outside the lanes, a first question is only a question.
+            is_first_question = state.cursors is None and query is not None
+            if is_first_question and self._settings.identity.lane is None:  # It is only a question.
+                latest = News([], 0, latest.cursors)
             matches = []
             if topic or paths:
                 matches = self._reads.matches(topic, _MOST_MATCHES, paths).value
@@ -105,7 +103,7 @@ class ContextBuilder:
             state.note_seen(list(known))
             state.widen_topic(query)
             related = self._related.to_text(query, paths, news.NONE, self._fixed.lessons_for(traits))
-            return self._tell(self._fixes(fixes) + self._fixed.constitution(), news.NONE, [related])
+            return self._tell(fixes.entries(self._reads) + self._fixed.constitution(), news.NONE, [related])
 
     def for_prompt(self, prompt: str, paths: list[str]) -> Block:
         """`paths` are the files in play."""
@@ -124,10 +122,7 @@ class ContextBuilder:
             latest = news.relevant(self._reads, state, laneless=True)
             beside = fixes.without_others(latest.hits)
             latest = News(beside, len(beside), latest.cursors)
-            return self._tell(self._fixes(fixes), latest, [self._related.few(of_files, latest)])
-
-    def _fixes(self, fixes: Fixes) -> list[Entry]:
-        return fixes.told(memory_entries(FIXES, fixes.find(self._reads)))
+            return self._tell(fixes.entries(self._reads), latest, [self._related.few(of_files, latest)])
 
     def _opening(self, query: str | None) -> tuple[list[Entry], str]:
         """The feature and the constitution, and what the agent is about to do."""
@@ -157,9 +152,13 @@ class ContextBuilder:
         if latest.total > len(latest.hits):
             unlisted[NEWS] = latest.total - len(latest.hits)
         entries += self._fair_shares(_without_repeats(sections, seen.union(marks)), entries, unlisted)
+        repeats = repeats_among(entries)
+        entries = [entry for entry in entries if entry.key not in repeats]
         built = block.build(entries, self._budget, self._settings.identity.shared, unlisted)
-        self._note_shown(built.shown, marks)
-        self._note_news(latest, built.shown)
+        told = [entry.key for entry in built.shown]
+        told += [key for key, earlier in repeats.items() if earlier in told]
+        self._state.note_seen(told + [marks[key] for key in told if key in marks])
+        self._note_news(latest, seen.union(told))
         return built
 
     def _marks(self, first: list[Entry]) -> dict[str, str]:
@@ -194,9 +193,8 @@ class ContextBuilder:
                 unlisted[entry.section] += 1
         return chosen
 
-    def _note_news(self, latest: News, shown: list[Entry]) -> None:
+    def _note_news(self, latest: News, told: set[str]) -> None:
         """News that found no room stays news. A flood of it is told once, by its newest and a count."""
-        told = {entry.key for entry in shown}.union(self._state.seen)
         were_told = []
         for entry in memory_entries(NEWS, latest.hits):
             if entry.is_trusted:
@@ -206,14 +204,6 @@ class ContextBuilder:
         if is_done:
             self._state.cursors = latest.cursors
         self._state.has_untold = not is_done
-
-    def _note_shown(self, shown: list[Entry], marks: dict[str, str]) -> None:
-        keys = []
-        for entry in shown:
-            keys.append(entry.key)
-            if entry.key in marks:
-                keys.append(marks[entry.key])
-        self._state.note_seen(keys)
 
     def _take_in_files(self) -> None:
         """Most homes have none, and do without the imports. What goes wrong here, a heartbeat reports."""

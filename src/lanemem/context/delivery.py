@@ -102,9 +102,8 @@ class Delivery:
             if may_be_idle and not self._may_be_known(new_files):
                 state.note_files(new_files)
                 return ""
-        fixes = watcher.fixes()
-        block = self._builder.after_tool(fixes, new_files)
-        self._capture(watcher.showed, fixes.among(block.shown))
+        block = self._builder.after_tool(watcher.fixes(), new_files)
+        self._capture(watcher.showed, block)
         if not block.left_out and not self._builder.behind:
             with SessionState(self._settings) as state:
                 state.looked_at = stamp

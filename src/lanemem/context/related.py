@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from lanemem import file_paths
 from lanemem.access import staleness
 from lanemem.access.reads import ReadSeries
-from lanemem.context.fixed_sections import lesson_entries
+from lanemem.context.fixed_sections import LESSONS, lesson_entries
 from lanemem.context.news import News
 from lanemem.context.session_state import SessionState
 from lanemem.memory.entries.lessons import KIND as LESSON
 from lanemem.memory.entries.lessons import Lesson
-from lanemem.memory.format import block
+from lanemem.memory.format import block, wording
 from lanemem.memory.format.block import Entry
 from lanemem.memory.hits import HitFields
 from lanemem.text import fingerprint, one_line, printable
 
+FIXES = "Recorded fixes for this error"
 NEWS = "News from other lanes"
 MATCHES = "Related memories"
 
@@ -110,3 +111,35 @@ def distinct(entries: list[Entry]) -> list[Entry]:
             chosen.pop(entry.key, None)
             chosen[entry.key] = entry
     return list(chosen.values())
+
+
+def repeats_among(entries: list[Entry]) -> dict[str, str]:
+    """A dream words a lesson as one of its memories is worded, and a block needs only the first of the two.
+
+    For the key of each entry that is such a repeat, the key of the entry that stands for it.
+    """
+    repeats: dict[str, str] = {}
+    for place, lesson in enumerate(entries):
+        if not (lesson.evidence and lesson.is_trusted):
+            continue
+        for earlier in entries[:place]:
+            if lesson.section == LESSONS and _is_worded_from(lesson, earlier.hit) and earlier.is_trusted:
+                repeats[lesson.key] = earlier.key
+        if lesson.key in repeats:
+            continue
+        for later in entries[place:]:
+            if _is_worded_from(lesson, later.hit) and not _says_more_than_a_lesson(later):
+                repeats[later.key] = lesson.key
+    return repeats
+
+
+def _says_more_than_a_lesson(memory: Entry) -> bool:
+    """That the owner said it, that its code has changed since, or that it is disputed."""
+    hit = memory.hit
+    return memory.is_owners or bool(hit and (hit.get("code_changes") or hit["conflicts"]))
+
+
+def _is_worded_from(lesson: Entry, memory: HitFields | None) -> bool:
+    if memory is None or memory["ref"] not in lesson.evidence:
+        return False
+    return (memory["fix"] or wording.content(memory)) in lesson.body

@@ -68,12 +68,7 @@ class _StateFile:
             return
         files.write_state(self.path, state)
         if not self._saved:
-            self._remove_old_sessions()
-
-    def _remove_old_sessions(self) -> None:
-        for entry in os.scandir(self._folder):
-            if entry.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                files.remove(entry.path)
+            files.remove_untouched(self._folder, _KEEP_SECONDS)
 
 
 class SessionState(_StateFile):

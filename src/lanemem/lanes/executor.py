@@ -242,7 +242,7 @@ class AgentRun:
             block = ContextBuilder(session).for_attempt(
                 task.query, traits, self._changed_files(), asked, known=task.brief.refs
             )
-        fixes.note_shown(lane, task.failure, asked.among(block.shown))
+        fixes.note_shown(lane, task.failure, block)
         accounts.note_chance(settings, accounts.LANE_PROMPT, block)
         return block.text
 

@@ -12,12 +12,12 @@ from lanemem.access.failures import Failures, last_seen, ref_of_note
 from lanemem.config import Settings
 from lanemem.context.fixes import changes
 from lanemem.context.fixes.learning import Learner
-from lanemem.context.fixes.showing import Fixes
+from lanemem.context.fixes.lookup import Fixes, fixes_in
 from lanemem.errors import LanememError
 from lanemem.git.commands import Git, joined
 from lanemem.git.worktree import Worktree
 from lanemem.lanes import failures
-from lanemem.memory.hits import HitFields
+from lanemem.memory.format.block import Block
 from lanemem.memory.language.error_lines import Output
 from lanemem.redaction import redact
 from lanemem.text import fingerprint, one_line, printable
@@ -65,7 +65,8 @@ def for_attempt(lane: Lane, failure: str | None) -> Fixes:
     return Fixes(lines, own_note=own_note)
 
 
-def note_shown(lane: Lane, failure: str | None, shown: list[HitFields]) -> None:
+def note_shown(lane: Lane, failure: str | None, block: Block) -> None:
+    shown = fixes_in(block)
     settings = lane.settings_for(None)
     if not (failure and shown and settings["fixes.learn"]):
         return

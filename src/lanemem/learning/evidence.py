@@ -282,7 +282,7 @@ class Judge:
             if source is None or any(source["ref"] == other["ref"] for other in verdict.together):
                 continue
             verdict.together.append(source)
-            words = likeness.print_of(_content(source))
+            words = likeness.fingerprint_of(_content(source))
             citation = CitationFields(ref=source["ref"], why=why[:_LONGEST_WHY], at=source["at"], print=words)
             weakness = self._weakness(source, citation, before)
             if weakness:

@@ -50,9 +50,8 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
     if not path.endswith(_GENERATED):
         removed, added = _difference(before, after)
         action["diff"] = _marked("-", removed) + _marked("+", added)
-        names = [
-            "".join(groups) for groups in re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
-        ]
+        definitions = re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
+        names = ["".join(groups) for groups in definitions]
         action["defines"] = names[:_MOST_NAMES]
     return action
 

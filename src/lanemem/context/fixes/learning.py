@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from lanemem import times
-from lanemem.access.failures import Failures, ref_of_note
+from lanemem.access.failures import Failures, changed_in_repository, ref_of_note
 from lanemem.access.writer import Writer, ref_of
 from lanemem.config import Settings
 from lanemem.identity import MAIN
@@ -43,7 +43,7 @@ class Learner:
                 current = failure
             elif key_lines and not failure["gone"]:
                 failure["gone"] = time.time()
-                self._judge(failure, dict.fromkeys(self._not_in_vain(failure), _HELPED))
+                self._judge(failure, self._not_in_vain(failure), _HELPED)
         if current is None and key_lines:
             current = self._kept.add(self._session, checkout, commands, key_lines)
         return current
@@ -62,7 +62,7 @@ class Learner:
         solved = solutions.solved(failure["key_lines"], commands, actions)
         was_done = bool(solved["changed"] or solved["ran"])
         followed = self._followed(failure, solved) if was_done else []
-        self._judge(failure, dict.fromkeys(followed or self._not_in_vain(failure), _HELPED))
+        self._judge(failure, followed or self._not_in_vain(failure), _HELPED)
         if not was_done:
             return
         failure["solved"] = solved
@@ -79,7 +79,7 @@ class Learner:
                 continue
             gist = remedies.gist(fix["solved_error"]) if "solved_error" in fix else []
             failure["trials"][fix["ref"]] = {"gist": gist, "result": _SHOWN, "was_in_vain": False}
-            self._writer.append_lazily(self._trials(failure, {fix["ref"]: _SHOWN}))
+            self._writer.append_lazily(self._trials(failure, [fix["ref"]], _SHOWN))
 
     def _recurred(self, failure: Failure, has_acted: bool) -> None:
         """A command is often run again only to see more, so that alone is no last word on a fix."""
@@ -88,7 +88,7 @@ class Learner:
                 has_acted = has_acted or action["after"] not in failure["typed"]
         for trial in failure["trials"].values():
             trial["was_in_vain"] = trial["was_in_vain"] or has_acted
-        self._judge(failure, dict.fromkeys(failure["trials"], _FAILED))
+        self._judge(failure, list(failure["trials"]), _FAILED)
         failure["recurred"] = time.time()
         failure["gone"] = None
 
@@ -103,7 +103,9 @@ class Learner:
     def _is_learned_already(self, failure: Failure) -> bool:
         """A lane's hooks and its check see the same fix, and so do two commands that had the same error."""
         for other in self._kept.all:
-            is_since = other is not failure and (other["passed"] or 0) > failure["began"] and other["solved"]
+            if other is failure or not other["solved"]:
+                continue
+            is_since = (other["passed"] or 0) > failure["began"]
             if is_since and signatures.have_one_cause(other["key_lines"], failure["key_lines"]):
                 return True
         return False
@@ -120,35 +122,25 @@ class Learner:
         note = dict(failure["note"] or {})
         note["replaces"] = [ref_of_note(failure)]
         del note["id"]
-        note["paths"] = list(dict.fromkeys([*_in_repository(solved["changed"]), *note.get("paths", ())]))
+        note["paths"] = list(dict.fromkeys([*changed_in_repository(solved), *note.get("paths", ())]))
         note["solved_error"] = solved
         written = times.parse(note.pop("at"))
         envelope = Envelope(note, times.new_id(), max(at or times.now(), written + 1))
         self._send(envelope)
         failure["note"] = note | {"id": envelope.id}
 
-    def _judge(self, failure: Failure, results: dict[str, str]) -> None:
-        new = {ref: result for ref, result in results.items() if failure["trials"][ref]["result"] != result}
-        if new:
-            self._send(self._trials(failure, new))
-        for ref, result in new.items():
+    def _judge(self, failure: Failure, refs: list[str], result: str) -> None:
+        changed = [ref for ref in refs if failure["trials"][ref]["result"] != result]
+        if changed:
+            self._send(self._trials(failure, changed, result))
+        for ref in changed:
             failure["trials"][ref]["result"] = result
 
-    def _trials(self, failure: Failure, results: dict[str, str]) -> Envelope:
+    def _trials(self, failure: Failure, refs: list[str], result: str) -> Envelope:
         me = self._identity
-        entries = []
-        for ref, result in results.items():
-            fields = {"failure": failure["id"], "result": result}
-            entries.append(
-                {
-                    "type": "trial",
-                    "key": ref,
-                    "agent": me.agent,
-                    "user": me.user,
-                    "app": me.app,
-                    "fields": fields,
-                }
-            )
+        author = {"agent": me.agent, "user": me.user, "app": me.app}
+        fields = {"failure": failure["id"], "result": result}
+        entries = [{"type": "trial", "key": ref, **author, "fields": fields} for ref in refs]
         return self._writer.envelope("enter", agent=MAIN, entries=entries)
 
     def _send(self, envelope: Envelope) -> None:
@@ -164,12 +156,8 @@ def fields_of_fix(solved: SolvedError) -> dict[str, object]:
         "kind": ERROR_SOLUTION,
         "text": fixes.learned_text(solved),
         "tags": [LEARNED_FIX],
-        "paths": _in_repository(solved["changed"]) or None,
+        "paths": changed_in_repository(solved) or None,
         # It tells what was done once. That stays true when the files change, or are not yet merged.
         "code_marks": {},
         "solved_error": solved,
     }
-
-
-def _in_repository(paths: list[str]) -> list[str]:
-    return [path for path in paths if not path.startswith(("/", "~"))]

@@ -35,7 +35,7 @@ def solved(key_lines: list[str], passed: list[str], actions: list[Action]) -> So
     """The latest changes come first, since they are the ones that made the difference."""
     result = failures.nothing_done(key_lines)
     result["passed"] = passed
-    diffs = net_changes(actions)
+    diffs = _net_changes(actions)
     commands = [action["command"] for action in actions if action["command"]]
     # Another way to start the failing command is the fix only if nothing else was done.
     others = [command for command in commands if command not in passed or "=" in command.split()[0]]
@@ -51,7 +51,11 @@ def solved(key_lines: list[str], passed: list[str], actions: list[Action]) -> So
     return result
 
 
-def net_changes(actions: list[Action]) -> dict[str, list[str]]:
+def was_anything_done(actions: list[Action]) -> bool:
+    return bool(_net_changes(actions)) or any(action["command"] for action in actions)
+
+
+def _net_changes(actions: list[Action]) -> dict[str, list[str]]:
     """Each file's diff without what was tried and taken back, the latest file first."""
     by_path: dict[str, list[Action]] = {}
     for action in actions:
@@ -78,7 +82,7 @@ def net_changes(actions: list[Action]) -> dict[str, list[str]]:
 
 def causes_mended(key_lines: list[str], passed: list[str], actions: list[Action]) -> list[str]:
     """The key lines that are no ordinary failure of a feature that had yet to be written."""
-    changed = net_changes(actions)
+    changed = _net_changes(actions)
     if len(changed) > _MOST_FILES and not any(action["command"] for action in actions):
         return []
     has_new_code = any(path.endswith(_CODE) for path in changed)

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from lanemem.access.failures import Action, Failure
     from lanemem.context.fixes.changes import Checkout
     from lanemem.context.fixes.learning import Learner
-    from lanemem.context.fixes.showing import Fixes
+    from lanemem.context.fixes.lookup import Fixes
     from lanemem.context.shell_commands import Step
-    from lanemem.memory.hits import HitFields
+    from lanemem.memory.format.block import Block
 
 _MOST_EDITS = 20
 
@@ -37,7 +37,7 @@ class Watcher:
 
     def fixes(self) -> Fixes:
         """What to ask for. The agent needs no telling what it has itself written about this very failure."""
-        from lanemem.context.fixes.showing import Fixes
+        from lanemem.context.fixes.lookup import Fixes
 
         own_note = ref_of_note(self._failure) if self._failure else None
         return Fixes(self._result.lines, self._result.status == FAILED, own_note)
@@ -58,7 +58,10 @@ class Watcher:
             elif self._result.status == PASSED and unsolved and self._call.acting:
                 self._passed()
 
-    def showed(self, fixes: list[HitFields]) -> None:
+    def showed(self, block: Block) -> None:
+        from lanemem.context.fixes.lookup import fixes_in
+
+        fixes = fixes_in(block)
         if not fixes or self._failure is None:
             return
         with self._kept:
@@ -118,12 +121,13 @@ class Watcher:
                 continue
             # Once another error has taken its place, only more work on the same files is about it.
             is_later = failure["gone"] and action["at"] > failure["gone"]
-            if is_later and not any(action["path"] and one["path"] == action["path"] for one in actions):
+            is_same_file = action["path"] and any(one["path"] == action["path"] for one in actions)
+            if is_later and not is_same_file:
                 continue
             if action["after"] not in failure["typed"]:
                 actions.append(action)
         last = [action for action in actions if action["at"] > failure["recurred"]]
-        if not solutions.net_changes(last) and not any(action["command"] for action in last):
+        if not solutions.was_anything_done(last):
             return []
         ignored = self._now_ignored(actions)
         return [action | {"diff": []} if action["path"] in ignored else action for action in actions]

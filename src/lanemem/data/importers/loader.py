@@ -105,7 +105,7 @@ class Loader:
             ref=f"{self.me.agent}#{line['id']}",
             at=line.get("at") or times.to_iso(times.now()),
             why=one_line(redact(text), 200),
-            print=likeness.print_of(text),
+            print=likeness.fingerprint_of(text),
         )
 
     def entry(

@@ -82,7 +82,8 @@ def groups(memories: Iterable[PagedSource]) -> list[Group]:
 def _essence(memory: PagedSource) -> tuple[frozenset[str], object]:
     """Its terms, and what must be equal besides: an error's particulars, or a statement's stance."""
     if memory["kind"] == ERROR_SOLUTION:
-        return fixes.telling_parts(memory["key_line"] or fixes.signature_of(memory["title"], memory["text"]))
+        error = memory["key_line"] or fixes.signature_of(memory["title"], memory["text"])
+        return signatures.telling_parts(error)
     content = with_title(memory["title"], memory["text"])
     return likeness.terms(content), likeness.stance(content)
 

@@ -17,7 +17,7 @@ from lanemem.memory.entries import lessons
 from lanemem.memory.entries.lessons import Lesson
 from lanemem.memory.hits import HitFields, type_of
 from lanemem.memory.index.entries import Cursor
-from lanemem.memory.reading import fixes
+from lanemem.memory.language import signatures
 from lanemem.memory.reading.wrapping import PagedSource
 
 _PAGE = 5000
@@ -108,7 +108,7 @@ def _by_error(captures: list[HitFields]) -> list[Group]:
             error = str(hit["capture"].get("error", ""))
         else:
             error = hit["text"].partition(" failed: ")[2]
-        terms, particulars = fixes.telling_parts(error)
+        terms, particulars = signatures.telling_parts(error)
         if len(terms) > 1:
             group = groups.setdefault((terms, particulars, hit["user"], hit["app"]), Group(terms))
             group.failures.append(Failure(hit, error))

@@ -59,6 +59,9 @@ class Entry(NamedTuple):
     is_owners: bool = False
     # Of a memory, which an agent can open by it.
     ref: str | None = None
+    # Of a memory, its fields. Of a lesson, the refs of its evidence.
+    hit: HitFields | None = None
+    evidence: tuple[str, ...] = ()
 
     @property
     def is_trusted(self) -> bool:
@@ -100,6 +103,7 @@ def memory_entry(section: str, hit: HitFields) -> Entry:
         is_external=hit["origin"] == "external",
         is_owners=hit["origin"] == PERSON,
         ref=hit["ref"],
+        hit=hit,
     )
 
 
@@ -121,7 +125,8 @@ def lesson_entry(section: str, lesson: "Lesson | PublicLesson") -> Entry:
         heading += " | fading: say whether it still helps"
     key = lesson_key(lesson["name"], lesson["text"])
     is_external = lesson["origin"] == "external"
-    return Entry(section, key, heading, "", lesson["text"], is_external=is_external)
+    evidence = tuple(citation["ref"] for citation in lesson["evidence"])
+    return Entry(section, key, heading, "", lesson["text"], is_external=is_external, evidence=evidence)
 
 
 def lesson_key(name: str, text: str) -> str:

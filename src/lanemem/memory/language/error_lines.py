@@ -53,10 +53,8 @@ _VERDICTS = tuple(
     "could not compile|aborting due to|ld returned|subprocess-exited-with-error|metadata-generation-failed|"
     "failed to push some refs|linking with `|linker command failed|test failed, to rerun|compilation failed|"
     "being treated as errors|Waiting for unfinished|not remade because|Failed building wheel|"
-    "Could not read from remote|could not apply |ERROR: usage: |"
-    "Failed to build|command failed|Command failed|Configuring incomplete|Traceback (most recent call".split(
-        "|"
-    )
+    "Could not read from remote|could not apply |ERROR: usage: |Failed to build|command failed|"
+    "Command failed|Configuring incomplete|Traceback (most recent call".split("|")
 )
 # What follows many different errors, and so is all that `tail` may leave of one.
 _ADVICE = ("hint: ", "note: ", "help: ", "For more information ")
@@ -173,10 +171,8 @@ class Output:
         text = line.strip()
         if line.startswith(" ") and text.startswith("Traceback"):
             return  # Indented, it is part of a note or of a commit's message.
-        is_clean = (
-            "failed" not in text.replace("xfailed", "").replace(" 0 failed", "") and "error" not in text
-        )
-        if " passed" in text and is_clean:
+        counts = text.replace("xfailed", "").replace(" 0 failed", "")
+        if " passed" in text and "failed" not in counts and "error" not in text:
             self.reports_success = not self.reports_failure
         else:
             self.reports_failure = True
@@ -204,7 +200,8 @@ class Output:
             return None
         if text.startswith("CMake Error"):
             return self._paragraph(place)
-        if ":" not in text and not text[1:5].strip("ABCDEFGHIJKLMNOPQRSTUVWXYZ")[:1].isdigit():
+        may_have_linters_code = text[1:5].strip("ABCDEFGHIJKLMNOPQRSTUVWXYZ")[:1].isdigit()
+        if ":" not in text and not may_have_linters_code:
             return text if text.startswith(_CRASHES) else None
         message = message_of(text)
         is_test = text.startswith(("FAILED ", "ERROR ")) and message != text
@@ -326,12 +323,15 @@ def is_error(message: str) -> bool:
         return not said.startswith(("str =", "Exception ="))
     if colon and " " not in head and said.startswith(("error: ", "fatal error: ", "fatal: ")):
         return True
-    code, _, rest = message.partition(" ")
-    letters = code.rstrip("0123456789")
-    is_code = (
-        letters.isalpha() and letters.isupper() and len(letters) < 6 and 3 <= len(code) - len(letters) <= 4
-    )
-    return is_code and " " in rest
+    first_word, _, rest = message.partition(" ")
+    return _is_linters_code(first_word) and " " in rest
+
+
+def _is_linters_code(word: str) -> bool:
+    """Such as F401 or TS2307."""
+    letters = word.rstrip("0123456789")
+    digits = len(word) - len(letters)
+    return letters.isalpha() and letters.isupper() and len(letters) < 6 and digits in (3, 4)
 
 
 def _excerpt(text: str) -> str:
@@ -356,10 +356,9 @@ def _spans(text: str) -> list[tuple[int, int]]:
         place = text.find(anchor, _HEAD, end)
         if place >= 0:
             places += [place, text.rfind(anchor, _HEAD, end)]
+    around = [(at - _BEFORE_ANCHOR, at + _AFTER_ANCHOR) for at in places]
     spans = [(0, _HEAD)]
-    for start, stop in sorted(
-        [(at - _BEFORE_ANCHOR, at + _AFTER_ANCHOR) for at in places] + [(end, len(text))]
-    ):
+    for start, stop in sorted([*around, (end, len(text))]):
         if start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(stop, spans[-1][1]))
         else:

@@ -36,7 +36,7 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
     return 2 * len(first & second) / ((len(first) + len(second)) or 1)
 
 
-def print_of(text: str) -> str:
+def fingerprint_of(text: str) -> str:
     """The same for texts that differ only in case, punctuation, endings or the order of their words."""
     return fingerprint(" ".join(sorted(terms(text))) or text)
 
@@ -45,22 +45,29 @@ def stance(text: str) -> tuple[bool, str]:
     """What its words alone do not say: whether it is negative, and what it prefers something to."""
     found = words.split(text[:_READ_CHARACTERS])
     is_negative = not _NEGATIONS.isdisjoint(found) or any(sign in text for sign in _NEGATING_SIGNS)
-    contrast = next((place for place, word in enumerate(found) if word in _CONTRASTS), len(found))
-    return is_negative, next((stem(word) for word in found[contrast + 1 :] if word not in STOP_WORDS), "")
+    follows_contrast = False
+    for word in found:
+        if follows_contrast and word not in STOP_WORDS:
+            return is_negative, stem(word)
+        follows_contrast = follows_contrast or word in _CONTRASTS
+    return is_negative, ""
 
 
 def are_opposed(first: str, second: str) -> bool:
-    (is_negative, rejected), (other_is_negative, other_rejected) = stance(first), stance(second)
-    return is_negative != other_is_negative or bool(
-        rejected and other_rejected and rejected != other_rejected
-    )
+    is_negative, rejected = stance(first)
+    other_is_negative, other_rejected = stance(second)
+    if is_negative != other_is_negative:
+        return True
+    return bool(rejected and other_rejected) and rejected != other_rejected
 
 
 def differ_in_numbers(first: frozenset[str], second: frozenset[str]) -> bool:
     """Whether each has a number that the other lacks."""
-    return all(
-        any(c.isdigit() for word in a - b for c in word) for a, b in ((first, second), (second, first))
-    )
+    return _has_number(first - second) and _has_number(second - first)
+
+
+def _has_number(terms: frozenset[str]) -> bool:
+    return any(map(str.isdigit, "".join(terms)))
 
 
 def slug(text: str, most_words: int = 8) -> str:

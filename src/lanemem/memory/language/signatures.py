@@ -9,6 +9,8 @@ from lanemem.memory.language import error_lines, words
 from lanemem.memory.language.english import STOP_WORDS
 from lanemem.text import fingerprint
 
+# Of a signature, only so many characters are compared.
+LONGEST = 2000
 # Paths, addresses and hashes, line and column numbers, and any other number that is not part of a code.
 _VOLATILE = r"(?<!\S)\S{0,300}[/\\]\S*|\b0x[0-9a-fA-F]+|\b[0-9a-f-]{8,}\b|\b\w+\.\w{1,4}:\d+|\b\d+\w{0,2}\b"
 _QUOTED = r"""(?<!\w)['"`‘]([^'"`‘’]{0,200})['"`’](?!\w)"""
@@ -56,7 +58,10 @@ def essence(error: str) -> list[str]:
 def likeness(signature: str, asked: set[str]) -> float:
     """How much of a signature a query holds: 1 for all of it, and 0 for half or less."""
     expected = essence(signature)
-    return max(2 * sum(word in asked for word in expected) / len(expected) - 1, 0) ** 2 if expected else 0
+    if not expected:
+        return 0
+    held = sum(word in asked for word in expected)
+    return max(2 * held / len(expected) - 1, 0) ** 2
 
 
 class Tokens:
@@ -152,6 +157,12 @@ def tokens(line: str) -> Tokens:
 def key_of(key_line: str) -> str:
     """The same for each occurrence of an error's message."""
     return fingerprint(" ".join(tokens(key_line.partition("\n")[0]).in_order))
+
+
+def telling_parts(signature: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The words and the particulars by which an error is known again."""
+    found = tokens(error_lines.message_of(signature))
+    return frozenset(found.telling), frozenset(found.particulars)
 
 
 def is_telling(key_line: str) -> bool:

@@ -16,7 +16,6 @@ from lanemem.sqlite import Steps
 _MOST_SEEN = 60
 _MOST_WRITTEN = 40
 _MOST_WORDS = 300
-_LONGEST_SIGNATURE = 2000
 _MOST_FOR_A_CAUSE = 2
 _FATES = {"merged": 2, "abandoned": 0}
 
@@ -65,17 +64,11 @@ def _add_standing(viewer: Identity, hits: list[HitFields]) -> Steps[None]:
 def signature_of(title: str, text: str) -> str:
     """Where the writer did not part the error from its fix, the first sentence has to do."""
     signature, fix = signature_and_fix(ERROR_SOLUTION, title, text)
-    signature = (signature or "")[:_LONGEST_SIGNATURE]
+    signature = (signature or "")[: signatures.LONGEST]
     if not fix:
         for end in (". ", "\n", " -> ", " --> ", " — "):
             signature = signature.partition(end)[0]
     return signature
-
-
-def telling_parts(signature: str) -> tuple[frozenset[str], frozenset[str]]:
-    """The words and the particulars by which an error is known again."""
-    found = signatures.tokens(error_lines.message_of(signature))
-    return frozenset(found.telling), frozenset(found.particulars)
 
 
 def _by_key_lines(viewer: Identity, filters: Filter, lines: list[str]) -> Steps[dict[int, _Match]]:

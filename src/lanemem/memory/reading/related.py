@@ -138,20 +138,20 @@ def to_file(viewer: Identity, filters: Filter, path: str, limit: int) -> Steps[l
         if text in texts:
             continue
         texts.add(text)
-        worth[rowid] = _standing(kind, origin, confirmations, lane_state) / math.sqrt(spread)
+        worth[rowid] = _worth(kind, origin, confirmations, lane_state) / math.sqrt(spread)
         worth[rowid] *= 1 + 1 / math.sqrt(1 + place)
     best = sorted(worth, key=lambda rowid: -worth[rowid])[:limit]
     return (yield from records.records_of(viewer, best, filters.stale_days))
 
 
-def _standing(kind: str, origin: str, confirmations: int, lane_state: str | None) -> float:
-    standing = 1.0
+def _worth(kind: str, origin: str, confirmations: int, lane_state: str | None) -> float:
+    worth = 1.0
     if origin == PERSON:
-        standing = 8.0
+        worth = 8.0
     elif kind in _LASTING_KINDS:
-        standing = 4.0
+        worth = 4.0
     if confirmations:
-        standing *= 1.5
+        worth *= 1.5
     if lane_state == "abandoned":
-        standing /= 2
-    return standing
+        worth /= 2
+    return worth

@@ -14,7 +14,7 @@ from lanemem.errors import LanememError, UsageError
 from lanemem.identity import Identity
 from lanemem.memory.entries import lessons
 from lanemem.memory.hits import HitFields
-from lanemem.memory.index import captures, entries
+from lanemem.memory.index import captures
 from lanemem.memory.index.filters import DOCS, Filter, is_current
 from lanemem.memory.language.words import without_accents
 from lanemem.memory.reading.records import records_of
@@ -49,13 +49,13 @@ class Match(NamedTuple):
 
 
 def search(
-    viewer: Identity, narrowing: Filter, query: str, limit: int, regex: bool, full: bool
+    viewer: Identity, filters: Filter, query: str, limit: int, regex: bool, full: bool
 ) -> Steps[list[HitFields]]:
     if not query:
         return []
     matcher = _by_regex(query) if regex else _by_words(query)
-    matches = yield from _memories(viewer, narrowing, matcher, limit)
-    if narrowing.admits_lessons:
+    matches = yield from _memories(viewer, filters, matcher, limit)
+    if filters.admits_lessons:
         matches += yield from _lessons(viewer, matcher)
     matches.sort(key=lambda match: match.rank, reverse=True)
     phrases = [match for match in matches if match.rank.quality == _WHOLE_PHRASE]
@@ -121,9 +121,8 @@ def _searched_text(title: str, text: str, place_keys: str | None) -> str:
 
 
 def _lessons(viewer: Identity, matcher: Matcher) -> Steps[list[Match]]:
-    steps = yield from entries.read(viewer, lessons.KIND)
     matches = []
-    for lesson in lessons.fold(steps):
+    for lesson in (yield from lessons.read_all(viewer)):
         quality, position = matcher(f"{lesson['text']}\n{lesson['name']}\n{lesson['topic']}")
         if quality and lesson["placement"] != lessons.COMPOST:
             rank = Rank(quality, times.parse(lesson["last_reinforced"]), rowid=0, position=position)

@@ -110,9 +110,8 @@ class Replay:
         self._unsolved = [failure for failure in self._unsolved if not failure.commands <= keys]
         fixes = []
         for failure in ended:
-            was_done = solutions.net_changes(failure.latest) or any(one["command"] for one in failure.latest)
             passed = [step.shown for step in call.acting if step.key(call.folder) in failure.commands]
             mended = solutions.causes_mended(failure.key_lines, passed, failure.actions)
-            if was_done and mended:
+            if mended and solutions.was_anything_done(failure.latest):
                 fixes.append(solutions.solved(mended, passed, failure.actions))
         return fixes
