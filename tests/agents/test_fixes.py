@@ -376,3 +376,13 @@ def test_each_piece_of_an_edit_is_masked_with_its_whole_line(gives_original):
     agent.saw("make")
     [fix] = fixes()
     assert fix["solved_error"]["diff"] == ["- RETRIES = 1", "+ RETRIES = 3"]
+
+
+def test_a_value_whose_line_cannot_be_found_is_not_kept():
+    commit({"settings.py": 'DB_PASSWORD = "tidal-mud-41"\n'})
+    agent = Agent("api")
+    agent.saw("make", ERROR, 1)
+    agent.edit("settings.py", "tidal-mud-41", "")
+    agent.saw("make")
+    [fix] = fixes()
+    assert (fix["solved_error"]["changed"], fix["solved_error"]["diff"]) == (["settings.py"], [])

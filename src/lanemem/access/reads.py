@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from lanemem import file_paths, times
-from lanemem.access import accounts, staleness, without_memory
+from lanemem.access import accounts, staleness
 from lanemem.access.reader import Reader
 from lanemem.config import Settings
 from lanemem.errors import NotFound, TryLater
@@ -262,8 +262,11 @@ class Reads:
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
-        if self.settings.no_memory and (nothing := without_memory.answer(request)):
-            return nothing
+        if self.settings.no_memory:
+            from lanemem.access import without_memory  # Only a run with --no-memory needs it.
+
+            if nothing := without_memory.answer(request):
+                return nothing
         try:
             answer = self.completed(request, self.reader.ask(request, viewer or self.settings.identity))
         except NotFound:
@@ -345,6 +348,8 @@ class ReadSeries(Reads):
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
         if self.settings.no_memory:
+            from lanemem.access import without_memory
+
             return without_memory.for_prompt(request, super().ask)
         answer = super().ask(request._replace(is_follow_up=self._has_caught_up), viewer)
         self._has_caught_up = answer.behind is None

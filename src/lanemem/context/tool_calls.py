@@ -37,6 +37,11 @@ class Edit:
         self.after = after
         self.is_part = is_part
 
+    @property
+    def is_bare_value(self) -> bool:
+        """Whether one word gave way to another. Without its line, nothing would show that it is a secret."""
+        return self.is_part and len(self.before.split()) < 2 and len(self.after.split()) < 2
+
 
 def edits_of_editor(verb: str, path: str, given: object, original: str) -> list[Edit]:
     """Of a tool that is `given` a file's content, or pieces to replace. `original` is empty if unknown."""

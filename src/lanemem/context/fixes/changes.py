@@ -74,6 +74,8 @@ class Checkout:
         # A piece of a line says little, and the name that gives a secret away may be outside it.
         if edit.is_part and after and (content := _read(edit.path)) and after in content:
             before, after = _undone(content, edit.before, after), content
+        elif edit.is_bare_value:
+            before = None
         return of_file(self._session, shown_path, before, after, is_new)
 
     def written(self, path: str, shown_path: str) -> Action:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # After so many more actions, a pass says nothing of which was the fix.
 _MOST_ACTIONS = 60
+# Each call is compared with those that are kept, and a command may never pass.
+_MOST_FAILURES = 100
 
 
 class _Failure(NamedTuple):
@@ -65,7 +67,8 @@ class Replay:
                     path = self._from_root(os.path.join(call.folder, name))
                     actions.append(changes.of_file("", path, None, None, is_new=False))
         for step in call.acting:
-            is_retry = any(step.key(call.folder) in failure.commands for failure in self._unsolved)
+            key = step.key(call.folder)
+            is_retry = any(key in failure.commands for failure in self._unsolved)
             if step.has_script or (has_failed and step in call.tested):
                 continue
             if is_retry or step.may_mend:
@@ -79,9 +82,11 @@ class Replay:
     def _edited(self, edit: Edit) -> Action:
         """Of a file that git ignores, or that lies outside the checkout, only the name is kept."""
         path = self._from_root(edit.path)
-        if not self._checkout.open_to_all([os.path.join(self._here, path)]) or "/.env" in f"/{path}":
-            return changes.of_file("", path, None, None, edit.verb == "Created")
-        return changes.of_file("", path, edit.before, edit.after, edit.verb == "Created")
+        is_new = edit.verb == "Created"
+        is_open = self._checkout.open_to_all([os.path.join(self._here, path)]) and "/.env" not in f"/{path}"
+        if not is_open or edit.is_bare_value:
+            return changes.of_file("", path, None, None, is_new)
+        return changes.of_file("", path, edit.before, edit.after, is_new)
 
     def _from_root(self, path: str) -> str:
         return os.path.normpath(path.replace("\0", "")).removeprefix(f"{self._root}/")
@@ -102,6 +107,8 @@ class Replay:
         if not has_recurred:
             typed = {step.typed_key() for step in call.acting}
             self._unsolved.append(_Failure(commands, typed, key_lines, [], []))
+        del self._unsolved[:-_MOST_FAILURES]
+        del self._gone[:-_MOST_FAILURES]
 
     def _passed(self, call: ToolCall) -> list[SolvedError]:
         keys = {step.key(call.folder) for step in call.acting}
