@@ -278,3 +278,16 @@ def test_the_pinned_clients_tokens_and_cost_are_shown(clients, site, visit):
         page.goto(served.link(f"/runs/{report['run']}/lanes/{name}"))
         spent = f"1,050 tokens · cost {cost if name == 'claude' else 'unknown'}"
         assert spent in page.locator("[data-key=attempts]").inner_text()
+
+
+def test_an_ended_run_is_read_again_only_when_it_has_changed(start):
+    found = start(lane("api", "false"), WRITE)
+    found.wait()
+    with Project() as project:
+        [before] = project.oversight.runs()
+        assert project.tolerant(print).oversight.runs()[0] is before
+        assert "Finish it in" in " ".join(project.oversight.overview().needs[0].reasons)
+        shutil.rmtree(before["lanes"][0]["worktree"])
+        assert "Finish it in" not in " ".join(project.oversight.overview().needs[0].reasons)
+        found.answer("api")
+        assert project.oversight.runs()[0]["lanes"][0]["status"] == "pending"

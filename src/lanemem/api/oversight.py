@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lanemem import files
 from lanemem.access import account_totals
 from lanemem.access.status import Status, status
 from lanemem.api.part import Part, awaited
@@ -13,10 +14,11 @@ from lanemem.api.run import Run
 from lanemem.errors import LanememError, NotFound
 from lanemem.inbox import calls, messages
 from lanemem.memory.hits import HitFields
+from lanemem.memory.index import index
 from lanemem.memory.stores.messages import Message
 from lanemem.orchestrator import lane_diffs
 from lanemem.orchestrator.lane_diffs import Diff
-from lanemem.runs import model, records, summaries
+from lanemem.runs import finding, model, records, store, summaries
 from lanemem.runs import needs as run_needs
 from lanemem.runs.database import RunDatabase
 from lanemem.runs.events import Event
@@ -70,6 +72,16 @@ class Overview(NamedTuple):
     runs: list[RunSummary]
 
 
+class Glance(NamedTuple):
+    """What an overview has of one run. It holds for as long as the run's files have these stamps."""
+
+    summary: RunSummary
+    calls: list[Call]
+    database_stamp: str
+    worktrees: str
+    worktrees_stamp: str
+
+
 class Given(NamedTuple):
     ref: str
     # When it was given, such as in a prompt or after a tool.
@@ -83,19 +95,20 @@ class Oversight(Part):
 
     def overview(self) -> Overview:
         """What needs a person, in all runs, the inbox and the queue."""
-        found = list(records.readable_runs(self._settings, self._notice))
-        needs = self._calls_of_inbox(found) + self._calls_of_health()
-        for one in found:
-            for call in _calls_of_run(one):
+        glances = self._glances()
+        runs = [glance.summary for glance in glances]
+        needs = self._calls_of_inbox(runs) + self._calls_of_health()
+        for glance in glances:
+            for call in glance.calls:
                 # Nothing can be done about it, so it would stay for ever.
-                if call.kind != NO_CHANGES or one is found[0]:
+                if call.kind != NO_CHANGES or glance is glances[0]:
                     needs.append(call)
         needs.sort(key=_urgency)
-        return Overview(needs, [summaries.of_run(*one) for one in found])
+        return Overview(needs, runs)
 
     def runs(self) -> list[RunSummary]:
         """All of them, the newest first."""
-        return [summaries.of_run(*one) for one in records.readable_runs(self._settings, self._notice)]
+        return [glance.summary for glance in self._glances()]
 
     def needs_of(self, run: Run) -> list[Call]:
         return _calls_of_run(run.records())
@@ -135,6 +148,31 @@ class Oversight(Part):
             self._notice(str(error))
         return status(self._session.pipeline)
 
+    def _glances(self) -> list[Glance]:
+        glances = []
+        for run in finding.all_runs(self._settings):
+            try:
+                glances.append(self._glance_at(run))
+            except LanememError as error:
+                self._notice(str(error))
+        return glances
+
+    def _glance_at(self, run: store.Run) -> Glance:
+        """A run that has ended is read again only once it has been steered, or its worktrees cleaned away."""
+        stamp = index.stamp(str(run.database))
+        known = self._opened.glances.get(run.id)
+        if known and (known.database_stamp, known.worktrees_stamp) == (stamp, files.stamp(known.worktrees)):
+            return known
+        was_live = run.is_live
+        found = records.read_run(run)
+        worktrees = found.record.worktrees
+        worktrees_stamp = files.stamp(worktrees)
+        glance = Glance(summaries.of_run(*found), _calls_of_run(found), stamp, worktrees, worktrees_stamp)
+        # A run that release 0.1.0 has left has no database, and so no stamp.
+        if stamp and not was_live and found.record.status != model.RUNNING:
+            self._opened.glances[run.id] = glance
+        return glance
+
     def _calls_of_health(self) -> list[Call]:
         state = self.health()
         reasons = [f"The store of {agent}: {problem}" for agent, problem in state["problems"].items()]
@@ -148,14 +186,14 @@ class Oversight(Part):
             commands.append("lanemem dead list")
         return [Call(HEALTH, reasons, commands=commands)] if reasons else []
 
-    def _calls_of_inbox(self, found: list[Records]) -> list[Call]:
+    def _calls_of_inbox(self, runs: list[RunSummary]) -> list[Call]:
         stored: list[Message] = []
         try:
             stored = messages.unread(self._session).value
         except LanememError as error:
             self._notice(str(error))
         in_file = messages.in_file(self._session, self._notice)
-        run_ids = {one.run.id for one in found}
+        run_ids = {run["run"] for run in runs}
         needs = []
         for message in reversed(stored + in_file):
             # A run's own calls would only say again what its records say.

@@ -13,6 +13,8 @@ from lanemem.config import Settings
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from lanemem.api.oversight import Glance
+
 T = TypeVar("T")
 Notice = Callable[[str], None]
 
@@ -26,6 +28,8 @@ class Opened:
         self.notice = notice or _log
         # Of the runs that were started through this project or a view of it, which end with it.
         self.supervisors: list[Popen[bytes]] = []
+        # Of the runs that have ended, by their ids. A page asks for all runs again every few seconds.
+        self.glances: dict[str, Glance] = {}
         self._session: Session | None = None
         self._opening = threading.Lock()
 
@@ -41,6 +45,7 @@ class Opened:
         """The same session and runs, with notices that go elsewhere."""
         other = Opened(self.settings, notice)
         other.supervisors = self.supervisors
+        other.glances = self.glances
         other._session = copy.copy(self.session)
         if is_tolerant:
             other._session.on_behind = notice

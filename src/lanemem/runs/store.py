@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from lanemem import files
@@ -34,7 +35,7 @@ class Run:
     def folder(self) -> Path:
         return Path(self.home.join("runs", self.id))
 
-    @property
+    @cached_property
     def database(self) -> Path:
         return self.folder / "run.sqlite"
 

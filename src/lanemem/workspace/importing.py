@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time, tzinfo
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -253,6 +254,7 @@ def _written_by_people(source: str, rendered: dict[str, str]) -> str:
     return sections.without_lines(source, is_ours)
 
 
+@lru_cache(maxsize=1)  # Several steps ask about the file that is being read.
 def _file_kind(name: str) -> _FileKind:
     folders = name.lower().split("/")[:-1]
     stem = Path(name).stem.lower()

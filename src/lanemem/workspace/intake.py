@@ -133,6 +133,8 @@ class _Intake:
         self._state = cast(_State, {"spools": {}} | files.read_state(self._state_path))
         self._made = 0
         self._has_secrets = False
+        # By a new spool's name, what was parsed of the file that it is made of, so that this is done once.
+        self._parsed: dict[str, inbox_text.ParsedInbox] = {}
 
     def run(self, leave_nothing: bool) -> int:
         self._read_spools()
@@ -182,6 +184,7 @@ class _Intake:
             "last": going_on,
             "is_fresh": time.time() - os.stat(self._path).st_mtime < _SECONDS_TO_GO_ON,
         }
+        self._parsed[name] = parsed
         self._state["spools"][name] = spool
         self._save()
         self._replace(data, kept, spool)
@@ -249,7 +252,7 @@ class _Intake:
                 self._save()
 
     def _take_range(self, name: str, spool: _Spool, data: bytes) -> None:
-        parsed = _parse(data, spool["skip"], spool["last"])
+        parsed = self._parsed.pop(name, None) or _parse(data, spool["skip"], spool["last"])
         is_first = spool["done"] == 0
         entries = parsed.entries
         if not is_first and parsed.kept.strip("\ufeff \r\n-"):  # It has no file left to stay in.

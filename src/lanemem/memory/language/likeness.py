@@ -1,5 +1,7 @@
 """How alike two texts are, by their words, in any script."""
 
+from functools import lru_cache
+
 from lanemem.memory.language import words
 from lanemem.memory.language.english import STOP_WORDS
 from lanemem.text import cut, fingerprint
@@ -16,8 +18,18 @@ _ENDINGS = ("ies", "ied", "ing", "ed", "es", "s", "e", "y")
 
 def terms(text: str) -> frozenset[str]:
     """The words that carry meaning, without their endings. Numbers and codes stay whole."""
-    found = (word for word in words.split(text[:_READ_CHARACTERS]) if word not in STOP_WORDS)
-    return frozenset(stem(word) if word.isalpha() else word for word in found)
+    return frozenset(map(_term, set(_words(text)) - STOP_WORDS))
+
+
+@lru_cache(maxsize=1)
+def _words(text: str) -> tuple[str, ...]:
+    """A text's terms and its stance are mostly wanted one after the other."""
+    return tuple(words.split(text[:_READ_CHARACTERS]))
+
+
+@lru_cache(maxsize=32_768)
+def _term(word: str) -> str:
+    return stem(word) if word.isalpha() else word
 
 
 def stem(word: str) -> str:
@@ -43,7 +55,7 @@ def print_of(text: str) -> str:
 
 def stance(text: str) -> tuple[bool, str]:
     """What its words alone do not say: whether it is negative, and what it prefers something to."""
-    found = words.split(text[:_READ_CHARACTERS])
+    found = _words(text)
     is_negative = not _NEGATIONS.isdisjoint(found) or any(sign in text for sign in _NEGATING_SIGNS)
     contrast = next((place for place, word in enumerate(found) if word in _CONTRASTS), len(found))
     return is_negative, next((stem(word) for word in found[contrast + 1 :] if word not in STOP_WORDS), "")
