@@ -118,7 +118,7 @@ def _says_something(content: str) -> bool:
     is_table = len(rows) > 1 and "|" in rows[0] and not rows[1].strip("|-: ")
     if is_table:
         del rows[:2]
-    said = re.sub(r"(?s)<!--.*?-->|^\d+[.)]", "", "\n".join(rows))
+    said = re.sub(r"(?s)<!--(?:(?!<!--).)*?-->|^\d+[.)]", "", "\n".join(rows))
     if said.strip("-*_() ").lower() in ("empty", "none", "none yet"):
         return False
     return any(character.isalnum() for character in said)

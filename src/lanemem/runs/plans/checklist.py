@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, TypedDict
 
 from lanemem import files, json_text, limits, text
@@ -117,9 +118,14 @@ class Checklist:
             owner = unfinished.get(owner_id)
             if owner is None or owner is feature:
                 continue
-            if _has_open_subtask(json_text.at(self._document, owner.path), (subtask_id, needed)):
+            if not self._open_subtasks[owner_id].isdisjoint((subtask_id, needed)):
                 owners.append(owner)
         return owners
+
+    @cached_property
+    def _open_subtasks(self) -> dict[str, set[str]]:
+        """Their ids, for each feature."""
+        return {one.id: _open_subtasks_of(json_text.at(self._document, one.path)) for one in self.features}
 
     def passed(self, feature_id: str) -> Checklist:
         item = self._item(feature_id)
@@ -263,14 +269,15 @@ def _summary_of(feature: Feature) -> FeatureSummary:
     }
 
 
-def _has_open_subtask(item: shapes.Item, ids: tuple[str, ...]) -> bool:
+def _open_subtasks_of(item: shapes.Item) -> set[str]:
     subtasks = item.get("subtasks")
     if not isinstance(subtasks, list):
-        return False
+        return set()
+    ids = set()
     for subtask in subtasks:
-        if isinstance(subtask, dict) and str(subtask.get("id")) in ids:
-            return not shapes.is_passing(subtask) and not shapes.why_not_built(subtask)
-    return False
+        if isinstance(subtask, dict) and not shapes.is_passing(subtask) and not shapes.why_not_built(subtask):
+            ids.add(str(subtask.get("id")))
+    return ids
 
 
 def _without_left_out(detail: object) -> object:
