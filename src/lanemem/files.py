@@ -170,7 +170,12 @@ def read_workspace_file(path: StrPath) -> str:
 def read_bytes(path: StrPath, limit: int) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size
+            if size > limit:
+                raise limits.too_long(str(path), limit)
+            data = file.read(size + 1)
+            if len(data) > size:  # A pipe or a device tells no size, and a file may be growing.
+                data += file.read(limit - size)
     except OSError as error:
         raise LanememError(f"cannot read {describe(error)}.") from None
     if len(data) > limit:
@@ -192,6 +197,16 @@ def read_state(path: StrPath) -> dict[str, Any]:
 
 def write_state(path: StrPath, state: Mapping[str, object], *, durable: bool = False) -> None:
     publish(path, json.dumps(state).encode(), durable=durable)
+
+
+def write_state_in_place(path: StrPath, state: Mapping[str, object]) -> None:
+    """For a file that is read and written under one lock. On ext4, replacing it takes 25 times as long."""
+    fd = open_private(path, os.O_WRONLY)
+    try:
+        # Spaces cover what was there, so that one write does it all.
+        write_once(fd, json.dumps(state).encode().ljust(os.fstat(fd).st_size))
+    finally:
+        os.close(fd)
 
 
 class Lock:
