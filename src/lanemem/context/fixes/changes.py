@@ -50,9 +50,8 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
     if not path.endswith(_GENERATED):
         removed, added = _difference(before, after)
         action["diff"] = _marked("-", removed) + _marked("+", added)
-        names = [
-            "".join(groups) for groups in re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
-        ]
+        definitions = re.findall(_DEFINITION, "\n".join(line[:300] for line in added))
+        names = ["".join(groups) for groups in definitions]
         action["defines"] = names[:_MOST_NAMES]
     return action
 
@@ -75,6 +74,8 @@ class Checkout:
         # A piece of a line says little, and the name that gives a secret away may be outside it.
         if edit.is_part and after and (content := _read(edit.path)) and after in content:
             before, after = _undone(content, edit.before, after), content
+        elif edit.is_bare_value:
+            before = None
         return of_file(self._session, shown_path, before, after, is_new)
 
     def written(self, path: str, shown_path: str) -> Action:

@@ -1,5 +1,7 @@
 """How alike two texts are, by their words, in any script."""
 
+from functools import lru_cache
+
 from lanemem.memory.language import words
 from lanemem.memory.language.english import STOP_WORDS
 from lanemem.text import cut, fingerprint
@@ -16,8 +18,18 @@ _ENDINGS = ("ies", "ied", "ing", "ed", "es", "s", "e", "y")
 
 def terms(text: str) -> frozenset[str]:
     """The words that carry meaning, without their endings. Numbers and codes stay whole."""
-    found = (word for word in words.split(text[:_READ_CHARACTERS]) if word not in STOP_WORDS)
-    return frozenset(stem(word) if word.isalpha() else word for word in found)
+    return frozenset(map(_term, set(_words(text)) - STOP_WORDS))
+
+
+@lru_cache(maxsize=1)
+def _words(text: str) -> tuple[str, ...]:
+    """A text's terms and its stance are mostly wanted one after the other."""
+    return tuple(words.split(text[:_READ_CHARACTERS]))
+
+
+@lru_cache(maxsize=32_768)
+def _term(word: str) -> str:
+    return stem(word) if word.isalpha() else word
 
 
 def stem(word: str) -> str:
@@ -36,31 +48,38 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
     return 2 * len(first & second) / ((len(first) + len(second)) or 1)
 
 
-def print_of(text: str) -> str:
+def fingerprint_of(text: str) -> str:
     """The same for texts that differ only in case, punctuation, endings or the order of their words."""
     return fingerprint(" ".join(sorted(terms(text))) or text)
 
 
 def stance(text: str) -> tuple[bool, str]:
     """What its words alone do not say: whether it is negative, and what it prefers something to."""
-    found = words.split(text[:_READ_CHARACTERS])
+    found = _words(text)
     is_negative = not _NEGATIONS.isdisjoint(found) or any(sign in text for sign in _NEGATING_SIGNS)
-    contrast = next((place for place, word in enumerate(found) if word in _CONTRASTS), len(found))
-    return is_negative, next((stem(word) for word in found[contrast + 1 :] if word not in STOP_WORDS), "")
+    follows_contrast = False
+    for word in found:
+        if follows_contrast and word not in STOP_WORDS:
+            return is_negative, stem(word)
+        follows_contrast = follows_contrast or word in _CONTRASTS
+    return is_negative, ""
 
 
 def are_opposed(first: str, second: str) -> bool:
-    (is_negative, rejected), (other_is_negative, other_rejected) = stance(first), stance(second)
-    return is_negative != other_is_negative or bool(
-        rejected and other_rejected and rejected != other_rejected
-    )
+    is_negative, rejected = stance(first)
+    other_is_negative, other_rejected = stance(second)
+    if is_negative != other_is_negative:
+        return True
+    return bool(rejected and other_rejected) and rejected != other_rejected
 
 
 def differ_in_numbers(first: frozenset[str], second: frozenset[str]) -> bool:
     """Whether each has a number that the other lacks."""
-    return all(
-        any(c.isdigit() for word in a - b for c in word) for a, b in ((first, second), (second, first))
-    )
+    return _has_number(first - second) and _has_number(second - first)
+
+
+def _has_number(terms: frozenset[str]) -> bool:
+    return any(map(str.isdigit, "".join(terms)))
 
 
 def slug(text: str, most_words: int = 8) -> str:
