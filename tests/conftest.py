@@ -1,12 +1,17 @@
+import gc
 import os
+import shutil
 import subprocess
-import sys
+import tempfile
+import venv
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import warm_start
 from client_support import Clients
+from lanemem import limits
 from redis_support import RedisServer, end_forwarders
 from support import LANEMEM, eventually, make_repository
 
@@ -19,8 +24,41 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# Every run asks `python` for its import path, which takes ten times as long through a version manager's shim.
-os.environ["PATH"] = os.pathsep.join((os.path.join(sys.base_prefix, "bin"), os.environ["PATH"]))
+
+_MEMORY_DISK = "/dev/shm"
+
+
+def pytest_configure():
+    """Keep the tests' files in memory, where there is room and they may be executed."""
+    if not os.access(_MEMORY_DISK, os.W_OK) or os.statvfs(_MEMORY_DISK).f_flag & os.ST_NOEXEC:
+        return
+    if shutil.disk_usage(_MEMORY_DISK).free > 2048 * limits.MIB:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_DISK)
+
+
+def pytest_collection_finish():
+    """What has been loaded by now stays, and need not be searched for garbage again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """A real disk is for the tests that ask for one, and for the clients, whose sandboxes hide /dev."""
+    if request.node.get_closest_marker("on_disk") or "clients" in request.fixturenames:
+        with tempfile.TemporaryDirectory(prefix="lanemem-test-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder).resolve()
+    else:
+        yield tmp_path
+
+
+@pytest.fixture(autouse=True, scope="session")
+def bare_python(tmp_path_factory):
+    """Every run starts the Python on the PATH. A version manager's shim would take ten times as long."""
+    folder = tmp_path_factory.mktemp("python")
+    venv.create(folder, symlinks=True)
+    (folder / "bin/pytest").symlink_to(Path(LANEMEM).with_name("pytest"))
+    os.environ["PATH"] = os.pathsep.join((str(folder / "bin"), os.environ["PATH"]))
 
 
 @pytest.fixture(autouse=True)
@@ -51,11 +89,12 @@ def repository(tmp_path, monkeypatch):
 
 @pytest.fixture
 def spawn():
-    """Start processes that do not outlive the test."""
+    """Start processes that do not outlive the test. lanemem's are warm, unless they are to be `cold`."""
     started = []
 
-    def start(*command, env=None, **options):
-        started.append(subprocess.Popen(list(map(str, command)), env=os.environ | (env or {}), **options))
+    def start(*command, env=None, cold=False, **options):
+        begin = warm_start.start if command[0] == LANEMEM and not cold else subprocess.Popen
+        started.append(begin(list(map(str, command)), env=os.environ | (env or {}), **options))
         return started[-1]
 
     yield start

@@ -19,11 +19,25 @@ LANEMEM = str(Path(sys.executable).parent / "lanemem")
 
 def run(*arguments, code=0, env=None, cwd=None, stdin=b""):
     """Run the installed command. Whatever its outcome, it may not show a traceback."""
-    done = warm_start.run([LANEMEM, *map(str, arguments)], os.environ | (env or {}), cwd, stdin)
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    done = _finish([LANEMEM, *arguments], env, cwd, stdin)
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, done.stderr + done.stdout
     return done
+
+
+def run_script(script, *arguments):
+    """Like `python -c`, with lanemem's modules loaded already."""
+    return _finish([sys.executable, "-c", script, *arguments])
+
+
+def _finish(command, env=None, cwd=None, stdin=b""):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = warm_start.start(list(map(str, command)), os.environ | (env or {}), cwd=cwd, **pipes)
+    try:
+        stdout, stderr = process.communicate(stdin)
+    finally:
+        process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, stdout.decode(), stderr.decode())
 
 
 def ask(*arguments, **options):

@@ -215,7 +215,7 @@ def test_the_systemd_unit_runs_a_worker(home, spawn):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string((ROOT / "configs/lanemem-worker.service").read_text())
     assert unit["Service"]["Environment"].startswith("LANEMEM_HOME=")
-    worker = spawn(LANEMEM, *shlex.split(unit["Service"]["ExecStart"])[1:])
+    worker = spawn(LANEMEM, *shlex.split(unit["Service"]["ExecStart"])[1:], cold=True)
     append(home, {"text": "heron"})
     eventually(lambda: ask("status")["memories"] == 1)
     worker.send_signal(signal.SIGTERM)

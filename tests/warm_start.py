@@ -6,74 +6,110 @@ its own, with its own environment, folder and pipes. `COLD_START=1 make test` st
 
 import atexit
 import functools
-import gc
-import importlib
 import json
 import os
-import pkgutil
+import select
+import signal
 import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
-# These import little, and tests pin what.
-_FAST_ROUTE = ("add", "recall", "hook")
 # Variables that are read as Python starts, or as a library is imported.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "NO_COLOR", "FORCE_COLOR", "TERM", "COLUMNS")
-_LOADED = (
-    "cli",
-    "api",
-    "orchestrator",
-    "background",
-    "lanes",
-    "learning",
-    "data",
-    "connect",
-    "workspace",
-    "inbox",
-    "views",
-)
-_NOT_LOADED = ("lanemem.orchestrator.runners.", "lanemem.cli.help")
+_AT_START = dict(os.environ)
 _starting = threading.Lock()
+
+
+def start(command, env, **options):
+    """Like `subprocess.Popen`, for the `lanemem` script or for `python -c`."""
+    if "COLD_START" in os.environ or _read_at_start(env) != _read_at_start(_AT_START):
+        return subprocess.Popen(command, env=env, **options)
+    return Process(command, env, **options)
 
 
 def _read_at_start(env):
     return {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
 
 
-_AT_START = dict(os.environ)
+class Process:
+    """As much of `subprocess.Popen` as the tests use. The server tells its id, and later its exit code."""
+
+    def __init__(self, command, env, cwd=None, stdin=None, stdout=None, stderr=None):
+        self.args, self.returncode = command, None
+        self.stdin, its_in = _stream(0, stdin)
+        self.stdout, its_out = _stream(1, stdout)
+        self.stderr, its_err = _stream(2, stderr)
+        ours, theirs = socket.socketpair()
+        its = [theirs.detach(), os.open(cwd or ".", os.O_RDONLY), its_in, its_out, its_err]
+        with _starting:
+            socket.send_fds(_server(), [b"!"], its)
+            os.umask(umask := os.umask(0o22))
+        for descriptor in its:
+            os.close(descriptor)
+        ours.sendall(json.dumps([command, env, umask], default=os.fspath).encode() + b"\n")
+        self._answers = open(ours.detach(), "rb", buffering=0)  # noqa: SIM115
+        self.pid = int(self._answers.readline())
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select.select([self._answers], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            with self._answers:
+                self.returncode = int(self._answers.readline())
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def communicate(self, input=b"", timeout=None):
+        with ThreadPoolExecutor() as threads:
+            threads.submit(_write, self.stdin, input)
+            outputs = threads.map(_read, (self.stdout, self.stderr))
+            try:
+                self.wait(timeout)
+            finally:
+                self.kill()  # Or the threads would wait for ever, once the time is up.
+            return tuple(outputs)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
-def run(command, env, cwd, stdin):
-    """Like `subprocess.run`, with the output captured."""
-    is_usual = _read_at_start(env) == _read_at_start(_AT_START)
-    if "COLD_START" in os.environ or not is_usual or any(word in _FAST_ROUTE for word in command[1:2]):
-        return subprocess.run(command, env=env, cwd=cwd, input=stdin, capture_output=True)
-    (its_in, our_in), (our_out, its_out), (our_err, its_err) = os.pipe(), os.pipe(), os.pipe()
-    ours, theirs = socket.socketpair()
-    its = [theirs.detach(), os.open(cwd or ".", os.O_RDONLY), its_in, its_out, its_err]
-    with _starting:
-        socket.send_fds(_server(), [b"!"], its)
-    for descriptor in its:
-        os.close(descriptor)
-    os.umask(umask := os.umask(0o22))
-    with ours, ours.makefile("rw") as line, ThreadPoolExecutor() as threads:
-        print(json.dumps([command, env, umask], default=os.fspath), file=line, flush=True)
-        threads.submit(_write, our_in, stdin)
-        stdout, stderr = threads.map(_read, (our_out, our_err))
-        return subprocess.CompletedProcess(command, int(line.readline()), stdout, stderr)
+def _stream(number, wanted):
+    """Our end of it if it is a pipe, and the descriptor that the command gets."""
+    if wanted == subprocess.PIPE:
+        reading, writing = os.pipe()
+        if number == 0:
+            return open(writing, "wb"), reading
+        return open(reading, "rb"), writing
+    if wanted == subprocess.DEVNULL:
+        return None, os.open(os.devnull, os.O_RDWR)
+    return None, os.dup(number if wanted is None else wanted.fileno())
 
 
-def _write(descriptor, data):
-    with suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
-        pipe.write(data)
+def _write(pipe, data):
+    if pipe:
+        with suppress(BrokenPipeError), pipe:
+            pipe.write(data)
 
 
-def _read(descriptor):
-    with open(descriptor, "rb") as pipe:
+def _read(pipe):
+    if pipe is None:
+        return None
+    with pipe:
         return pipe.read()
 
 
@@ -81,63 +117,9 @@ def _read(descriptor):
 def _server():
     ours, theirs = socket.socketpair()
     with theirs:
+        command = [sys.executable, "-P", Path(__file__).with_name("warm_server.py")]
         quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        server = subprocess.Popen(
-            [sys.executable, "-P", __file__], stdin=theirs, env=_AT_START, cwd="/", **quiet
-        )
+        server = subprocess.Popen(command, stdin=theirs, env=_AT_START, cwd="/", **quiet)
     atexit.register(server.communicate)
     atexit.register(ours.close)
     return ours
-
-
-def _load():
-    for name in _LOADED:
-        package = importlib.import_module(f"lanemem.{name}")
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not module.name.startswith(_NOT_LOADED):
-                importlib.import_module(module.name)
-    importlib.import_module("anyio._backends._asyncio")
-    importlib.import_module("typer._adapters")
-    gc.freeze()
-
-
-def _serve():
-    """Return only in a new process, which has been made ready to run a command."""
-    requests = socket.socket(fileno=os.dup(0))
-    while descriptors := socket.recv_fds(requests, 1, 5)[1]:
-        if os.fork() == 0:
-            requests.close()
-            return _start(*descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-    os._exit(0)
-
-
-def _start(caller, folder, *streams):
-    with open(caller, closefd=False) as line:
-        sys.argv, env, umask = json.loads(line.readline())
-    if child := os.fork():
-        for descriptor in streams:
-            os.close(descriptor)
-        os.write(caller, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        os._exit(0)
-    os.fchdir(folder)
-    for number, descriptor in enumerate(streams):
-        os.dup2(descriptor, number)
-    for descriptor in (caller, folder, *streams):
-        os.close(descriptor)
-    os.environ.clear()
-    os.environ.update(env)
-    os.umask(umask)
-    time.tzset()
-
-
-if __name__ == "__main__":
-    from lanemem.cli.main import main
-
-    _load()
-    _serve()
-    main()

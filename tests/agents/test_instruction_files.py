@@ -6,7 +6,12 @@ import pytest
 
 from support import ask, run
 
-HEADLESS = {"claude": ["claude", "-p"], "codex": ["codex", "exec", "-"], "gemini": ["gemini"]}
+# Only the files can bring the marks, so the two that are started often go without the MCP server.
+HEADLESS = {
+    "claude": ["claude", "-p", "--strict-mcp-config"],
+    "codex": ["codex", "exec", "-c", 'mcp_servers.lanemem={command="true",enabled=false}', "-"],
+    "gemini": ["gemini"],
+}
 OURS = "Recall first"
 FALLBACKS = 'project_doc_fallback_filenames = ["CLAUDE.md", "TEAM.md"]\n'
 

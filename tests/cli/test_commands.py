@@ -9,14 +9,14 @@ import typer.main
 import lanemem
 from lanemem.cli import fast
 from lanemem.cli.app import build
-from support import LANEMEM, append, ask, eventually, exported, recalled, run
+from support import LANEMEM, append, ask, eventually, exported, recalled, run, run_script
 
 HIT_FIELDS = set("ref id agent kind title text tags at run lane user app visibility stale".split())
 
 
 def through_typer(*arguments):
     code = "from lanemem.cli import fast, main; fast.run = lambda arguments: False; main.main()"
-    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    return run_script(code, *arguments)
 
 
 def imported_by(*arguments, stdin=""):

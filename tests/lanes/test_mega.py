@@ -9,6 +9,8 @@ import pytest
 from lane_support import CLAIM, WRITE, inbox, is_alive, lane, merged_files, statuses
 from support import LANEMEM, ask, eventually, git, recalled, run
 
+pytestmark = pytest.mark.on_disk
+
 
 def test_eight_lanes_finish_at_once_and_leave_the_checkout_alone(repository, mega):
     (repository / "README").write_text("my edit\n")

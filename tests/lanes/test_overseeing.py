@@ -39,7 +39,7 @@ def test_a_live_run_takes_an_answer_and_a_message_and_its_log_can_be_followed(re
         LANEMEM, "mega", "--plan", tmp_path / "plan.toml", "--command", command, "--max-parallel", 2
     )
     eventually(lambda: statuses(ask("report"))["a"] == "blocked" if inbox() else False)
-    follower = spawn(LANEMEM, "logs", "b", "--follow", stdout=subprocess.PIPE, text=True)
+    follower = spawn(LANEMEM, "logs", "b", "--follow", stdout=subprocess.PIPE, text=True, cold=True)
     assert [follower.stdout.readline() for _ in range(2)] == ["== attempt 1: feature b-1\n", "begun\n"]
     assert ask("lane", "answer", "a", "euros")["live"]
     eventually(lambda: "merged" in inbox().get("a", ""))

@@ -1,8 +1,6 @@
 """A run's rows: the state machine, a kill at every transaction, and runs that release 0.1.0 has left."""
 
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +19,7 @@ from lanemem.runs.plans import plan_file
 from lanemem.runs.records import Records
 from lanemem.runs.steering import Command
 from lanemem.runs.store import Run
-from support import ask, files_holding, git, run
+from support import ask, files_holding, git, run, run_script
 
 # The supervisor is killed as its nth transaction is about to commit, or just after.
 KILLED = """import contextlib, os, sys
@@ -52,9 +50,7 @@ def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, from_base
     """Of two steps with no work between them, one is enough. It alternates between before and after."""
     (tmp_path / "plan.toml").write_text(lane("a", "grep a both") + lane("b", "grep b both"))
     options = ("--plan", tmp_path / "plan.toml", "--command", AGENT, "--max-parallel", "1")
-    killed = subprocess.run(
-        [sys.executable, "-c", KILLED, str(nth + nth // 2 % 2), "mega", *options], capture_output=True
-    )
+    killed = run_script(KILLED, nth + nth // 2 % 2, "mega", *options)
     assert killed.returncode == -9 or nth > STEPS - 12  # A quick run saves its progress less often.
     with Project(repository) as project:
         passed = [name for name, one in project.run().records().lanes.items() if one.checklist.passing]

@@ -304,7 +304,7 @@ def test_an_agent_of_the_agent_client_protocol_works_on_a_runner(cluster, tmp_pa
 def test_the_systemd_unit_runs_a_runner_that_is_listed_whatever_the_clocks_say(cluster, spawn, monkeypatch):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string((ROOT / "configs/lanemem-runner.service").read_text())
-    runner = spawn(LANEMEM, *shlex.split(unit["Service"]["ExecStart"].replace("%H", "north"))[1:])
+    runner = spawn(LANEMEM, *shlex.split(unit["Service"]["ExecStart"].replace("%H", "north"))[1:], cold=True)
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
     with Project() as project:
         assert eventually(lambda: project.maintenance.status()["runners"]) == [{"name": "north", "slots": 4}]

@@ -12,6 +12,15 @@ from lanemem import LanememError, Memory
 from support import ROOT, ask, recalled, run, skip_without
 
 OLDEST, TOO_OLD = "3.35.2", "3.34.0"
+READING_AND_ERASING = [
+    "memory/test_truth.py",
+    "memory/test_browsing.py",
+    "memory/test_ranking.py",
+    "learning/test_dreams.py::test_a_lesson_falls_with_abandoned_work_or_its_only_evidence",
+    "data/test_forget.py::test_a_memory_leaves_every_byte_with_all_that_came_of_it",
+    "data/test_forget.py::test_forgetting_a_middle_version_revives_no_older_one",
+    "promises/test_stored_data.py",
+]
 
 
 def using(version):
@@ -29,21 +38,9 @@ def using(version):
     return env
 
 
-@pytest.mark.parametrize(
-    "tests",
-    [
-        "memory/test_truth.py",
-        "memory/test_browsing.py",
-        "memory/test_ranking.py",
-        "learning/test_dreams.py::test_a_lesson_falls_with_abandoned_work_or_its_only_evidence",
-        "data/test_forget.py::test_a_memory_leaves_every_byte_with_all_that_came_of_it",
-        "data/test_forget.py::test_forgetting_a_middle_version_revives_no_older_one",
-        "promises/test_stored_data.py",
-    ],
-)
-def test_the_oldest_version_passes_the_tests_of_reading_and_erasing(tests, tmp_path):
-    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", f"tests/{tests}"]
-    command += ["--basetemp", str(tmp_path / "inner")]
+def test_the_oldest_version_passes_the_tests_of_reading_and_erasing(tmp_path):
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider"]
+    command += ["--basetemp", str(tmp_path / "inner"), *(f"tests/{tests}" for tests in READING_AND_ERASING)]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | using(OLDEST), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -12,6 +12,8 @@ from lanemem import Memory
 from lanemem.memory.stores import migrations
 from support import append, ask, drain, exported, overwrite, recalled, run, sql, texts
 
+pytestmark = pytest.mark.on_disk
+
 
 def fill(home, agent, count=300):
     append(home, *({"text": f"{agent} heron note {i}", "agent": agent} for i in range(count)))

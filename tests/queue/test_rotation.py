@@ -18,6 +18,8 @@ from lanemem.queue import open_files
 from lanemem.queue.jsonl import GRACE_SECONDS, JsonlQueue
 from support import LANEMEM, append, ask, dead_letters, drain, eventually, exported, run, texts
 
+pytestmark = pytest.mark.on_disk
+
 SHELL_WRITER = (
     'for i in $(seq 0 299); do echo "{\\"text\\": \\"$1 $i\\"}" >> "$LANEMEM_HOME/queue.jsonl"; done'
 )

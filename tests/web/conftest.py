@@ -18,7 +18,7 @@ def browser():
     if found is None:
         skip_without("the page's tests need Chromium. Install it, or put it on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
+        yield playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
 
 
 @pytest.fixture

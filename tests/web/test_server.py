@@ -21,7 +21,7 @@ HOSTILE = "<script>document.title='hacked'</script><img src=//example.org/x>\"'\
 @pytest.fixture
 def serve(spawn):
     def start(*arguments):
-        process = spawn(LANEMEM, "serve", "--json", *arguments, stdout=-1)
+        process = spawn(LANEMEM, "serve", "--json", *arguments, stdout=-1, cold=True)
         process.url = urlsplit(json.loads(process.stdout.readline())["url"])
         process.link = lambda path: (
             f"http://{process.url.netloc}{path}{'&' if '?' in path else '?'}{process.url.query}"

@@ -17,6 +17,8 @@ from lanemem.inbox import messages as inbox
 from lanemem.workspace import inbox_text
 from support import LANEMEM, ask, configure, eventually, files_holding, git, messages, run, samples, session
 
+pytestmark = pytest.mark.on_disk
+
 HEADER = "# Cron Inbox\n\n"
 ENTRY = "## [2026-03-02 06:10] Pond -- Level alert\nWater rose, café.\n"
 KILLED_AT = """

@@ -8,7 +8,7 @@ from lanemem import json_text
 from lanemem.api.lane import FeatureView
 from lanemem.api.run import Reopened, Unblocked
 from lanemem.authority import PERSON
-from lanemem.cli import options, output
+from lanemem.cli import lane_reports, options, output
 from lanemem.cli.adding import text_or_input
 from lanemem.cli.options import AsJson, Who
 from lanemem.text import count, one_line
@@ -64,22 +64,14 @@ def report_done(
     as_json: AsJson = False,
 ) -> None:
     """As a lane's agent, say that the current feature is done. The supervisor's checks still decide."""
-    with options.project(who) as project:
-        feature_id = project.lane.report_done(summary and text_or_input(summary))
-    output.report(
-        as_json, {"id": feature_id, "claimed": True}, f"Claimed {feature_id}. Exit, and it is checked."
-    )
+    lane_reports.report_done(who, summary, as_json)
 
 
 def block(
     who: Who, reason: Annotated[str, typer.Argument(help="What is in the way.")], as_json: AsJson = False
 ) -> None:
     """As a lane's agent, give up the current feature."""
-    with options.project(who) as project:
-        feature_id = project.lane.block(reason)
-    output.report(
-        as_json, {"id": feature_id, "blocked": True}, f"Blocked {feature_id}. Exit, and main is told."
-    )
+    lane_reports.block(who, reason, as_json)
 
 
 def ask(
@@ -88,11 +80,7 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """As a lane's agent, park the current feature until a person answers."""
-    with options.project(who) as project:
-        feature_id = project.lane.ask(question)
-    output.report(
-        as_json, {"id": feature_id, "parked": True}, f"Parked {feature_id}. Exit, and main is asked."
-    )
+    lane_reports.ask(who, question, as_json)
 
 
 def plan(

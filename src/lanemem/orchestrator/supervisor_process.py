@@ -6,6 +6,7 @@ and then turns its output to the run's log.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import subprocess
@@ -103,6 +104,7 @@ def _await_start(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     order = json.load(sys.stdin)
     threading.Thread(target=_end_with, args=(order["host"],), daemon=True).start()
     import anyio
@@ -125,6 +127,7 @@ def main() -> None:
         _say(refusal=describe(error), kind=_public_kind(error))
     else:
         _say(summary=summary)
+    gc.freeze()  # Spares Python's exit a search of every object, for which the host waits.
 
 
 def _end_with(host: int) -> None:

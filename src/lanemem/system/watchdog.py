@@ -48,3 +48,4 @@ def main(supervisor_id: int, mark: str, others: set[int]) -> None:
 
 if __name__ == "__main__":
     main(int(sys.argv[1]), sys.argv[2], set(map(int, sys.argv[3:])))
+    os._exit(0)  # The supervisor waits for this, and unloading Python takes a while.
