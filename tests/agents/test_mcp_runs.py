@@ -17,11 +17,15 @@ async def test_the_tool_is_off_by_default():
 async def test_a_run_is_started_read_and_steered(repository):
     async with in_process("run") as client:
         agent = f"{WRITE}; lanemem lane pass --summary 'Wrote the file'"
-        assert "Started" in await call(client, "run", action="start", goals=["Greet"], command=agent)
+        (repository / "draft").touch()
+        started = await call(client, "run", action="start", goals=["Greet"], command=agent)
+        assert "Started" in started and "uncommitted changes" in started
         with Project() as project:
             [name] = statuses(project.run().wait())
             assert "Wrote the file" in await call(client, "run", action="report")
             assert name in await call(client, "run", True, action="drop", lane="other")
+            assert "as text" in await call(client, "run", True, action="add", lane="more", goals=["More"])
+            assert "no client" in await call(client, "run", True, action="resume", command="true")
             await call(client, "run", action="add", lane="more", text="More", check="test -f more-1")
             assert "as the agent" in await call(client, "run", action="reopen", lane=name, text="Use tabs")
             assert project.memory.recall("tabs")[0].origin != "person"

@@ -40,7 +40,7 @@ class Lane(Part):
         from lanemem.runs import finding, records
 
         try:
-            run = finding.find_lane(self._settings, lane_or_file, run_id)
+            run = finding.find_lane(self._settings, lane_or_file, run_id, "lane or file")
         except LanememError:
             if os.path.exists(lane_or_file):
                 checklist = Checklist.read(lane_or_file)

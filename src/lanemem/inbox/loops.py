@@ -84,7 +84,7 @@ def to_feature(session: Session, key: str, lane_or_file: str, check: str | None)
     name = f"loop-{key}"
     feature: dict[str, object] = {"id": name, "description": loop["text"], "check": check, "passes": False}
     try:
-        run = finding.find_lane(session.settings, lane_or_file, None)
+        run = finding.find_lane(session.settings, lane_or_file, None, "lane or file")
     except NotFound:
         if not os.path.isfile(lane_or_file):
             raise

@@ -30,6 +30,13 @@ class Arguments(NamedTuple):
 
 
 def call(project: Project, action: str, asked: Arguments) -> str:
+    """The model does not see the server's log, so it is told of such things as uncommitted changes here."""
+    notices: list[str] = []
+    said = _carry_out(project.with_notices(notices.append), action, asked)
+    return "\n".join([said, *notices])
+
+
+def _carry_out(project: Project, action: str, asked: Arguments) -> str:
     if action == "report":
         run = project.run(asked.id)
         return _as_data(run, runs.report(run.report()))
@@ -49,6 +56,8 @@ def call(project: Project, action: str, asked: Arguments) -> str:
         )
         return f"Started the run {run.id}. The inbox tells of its lanes, and the action report of all of it."
     if action == "resume":
+        if asked.client or asked.command:
+            raise UsageError("resume keeps the run's agents, so it takes no client or command.")
         run = project.resume(
             asked.id,
             lane=asked.lane,
@@ -68,6 +77,8 @@ def call(project: Project, action: str, asked: Arguments) -> str:
 
 def _steer_lane(project: Project, action: str, lane: str, asked: Arguments) -> str:
     if action == "add":
+        if not asked.text.strip():
+            raise UsageError("add needs the lane's goal as text.")
         added = project.run(asked.id).add_lane(lane, asked.text, check=asked.check, after=asked.after)
         return f"Added the lane {lane}. {steering.way_on(added)}"
     run = project.runs.of_lane(lane, asked.id)

@@ -80,7 +80,7 @@ async def _clean_run(repository: Repository, records: Records, report: Cleaned, 
         if not await repository.git.commit_of(f"refs/heads/{branch}"):
             continue
         entry: RemovedLane = {"run": run.id, "lane": name, "branch": branch}
-        reason: str | None = "it is running"
+        reason: str | None = "its run is still going"
         if is_over:
             reason = await _remove(repository, worktrees, run, name, lane)
         if reason:

@@ -63,6 +63,7 @@ async def resume(settings: Settings, asked: ResumeRequest, pace: Pace, observer:
     if asked.lane or asked.is_correction:
         steering.refuse_own_agents(run, settings.identity)
         if await _hand_in(settings, run, asked, observer.log):
+            observer.log.info("handed to the run", reason="it is going, and takes this up by itself.")
             if pace != Pace():
                 observer.log.warning("the run is going, so its limits stay. Stop it to change them.")
             return summaries.of_run(*read_run(run))
@@ -193,7 +194,7 @@ def _name_crashed(settings: Settings, log: FilteringBoundLogger) -> None:
 def _why_not_resume(records: Records, is_meant: bool) -> str | None:
     run, record, lanes = records
     on_purpose = f"it was stopped on purpose. To go on, name it: lanemem resume {run.id}"
-    is_stopped = record.status == model.STOPPED and record.reason != model.LANE_WAS_STOPPED
+    is_stopped = record.status == model.STOPPED and record.reason not in model.REASONS_OF_SINGLE_LANES
     if is_stopped:
         if limit := budget.exceeded(record.limits, model.all_attempts(lanes), record.seconds):
             return f"{limit}. To go on, give a new --budget or --until, or `none`."

@@ -201,7 +201,10 @@ class Supervisor:
             earlier = model.INTERRUPTED
         has_lanes_left = not statuses.isdisjoint((model.PENDING, *_HALTED))
         if self._crew.chosen is not None and earlier in _HALTED and has_lanes_left:
-            return earlier, self._reason_before
+            if self._reason_before not in model.REASONS_OF_SINGLE_LANES:
+                return earlier, self._reason_before
+            if model.STOPPED not in statuses:
+                return model.STOPPED, model.LANES_WAIT
         if model.STOPPED in statuses:
             return model.STOPPED, model.LANE_WAS_STOPPED
         return model.FAILED, None

@@ -39,7 +39,10 @@ def locked(run: Run, seconds: float = 0.5) -> Iterator[None]:
     lock, deadline = run.lock(), time.monotonic() + _SECONDS_FOR_A_DREAM
     while not lock.acquire(seconds):
         if not _has_let_go(run) or time.monotonic() > deadline:
-            raise Busy(f"process {lock.holder()} is supervising the run {run.id}, and holds its lanes.")
+            raise Busy(
+                f"the run {run.id} is going: process {lock.holder()} is supervising it. "
+                "`lanemem report` shows how far it is."
+            )
     try:
         yield
     finally:

@@ -54,8 +54,8 @@ def find_run(settings: Settings, run_id: str | None) -> Run:
     return found[0]
 
 
-def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
-    """The newest run that has the lane."""
+def find_lane(settings: Settings, lane: str, run_id: str | None, what: str = "lane") -> Run:
+    """The newest run that has the lane. `what` is what the name may be, for a refusal."""
     runs = all_runs(settings) if run_id is None else [find_run(settings, run_id)]
     lanes = set[str]()
     for run in runs:
@@ -64,6 +64,6 @@ def find_lane(settings: Settings, lane: str, run_id: str | None) -> Run:
             return run
     if not lanes:
         raise NotFound(
-            f"there is no lane or file {lane!r}, and no run has been started. `lanemem mega` starts one."
+            f"there is no {what} {lane!r}, and no run has been started. `lanemem mega` starts one."
         )
-    raise NotFound(unknown("lane or file", lane, sorted(lanes)))
+    raise NotFound(unknown(what, lane, sorted(lanes)))

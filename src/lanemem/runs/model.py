@@ -25,6 +25,9 @@ PENDING, MERGED, BLOCKED, CONFLICT, SKIPPED = "pending", "merged", "blocked", "c
 DROPPED = "dropped"
 # The reason of a run that has ended with all its lanes but such a one.
 LANE_WAS_STOPPED = "a lane was stopped with `lanemem stop --lane`"
+# Its reason once that lane has gone on alone. Nobody has stopped the run, so a plain `resume` takes it up.
+LANES_WAIT = "some lanes have yet to start. `lanemem resume` starts them"
+REASONS_OF_SINGLE_LANES = (LANE_WAS_STOPPED, LANES_WAIT)
 # What an attempt is for.
 FEATURE, MERGE, PLAN = "feature", "merge", "plan"
 # Attempts that the machine cut short. After a broken hook the work is whole, and only has to be judged.

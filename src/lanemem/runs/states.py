@@ -78,9 +78,10 @@ def require(step: Step, name: str, lanes: dict[str, LaneRecord], advice: str = "
         return
     *most, last = dict.fromkeys(step.sources)
     fitting = [other for other, lane in lanes.items() if lane.status in step.sources]
+    refusal = f"the lane {name} is {lanes[name].status}, so it cannot be {step.name}. {advice}".strip()
     raise WrongState(
-        f"the lane {name} is {lanes[name].status}, and only one that is {', '.join(most)} or {last} can be "
-        f"{step.name}. Such lanes: {', '.join(fitting) or 'none'}. {advice}".strip()
+        f"{refusal} That takes a lane that is {', '.join(most)} or {last}. "
+        f"Such lanes: {', '.join(fitting) or 'none'}."
     )
 
 
