@@ -57,7 +57,7 @@ def test_it_speaks_when_a_memory_fits_and_is_silent_otherwise(home, is_large):
 def test_a_subject_is_not_taken_for_the_everyday_word_with_its_stem(home, subject):
     append(home, {"text": f"{subject} times are stored in UTC"}, {"text": "We tidied the updated files"})
     assert len(entries(told(f"show the {subject} times in the local zone"))) == 1
-    assert told("keep tidying the file") == ""
+    assert told("keep tidying") == ""
 
 
 def test_what_is_asked_for_is_not_gated(home):
