@@ -16,6 +16,7 @@ from lanemem.context.session_state import RecentHooks, SessionState
 from lanemem.context.tool_calls import Result, ToolCall
 from lanemem.errors import LanememError, describe
 from lanemem.identity import SCOPE_KEYS
+from lanemem.memory.index.paths import may_have_memories
 from lanemem.text import cut, fingerprint
 
 TYPE_CHECKING = False
@@ -121,7 +122,7 @@ class Delivery:
     def _may_be_known(self, paths: list[str]) -> bool:
         if not paths:
             return False
-        return files_in_play.may_have_memories(paths, self._settings.home) or following.is_due(self._settings)
+        return may_have_memories(paths, self._settings.home) or following.is_due(self._settings)
 
     def note_firing(self, client: str) -> None:
         """For `doctor`. A lane's hooks say nothing of those that `connect` wrote."""

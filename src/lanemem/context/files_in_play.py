@@ -1,13 +1,12 @@
-"""The files that an agent has just read or edited, and whether memory knows anything of them."""
+"""The files that an agent has just read or edited."""
 
 from __future__ import annotations
 
 import os
 
-from lanemem import file_paths, files, limits
+from lanemem import file_paths, limits
 from lanemem.context.tool_calls import ToolCall
 from lanemem.home import Home
-from lanemem.memory.index.paths import keys_for
 
 _MOST_READ = 5
 # Codex has no tool for reading, and the others often use the shell too.
@@ -25,26 +24,6 @@ def touched(call: ToolCall, home: Home) -> list[str]:
     if call.path and not call.failed:
         paths.append(call.path)
     return _in_repository(paths + _printed_by(call.command), home)
-
-
-def may_have_memories(paths: list[str], home: Home) -> bool:
-    """A glance at an index that is known to be up to date. It spares most hooks the imports of a read."""
-    if not paths or not os.path.exists(home.index):
-        return False
-    import _sqlite3 as sqlite3  # The driver alone: the modules around it would add a fifth to the hook.
-
-    keys = []
-    for path in paths:
-        keys += keys_for(path)
-    sql = f"SELECT 1 FROM files WHERE key IN ({', '.join('?' * len(keys))}) AND doc NOT IN quiet LIMIT 1"
-    try:
-        connection = sqlite3.connect(files.read_only_uri(home.index), uri=True)
-        try:
-            return connection.execute(sql, keys).fetchone() is not None
-        finally:
-            connection.close()
-    except sqlite3.Error:  # A whole read will mend the index, or say what is wrong.
-        return True
 
 
 def _printed_by(command: str) -> list[str]:

@@ -1,9 +1,11 @@
 """Which files each memory is about, and the keys by which a file's memories are found."""
 
 import json
+import os
 from functools import lru_cache
 
-from lanemem import file_paths, limits
+from lanemem import file_paths, files, limits
+from lanemem.home import Home
 from lanemem.memory.language import words
 
 # Begins the key of a file that a text names without saying where it is, as in "see rates.py".
@@ -46,6 +48,26 @@ def keys_for(path: str) -> list[str]:
     for start in range(len(parts)):
         keys.append(_ANYWHERE + "/".join(parts[start:]))
     return keys
+
+
+def may_have_memories(paths: list[str], home: Home) -> bool:
+    """A glance at an index that is known to be up to date. It spares most hooks the imports of a read."""
+    if not paths or not os.path.exists(home.index):
+        return False
+    import _sqlite3 as sqlite3  # The driver alone: the modules around it would add a fifth to the hook.
+
+    keys = []
+    for path in paths:
+        keys += keys_for(path)
+    sql = f"SELECT 1 FROM files WHERE key IN ({', '.join('?' * len(keys))}) AND doc NOT IN quiet LIMIT 1"
+    try:
+        connection = sqlite3.connect(files.read_only_uri(home.index), uri=True)
+        try:
+            return connection.execute(sql, keys).fetchone() is not None
+        finally:
+            connection.close()
+    except sqlite3.Error:  # A whole read will mend the index, or say what is wrong.
+        return True
 
 
 def words_of(paths: list[str]) -> str:
