@@ -147,6 +147,15 @@ def test_a_pass_follows_its_feature_when_a_corrected_plan_puts_another_before_it
     assert (moved.status, moved.attempts[0].feature) == ("pending", "a-2")
 
 
+def test_a_feature_that_a_corrected_plan_lacks_is_named():
+    found = made_up(["merged"] * 3)
+    as_planned = NewLane.of(found.record.lane("a"), found.lanes["a"].checklist)
+    steering.apply(found, command_for(steering.ADD_FEATURE, "a"), at_work=())
+    corrections.apply(found, Correction(lanes=[as_planned]), ())
+    [note] = found.lanes["a"].notes
+    assert note.startswith("Feature more (More) was taken off")
+
+
 @pytest.fixture
 def old_run(mega, repository):
     asking = 'lanemem lane ask "Is it heron-marker-77?"'

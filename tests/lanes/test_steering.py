@@ -76,7 +76,7 @@ def test_one_lane_is_stopped_and_resumed_while_the_run_goes(going, project, tmp_
     stopped = ask("stop", "--lane", "slow", env={"LANEMEM_LANE": "other"})
     assert (stopped["status"], statuses(stopped)) == ("running", {"other": "running", "slow": "stopped"})
     assert not is_alive(pid)
-    assert "a lane that is pending, stopped" in run("resume", "--lane", "other", code=1).stderr
+    assert "must be pending, stopped" in run("resume", "--lane", "other", code=1).stderr
     assert ask("resume", "--lane", "slow")["status"] == "running"
     assert merged_files(finish(started, tmp_path)) == {"other-1", "slow-1", "draft"}
 
@@ -357,7 +357,7 @@ def test_a_wrong_name_or_state_gets_the_right_ones(mega, project):
     found = project.run()
     for refused, words in [
         (lambda: found.drop("apy"), "Known: api, stuck"),
-        (lambda: found.stop("api"), "api is merged, so it cannot be stopped.* that is pending, running"),
+        (lambda: found.stop("api"), "api is merged, so it cannot be stopped.* must be pending, running"),
         (lambda: found.reopen("stuck", "x"), "Lanes with passes: api"),
         (lambda: found.reopen("api", " "), "feedback is empty"),
         (lambda: found.reopen("api", "x", feature="nine"), "These are: api-1"),

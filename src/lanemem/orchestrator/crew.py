@@ -109,7 +109,7 @@ class Crew:
             if unmerged:
                 self._context.check_halt()
                 states.take(states.SKIP, record)
-                record.problem = f"Not started, because the lane {unmerged[0]} did not finish."
+                record.problem = self._why_skipped(unmerged[0])
             else:
                 await self._work_and_merge(lane)
                 states.take(states.END, record, record.status_once_merged)
@@ -123,6 +123,14 @@ class Crew:
                 status, record.problem = model.FAILED, describe(error)
             await self._merge_what_passed(lane)
             states.take(states.CUT, record, status)
+
+    def _why_skipped(self, awaited: str) -> str:
+        if self.lanes[awaited].record.status == model.DROPPED:
+            return (
+                f"It comes after the lane {awaited}, which was dropped. Drop it too, or correct its `after` "
+                "with `lanemem resume --plan FILE`."
+            )
+        return f"Not started, because the lane {awaited} did not finish."
 
     @property
     def _halted_status(self) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from lanemem.clients.base import Launch
-from lanemem.runs import additions, model, states
+from lanemem.runs import additions, model, needs, states
 from lanemem.runs.model import Fields, LaneRecord, RunRecord, built
 from lanemem.runs.plans import plan
 from lanemem.runs.plans.checklist import Checklist
@@ -147,6 +149,9 @@ def _replace_checklist(lane: LaneRecord, checklist: Checklist) -> None:
     """A pass stays while its description does. If its check is new, that runs on the run's branch."""
     earlier = _earlier_features(lane.checklist, checklist)
     new_ids = {old.id: feature_id for feature_id, old in earlier.items()}
+    for lacking in lane.checklist.features:  # Such as one that was added by hand.
+        if lacking.id not in new_ids and not lacking.left_out:
+            lane.note(f"{needs.named(lacking)} was taken off the checklist, since the plan lacks it.")
     old_states, lane.features = lane.features, {}
     for attempt in lane.attempts:
         attempt.feature = new_ids.get(attempt.feature, attempt.feature)
@@ -168,15 +173,16 @@ def _replace_checklist(lane: LaneRecord, checklist: Checklist) -> None:
 
 def _earlier_features(old: Checklist, new: Checklist) -> dict[str, Feature]:
     """By the new ids. A description tells more than an id, which may only be a position."""
-    unmatched, earlier = list(old.features), {}
-    for keys in (("description", "id"), ("description",), ("id",)):
+    unmatched = {feature.id: feature for feature in old.features}
+    earlier = {}
+    for key_of in (attrgetter("description", "id"), attrgetter("description"), attrgetter("id")):
+        candidates: dict[object, deque[str]] = defaultdict(deque)
+        for candidate in unmatched.values():
+            candidates[key_of(candidate)].append(candidate.id)
         for feature in new.features:
-            for candidate in unmatched:
-                is_match = all(getattr(candidate, key) == getattr(feature, key) for key in keys)
-                if is_match and feature.id not in earlier:
-                    earlier[feature.id] = candidate
-                    unmatched.remove(candidate)
-                    break
+            alike = candidates[key_of(feature)]
+            if alike and feature.id not in earlier:
+                earlier[feature.id] = unmatched.pop(alike.popleft())
     return earlier
 
 

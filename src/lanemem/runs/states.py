@@ -80,7 +80,7 @@ def require(step: Step, name: str, lanes: dict[str, LaneRecord], advice: str = "
     fitting = [other for other, lane in lanes.items() if lane.status in step.sources]
     refusal = f"the lane {name} is {lanes[name].status}, so it cannot be {step.name}. {advice}".strip()
     raise WrongState(
-        f"{refusal} That takes a lane that is {', '.join(most)} or {last}. "
+        f"{refusal} To be {step.name}, a lane must be {', '.join(most)} or {last}. "
         f"Such lanes: {', '.join(fitting) or 'none'}."
     )
 

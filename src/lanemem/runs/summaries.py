@@ -259,7 +259,9 @@ def why_unread(run: Run, record: RunRecord, lane: str, state: LaneRecord) -> str
     """Why a message to a lane will not be read, if that is so."""
     if record.status == model.RUNNING and state.status in (model.PENDING, model.RUNNING):
         return None
-    if state.status in states.SETTLED:
+    if state.status == model.DROPPED:
+        return f"the lane {lane} was dropped, so nobody will read this."
+    if state.status == model.MERGED:
         return f"the lane {lane} has ended, so nobody will read this. `lanemem lane reopen` sends it back."
     way_on = f"lanemem resume {run.id}"
     if state.status in (model.BLOCKED, model.CONFLICT):
