@@ -91,7 +91,7 @@ def encode_with_mark(original: bytes, text: str) -> bytes:
 def mended(line: str) -> str:
     """Make a line of `decode_exactly` readable: as Windows-1252 if it is that, or else without its damage."""
     line = line.replace("\0", "").replace(_STRAY_MARK, "").replace(_MARK, "")
-    if line.isascii() or not any("\udc80" <= character <= "\udcff" for character in line):
+    if line.isascii() or well_formed(line) == line:  # A damaged byte is spelled as half of a surrogate pair.
         return line
     data = line.encode(errors="surrogateescape")
     has_utf8 = not data.decode(errors="ignore").isascii()

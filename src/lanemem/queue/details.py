@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from lanemem import limits
 from lanemem.code_marks import MOST_MARKS
 from lanemem.errors import UsageError, unknown
@@ -28,10 +30,16 @@ def details_of(record: JsonObject, agent: str) -> dict[str, object]:
     if record.get("code_marks") is not None:
         details["code_marks"] = code_marks(record["code_marks"])
     if record.get("made_of"):
-        details["made_of"] = redact(check_label("made_of", record["made_of"]))
+        details["made_of"] = _redacted_source(check_label("made_of", record["made_of"]))
     if record.get("solved_error"):
         details["solved_error"] = _solved_error(record["solved_error"])
     return details
+
+
+@lru_cache(maxsize=16)
+def _redacted_source(made_of: str) -> str:
+    """An import makes many memories of each file."""
+    return redact(made_of)
 
 
 def code_marks(value: object) -> dict[str, str]:
