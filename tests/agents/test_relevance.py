@@ -53,6 +53,13 @@ def test_it_speaks_when_a_memory_fits_and_is_silent_otherwise(home, is_large):
         assert told(prompt) == "", prompt
 
 
+@pytest.mark.parametrize("subject", ["tide", "party", "seed", "county", "director", "suit", "fairy"])
+def test_a_subject_is_not_taken_for_the_everyday_word_with_its_stem(home, subject):
+    append(home, {"text": f"{subject} times are stored in UTC"}, {"text": "We tidied the updated files"})
+    assert len(entries(told(f"show the {subject} times in the local zone"))) == 1
+    assert told("keep tidying") == ""
+
+
 def test_what_is_asked_for_is_not_gated(home):
     append(home, *({"text": text} for text in NOTES))
     assert NOTES[3] in run("context", "run the tests").stdout
@@ -192,3 +199,11 @@ def test_a_full_inbox_is_told_once_by_its_newest(home):
     block = hook(payload("claude", "prompt", prompt="ok"))
     assert "job 499" in block and "job 0\n" not in block and "Left out: 450 of unread messages" in block
     assert hook(payload("claude", "prompt", prompt="ok")) == ""
+
+
+def test_an_excerpt_of_a_long_line_in_memory_md_is_not_taken_for_a_correction(repository):
+    run("init", "--workspace")
+    (repository / "MEMORY.md").write_text(f"# Memory\n\n- {'The tide turns. ' * 30}heron{' and back' * 30}\n")
+    run("heartbeat")
+    [hit] = ask("search", "heron")["hits"]
+    assert hit["text"].endswith("...") and not hit["stale"]

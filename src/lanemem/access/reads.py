@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 from lanemem import file_paths, times
-from lanemem.access import accounts, staleness, without_memory
+from lanemem.access import accounts, staleness
 from lanemem.access.reader import Reader
 from lanemem.config import Settings
 from lanemem.errors import NotFound, TryLater
@@ -262,8 +262,11 @@ class Reads:
         return Request(name, {"narrowing": checked._asdict(), "limit": limit, **arguments})
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
-        if self.settings.no_memory and (nothing := without_memory.answer(request)):
-            return nothing
+        if self.settings.no_memory:
+            from lanemem.access import without_memory  # Only a run with --no-memory needs it.
+
+            if nothing := without_memory.answer(request):
+                return nothing
         try:
             answer = self.completed(request, self.reader.ask(request, viewer or self.settings.identity))
         except NotFound:
@@ -278,7 +281,9 @@ class Reads:
         """Add what only the caller has: its checkout, and its user's own home."""
         answer = self._against_code(request, answer)
         if request.name in _READS_OF_BOTH_HOMES and self._has_global_home():
-            return self._global_memories.added_to(request, answer)
+            answer = self._global_memories.added_to(request, answer)
+        if _leaves_out_stale(request):
+            del cast(list[HitFields], answer.value)[request.arguments["limit"] - _SPARE_HITS :]
         return answer
 
     def _has_global_home(self) -> bool:
@@ -305,9 +310,8 @@ class Reads:
             checkout.flag(value["memories"])
         elif request.name in _READS_OF_HITS:
             checkout.flag(value)
-            if not request.arguments["narrowing"]["stale"]:
-                fresh = [hit for hit in value if not hit["stale"]]
-                value = fresh[: request.arguments["limit"] - _SPARE_HITS]
+            if _leaves_out_stale(request):
+                value = [hit for hit in value if not hit["stale"]]
         return Answer(value, behind)
 
     def _value(self, request: Request[T]) -> T:
@@ -344,6 +348,8 @@ class ReadSeries(Reads):
 
     def ask(self, request: Request[T], viewer: Identity | None = None) -> Answer[T]:
         if self.settings.no_memory:
+            from lanemem.access import without_memory
+
             return without_memory.for_prompt(request, super().ask)
         answer = super().ask(request._replace(is_follow_up=self._has_caught_up), viewer)
         self._has_caught_up = answer.behind is None
@@ -352,3 +358,7 @@ class ReadSeries(Reads):
 
     def _value(self, request: Request[T]) -> T:
         return self.ask(request).value
+
+
+def _leaves_out_stale(request: Request[T]) -> bool:
+    return request.name in _READS_OF_HITS and not request.arguments["narrowing"]["stale"]

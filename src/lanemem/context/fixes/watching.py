@@ -9,20 +9,17 @@ from lanemem.access.failures import Failures, ref_of_note
 from lanemem.config import Settings
 from lanemem.context.captures import Capturer
 from lanemem.context.tool_calls import FAILED, PASSED, Result, ToolCall
-from lanemem.redaction import redact
-from lanemem.text import one_line, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lanemem.access.failures import Action, Failure
     from lanemem.context.fixes.changes import Checkout
     from lanemem.context.fixes.learning import Learner
-    from lanemem.context.fixes.showing import Fixes
+    from lanemem.context.fixes.lookup import Fixes
     from lanemem.context.shell_commands import Step
-    from lanemem.memory.hits import HitFields
+    from lanemem.memory.format.block import Block
 
 _MOST_EDITS = 20
-_LONGEST_COMMAND = 200
 
 
 class Watcher:
@@ -40,7 +37,7 @@ class Watcher:
 
     def fixes(self) -> Fixes:
         """What to ask for. The agent needs no telling what it has itself written about this very failure."""
-        from lanemem.context.fixes.showing import Fixes
+        from lanemem.context.fixes.lookup import Fixes
 
         own_note = ref_of_note(self._failure) if self._failure else None
         return Fixes(self._result.lines, self._result.status == FAILED, own_note)
@@ -56,12 +53,15 @@ class Watcher:
             unsolved = self._kept.unsolved(self._session)
             if unsolved:
                 self._kept.actions += self._actions(unsolved)
-            if self._result.status == FAILED and self._tested:
+            if self._result.status == FAILED and self._call.tested:
                 self._failed()
-            elif self._result.status == PASSED and unsolved and self._acting:
+            elif self._result.status == PASSED and unsolved and self._call.acting:
                 self._passed()
 
-    def showed(self, fixes: list[HitFields]) -> None:
+    def showed(self, block: Block) -> None:
+        from lanemem.context.fixes.lookup import fixes_in
+
+        fixes = fixes_in(block)
         if not fixes or self._failure is None:
             return
         with self._kept:
@@ -82,14 +82,6 @@ class Watcher:
         return Checkout(self._root, self._session)
 
     @cached_property
-    def _acting(self) -> list[Step]:
-        return [step for step in self._call.steps if not step.only_reads]
-
-    @cached_property
-    def _tested(self) -> list[Step]:
-        return tested_among(self._acting)
-
-    @cached_property
     def _folder(self) -> str:
         """Where the steps ran. A client may report the folder that a `cd` has led to already."""
         from lanemem.context.shell_commands import unquoted
@@ -106,18 +98,18 @@ class Watcher:
 
     def _failed(self) -> None:
         checkout = self._root if os.path.exists(f"{self._root}/.git") else None
-        self._failure = self._learner.failed(self._keys(self._tested), self._result.key_lines, checkout)
+        self._failure = self._learner.failed(self._keys(self._call.tested), self._result.key_lines, checkout)
         if self._failure:
-            self._failure["typed"] = [step.typed_key() for step in self._acting]
+            self._failure["typed"] = [step.typed_key() for step in self._call.acting]
 
     def _passed(self) -> None:
-        for failure in self._learner.ended_by(self._keys(self._acting)):
-            steps = [step for step in self._acting if step.key(self._folder) in failure["commands"]]
+        for failure in self._learner.ended_by(self._keys(self._call.acting)):
+            steps = [step for step in self._call.acting if step.key(self._folder) in failure["commands"]]
             # Such as `rm` of a file that is not there, in a script that goes on.
             harmless = self._result.output.key_lines
             failure["key_lines"] = [line for line in failure["key_lines"] if line not in harmless]
             actions = self._since(failure) if failure["key_lines"] else []
-            self._learner.passed(failure, [shown(step) for step in steps], actions)
+            self._learner.passed(failure, [step.shown for step in steps], actions)
 
     def _since(self, failure: Failure) -> list[Action]:
         """What was done about a failure. Nothing, if that was all before it last came."""
@@ -129,12 +121,13 @@ class Watcher:
                 continue
             # Once another error has taken its place, only more work on the same files is about it.
             is_later = failure["gone"] and action["at"] > failure["gone"]
-            if is_later and not any(action["path"] and one["path"] == action["path"] for one in actions):
+            is_same_file = action["path"] and any(one["path"] == action["path"] for one in actions)
+            if is_later and not is_same_file:
                 continue
             if action["after"] not in failure["typed"]:
                 actions.append(action)
         last = [action for action in actions if action["at"] > failure["recurred"]]
-        if not solutions.net_changes(last) and not any(action["command"] for action in last):
+        if not solutions.was_anything_done(last):
             return []
         ignored = self._now_ignored(actions)
         return [action | {"diff": []} if action["path"] in ignored else action for action in actions]
@@ -157,19 +150,21 @@ class Watcher:
 
             for step in commands:
                 if not step.has_script:
-                    actions.append(changes.of_command(self._session, shown(step), step.typed_key()))
+                    actions.append(changes.of_command(self._session, step.shown, step.typed_key()))
         return actions
 
     def _commands(self, unsolved: list[Failure]) -> list[Step]:
         """The steps that may have mended something."""
         if self._result.status == FAILED:
-            return [step for step in self._acting if step not in self._tested and step.verb != "add"]
+            return [
+                step for step in self._call.acting if step not in self._call.tested and step.verb != "add"
+            ]
         commands = []
-        for step in self._acting:
+        for step in self._call.acting:
             key = step.key(self._folder)
             # With other variables, or started in another way, the command is its own fix.
             is_retried = any(key in failure["commands"] for failure in unsolved)
-            if is_retried or may_mend(step):
+            if is_retried or step.may_mend:
                 commands.append(step)
         return commands
 
@@ -177,13 +172,13 @@ class Watcher:
         """The files that shell commands have changed."""
         paths = []
         for step in self._call.steps:
-            if step.follows_pipe and self._acting:  # Such as `tee`, which keeps a log.
+            if step.follows_pipe and self._call.acting:  # Such as `tee`, which keeps a log.
                 continue
             for name in step.edited_files:
                 path = os.path.join(self._folder, os.path.expanduser(name))
                 if os.path.isfile(path):
                     paths.append(path)
-        keys = set(self._keys(self._acting))
+        keys = set(self._keys(self._call.acting))
         # What the failing command itself writes, such as a report, mends nothing.
         is_retry = any(keys.intersection(failure["commands"]) for failure in unsolved)
         if has_run and not is_retry and self._result.status != FAILED:
@@ -191,18 +186,3 @@ class Watcher:
             moments += [action["at"] for action in self._kept.actions]
             paths += self._checkout.changed_since(max(moments))
         return list(dict.fromkeys(paths))
-
-
-def tested_among(acting: list[Step]) -> list[Step]:
-    """The steps that a call is about, as against those that prepare for them."""
-    steps = [step for step in acting if not step.sets_up and not step.edited_files]
-    return steps or acting[-1:]
-
-
-def may_mend(step: Step) -> bool:
-    return not step.only_checks and (step.name, step.verb) != ("git", "add")
-
-
-def shown(step: Step) -> str:
-    text = f"{step.name} (a script)" if step.has_script else step.text
-    return printable(one_line(redact(text), _LONGEST_COMMAND))
