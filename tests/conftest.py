@@ -49,7 +49,8 @@ def tmp_path(tmp_path, request):
         with tempfile.TemporaryDirectory(prefix="lanemem-test-", ignore_cleanup_errors=True) as folder:
             yield Path(folder).resolve()
     else:
-        yield tmp_path
+        # pytest uses a name again once its folder is gone, and an earlier test's process may still be ending.
+        yield Path(tempfile.mkdtemp(dir=tmp_path))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -96,10 +96,13 @@ def files_holding(folder, marker):
 
 def eventually(condition, seconds=20):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        began = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
+        # A condition that runs a command would otherwise take a core from what it waits for.
+        time.sleep(min(0.02 + 2 * (time.monotonic() - began), 0.2))
 
 
 def git(folder, *arguments):

@@ -103,7 +103,7 @@ SAVINGS = {
 
 
 def read(name, data):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
         path = Path(folder, name)
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data)

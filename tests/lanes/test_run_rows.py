@@ -54,7 +54,7 @@ def test_a_kill_at_any_transaction_loses_nothing(repository, tmp_path, from_base
     assert killed.returncode == -9 or nth > STEPS - 12  # A quick run saves its progress less often.
     with Project(repository) as project:
         passed = [name for name, one in project.run().records().lanes.items() if one.checklist.passing]
-        report = project.resume().wait()
+        report = ask("resume")
         kinds = [event["type"] for event in project.run().events()]
         lanes = project.run().records().lanes
     assert report["status"] == "passed" and git(".", "show", f"{report['branch']}:both") == "ab"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 import time
 from collections import Counter
 
@@ -15,7 +14,19 @@ from lane_support import lane, merged_files
 from lanemem import text
 from lanemem.inbox import messages as inbox
 from lanemem.workspace import inbox_text
-from support import LANEMEM, ask, configure, eventually, files_holding, git, messages, run, samples, session
+from support import (
+    LANEMEM,
+    ask,
+    configure,
+    eventually,
+    files_holding,
+    git,
+    messages,
+    run,
+    run_script,
+    samples,
+    session,
+)
 
 pytestmark = pytest.mark.on_disk
 
@@ -147,11 +158,11 @@ def test_a_job_that_keeps_the_file_open_loses_nothing(file, home):
     eventually(lambda: taken() and not list((home / "inbox").glob("*.md")))
 
 
-def test_a_reader_killed_at_any_step_loses_and_doubles_nothing(file, spawn):
+def test_a_reader_killed_at_any_step_loses_and_doubles_nothing(file):
     file.write_text(HEADER)
     for step in range(1, 100):
         add(file, f"## [2026-03-02 06:10] Job -- step{step}x\nbody\n")
-        if spawn(sys.executable, "-c", KILLED_AT, step).wait() == 0:
+        if run_script(KILLED_AT, step).returncode == 0:
             break
         add(file, f"## [2026-03-02 06:11] Job -- after{step}x\nbody\n")
         taken()
