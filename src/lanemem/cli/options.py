@@ -41,6 +41,26 @@ _BUDGET = typer.Option(
 )
 # A command's parameter with one of these names stands for all the options of its group.
 _GROUPS = {
+    "launch": _flags(
+        "Agent",
+        client="The agent: claude, codex, gemini, acp, or a short name such as cursor.",
+        model="The client's model.",
+        client_args="More arguments for the client, in one string. For acp, the agent's command.",
+        command="Or any shell command that reads a prompt.",
+    ),
+    "worktree": _flags(
+        "Checks and set-up",
+        check="Must pass after every feature and every merge.",
+        setup="A command that prepares each worktree.",
+        teardown="A command that undoes the set-up.",
+        folder="Run agents and checks in this folder of the repository.",
+    ),
+    "pace": {
+        "max_parallel": _count("The most lanes at once. Default: what the machine fits."),
+        "max_attempts": _count("The most attempts at a feature."),
+        "budgets": (Annotated[list[str] | None, _BUDGET], None),
+        **_flags("Limits", until="End at this local time, such as 07:00."),
+    },
     "who": _flags(
         "Identity",
         agent="Who is acting. Default: main.",
@@ -79,26 +99,6 @@ _GROUPS = {
         thread="The id of the thread.",
         thread_name="Its name.",
     ),
-    "launch": _flags(
-        "Agent",
-        client="The agent: claude, codex, gemini, acp, or a short name such as cursor.",
-        model="The client's model.",
-        client_args="More arguments for the client, in one string. For acp, the agent's command.",
-        command="Or any shell command that reads a prompt.",
-    ),
-    "worktree": _flags(
-        "Checks and set-up",
-        check="Must pass after every feature and every merge.",
-        setup="A command that prepares each worktree.",
-        teardown="A command that undoes the set-up.",
-        folder="Run agents and checks in this folder of the repository.",
-    ),
-    "pace": {
-        "max_parallel": _count("The most lanes at once. Default: what the machine fits."),
-        "max_attempts": _count("The most attempts at a feature."),
-        "budgets": (Annotated[list[str] | None, _BUDGET], None),
-        **_flags("Limits", until="End at this local time, such as 07:00."),
-    },
 }
 
 
