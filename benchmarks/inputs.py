@@ -27,6 +27,12 @@ from lanemem.runs.request import RunRequest, plan_of
 _homes = itertools.count()
 
 
+def _texts(count):
+    """One emoji makes Python keep a whole file in four bytes a character, so both sizes get one."""
+    for text in common.sentences(count):
+        yield f"{text} \N{WATER WAVE}"
+
+
 def _write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -53,14 +59,14 @@ def _lanes(expected, **options):
 
 def _goals(folder, count):
     """They begin alike, so that their lanes' names clash."""
-    goals = (f"Move this module to the new payments interface: {text}\n" for text in common.sentences(count))
+    goals = (f"Move this module to the new payments interface: {text}\n" for text in _texts(count))
     return partial(_lanes, count, goals_file=_write(folder / "goals.txt", "".join(goals)))
 
 
 def _task_list(folder, count):
     sections = (
         f"## Part {number}\n\n- [x] Plan it\n- [ ] {text}\n  - [ ] Test it\n\n"
-        for number, text in enumerate(common.sentences(count))
+        for number, text in enumerate(_texts(count))
     )
     return partial(_lanes, count, goals_file=_write(folder / "tasks.md", "".join(sections)))
 
@@ -72,7 +78,7 @@ def _plan(folder, count):
 
 def _checklist(folder, count):
     groups = {}
-    for number, text in enumerate(common.sentences(count)):
+    for number, text in enumerate(_texts(count)):
         feature = {"id": number, "description": text, "status": "pending", "dependencies": [number - 1]}
         groups.setdefault(f"part {number // 5}", []).append(feature)
     path = _write(folder / "features.json", json.dumps({"features": groups}, indent=2))
@@ -102,7 +108,7 @@ def _included(folder, count):
 def _history(folder, count):
     """One in ten reverts a commit of another branch, which it names by a short hash."""
     with subprocess.Popen(["git", "fast-import", "--quiet"], cwd=folder, stdin=subprocess.PIPE) as git:
-        for number, text in enumerate(common.sentences(count)):
+        for number, text in enumerate(_texts(count)):
             if number % 10 == 9:
                 text += f"\n\nThis reverts commit {hashlib.sha256(text.encode()).hexdigest()[:9]}."
             at = 1_400_000_000 + number * 600
@@ -140,19 +146,19 @@ def _transcript(rows_of_round, folder, count):
 
 
 def _records(folder, count):
-    for number, text in enumerate(common.sentences(count)):
+    for number, text in enumerate(_texts(count)):
         _write(folder / f"docs/adr/{number}.md", f"# {number}. Rates\n\nStatus: accepted\n\n{text}\n")
     return partial(_import, folder, folder / "docs/adr", count)
 
 
 def _claude_notes(folder, count):
-    for number, text in enumerate(common.sentences(count)):
+    for number, text in enumerate(_texts(count)):
         _write(folder / f"notes/{number}.md", f"---\nname: note {number}\ntype: project\n---\n{text}\n")
     return partial(_import, folder, folder / "notes", count)
 
 
 def _shared_files(folder, count):
-    for number, text in enumerate(common.sentences(count)):
+    for number, text in enumerate(_texts(count)):
         _write(folder / f".agents/memory/{number}.md", f"---\nkind: decision\n---\nHeron {text}\n")
 
     def recall():
@@ -163,7 +169,7 @@ def _shared_files(folder, count):
 
 
 def _client_files(folder, count):
-    _write(folder / "CLAUDE.md", "".join(f"- {text}\n" for text in common.sentences(count)))
+    _write(folder / "CLAUDE.md", "".join(f"- {text}\n" for text in _texts(count)))
     allowed = [f"Bash(make target{number}:*)" for number in range(count)]
     _write(folder / ".claude/settings.json", json.dumps({"permissions": {"allow": allowed}}, indent=2))
 
