@@ -111,7 +111,7 @@ class Oversight(Part):
         return [glance.summary for glance in self._glances()]
 
     def needs_of(self, run: Run) -> list[Call]:
-        return _calls_of_run(run.records())
+        return list(self._glance_at(run._run).calls)
 
     def events_so_far(self, run: Run) -> list[Event]:
         """Unlike `run.events()`, it does not wait for more."""

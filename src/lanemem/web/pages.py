@@ -39,7 +39,9 @@ def overview(visit: Visit) -> Variables:
     seen = visit.project.oversight.overview()
     timeline = None
     if seen.runs:
-        timeline = _timeline(visit, visit.project.run(seen.runs[0]["run"]))
+        latest = visit.project.run(seen.runs[0]["run"])
+        events = visit.project.oversight.events_so_far(latest)
+        timeline = drawings.timeline(latest.records(), events, time.time())
     return {
         "needs": visit.rows(seen.needs, _NEEDS),
         "runs": seen.runs[:_LATEST_RUNS],
@@ -55,18 +57,15 @@ def runs(visit: Visit) -> Variables:
 def run(visit: Visit) -> Variables:
     found = visit.project.run(visit.names["run"])
     oversight = visit.project.oversight
+    report, records, events = found.report(), found.records(), oversight.events_so_far(found)
     return {
-        "run": found.report(),
+        "run": report,
         "needs": visit.rows(oversight.needs_of(found), _NEEDS, "needs"),
-        "timeline": _timeline(visit, found),
-        "lanes": found.records().lanes,
+        "timeline": drawings.timeline(records, events, time.time()),
+        "lanes": records.lanes,
         "features_on_a_card": _FEATURES_ON_A_CARD,
-        "events": visit.rows(oversight.events_so_far(found)[::-1], _EVENTS, "events"),
+        "events": visit.rows(events[::-1], _EVENTS, "events"),
     }
-
-
-def _timeline(visit: Visit, found: Run) -> drawings.Timeline:
-    return drawings.timeline(found.records(), visit.project.oversight.events_so_far(found), time.time())
 
 
 def lane(visit: Visit) -> Variables:
