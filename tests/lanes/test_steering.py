@@ -147,6 +147,15 @@ def test_on_an_ended_run_what_needs_an_agent_waits_for_a_resume(mega, project, t
     assert "Again" in prompt_of(tmp_path, "a-1") and "<lanemem-owner>" not in prompt_of(tmp_path, "a-1")
 
 
+def test_a_deleted_branch_is_missed_even_if_all_its_work_was_sent_back(mega, project):
+    branch = mega(lane("a", "true"), WRITE)["branch"]
+    tip = git(".", "rev-parse", branch)
+    project.run().reopen("a", "Shorter, please")
+    git(".", "update-ref", "-d", f"refs/heads/{branch}")
+    done = run("resume", code=1)
+    assert f"git branch {branch} {tip}" in done.stdout + done.stderr
+
+
 def test_feedback_that_changes_nothing_is_named(mega, project):
     mega(lane("a", "true"), WRITE)
     project.run().reopen("a", "Shorter, please")

@@ -9,7 +9,7 @@ from copy import deepcopy
 from lanemem.errors import LanememError
 from lanemem.git import locks
 from lanemem.lanes.run_context import RunContext
-from lanemem.runs.model import LaneRecord
+from lanemem.runs.model import DROPPED, LaneRecord
 
 
 async def take_over(context: RunContext, has_crashed: bool) -> None:
@@ -20,7 +20,7 @@ async def take_over(context: RunContext, has_crashed: bool) -> None:
     git, ref = repository.git, f"refs/heads/{run.branch}"
     found = await git.commit_of(ref)
     if found is None:
-        if any(state.is_merged for lane in context.lanes.values() for state in lane.features.values()):
+        if any(map(_has_merged_work, context.lanes.values())):
             raise LanememError(
                 f"the branch {run.branch} is gone, and with it the merged work."
                 + (f" To bring it back: git branch {run.branch} {record.tip}" if record.tip else "")
@@ -35,6 +35,13 @@ async def take_over(context: RunContext, has_crashed: bool) -> None:
         await git("update-ref", ref, record.tip, found)
     await restore(context)
     context.save()
+
+
+def _has_merged_work(lane: LaneRecord) -> bool:
+    """What was sent back no longer counts as merged, but it is on the branch all the same."""
+    if lane.status == DROPPED:
+        return False
+    return bool(lane.has_changes) or any(state.is_merged for state in lane.features.values())
 
 
 @asynccontextmanager
