@@ -189,6 +189,23 @@ def test_both_routes_give_the_same_results():
         assert (plain.returncode, plain.stdout, plain.stderr) == (full.returncode, full.stdout, full.stderr)
 
 
+@pytest.mark.parametrize(
+    "words", [["pass"], ["pass", "--summary", "-Werror is on"], ["block", "No disk"], ["ask", "Which port?"]]
+)
+def test_a_lanes_agent_reports_without_typer_and_to_the_same_effect(words, tmp_path, monkeypatch):
+    def report(way, name):
+        checklist = tmp_path / name / "features.json"
+        checklist.parent.mkdir()
+        checklist.write_text('{"features": [{"id": "a", "description": "Paint"}]}')
+        monkeypatch.setenv("LANEMEM_FEATURES", str(checklist))
+        return way(), {path.name: path.read_text() for path in checklist.parent.iterdir()}
+
+    plain = report(lambda: run("lane", *words).stdout, "plain")
+    assert plain == report(lambda: run("lane", *words, "--agent", "main").stdout, "full")
+    loaded, written = report(lambda: imported_by("lane", *words), "cold")
+    assert "typer" not in loaded and written == plain[1]
+
+
 def test_a_hook_with_nothing_new_opens_no_database():
     run("add", "episode", "x", "--wait")
     edit = '{"hook_event_name": "PostToolUse", "tool_name": "Edit", "tool_input": {"file_path": "a"}}'

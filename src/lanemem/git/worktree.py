@@ -254,6 +254,13 @@ class Worktree:
             self.save()
         await self.refresh()
 
+    async def move_to(self, commit: str) -> None:
+        """As `hold_at`, but what has changed in its files may be left for the refresh that follows."""
+        await self.mend()
+        position = Position(commit)
+        if position != self.state.held_at or self._fresh != await self._stamp(position):
+            await self.hold_at(commit)
+
     async def hand_over(self) -> None:
         """From now on, what changes here is an agent's work, or a person's."""
         if self.is_held:
@@ -294,10 +301,12 @@ class Worktree:
         self._fresh = ()
         self.set_merge_head(None)
         stale = self._tracked
-        listing, emptied = await self._check_out(position.work or position.commit)
+        is_new = self._has_no_files()
+        listing, emptied = await self._check_out(position.work or position.commit, is_new)
         await self.move_head(position.commit)
         self._remove_once_tracked(stale, listing)
-        await self._remove_stale_output()
+        if not is_new:
+            await self._remove_stale_output()
         await self.complete(listing)
         self.set_merge_head(position.merge_head)
         if is_after_agent:
@@ -319,7 +328,12 @@ class Worktree:
             return False
         return not await self.git("ls-files", "--modified", "--others", "--directory", "--exclude-standard")
 
-    async def _check_out(self, commit: str) -> tuple[Listing, list[str]]:
+    def _has_no_files(self) -> bool:
+        with suppress(PermissionError):
+            return os.listdir(self.folder) == [".git"]
+        return False
+
+    async def _check_out(self, commit: str, is_new: bool = False) -> tuple[Listing, list[str]]:
         """Return the files, and the folders that were removed.
 
         An index of our own knows each file as git wrote it, so git writes again every file that has been
@@ -334,7 +348,7 @@ class Worktree:
             paths.make_writable(self.folder)
             await git("read-tree", "--reset", "-u", commit)
         shutil.copy2(own_index, self.git_dir / "index")
-        emptied = await self._clean()
+        emptied = [] if is_new else await self._clean()
         listing = await self.listing()
         attributes = []
         for path, entry in listing.entries.items():

@@ -29,20 +29,31 @@ class Passes:
         A check also sees the set-up's results and ignored files. So a pass holds in the same worktree,
         and in another only if those are the same there.
         """
-        commit = tree.held_commit
-        if commit not in self._trees:
-            self._trees[commit] = await tree.git("rev-parse", f"{commit}^{{tree}}")
-        subject = (self._trees[commit], tree.state.setup_revision, *check)
-        keys: set[Key] = {(*subject, tree.folder, tree.state.set_up_at)}
+        subject = await self._subject(tree, check)
+        keys = {_in_worktree(subject, tree)}
         if additions := await _additions(tree):
             keys.add((*subject, additions))
         return keys
+
+    async def has_passed_in(self, tree: Worktree, check: Key) -> bool:
+        """By the first of its keys, for which no file has to be read."""
+        return _in_worktree(await self._subject(tree, check), tree) in self._passed
+
+    async def _subject(self, tree: Worktree, check: Key) -> Key:
+        commit = tree.held_commit
+        if commit not in self._trees:
+            self._trees[commit] = await tree.git("rev-parse", f"{commit}^{{tree}}")
+        return (self._trees[commit], tree.state.setup_revision, *check)
 
     def add(self, keys: set[Key]) -> None:
         self._passed |= keys
 
     def has(self, keys: set[Key]) -> bool:
         return not self._passed.isdisjoint(keys)
+
+
+def _in_worktree(subject: Key, tree: Worktree) -> Key:
+    return (*subject, tree.folder, tree.state.set_up_at)
 
 
 async def _additions(tree: Worktree) -> str | None:

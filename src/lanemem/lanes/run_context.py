@@ -134,7 +134,10 @@ class RunContext:
         It sees nothing that another has written. With `may_reuse`, an earlier pass of the same will do.
         """
         await tree.refresh()
-        keys = await self._passes.keys(tree, self._subject(command, variables))
+        subject = self._subject(command, variables)
+        if may_reuse and await self._passes.has_passed_in(tree, subject):
+            return None
+        keys = await self._passes.keys(tree, subject)
         if may_reuse and self._passes.has(keys):
             return None
         finished, seconds = await self.place.run_check(command, tree, variables, log, is_final)

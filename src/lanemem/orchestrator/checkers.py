@@ -46,13 +46,14 @@ class Checker:
 
     async def close(self) -> None:
         if self._tree:
-            await self._context.close(self._tree, {})
+            if self._tree.state.needs_teardown:
+                await self._context.close(self._tree, {})
             await self._context.worktrees.remove(self.name)
             self._tree = None
 
     async def hold_at(self, commit: str) -> None:
-        """With the results that the set-up has there, unless the settings say to spare that."""
-        await self.tree.hold_at(commit)
+        """For a check. With the results that the set-up has there, unless the settings say to spare that."""
+        await self.tree.move_to(commit)
         if self._context.worktrees.is_corrected(self.tree) or self._context.settings["lanes.repeat_setup"]:
             await self.set_up_again()
 

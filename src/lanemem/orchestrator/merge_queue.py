@@ -178,7 +178,7 @@ class MergeQueue:
         lane, tree = ticket.lane, self._checker.tree
         if dropped := await conflicts.undone(tree.git, before, lane.last_pass):
             raise NotMerged(f"It drops other lanes' merged work in: {paths.named(dropped)}")
-        await tree.hold_at(before)
+        await tree.move_to(before)
         await self._merge_commit(lane)
         await tracked_checklist.update(lane, tree, before)
         after = await tree.head()

@@ -8,6 +8,7 @@ from copy import deepcopy
 
 from lanemem.errors import LanememError
 from lanemem.git import locks
+from lanemem.git.repository import read_if_there
 from lanemem.lanes.run_context import RunContext
 from lanemem.runs.model import DROPPED, LaneRecord
 
@@ -68,7 +69,11 @@ async def advancing(context: RunContext, commit: str, lanes: list[LaneRecord]) -
 async def restore(context: RunContext) -> None:
     """What someone else put on the branch is unchecked, and moves to a side branch."""
     run, git = context.run, context.repository.git
-    found = await git.commit_of(f"refs/heads/{run.branch}")
+    ref = f"refs/heads/{run.branch}"
+    # Reading the branch's file, where it has one, is far quicker than git.
+    if read_if_there(context.repository.common_dir / ref).strip() == context.tip.encode():
+        return
+    found = await git.commit_of(ref)
     if found == context.tip:
         return
     if found and not await git.contains(found, context.tip):
@@ -77,4 +82,4 @@ async def restore(context: RunContext) -> None:
         context.record.warn(f"{run.branch} was moved during the run. What it held is on {side}.")
     else:
         context.record.warn(f"{run.branch} was moved back or deleted during the run, and has been restored.")
-    await git("update-ref", f"refs/heads/{run.branch}", context.tip)
+    await git("update-ref", ref, context.tip)
