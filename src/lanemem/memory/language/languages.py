@@ -101,9 +101,9 @@ def stems(text: str, language: str) -> dict[str, str]:
 
     The token ends in its language, so that it matches neither English words nor another language's stems.
     """
-    from Stemmer import Stemmer  # type: ignore[import-not-found]  # Most homes do without it.
+    import snowballstemmer  # Most homes do without it.
 
-    stemmer = Stemmer(language, 0)
+    stemmer = snowballstemmer.stemmer(language)
     tokens = {}
     for word in dict.fromkeys(re.findall(_LETTERS, text.lower())):
         is_of_script = (language == "russian") == (word[0] >= "\u0400") and word[0] < "\u0530"
