@@ -196,6 +196,7 @@ def test_open_files_stay_bounded_with_many_agents(home):
     assert ask("status")["memories"] == 150
 
 
+@pytest.mark.on_disk
 def test_stress_loses_nothing_and_leaves_nothing(either_queue, request, home, tmp_path):
     report = ask("stress", "--writers", 8, "--kills", 6, env={"TMPDIR": str(tmp_path)})
     assert report["written"] == report["stored"] > 0

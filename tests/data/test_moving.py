@@ -15,6 +15,7 @@ from support import (
     append,
     ask,
     days_ago,
+    eventually,
     exported,
     files_holding,
     make_repository,
@@ -384,6 +385,8 @@ def test_a_damaged_backup_changes_nothing(full_home):
     assert view() == before
 
 
+# In memory, the writer would outrun the drain.
+@pytest.mark.on_disk
 def test_a_backup_is_of_one_moment_while_writers_run(spawn, start_worker, monkeypatch, tmp_path):
     start_worker()
     script = (
@@ -391,8 +394,7 @@ def test_a_backup_is_of_one_moment_while_writers_run(spawn, start_worker, monkey
         "'ab']\nfor n in range(10**6):\n for m in both: m.add(str(n))"
     )
     writer = spawn(sys.executable, "-c", script)
-    while ask("status")["memories"] < 200:
-        pass
+    eventually(lambda: ask("status")["memories"] >= 200, 60)
     run("backup", "b.tar.gz")
     writer.kill()
     monkeypatch.setenv("LANEMEM_HOME", str(tmp_path / "other"))

@@ -66,6 +66,8 @@ class _StateFile:
         state = self._dump()
         if state == self._saved:
             return
+        if not self._saved:
+            files.make_folder(self._folder)  # The home may not exist yet.
         files.write_state_in_place(self.path, state)
         if not self._saved:
             files.remove_untouched(self._folder, _KEEP_SECONDS)
