@@ -35,6 +35,17 @@ def test_meaning_finds_what_words_do_not_and_pads_nothing():
     assert recalled(QUESTION, env={"LANEMEM_RECALL_SEMANTIC": "false"}) == []
 
 
+def test_the_runtime_keeps_no_record_of_its_use(tmp_path):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    user = tmp_path / "user"
+    user.mkdir()
+    env = {"HOME": str(user), "XDG_CACHE_HOME": str(user), "HF_HUB_CACHE": HF_HUB_CACHE, "CI": ""}
+    run("reindex", env=env)
+    assert recalled(QUESTION, env=env) == [CAR]
+    assert list(user.rglob("*onnxruntime*")) == []
+
+
 def test_what_is_not_yet_embedded_is_found_and_an_open_client_sees_new_vectors():
     run("reindex")
     with Memory() as memory:
