@@ -44,7 +44,7 @@ def open_reader(path: str) -> sqlite3.Connection:
 
 
 def keep_pages(connection: sqlite3.Connection) -> None:
-    """Cache up to 32 MB, not SQLite's 2, so that neither a batch nor the index's usual pages spill."""
+    """For the index, whose pages are needed again and again: cache up to 32 MB, not SQLite's 2."""
     connection.execute("PRAGMA cache_size = -32000")
 
 

@@ -42,7 +42,6 @@ def open_store(path: str) -> Iterator[sqlite3.Connection]:
         with closing(sqlite.open_writer(path)) as connection:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")
-            sqlite.keep_pages(connection)
             migrations.migrate(connection, path)
             yield connection
 
