@@ -25,7 +25,7 @@ from lanemem.queue.envelope import Envelope
 from lanemem.redaction import redact
 from lanemem.text import one_line
 
-_ITEMS_AT_ONCE = 2000
+_ITEMS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 4 * limits.MIB
 _MOST_REPEATS = 1000
 _NO_LIMIT = 2**31
