@@ -69,7 +69,8 @@ def of_library():
                 yield f"library {name} is a {base.__name__}"
         yield from (f"library {name}.{field}" for field in inspect.get_annotations(thing))
         for member, function in inspect.getmembers(thing, inspect.isfunction):
-            is_public = member[0] != "_" or member.endswith("__")
+            # Since Python 3.14, a class has a function that gives its annotations.
+            is_public = member[0] != "_" or (member.endswith("__") and not member.startswith("__annotate"))
             if is_public and f"{name}.{member}" not in _INNER_METHODS:
                 yield from (f"library {name}.{member} {fact}" for fact in _signature(function))
     filters = inspect.getmodule(lanemem.Memory).Filters

@@ -108,10 +108,12 @@ class Leftovers:
         return all_runs(self._pipeline.settings.replaced(user=None, app=None))
 
     def _own_runs(self) -> Iterator[Run]:
-        """Those that can have seen the text."""
+        """Those that can have seen the text, and those with a lane that is forgotten whole."""
         for run in self._runs():
             heading = heading_of(run)
-            if heading and not self._selection.is_foreign(heading.user, heading.app):
+            if heading is None:
+                continue
+            if not self._selection.is_foreign(heading.user, heading.app) or self._selected_lanes(run):
                 yield run
 
     def _rows_hold_text(self, run: Run) -> bool:
