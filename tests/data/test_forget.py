@@ -236,6 +236,11 @@ def test_a_forgotten_scope_takes_what_its_lanes_were_told_and_said(repository, t
     run("mega", "Look", "--command", agent, *who, env={"WORD": MARKER}, code=1)
     run("lane", "answer", "look", f"Yes, {MARKER}")
     run("resume", env={"WORD": MARKER}, code=1)
+    # Most builds of SQLite leave what is deleted in the file, though Debian's does not.
+    with closing(sqlite3.connect(next(repository.glob(".git/lanemem/runs/*/run.sqlite")))) as database:
+        database.executescript(
+            f"PRAGMA secure_delete = OFF; CREATE TABLE earlier AS SELECT '{MARKER}'; DROP TABLE earlier"
+        )
     forget(flag, "look")
     left = [path for path in files_holding(tmp_path, MARKER) if flag != "--agent" or "runs" in path.parts]
     assert left == [] and ask("report")["lanes"][0]["name"] == "look"

@@ -19,8 +19,6 @@ READING_AND_ERASING = [
     "learning/test_dreams.py::test_a_lesson_falls_with_abandoned_work_or_its_only_evidence",
     "data/test_forget.py::test_a_memory_leaves_every_byte_with_all_that_came_of_it",
     "data/test_forget.py::test_forgetting_a_middle_version_revives_no_older_one",
-    # Unlike Debian's, these builds leave what is deleted in the file.
-    "data/test_forget.py::test_a_forgotten_scope_takes_what_its_lanes_were_told_and_said[--agent]",
     "promises/test_stored_data.py",
 ]
 
