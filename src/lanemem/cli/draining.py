@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from lanemem.api.maintenance import DrainCounts, Incomplete
-from lanemem.api.project import Project
-from lanemem.cli import output
+from lanemem.cli import opening, output
 from lanemem.text import count
 
 Counts = TypeVar("Counts")
 
 
-def drain(who: dict[str, str | None], as_json: bool = False) -> None:
+def drain(who: opening.Who, as_json: bool = False) -> None:
     gc.set_threshold(1_000_000)  # More than a batch has. It makes no cycles, so a search would find nothing.
-    with Project(on_notice=output.notice, **who) as project:
-        project.maintenance.resend()
+    with opening.project(who) as project:
         report_counts(project.maintenance.drain, _drained, as_json)
 
 

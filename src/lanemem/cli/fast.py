@@ -38,6 +38,10 @@ def run(arguments: list[str]) -> bool:
 
         import_({}, git=True, as_json="--json" in arguments)
         return True
+    if arguments[:1] == ["lane"]:
+        from lanemem.cli import lane_reports
+
+        return lane_reports.run(arguments[1:])
     if not arguments or arguments[0] not in OPTIONS:
         return False
     command = arguments[0]

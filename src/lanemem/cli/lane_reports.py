@@ -1,14 +1,8 @@
 """What a lane's agent says of its feature, shared by typer and the fast route. Each attempt ends with one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from lanemem.api.lane import Lane
-from lanemem.api.project import Project
-from lanemem.cli import output
+from lanemem.cli import opening, output
 from lanemem.cli.adding import text_or_input
-
-Who = dict[str, str | None]
+from lanemem.cli.opening import Who
 
 
 def run(arguments: list[str]) -> bool:
@@ -28,31 +22,24 @@ def run(arguments: list[str]) -> bool:
 
 
 def report_done(who: Who, summary: str | None = None, as_json: bool = False) -> None:
-    with _lane(who) as lane:
-        feature_id = lane.report_done(summary and text_or_input(summary))
+    with opening.project(who) as project:
+        feature_id = project.lane.report_done(summary and text_or_input(summary))
     output.report(
         as_json, {"id": feature_id, "claimed": True}, f"Claimed {feature_id}. Exit, and it is checked."
     )
 
 
 def block(who: Who, reason: str, as_json: bool = False) -> None:
-    with _lane(who) as lane:
-        feature_id = lane.block(reason)
+    with opening.project(who) as project:
+        feature_id = project.lane.block(reason)
     output.report(
         as_json, {"id": feature_id, "blocked": True}, f"Blocked {feature_id}. Exit, and main is told."
     )
 
 
 def ask(who: Who, question: str, as_json: bool = False) -> None:
-    with _lane(who) as lane:
-        feature_id = lane.ask(question)
+    with opening.project(who) as project:
+        feature_id = project.lane.ask(question)
     output.report(
         as_json, {"id": feature_id, "parked": True}, f"Parked {feature_id}. Exit, and main is asked."
     )
-
-
-@contextmanager
-def _lane(who: Who) -> Iterator[Lane]:
-    with Project(on_notice=output.notice, **who) as project:
-        project.maintenance.resend()
-        yield project.lane

@@ -20,7 +20,7 @@ def main() -> None:
     try:
         arguments = [_as_typed(argument) for argument in sys.argv[1:]]
         try:
-            if fast.run(arguments) or _reports_from_lane(arguments):
+            if fast.run(arguments):
                 sys.stdout.flush()
                 os._exit(0)  # All is closed and written. Unloading Python would add a tenth to the command.
             from lanemem.cli.app import build
@@ -41,15 +41,6 @@ def main() -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def _reports_from_lane(arguments: list[str]) -> bool:
-    """Without typer, whose import would be most of the command's time."""
-    if arguments[:1] != ["lane"]:
-        return False
-    from lanemem.cli import lane_reports
-
-    return lane_reports.run(arguments[1:])
 
 
 def _as_typed(argument: str) -> str:

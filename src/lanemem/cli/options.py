@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from lanemem.api.project import Project
-from lanemem.cli import output
+from lanemem.cli.opening import Who as Who
+from lanemem.cli.opening import project as project
+from lanemem.cli.opening import project_as_it_is as project_as_it_is
 
 # The identity flags as they were given. None leaves the matter to the environment and the config.
-Who = dict[str, str | None]
 Filters = dict[str, Any]
 # The values of any other group of options.
 Group = dict[str, Any]
@@ -127,14 +127,3 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 def without_lane(who: Who) -> Who:
     """For a command whose --lane names the lane to act on, and not who is acting."""
     return who | {"lane": None}
-
-
-def project(who: Who, **settings: str | None) -> Project:
-    """Every command begins by sending again what Redis has lost."""
-    opened = project_as_it_is(who, **settings)
-    opened.maintenance.resend()
-    return opened
-
-
-def project_as_it_is(who: Who, **settings: str | None) -> Project:
-    return Project(on_notice=output.notice, **who, **settings)
