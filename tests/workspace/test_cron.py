@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from lane_support import is_alive
+from lanemem import Project, files
 from lanemem.background import cron, jobs
 from lanemem.config import Settings
 from support import LANEMEM, ROOT, ask, configure, eventually, messages, run
@@ -146,18 +147,37 @@ def test_the_next_run_is_listed_by_the_clock_as_it_is_now(home):
     assert -60 < moment(job["next"]) - time.time() <= 3600
 
 
-def test_two_workers_fire_each_slot_once_and_runs_never_overlap(home, tmp_path, start_worker):
+def test_a_worker_that_sees_a_job_as_it_is_added_fires_no_earlier_slot(home, monkeypatch):
+    configure(home, "# mine\n")
+    overwrite, fired = files.overwrite, []
+
+    def overwrite_and_look(path, content):
+        overwrite(path, content)
+        fired.append(fire(before))
+
+    before = time.time()
+    monkeypatch.setattr(files, "overwrite", overwrite_and_look)
+    with Project() as project:
+        project.cron.add("job", "* * * * *", "true")
+    assert fired == [0] and messages() == []
+
+
+def test_two_workers_fire_each_slot_once_and_runs_never_overlap(tmp_path, start_worker):
+    def slots_taken():
+        """While the first run lasts, each slot is reported as skipped."""
+        return 1 + sum(message["count"] for message in messages() if "skipped a run" in message["title"])
+
     workers = [start_worker(), start_worker()]
-    run("cron", "add", "tick", "* * * * * */1", "date +%s >> ticks")
-    run("cron", "add", "slow", "* * * * * *", "mkdir busy && sleep 2 && rmdir busy || touch overlapped")
-    eventually(lambda: (tmp_path / "ticks").exists() and len((tmp_path / "ticks").read_text().split()) >= 4)
-    eventually(lambda: any("slow skipped a run" in message["title"] for message in messages()))
+    began = int(time.time())
+    run("cron", "add", "slow", "* * * * * *", "echo began >> runs; sleep 90")
+    taken = eventually(lambda: (so_far := slots_taken()) >= 5 and so_far)
+    assert taken <= int(time.time()) - began
+    eventually((tmp_path / "runs").exists)
+    assert (tmp_path / "runs").read_text() == "began\n"
+    run("cron", "remove", "slow")
     for worker in workers:
         worker.terminate()
-        assert worker.wait() == 0
-    started = [line for worker in workers for line in worker.log.read_text().splitlines() if '"tick"' in line]
-    seconds = [line.split('"timestamp": "')[1][:19] for line in started]
-    assert len(seconds) == len(set(seconds)) and not (tmp_path / "overlapped").exists()
+    assert [worker.wait() for worker in workers] == [0, 0]
 
 
 def test_a_job_that_times_out_is_ended_with_its_children(tmp_path):

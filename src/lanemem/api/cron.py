@@ -61,11 +61,10 @@ class Cron(Part):
             "user": self._settings["user"],
             "app": self._settings["app"],
         }
-        job = jobs.add(
-            self._settings, name, {key: value for key, value in given.items() if value is not None}
-        )
-        state = cron.Schedule(self._settings, job)
-        state.begin(time.time())
+        table = {key: value for key, value in given.items() if value is not None}
+        with jobs.adding(self._settings, name, table) as job:
+            state = cron.Schedule(self._settings, job)
+            state.begin(time.time())
         return state.status()
 
     def remove(self, name: str) -> None:

@@ -78,7 +78,9 @@ def find(settings: Settings, name: str) -> Job:
     return _parse(settings, name, tables[name])
 
 
-def add(settings: Settings, name: str, table: Mapping[str, object]) -> Job:
+@contextmanager
+def adding(settings: Settings, name: str, table: Mapping[str, object]) -> Iterator[Job]:
+    """Workers see the job once the block has ended."""
     import tomlkit
 
     job = _parse(settings, name, table)
@@ -90,7 +92,7 @@ def add(settings: Settings, name: str, table: Mapping[str, object]) -> Job:
                     f"there is a job {name!r} already. Remove it first, or choose another name."
                 )
         tables[name] = table
-    return job
+        yield job
 
 
 def remove(settings: Settings, name: str) -> None:
