@@ -79,6 +79,10 @@ _EXPECTED = {
     int: "a whole number, 1 or more",
 }
 
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+# A key of TOML begins a line, a table's heading or a member of an inline table.
+_TOO_DEEP_KEY = rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}\.){{{limits.NESTING}}}"
+
 
 class Settings:
     """A home, an identity and the value of every key, fixed when they are made."""
@@ -147,11 +151,16 @@ def variable(key: str) -> str:
 
 
 def parse_toml(source: str, path: object) -> dict[str, Any]:
+    import re
     import tomllib
 
+    # tomllib's time and memory grow with the square of a key's parts: 16 KiB of them take 250 MB.
+    if found := re.search(_TOO_DEEP_KEY, source):
+        line = source.count("\n", 0, found.start()) + 1
+        raise LanememError(f"{path} has a dotted key of more than {limits.NESTING} parts, on line {line}.")
     try:
         return tomllib.loads(source)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # Also of a number with more digits than Python converts.
         raise LanememError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise LanememError(f"{path} is nested too deeply.") from None

@@ -2,10 +2,10 @@
 
 import json
 import re
-import tomllib
 from pathlib import Path
 
 from lanemem import files, limits
+from lanemem.config import parse_toml
 from lanemem.errors import LanememError
 from lanemem.runs.plans import markdown, marks, task_list, titles
 from lanemem.runs.plans.markdown import Kind, Line
@@ -66,8 +66,8 @@ def _is_toml(text: str) -> bool:
     if _TOML_OPENING.match(text) and _LANE_TABLE.search(text):
         return True
     try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError):
+        document = parse_toml(text, "the goals")
+    except LanememError:
         return False
     if len(document) > 1:
         return True
