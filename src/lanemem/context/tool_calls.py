@@ -136,6 +136,23 @@ class ToolCall:
         steps = [step for step in self.acting if not step.sets_up and not step.edited_files]
         return steps or self.acting[-1:]
 
+    def mending(self, has_failed: bool, failing: set[str], folder: str) -> list[Step]:
+        """The steps that may have mended something. `failing` has the keys of commands that have failed."""
+        if has_failed:
+            return [step for step in self.acting if step.may_mend and step not in self.tested]
+        # With other variables, or started in another way, a command is its own fix.
+        return [step for step in self.acting if step.may_mend or step.key(folder) in failing]
+
+    @property
+    def written(self) -> list[str]:
+        """The files that its steps write to, as they were typed. Some of them may be no file."""
+        names = []
+        for step in self.steps:
+            is_log = step.follows_pipe and self.acting  # Such as `tee` after a test.
+            if not is_log:
+                names += step.edited_files
+        return names
+
     @property
     def edited_files(self) -> dict[str, str]:
         """The first files that it changed, each with its verb."""

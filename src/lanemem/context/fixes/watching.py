@@ -142,7 +142,8 @@ class Watcher:
     def _actions(self, unsolved: list[Failure]) -> list[Action]:
         name = Capturer(self._settings).shown_path
         actions = [self._checkout.edited(edit, name(edit.path)) for edit in self._call.edits[:_MOST_EDITS]]
-        commands = self._commands(unsolved)
+        failing = {key for failure in unsolved for key in failure["commands"]}
+        commands = self._call.mending(self._result.status == FAILED, failing, self._folder)
         for path in self._written(unsolved, has_run=bool(commands))[:_MOST_EDITS]:
             actions.append(self._checkout.written(path, name(path)))
         if commands:
@@ -153,31 +154,13 @@ class Watcher:
                     actions.append(changes.of_command(self._session, step.shown, step.typed_key()))
         return actions
 
-    def _commands(self, unsolved: list[Failure]) -> list[Step]:
-        """The steps that may have mended something."""
-        if self._result.status == FAILED:
-            return [
-                step for step in self._call.acting if step not in self._call.tested and step.verb != "add"
-            ]
-        commands = []
-        for step in self._call.acting:
-            key = step.key(self._folder)
-            # With other variables, or started in another way, the command is its own fix.
-            is_retried = any(key in failure["commands"] for failure in unsolved)
-            if is_retried or step.may_mend:
-                commands.append(step)
-        return commands
-
     def _written(self, unsolved: list[Failure], has_run: bool) -> list[str]:
         """The files that shell commands have changed."""
         paths = []
-        for step in self._call.steps:
-            if step.follows_pipe and self._call.acting:  # Such as `tee`, which keeps a log.
-                continue
-            for name in step.edited_files:
-                path = os.path.join(self._folder, os.path.expanduser(name))
-                if os.path.isfile(path):
-                    paths.append(path)
+        for name in self._call.written:
+            path = os.path.join(self._folder, os.path.expanduser(name))
+            if os.path.isfile(path):
+                paths.append(path)
         keys = set(self._keys(self._call.acting))
         # What the failing command itself writes, such as a report, mends nothing.
         is_retry = any(keys.intersection(failure["commands"]) for failure in unsolved)

@@ -61,17 +61,12 @@ class Replay:
         if not self._unsolved:
             return
         actions = [self._edited(edit) for edit in call.edits]
-        for step in call.steps:
-            for name in step.edited_files:
-                if not step.follows_pipe:
-                    path = self._from_root(os.path.join(call.folder, name))
-                    actions.append(changes.of_file("", path, None, None, is_new=False))
-        for step in call.acting:
-            key = step.key(call.folder)
-            is_retry = any(key in failure.commands for failure in self._unsolved)
-            if step.has_script or (has_failed and step in call.tested):
-                continue
-            if is_retry or step.may_mend:
+        for name in call.written:
+            path = self._from_root(os.path.join(call.folder, name))
+            actions.append(changes.of_file("", path, None, None, is_new=False))
+        failing = {key for failure in self._unsolved for key in failure.commands}
+        for step in call.mending(has_failed, failing, call.folder):
+            if not step.has_script:
                 actions.append(changes.of_command("", step.shown, step.typed_key()))
         for failure in self._unsolved:
             new = [action for action in actions if action["after"] not in failure.typed]
