@@ -17,6 +17,8 @@ PATHS = 100
 PATH = KIB
 LABEL = 256
 CHECKLIST = 16 * MIB
+# A runner's message, or a run's JSON file. It holds the largest checklist even if all of that is escaped.
+RUN_RECORD = 128 * MIB
 SETTINGS_FILE = MIB
 WORKSPACE_FILE = 64 * MIB
 TRANSCRIPT = 512 * MIB

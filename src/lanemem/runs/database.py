@@ -100,10 +100,14 @@ class RunDatabase:
     @classmethod
     def _of_json_files(cls, run: Run) -> RunDatabase:
         record, lanes = json_runs.read(run)
-        database = cls._in_memory(run, record, lanes)
-        for event in json_runs.events_of(record, lanes):
-            database._put_event(event)
-        for command in json_runs.commands_of(run):
+        commands = json_runs.commands_of(run)
+        try:
+            database = cls._in_memory(run, record, lanes)
+            for event in json_runs.events_of(record, lanes):
+                database._put_event(event)
+        except (UnicodeError, OverflowError):  # A text or a number that no column takes.
+            raise json_runs.damaged(run.folder, "has a damaged JSON file") from None
+        for command in commands:
             database.add_command(command)
         return database
 
@@ -327,7 +331,7 @@ def heading_of(run: Run) -> Heading | None:
             return Heading(*connection.execute("SELECT number, user, app, status FROM run").fetchone())
         return Heading()
     if json_runs.record_file(run).exists():
-        fields = files.read_state(json_runs.record_file(run))
+        fields = json_runs.heading_fields(run)
         return Heading(0, fields.get("user"), fields.get("app"), fields.get("status"))
     return None
 

@@ -2,50 +2,86 @@
 
 from __future__ import annotations
 
+import json
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lanemem import files
+from lanemem import files, limits
 from lanemem.errors import Damaged, refuse_newer
-from lanemem.runs import events, model
+from lanemem.runs import events, field_types, model
 from lanemem.runs.events import Details, Event
 from lanemem.runs.model import Fields, LaneRecord, RunRecord
 from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.plan import check_order
 from lanemem.runs.store import Run
 
 _VERSION = 1
+# In Unix seconds. It is in the year 5138, and dates end with 9999.
+_LATEST_TIME = 1e11
 
 
 def record_file(run: Run) -> Path:
     return run.folder / "run.json"
 
 
+def heading_fields(run: Run) -> Fields:
+    """Empty if they cannot be read."""
+    with suppress(Damaged), _reading(record_file(run)) as fields:
+        return dict(fields)
+    return {}
+
+
 def read(run: Run) -> tuple[RunRecord, dict[str, LaneRecord]]:
     with _reading(record_file(run)) as fields:
+        refuse_newer(fields["version"], _VERSION, str(record_file(run)))
         record = RunRecord.from_fields(fields)
-    lanes = {}
-    for plan in record.lanes:
-        with _reading(run.lane_folder(plan.name) / "lane.json") as fields:
-            checklist = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(plan.name)))
-            lanes[plan.name] = LaneRecord.from_fields(fields, checklist)
-    return record, lanes
+        field_types.check(record, RunRecord, "the run")
+        if not record.lanes:
+            raise damaged(record_file(run))
+        check_order({plan.name: plan.after for plan in record.lanes}, "lane")
+        _check_times(record.started, record.ended)
+    return record, {plan.name: _read_lane(run, plan.name) for plan in record.lanes}
+
+
+def _read_lane(run: Run, name: str) -> LaneRecord:
+    path = run.lane_folder(name) / "lane.json"
+    with _reading(path) as fields:
+        refuse_newer(fields["version"], _VERSION, str(path))
+        checklist = Checklist(fields["checklist"].encode("latin-1"), str(run.checklist(name)))
+        lane = LaneRecord.from_fields(fields, checklist)
+        field_types.check(lane, LaneRecord, "the lane")
+        for attempt in lane.attempts:
+            _check_times(attempt.started, attempt.ended)
+    return lane
+
+
+def _check_times(*moments: float | None) -> None:
+    for moment in moments:
+        if moment is not None and not 0 <= moment < _LATEST_TIME:
+            raise ValueError("a time is out of range")
 
 
 def commands_of(run: Run) -> list[Fields]:
     """The answers that no supervisor has taken in."""
     commands: list[Fields] = []
-    for name in files.names_in(run.folder / "answers"):
-        said = files.read_state(run.folder / "answers" / name)
-        if "added" in said:
-            commands.append({"kind": "add_feature", "lane": said["lane"], "feature": said["added"]})
-        elif "lane" in said:
-            answer = said["text"] and {"text": said["text"]}
-            commands.append(
-                {"kind": "unblock", "lane": said["lane"], "features": said["features"], "answer": answer}
-            )
+    for name in files.names_in(run.folder / "answers", ".json"):
+        with _reading(run.folder / "answers" / f"{name}.json") as said:
+            commands.append(_command_of(said))
     return commands
+
+
+def _command_of(said: Fields) -> Fields:
+    field_types.check(said["lane"], str, "lane")
+    if "added" in said:
+        field_types.check(said["added"], dict, "added")
+        return {"kind": "add_feature", "lane": said["lane"], "feature": said["added"]}
+    field_types.check(said["features"], list[str], "features")
+    field_types.check(said["text"], str | None, "text")
+    answer = {"text": said["text"]} if said["text"] else None
+    return {"kind": "unblock", "lane": said["lane"], "features": said["features"], "answer": answer}
 
 
 def events_of(record: RunRecord, lanes: dict[str, LaneRecord]) -> list[Event]:
@@ -78,13 +114,17 @@ def remove(run: Run) -> None:
     files.remove(record_file(run))
 
 
+def damaged(path: Path, problem: str = "is missing or damaged") -> Damaged:
+    return Damaged(f"{path} {problem}, so this run cannot be read. Its branches are still in git.")
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[Fields]:
-    fields = files.read_state(path)
     try:
-        refuse_newer(fields["version"], _VERSION, str(path))
-        yield fields
-    except (KeyError, TypeError, AttributeError):
-        raise Damaged(
-            f"{path} is missing or damaged, so this run cannot be read. Its branches are still in git."
-        ) from None
+        if os.path.getsize(path) > limits.RUN_RECORD:
+            raise damaged(path, f"is over the limit of {limits.size_name(limits.RUN_RECORD)}")
+        yield json.loads(path.read_bytes())
+    except (FileNotFoundError, *field_types.WRONG_SHAPE):
+        raise damaged(path) from None
+    except OSError as error:
+        raise damaged(path, f"does not open ({error.strerror})") from None

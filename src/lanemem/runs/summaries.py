@@ -159,14 +159,26 @@ def progress(run: RunSummary) -> tuple[int, int]:
 
 
 def waits_for_answer(record: RunRecord, lanes: dict[str, LaneRecord], name: str) -> bool:
-    lane = lanes[name]
-    if lane.status == model.BLOCKED:
-        blocked = [feature for feature in lane.checklist.features if feature.blocker]
-        return bool(blocked) and all(lane.of(feature.id).question for feature in blocked)
-    if lane.status == model.SKIPPED:
-        awaited = [other for other in record.lane(name).after if lanes[other].status != model.MERGED]
-        return bool(awaited) and all(waits_for_answer(record, lanes, other) for other in awaited)
-    return False
+    """Each lane before it is looked at once, since there may be very many ways back to one."""
+    unseen, seen = [name], {name}
+    while unseen:
+        name = unseen.pop()
+        if lanes[name].status == model.SKIPPED:
+            awaited = {other for other in record.lane(name).after if lanes[other].status != model.MERGED}
+            if not awaited:
+                return False
+            unseen += awaited - seen
+            seen |= awaited
+        elif not _has_only_questions(lanes[name]):
+            return False
+    return True
+
+
+def _has_only_questions(lane: LaneRecord) -> bool:
+    if lane.status != model.BLOCKED:
+        return False
+    blocked = [feature for feature in lane.checklist.features if feature.blocker]
+    return bool(blocked) and all(lane.of(feature.id).question for feature in blocked)
 
 
 def _only_waits(record: RunRecord, lanes: dict[str, LaneRecord]) -> bool:

@@ -14,7 +14,7 @@ from lanemem import files
 from lanemem.errors import RedisDown
 from lanemem.git.standing import Standing
 from lanemem.orchestrator.runners.link import Link, lanemem_job
-from lanemem.orchestrator.runners.messages import Order, Report, Result, as_bytes, as_json
+from lanemem.orchestrator.runners.messages import Order, Report, Result, Unreadable, as_bytes, as_json
 
 _LOOK_SECONDS = 0.4
 # Docket's record of a job comes with its whole order. Until the last report, it can only tell of a loss.
@@ -42,6 +42,8 @@ class Follower:
         self._on_report = on_report
         self._last: Report | None = None
         self._has_second_delivery = False
+        # Why one of its reports could not be read.
+        self._fault: str | None = None
         self._record_read_at = time.monotonic()
 
     async def see_through(self, order: Order, must_end: Callable[[], bool]) -> Result:
@@ -77,6 +79,9 @@ class Follower:
 
     async def _result(self) -> Result | None:
         await self._take_reports()
+        if self._fault:
+            await self.call_off()
+            return self._faulty(self._fault)
         is_over = self._has_second_delivery or self._has_last_report
         if not is_over and time.monotonic() - self._record_read_at < _SECONDS_BETWEEN_RECORDS:
             return None
@@ -84,6 +89,8 @@ class Follower:
         async with self._link.errors():
             execution = await self._link.docket.get_execution(self.job)
         await self._take_reports()  # Again, so that none of a job that has ended is missed.
+        if self._fault:  # The next look tells of it.
+            return None
         if execution and execution.state not in _ENDED and not self._has_second_delivery:
             return None
         text = None
@@ -92,17 +99,27 @@ class Follower:
                 text = await execution.get_result()
             # A result counts only if it is of the delivery that we have followed, to its very end.
             if isinstance(text, str) and not self._has_second_delivery:
-                result = Result.read(text)
+                try:
+                    result = Result.read(text)
+                except Unreadable as error:
+                    return self._faulty(str(error))
                 if self._last and self._last.is_last and result.delivery == self._last.delivery:
                     return result
             await self._link.docket.cancel(self.job)  # For a runner that was only frozen, and wakes.
         return Result(is_lost=True)
 
+    def _faulty(self, fault: str) -> Result:
+        """It pauses the run, since giving the job out again would only meet the same."""
+        return Result(runner=self._last.runner if self._last else "of this job", fault=fault)
+
     async def _take_reports(self) -> None:
-        reports: list[Report] = []
-        while reports := await self._link.oldest_reports(self.job, after_dropping=len(reports)):
-            for report in reports:
-                self._take(report)
+        texts: list[bytes] = []
+        while texts := await self._link.oldest_reports(self.job, after_dropping=len(texts)):
+            for text in texts:
+                try:
+                    self._take(Report.read(text))
+                except Unreadable as error:  # Those after it may still tell of work that was pushed.
+                    self._fault = str(error)
 
     def _take(self, report: Report) -> None:
         if self._last and report.delivery != self._last.delivery:

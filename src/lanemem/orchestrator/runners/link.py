@@ -133,7 +133,7 @@ class Link:
 
         await to_thread.run_sync(add, abandon_on_cancel=True)
 
-    async def oldest_reports(self, job: str, after_dropping: int) -> list[Report]:
+    async def oldest_reports(self, job: str, after_dropping: int) -> list[bytes]:
         """So many that have been dealt with are dropped first."""
 
         def read() -> list[bytes]:
@@ -142,7 +142,7 @@ class Link:
                     self.namespace.client.ltrim(self._reports_key(job), after_dropping, -1)
                 return list(self.namespace.client.lrange(self._reports_key(job), 0, _REPORTS_AT_ONCE - 1))
 
-        return [Report.read(text) for text in await to_thread.run_sync(read, abandon_on_cancel=True)]
+        return await to_thread.run_sync(read, abandon_on_cancel=True)
 
     def _reports_key(self, job: str) -> str:
         return self.namespace.key(f"reports:{job}")

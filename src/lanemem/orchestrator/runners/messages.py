@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from lanemem import limits
 from lanemem.clients.base import ClientOutput
 from lanemem.errors import LanememError
 from lanemem.git.standing import Standing
-from lanemem.runs.model import AttemptRecord, Fields, RunRecord, built
+from lanemem.runs import field_types
+from lanemem.runs.model import AttemptRecord, Fields, RunRecord, T, built
 
 # Raised only by a change that an older runner would get wrong.
 VERSION = 1
@@ -17,6 +21,10 @@ SETUP_LOG = "setup.log"
 CHECK_LOG = "check.log"
 # The supervisor's settings that hold on a runner too.
 SHARED_SETTINGS = ("lanes.attempt_timeout", "lanes.silence_timeout", "lanes.check_timeout")
+
+
+class Unreadable(LanememError):
+    """A message is damaged, or too long."""
 
 
 @dataclass
@@ -73,11 +81,11 @@ class Order:
 
     @classmethod
     def read(cls, text: str) -> Order:
-        fields = json.loads(text)
-        if fields["version"] > VERSION:
-            raise LanememError("its lanemem is too old for this supervisor. Upgrade it.")
-        fields["record"] = RunRecord.from_fields(fields["record"])
-        return built(cls, _with_parts(fields, standing=Standing, attempt=AttemptOrder, check=CheckOrder))
+        with _reading(text, "the supervisor's order") as fields:
+            if fields["version"] > VERSION:
+                raise LanememError("its lanemem is too old for this supervisor. Upgrade it.")
+            fields = {**fields, "record": RunRecord.from_fields(fields["record"])}
+            return _checked(cls, fields, standing=Standing, attempt=AttemptOrder, check=CheckOrder)
 
 
 @dataclass
@@ -102,7 +110,10 @@ class Report:
 
     @classmethod
     def read(cls, text: bytes) -> Report:
-        return built(cls, _with_parts(json.loads(text), standing=Standing))
+        with _reading(text, "its report") as fields:
+            report = _checked(cls, fields, standing=Standing)
+            as_bytes(report.text)  # A log has to take it.
+            return report
 
 
 @dataclass
@@ -148,9 +159,11 @@ class Result:
 
     @classmethod
     def read(cls, text: str) -> Result:
-        fields = _with_parts(json.loads(text), record=AttemptRecord, reading=ClientOutput)
-        checks = [built(RanCheck, check) for check in fields.get("checks", ())]
-        return built(cls, {**fields, "checks": checks})
+        with _reading(text, "its result") as fields:
+            checks = [built(RanCheck, check) for check in fields.get("checks", ())]
+            result = _checked(cls, {**fields, "checks": checks}, record=AttemptRecord, reading=ClientOutput)
+            as_bytes(result.checklist or "")  # A file has to take it.
+            return result
 
 
 def as_json(message: Order | Report | Result) -> str:
@@ -166,9 +179,24 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _with_parts(fields: Fields, **kinds: type) -> Fields:
+@contextmanager
+def _reading(text: str | bytes, what: str) -> Iterator[Fields]:
+    if len(text) > limits.RUN_RECORD:
+        raise Unreadable(f"{what} is over the limit of {limits.size_name(limits.RUN_RECORD)}.")
+    try:
+        yield json.loads(text)
+    except field_types.WRONG_SHAPE as error:
+        raise Unreadable(
+            f"{what} cannot be read ({type(error).__name__}: {error}). "
+            "See that both machines have the same lanemem, and that nothing else writes to its keys in Redis."
+        ) from None
+
+
+def _checked(kind: type[T], fields: Fields, **kinds_of_parts: type) -> T:
     whole = dict(fields)
-    for name, kind in kinds.items():
+    for name, kind_of_part in kinds_of_parts.items():
         if fields.get(name):
-            whole[name] = built(kind, fields[name])
-    return whole
+            whole[name] = built(kind_of_part, fields[name])
+    message = built(kind, whole)
+    field_types.check(message, kind, "it")
+    return message
