@@ -4,6 +4,7 @@ The work is done in this process, since starting another would hide how it grows
 """
 
 import hashlib
+import io
 import itertools
 import json
 import os
@@ -15,13 +16,20 @@ from functools import partial
 from unittest import mock
 
 import anyio
+from mcp.server.stdio import stdio_server
 
 from benchmarks import common, lanes
 from benchmarks.common import medians, row, scratch
 from lanemem import Project
 from lanemem.git import included
 from lanemem.git.repository import open_repository
+from lanemem.git.standing import Standing
+from lanemem.lanes.editable import pythonpath
+from lanemem.mcp.input_lines import InputLines
+from lanemem.orchestrator.runners.messages import Order, as_json, as_text
+from lanemem.runs.model import AttemptRecord, LaneRecord, Limits, RunRecord
 from lanemem.runs.plans.checklist import Checklist
+from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.request import RunRequest, plan_of
 
 _homes = itertools.count()
@@ -180,6 +188,66 @@ def _client_files(folder, count):
     return connect
 
 
+def _record_and_checklist(count):
+    """Of a run with one lane."""
+    plans = [LanePlan("a", "Finish the checklist", "a")]
+    record = RunRecord(plans, "", "", "0" * 40, None, None, False, None, 3, Limits(), None, None, "failed")
+    features = [{"id": number, "description": text} for number, text in enumerate(_texts(count))]
+    return record, Checklist.of(features, "features")
+
+
+def _order(folder, count):
+    record, checklist = _record_and_checklist(count)
+    order = Order("job", "run", "link", "origin", record, {}, Standing(record.base), as_text(checklist.data))
+
+    def send():
+        assert Order.read(as_json(order)) == order
+
+    return send
+
+
+def _old_run(folder, count):
+    """Each feature has had one attempt."""
+    record, checklist = _record_and_checklist(count)
+    lane = LaneRecord(checklist, "failed")
+    for number, feature in enumerate(checklist.features, start=1):
+        lane.of(feature.id).failure = "The check failed."
+        lane.attempts.append(AttemptRecord(number, "feature", feature.id, number, number + 1, "failed"))
+    lane_fields = vars(lane) | {"checklist": checklist.data.decode("latin-1")}
+    for name, fields in (("run.json", vars(record)), ("lanes/a/lane.json", lane_fields)):
+        _write(folder / "home/runs/old" / name, json.dumps({"version": 1, **fields}, default=vars))
+
+    def report():
+        with Project(folder, home=folder / "home") as project:
+            assert project.runs.find().report()["lanes"][0]["attempts"] == count
+
+    return report
+
+
+def _mcp_line(folder, count):
+    """From the server's input to a parsed request."""
+    params = {"name": "add", "arguments": {"text": " ".join(_texts(count))}}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode() + b"\n"
+
+    async def receive():
+        lines, output = InputLines(io.BytesIO(line)), anyio.wrap_file(io.StringIO())
+        async with stdio_server(lines, output) as (requests, replies), requests, replies:
+            assert [request.message.params async for request in requests] == [params]
+
+    return partial(anyio.run, receive)
+
+
+def _makefile(folder, count):
+    """Only the last of them loses the path."""
+    targets = [f"test{number}:\n\tPYTHONPATH=src pytest tests/part{number}\n" for number in range(count - 1)]
+    _write(folder / "Makefile", "".join(targets) + "test:\n\tenv -i pytest\n")
+
+    def scan():
+        assert pythonpath.line_that_loses_it("make test", folder, "", ["src"]) == "env -i pytest"
+
+    return scan
+
+
 # What is counted, how many are usual, and what writes them.
 _INPUTS = (
     ("lines of a goals file", 100, _goals),
@@ -194,6 +262,10 @@ _INPUTS = (
     ("notes of Claude Code's", 50, _claude_notes),
     ("shared files", 100, _shared_files),
     ("instructions and permissions, for `connect`", 200, _client_files),
+    ("features in an order for a runner", 200, _order),
+    ("features and attempts of a run of release 0.1.0", 200, _old_run),
+    ("sentences in a line of `mcp`'s input", 1000, _mcp_line),
+    ("test targets of a Makefile", 200, _makefile),
 )
 
 

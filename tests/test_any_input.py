@@ -1,10 +1,13 @@
-"""Seeded inputs for the readers of lists, git's output and clients' files, and inputs of odd sizes."""
+"""Seeded inputs for the readers of what people, git and clients write, and inputs of odd sizes."""
 
+import io
 import json
 import os
 import subprocess
+import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
+from unittest import mock
 
 import anyio
 import pytest
@@ -15,6 +18,7 @@ from hypothesis import strategies as st
 from lane_support import write
 from lanemem import LanememError, Project, limits
 from lanemem.acp.tools import Tool
+from lanemem.config import parse_toml
 from lanemem.connect.parts import Instructions
 from lanemem.context.tool_calls import Result
 from lanemem.data.history.log import Log
@@ -22,6 +26,8 @@ from lanemem.data.importers import sources
 from lanemem.git import included
 from lanemem.git.repository import open_repository
 from lanemem.hooks.payload import Payload
+from lanemem.lanes.editable import pythonpath
+from lanemem.mcp.input_lines import InputLines
 from lanemem.runs.plans import plan
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.goals import read_goals
@@ -222,3 +228,116 @@ def test_any_update_of_an_acp_agent_gives_a_call(kind, status, asked, result):
     tool.update(schema.ToolCallUpdate(tool_call_id="1", kind=kind, raw_input=asked))
     tool.update(schema.ToolCallUpdate(tool_call_id="1", status=status, raw_output=result))
     assert tool.has_ended and can_be_stored(tool.as_call())
+
+
+def lines_and_errors(data):
+    """What the MCP server is handed of its input, and the ids of the errors that answer the rest."""
+    errors = []
+
+    async def reply(sent):
+        errors.append(sent.message.id)
+
+    async def read():
+        lines = InputLines(io.BytesIO(data))
+        lines.reply = reply
+        return [line async for line in lines]
+
+    return anyio.run(read), errors
+
+
+def request_with(request_id, is_id_first, size):
+    members = [("id", request_id), ("method", "ping"), ("params", {"text": "x" * size, "id": 8})]
+    return json.dumps(dict(members if is_id_first else reversed(members))).encode(), request_id
+
+
+REQUESTS = st.builds(
+    request_with, st.sampled_from([0, -3, 10**17, "", "a-7"]), st.booleans(), st.sampled_from([0, 100, 3000])
+)
+NOISE = st.sampled_from([b"", b"\r", b"\xff\0", "\u2028".encode(), b"[" * 100, b"[" * 101, b'"id":' * 30])
+
+
+@given(st.lists(REQUESTS | st.tuples(NOISE, st.none()), max_size=5), st.booleans())
+def test_each_line_of_mcp_is_passed_on_whole_or_answered_by_its_id(sent, has_last_line_end):
+    sent = [(line + b"\n", request_id) for line, request_id in sent]
+    data = b"".join(line for line, _ in sent) + b"{}" + b"\n" * has_last_line_end
+    with mock.patch.object(limits, "MCP_LINE", 100):
+        lines, errors = lines_and_errors(data)
+    assert lines[:-1] == [line.decode(errors="replace") for line, _ in sent if len(line) <= 101]
+    assert errors == [request_id for line, request_id in sent if len(line) > 101]
+    assert lines[-1].strip() == "{}"
+
+
+def test_a_byte_order_mark_is_no_part_of_an_mcp_request():
+    assert lines_and_errors("{}\r\n".encode("utf-8-sig")) == (["{}\r\n"], [])
+
+
+# Each with whether it loses the path.
+MAKE_LINES = {
+    "\tpytest": False,
+    "\tPYTHONPATH=src pytest": False,
+    "\tPYTHONPATH=$(CURDIR)/src:tests python -m unittest": False,
+    "\tPYTHONPATH=tests:$$PYTHONPATH pytest": False,
+    "\tPYTHONPATH=docs sphinx": False,
+    "\tpytest # not with PYTHONPATH=.": False,
+    "# PYTHONPATH=. pytest": False,
+    "export PYTHONPATH := src": False,
+    "export PYTHONPATH ?= tests": False,
+    "\tPYTHONPATH=. pytest": True,
+    "\tPYTHONPATH= pytest": True,
+    "\tPYTHONPATH=. \\\n\t\tpytest": True,
+    "\tpython3 -B -I -m pytest": True,
+    "\tenv -i pytest": True,
+    "export PYTHONPATH:=tests": True,
+    "export PYTHONPATH   =  tests": True,
+}
+
+
+def losing_line(makefile):
+    Path("Makefile").write_bytes(makefile)
+    return pythonpath.line_that_loses_it("make test", Path(), "", ["src"])
+
+
+@given(
+    st.lists(st.sampled_from(list(MAKE_LINES)), max_size=3),
+    st.binary(max_size=8),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_the_first_line_of_a_makefile_that_loses_the_path_is_found(lines, noise, line_end, encoding):
+    makefile = "\n".join([*lines, ""]).replace("\n", line_end).encode(encoding) + noise
+    losing = [line.replace("\\\n", "").strip() for line in lines if MAKE_LINES[line]]
+    assert losing_line(makefile) == next(iter(losing), None)
+
+
+@pytest.mark.parametrize("piece", [b"-python ", b"$"])
+def test_a_long_line_of_a_makefile_is_searched_once(piece):
+    """Searching on from each piece would take many minutes. What follows the limit is not read."""
+    line = b"pytest PYTHONPATH=src:" + piece * (limits.SETTINGS_FILE // len(piece))
+    assert losing_line(line + b"\nenv -i pytest") is None
+
+
+def test_a_pipe_that_a_check_names_is_not_opened():
+    os.mkfifo("results")
+    assert pythonpath.line_that_loses_it("pytest > ./results", Path(), "", ["src"]) is None
+
+
+KEY_PARTS = st.lists(st.sampled_from(["a", " b-1\t", '"c.\\"d"', "'e.f'", '""']), min_size=1, max_size=3)
+KEY_PLACES = st.sampled_from(["%s = 1", "[%s]", " [[%s]]", "x = {%s = 1}", "x = [{y = 1, %s = 1}]"])
+
+
+@given(KEY_PARTS, st.sampled_from([1, limits.NESTING, limits.NESTING + 1]), KEY_PLACES)
+def test_a_key_of_toml_is_read_up_to_its_limit(parts, count, place):
+    source = "# Ours\n" + place % ".".join((parts * count)[:count])
+    if count <= limits.NESTING:
+        assert parse_toml(source, "a.toml") == tomllib.loads(source)
+    else:
+        with pytest.raises(LanememError, match="more than 32 parts, on line 2"):
+            parse_toml(source, "a.toml")
+
+
+def test_a_huge_key_or_number_is_not_parsed():
+    """Parsing the key would take gigabytes."""
+    write("goals.txt", "a." * 20_000 + "a = 1")
+    assert len(read_goals(Path("goals.txt"))) == 1
+    with pytest.raises(LanememError, match="not valid TOML"):
+        parse_toml("a = " + "1" * 5000, "a.toml")

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Awaitable, Callable
+from typing import BinaryIO
 
 import anyio
 from anyio import to_thread
@@ -33,8 +34,8 @@ class InputLines(anyio.AsyncFile[str]):
 
     reply: Callable[[SessionMessage], Awaitable[None]]
 
-    def __init__(self) -> None:
-        self._bytes = os.fdopen(_take_standard_input(), "rb", closefd=False)
+    def __init__(self, source: BinaryIO) -> None:
+        self._bytes = source
         super().__init__(io.TextIOWrapper(self._bytes))
         self.is_endless = False
 
@@ -42,7 +43,7 @@ class InputLines(anyio.AsyncFile[str]):
         while not self.is_endless:
             line = await to_thread.run_sync(self._bytes.readline, limits.MCP_LINE + 1)
             if len(line) <= limits.MCP_LINE or line.endswith(b"\n"):
-                return line.decode(errors="replace")
+                return line.decode("utf-8-sig", errors="replace")
             await self._refuse(line)
         return ""
 
@@ -70,12 +71,12 @@ class InputLines(anyio.AsyncFile[str]):
         await self.reply(SessionMessage(JSONRPCError(jsonrpc="2.0", id=request_id, error=error)))
 
 
-def _take_standard_input() -> int:
+def take_standard_input() -> BinaryIO:
     """Move it to another descriptor, so that no child process can read a request away."""
     moved = os.dup(0)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    return moved
+    return os.fdopen(moved, "rb", closefd=False)
 
 
 def _id_in(part: bytes, pattern: bytes) -> int | str | None:

@@ -14,7 +14,7 @@ from mcp.types import Tool, ToolAnnotations
 import lanemem
 from lanemem.api.project import Project
 from lanemem.errors import LanememError, NotFound, UsageError, describe, unknown
-from lanemem.mcp.input_lines import InputLines
+from lanemem.mcp.input_lines import InputLines, take_standard_input
 from lanemem.mcp.tools import DEFAULT, ON_REQUEST, READ_ONLY, Tools
 
 # A tool's arguments or their schema, as the SDK hands them over.
@@ -30,7 +30,7 @@ _INSTRUCTIONS = (
 class Server(MCPServer[None]):
     async def run_stdio_async(self) -> None:
         """As the SDK does it, but with a limit on a line."""
-        lines = InputLines()
+        lines = InputLines(take_standard_input())
         server = self._lowlevel_server
         async with stdio_server(stdin=lines) as (requests, replies):
             lines.reply = replies.send

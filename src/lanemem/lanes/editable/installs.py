@@ -8,20 +8,20 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from string import Template
 from urllib.parse import unquote, urlsplit
 
-from lanemem import files, limits
+from lanemem import files
 from lanemem.errors import LanememError
 from lanemem.git.repository import Repository
-from lanemem.lanes.editable import redirect
+from lanemem.lanes.editable import pythonpath, redirect
 from lanemem.redaction import redact
 from lanemem.runs.model import RunRecord
 from lanemem.system import processes
+from lanemem.text import one_line, printable
 
 _PRINT_PATH = "import sys; sys.stdout.write(chr(0).join(sys.path))"
 _SECONDS_TO_START = 20
@@ -32,11 +32,7 @@ _INSTALLS_EDITABLE = re.compile(r"\bpip3? install\b[^;&|]*\s(?:-e|--editable)\b|
 _HAS_OWN_ENVIRONMENT = re.compile(
     r"(?:^|\s)[\w.][\w./-]*/bin/|\b(?:uv|pdm|hatch|pixi) run\b|\b[tn]ox\b|\buv venv\b"
 )
-_DROPS_PYTHONPATH = re.compile(
-    r"\bpython[\d.]*\s+(?:-\w+\s+)*-[bBdOqsSuv]*[IE]|\benv\s+(?:-i\b|-\s|--ignore-env)|(?:unset|-u)\s+PYTHONPATH"
-)
-_SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH(?: :?= |=)(\S*)")
-_RUNS_TESTS = re.compile(r"(?m)^[^#\n]*(?:pytest|unittest|export PYTHONPATH).*")
+_SHOWN_CHARACTERS = 300
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _WAY_OUT = (
     "give each worktree an environment of its own: --setup 'python3 -m venv .venv && .venv/bin/pip install "
@@ -234,33 +230,9 @@ def _refuse_if_misled(check: str, install: _Install, root: Path, folder: str) ->
             f"{problem}, with compiled code ({install.compiled}) that worktrees lack. Build it in a --setup, "
             f"list it in .worktreeinclude if no lane changes it, or {_WAY_OUT}"
         )
-    for line in (check, *_test_lines_behind(check, root / folder)):
-        if _DROPS_PYTHONPATH.search(line) or _replaces_pythonpath(line, install, folder):
-            raise LanememError(
-                f"{problem}, and `{redact(line.strip())}` does not keep PYTHONPATH, so the check would test "
-                f"your checkout and not a lane's work. Let it keep $PYTHONPATH, or {_WAY_OUT}"
-            )
-
-
-def _test_lines_behind(check: str, folder: Path) -> list[str]:
-    """In the Makefile or the shell scripts that a check names."""
-    scripts = re.findall(r"[\w./-]+\.sh\b|(?<![\w.])\./[\w./-]+", check)
-    if re.search(r"\bmake\b", check):
-        scripts += ["Makefile", "makefile", "GNUmakefile"]
-    lines = []
-    for script in scripts:
-        with suppress(OSError), open(folder / script, "rb") as file:
-            lines += _RUNS_TESTS.findall(file.read(limits.SETTINGS_FILE).decode(errors="replace"))
-    return lines
-
-
-def _replaces_pythonpath(line: str, install: _Install, folder: str) -> bool:
-    """That is harmless if it names the project's own folders, as `PYTHONPATH=src` does."""
-    needed = set(map(os.path.normpath, install.roots or install.projects))
-    for value in _SETS_PYTHONPATH.findall(line):
-        relative = re.sub(r"\$+[{(]?(?:PWD|pwd|CURDIR)[})]?", ".", value)
-        plain = re.sub(r"['\";]", "", relative)
-        named = {os.path.normpath(os.path.join(folder, entry)) for entry in plain.split(os.pathsep) if plain}
-        if "PYTHONPATH" not in value and not needed <= named:
-            return True
-    return False
+    if line := pythonpath.line_that_loses_it(check, root, folder, install.roots or install.projects):
+        shown = printable(one_line(redact(line), _SHOWN_CHARACTERS))
+        raise LanememError(
+            f"{problem}, and `{shown}` does not keep PYTHONPATH, so the check would test "
+            f"your checkout and not a lane's work. Let it keep $PYTHONPATH, or {_WAY_OUT}"
+        )
