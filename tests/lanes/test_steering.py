@@ -25,7 +25,7 @@ from lane_support import (
 from lanemem import LanememError, Project
 from lanemem.views import pull_request
 from lanemem.views import runs as run_views
-from support import LANEMEM, ask, eventually, git, run
+from support import LANEMEM, ask, eventually, git, run, run_script
 
 # The lane `slow` leaves a draft and waits until it may go on.
 SLOW = f"""{SAVE_PROMPT}; if [ $LANEMEM_LANE = slow ]; then
@@ -336,12 +336,28 @@ def test_a_feature_added_to_an_ended_run_is_taken_up(mega, repository):
 
 def test_a_feature_added_to_a_going_run_is_taken_up_or_refused_aloud(going, project, repository, tmp_path):
     started = going(lane("a", "true"))
-    eventually(lambda: project.inbox.list(), seconds=60)
+    next(event for event in started.events() if event["type"] == "lane_ended")
     add_feature(repository, started.id, "a")
     add_feature(repository, started.id, "slow")
     eventually(lambda: "extra" in merged_files(started.summary()), seconds=60)
     assert "Not taken up: extra" in said(finish(started, tmp_path))
     assert any("was not taken up" in message["title"] for message in project.inbox.list())
+
+
+def test_a_feature_added_while_main_is_told_of_its_lanes_end_is_built(repository, tmp_path):
+    adding = """from lanemem.cli.main import main
+from lanemem.orchestrator.telling import Teller
+of_end = Teller.of_end
+def add_once(teller, lane, is_news):
+    Teller.of_end = of_end
+    of_end(teller, lane, is_news)
+    extra = {"id": "extra", "description": "One more", "check": "test -f extra"}
+    lane.checklist.added(extra).write(lane.checklist_path)
+Teller.of_end = add_once
+main()"""
+    (tmp_path / "plan.toml").write_text(lane("a", "true"))
+    done = run_script(adding, "mega", "--plan", tmp_path / "plan.toml", "--command", WRITE)
+    assert (done.returncode, merged_files(ask("report"))) == (0, {"a-1", "extra"})
 
 
 def test_a_lanes_agent_cannot_steer_its_run(mega, tmp_path):

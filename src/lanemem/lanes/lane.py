@@ -21,11 +21,12 @@ from lanemem.lanes.run_context import RunContext
 from lanemem.redaction import redact
 from lanemem.runs import additions
 from lanemem.runs.events import Details
-from lanemem.runs.model import Evidence, PassedCheck, RunRecord
+from lanemem.runs.model import BLOCKED, MERGED, Evidence, PassedCheck, RunRecord
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
+from lanemem.text import one_line
 
 
 def variables_of(run: Run, record: RunRecord, plan: LanePlan) -> dict[str, str]:
@@ -140,7 +141,8 @@ class Lane:
         """Before it is written over, so that nothing that a person has added goes unseen."""
         lent, self._lent = self._lent, None
         if lent is None:
-            self.take_up_additions()
+            if self.take_up_additions() and self.record.status in (MERGED, BLOCKED):
+                additions.give_work(self.record)  # It has just ended, and no later look finds them new.
         elif not self._may_change and self._stamps[self.checklist_path] != files.stamp(self.checklist_path):
             with suppress(LanememError):  # The attempt's own notes say that it was broken.
                 if new := additions.new_in(Checklist.read(self.checklist_path), lent):
@@ -288,6 +290,9 @@ class Lane:
         if not self.has_only_dependencies:
             self.record.needs_ignored_files = True
         self.note(f"{check} passes only with files that git ignores, which are not merged.")
+
+    def commit_subject(self, feature: Feature) -> str:
+        return one_line(f"feat({self.name}): {redact(feature.description)}", 72)
 
     def evidence(self, feature: Feature, commit: str) -> Evidence:
         checks: list[PassedCheck] = [

@@ -166,7 +166,8 @@ class Crew:
     def end(self, lane: Lane, is_news: bool = True) -> None:
         """Write down how a lane stands now. One that is pending has not ended, and goes on."""
         self.changed.set()
-        has_ended = lane.record.status != model.PENDING
+        status = lane.record.status  # Saving it may find a new feature, and make it pending again.
+        has_ended = status != model.PENDING
         for attempt in lane.record.attempts:
             attempt.outcome = attempt.outcome or model.INTERRUPTED
         if has_ended:
@@ -175,6 +176,6 @@ class Crew:
             with self._context.database.transaction():
                 lane.save(lane.checklist)
                 if has_ended:
-                    lane.announce("lane_ended", status=lane.record.status)
+                    lane.announce("lane_ended", status=status)
         except (LanememError, OSError) as error:
             lane.log.error("cannot save the lane's record", reason=str(error))
