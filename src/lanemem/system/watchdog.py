@@ -41,9 +41,15 @@ def main(supervisor_id: int, mark: str, others: set[int]) -> None:
             is_over = bool(select.select([sys.stdin], [], [], _LOOK_SECONDS)[0])
             # A dying supervisor's children have gone to another parent, so the earlier ones are kept.
             known = {process for process in known if process.is_running()}
-            descendants = set(supervisor.children(recursive=True))
-            known |= descendants - cleanup.with_descendants({p for p in descendants if p.pid in others})
+            known |= _descendants(supervisor, others)
     cleanup.end(lambda: known | cleanup.marked(mark))
+
+
+def _descendants(supervisor: psutil.Process, others: set[int]) -> set[psutil.Process]:
+    """The others' are never listed: one whose parent ended meanwhile could not be taken off again."""
+    if not others:
+        return set(supervisor.children(recursive=True))
+    return cleanup.with_descendants({child for child in supervisor.children() if child.pid not in others})
 
 
 if __name__ == "__main__":
