@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from lanemem import authority, limits, times
 from lanemem.access.session import Session
@@ -36,9 +36,6 @@ from lanemem.runs.request import Pace
 from lanemem.runs.steering import Command, Reply
 from lanemem.runs.summaries import LaneSummary, RunSummary, Spending, progress, remarks, shown_status
 from lanemem.text import one_line, refuse_placeholder
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = [
     "RUNNING",

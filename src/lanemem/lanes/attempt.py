@@ -20,7 +20,6 @@ from lanemem.runs import model
 from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.shapes import Feature
 from lanemem.system import faults
-from lanemem.text import one_line
 
 
 @dataclass
@@ -163,7 +162,7 @@ class _Judge:
 
     def _commit_message(self) -> str:
         lane = self._lane
-        subject = one_line(f"feat({lane.name}): {redact(self._feature.description)}", 72)
+        subject = lane.commit_subject(self._feature)
         if self._task.kind == model.MERGE and self._tree.merge_head:
             subject = f"Merge branch '{lane.context.run.branch}'"
         if self._ran.record.summary:

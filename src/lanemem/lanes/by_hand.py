@@ -7,9 +7,7 @@ from lanemem.git import committing, conflicts, paths
 from lanemem.git.commands import GitError
 from lanemem.lanes import inbox_copy, mending
 from lanemem.lanes.lane import Lane
-from lanemem.redaction import redact
 from lanemem.runs.plans.shapes import Feature
-from lanemem.text import one_line
 
 
 async def accept(lane: Lane, feature_ids: list[str], others: list[Lane]) -> None:
@@ -57,9 +55,7 @@ async def _commit(lane: Lane, features: list[Feature]) -> None:
     if tree.merge_head:
         message = f"Merge branch '{lane.context.run.branch}'"
     elif len(features) == 1:
-        message = (
-            one_line(f"feat({lane.name}): {redact(features[0].description)}", 72) + "\n\nFinished by hand."
-        )
+        message = f"{lane.commit_subject(features[0])}\n\nFinished by hand."
     try:
         refusal = await committing.commit_work(tree, lane.last_pass, tip, message, inbox_copy.places(lane))
     except GitError as error:

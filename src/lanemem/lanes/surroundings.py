@@ -96,7 +96,7 @@ def _goal(plan: LanePlan, record: LaneRecord) -> str:
 
 def earlier_work(lane: Lane) -> tuple[str, list[str]]:
     """What this lane has done and those that it comes after, and the refs of the summaries that it holds."""
-    own = _Work(lane.plan, lane.record, _passed(lane.record)[::-1])
+    own = _Work(lane.plan, lane.record, lane.record.passed_features[::-1])
     sections = []
     refs: list[str] = []
     if any(lane.record.summary_of(feature.id) for feature in own.features):
@@ -123,7 +123,7 @@ def _predecessors(lane: Lane) -> list[_Work]:
 def both_sides(lane: Lane, refusal: str) -> tuple[str, list[str]]:
     """For a merge: the merged work that is likeliest to be in the way, and the lane's own."""
     own_paths = set()
-    for feature in _passed(lane.record):
+    for feature in lane.record.passed_features:
         own_paths.update(lane.record.paths_of(feature.id))
     sides = []
     for plan in lane.context.record.lanes:
@@ -139,13 +139,9 @@ def both_sides(lane: Lane, refusal: str) -> tuple[str, list[str]]:
         if len(sides) > _MOST_OTHER_SIDES:
             lines.append(f"And {count(len(sides) - _MOST_OTHER_SIDES, 'more lane')}: `lanemem report`.")
         sections.append("\n".join([f"## The other side\nIts checks must still pass. {_AS_DATA}", *lines]))
-    own = _Work(lane.plan, lane.record, _passed(lane.record)).nearest_first(refusal, set())
+    own = _Work(lane.plan, lane.record, lane.record.passed_features).nearest_first(refusal, set())
     sections.append("\n".join(["## Your side", *own.feature_lines(_OWN_WORK_BYTES, refs, with_checks=True)]))
     return "\n\n".join(sections), refs
-
-
-def _passed(record: LaneRecord) -> list[Feature]:
-    return [feature for feature in record.checklist.features if feature.passes]
 
 
 def _described(works: list[_Work], refs: list[str], with_checks: bool) -> list[str]:

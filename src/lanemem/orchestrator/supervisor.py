@@ -184,8 +184,9 @@ class Supervisor:
         except (LanememError, OSError) as error:
             # It then shows as crashed, and `resume` goes on all the same.
             context.log.error("cannot save the run's record", reason=describe(error))
-        is_as_before = (record.status, record.reason) == (self._status_before, self._reason_before)
-        self._teller.of_run(is_news=not is_as_before)
+        # A `resume` in cron may meet the same cause every few minutes, and that is said once.
+        if (record.status, record.reason) != (self._status_before, self._reason_before):
+            self._teller.of_run()
 
     def _ending(self) -> tuple[str, str | None]:
         halt, lanes = self._context.halt, self._context.lanes.values()

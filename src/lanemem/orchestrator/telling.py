@@ -45,16 +45,15 @@ class Teller:
         fate = outcomes.fate(writer, lane.name, lane.record)
         self._remember([fate, *outcomes.outcomes(writer, context.run.id, lane.plan, lane.record)])
 
-    def of_run(self, is_news: bool) -> None:
-        """A `resume` in cron may meet the same cause every few minutes, and that is said once."""
+    def of_run(self) -> None:
+        """If it has paused or failed for a reason of its own."""
         run, record, _ = self._context.records
         if record.status not in (model.PAUSED, model.FAILED) or not record.reason:
             return
         title = calls.title_of_run(run.id, record.status)
         body = f"{record.reason}\nWhen that is put right: lanemem resume {run.id}"
-        if is_news:
-            with suppress(LanememError):
-                self._session.send_message(title, body, source="mega", needs_person=True)
+        with suppress(LanememError):
+            self._session.send_message(title, body, source="mega", needs_person=True)
 
     async def settle_calls(self) -> None:
         await to_thread.run_sync(calls.settle, self._session, self._context.records)
