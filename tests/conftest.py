@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 import venv
 from pathlib import Path
 
@@ -86,6 +87,12 @@ def repository(tmp_path, monkeypatch):
     monkeypatch.delenv("LANEMEM_HOME", raising=False)
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def midday(monkeypatch):
+    """A time zone in which no day, month or year ends during the test."""
+    monkeypatch.setenv("LANEMEM_TIMEZONE", f"Etc/GMT{time.gmtime().tm_hour - 12:+d}")
 
 
 @pytest.fixture

@@ -12,6 +12,16 @@ from support import ask, git, make_repository
 WRITE = 'echo done > "$LANEMEM_FEATURE"'
 SAVE_PROMPT = 'cat > "$OUT/$LANEMEM_FEATURE.md"'
 CLAIM = """sed -i.bak 's/"passes": false/"passes": true/' "$LANEMEM_FEATURES" """
+# The command line, as a script. For a run's limits, two hours pass at once when $OUT/later is made.
+LEAPING = """import os, time, types
+from lanemem.cli.main import main
+from lanemem.lanes import pacing, run_context
+from lanemem.runs import budget
+def leaping(clock):
+    return lambda: clock() + 7200 * os.path.exists(os.environ["OUT"] + "/later")
+clocks = types.SimpleNamespace(time=leaping(time.time), monotonic=leaping(time.monotonic))
+pacing.time = run_context.time = budget.time = clocks
+main()"""
 
 
 def lane(name, *checks, after=()):

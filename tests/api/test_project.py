@@ -64,12 +64,13 @@ def test_the_host_keeps_its_signals_children_folder_and_environment(root, spawn)
 
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]
-        return handlers, os.getcwd(), dict(os.environ), psutil.Process().children(recursive=True)
+        return handlers, os.getcwd(), dict(os.environ)
 
-    before = state()
+    before, children = state(), set(psutil.Process().children())
     with Project(root) as project:
         project.start(goals="Say hello", command=f"setsid sleep 99 & {DONE}").wait()
         assert state() == before and child.poll() is None
+        assert set(psutil.Process().children()) <= children  # One of an earlier test's may have ended.
 
 
 def test_two_projects_keep_apart_whatever_the_environment_names(root, tmp_path, monkeypatch):

@@ -26,8 +26,7 @@ def test_stats_count_what_was_said_and_opened_and_keep_no_text(home):
     for opened in (ref, ref, other):
         run("show", opened, "--user", "ann")
     run("show", ref, "--agent", "stranger")
-    (day,) = (home / "accounts").iterdir()
-    with open(day, "a") as file:
+    with open(max((home / "accounts").glob("day-*")), "a") as file:
         file.write('[17,"torn')
 
     accounts = ask("stats")["accounts"]

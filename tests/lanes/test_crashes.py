@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from lane_support import WRITE, is_alive, lane, merged_files, statuses
+from lane_support import LEAPING, WRITE, is_alive, lane, merged_files, statuses
 from lanemem.system import cleanup
 from support import LANEMEM, ask, eventually, git, run
 
@@ -16,32 +16,55 @@ HANGING = f"""echo $LANEMEM_FEATURE >> "$OUT/tries"
 if [ $LANEMEM_FEATURE = a-2 ] && ! [ -e "$OUT/go" ]; then
     touch draft; echo $$ >> "$OUT/pids"
     detach='import os, time; os.fork() and os._exit(0); os.setsid()
-print(os.getpid(), flush=True); time.sleep(99)'
+os.write(1, b"%d\\n" % os.getpid()); time.sleep(99)'
     '{sys.executable}' -c "$detach" >> "$OUT/pids"
     env -i '{sys.executable}' -c "$detach" >> "$OUT/pids"
-    trap '' TERM; sleep 99 & echo $! >> "$OUT/pids"; sleep 1.5; touch "$OUT/ready"; wait
+    trap '' TERM; sleep 99 & echo $! >> "$OUT/pids"; wait
 fi; {WRITE}"""
 
 
 @pytest.fixture
 def hanging(repository, tmp_path, spawn, monkeypatch):
-    def start(*options):
+    def start(*options, program=(LANEMEM,)):
         monkeypatch.setenv("OUT", str(tmp_path))
         (tmp_path / "plan.toml").write_text(
             lane("a", "test -f a-1", "test -f a-2") + lane("b", "true", after=["a"])
         )
         arguments = ("--plan", tmp_path / "plan.toml", "--command", HANGING, "--json", *options)
-        process = spawn(LANEMEM, "mega", *arguments, stdout=subprocess.PIPE)
-        eventually((tmp_path / "ready").exists)
+        process = spawn(*program, "mega", *arguments, stdout=subprocess.PIPE)
+        eventually(lambda: len(pids_in(tmp_path)) == 4, seconds=60)
         return process
 
     return start
 
 
+def pids_in(tmp_path):
+    path = tmp_path / "pids"
+    return list(map(int, path.read_text().split())) if path.exists() else []
+
+
+def await_watchdogs_look(supervisor):
+    """Once its supervisor is killed, it knows a process that has no environment only from an earlier look."""
+    children = psutil.Process(supervisor.pid).children()
+    [watchdog] = [child for child in children if "lanemem.system.watchdog" in command_of(child)]
+
+    def is_asleep():
+        return watchdog.status() == psutil.STATUS_SLEEPING
+
+    eventually(is_asleep)
+    naps = watchdog.num_ctx_switches().voluntary
+    eventually(lambda: watchdog.num_ctx_switches().voluntary > naps and is_asleep())
+
+
+def command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def await_no_process(tmp_path):
-    pids = list(map(int, (tmp_path / "pids").read_text().split()))
-    assert len(pids) == 4
-    eventually(lambda: not any(map(is_alive, pids)), seconds=10)
+    eventually(lambda: not any(map(is_alive, pids_in(tmp_path))))
     (tmp_path / "go").touch()
 
 
@@ -49,6 +72,7 @@ def await_no_process(tmp_path):
 def test_resume_repeats_no_pass_and_keeps_work_in_progress(hanging, tmp_path, number, status):
     process = hanging()
     assert f"process {process.pid}" in run("resume", code=1).stderr
+    await_watchdogs_look(process)
     process.send_signal(number)
     process.wait()
     await_no_process(tmp_path)
@@ -60,7 +84,10 @@ def test_resume_repeats_no_pass_and_keeps_work_in_progress(hanging, tmp_path, nu
 
 
 def test_resume_does_without_the_worktrees(hanging, tmp_path):
-    hanging().kill()
+    process = hanging()
+    await_watchdogs_look(process)
+    process.kill()
+    process.wait()
     await_no_process(tmp_path)
     shutil.rmtree(tmp_path / "state")
     assert merged_files(ask("resume")) == {"a-1", "a-2", "b-1"}
@@ -89,7 +116,9 @@ def test_a_stopped_run_is_resumed_only_by_name(hanging, tmp_path):
 
 
 def test_a_budget_in_time_ends_the_run_and_merges_what_passed(hanging, tmp_path):
-    report = json.load(hanging("--budget", "7s").stdout)
+    process = hanging("--budget", "1h", program=(sys.executable, "-c", LEAPING))
+    (tmp_path / "later").touch()
+    report = json.load(process.stdout)
     await_no_process(tmp_path)
     assert (statuses(report), merged_files(report)) == ({"a": "stopped", "b": "stopped"}, {"a-1"})
     assert (

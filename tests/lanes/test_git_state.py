@@ -243,12 +243,21 @@ def test_a_run_of_the_first_release_is_resumed_without_committing_its_set_up(meg
     assert merged_files(ask("resume", env={"OUT": str(tmp_path)})) == {"before", "after"}
 
 
-def test_only_processes_that_the_run_started_are_ended(repository, tmp_path):
-    agent = f'setsid sleep 99 & echo $! > "{tmp_path}/stray"; sleep 1; lanemem lane pass'
-    script = f"""( exec > >(cat > '{tmp_path}/log'; sleep 1; touch '{tmp_path}/survived')
-        (sleep 0.5; setsid sh -c 'sleep 4; touch "{tmp_path}/orphan"' &) &
+def test_only_processes_that_the_run_started_are_ended(repository, tmp_path, monkeypatch):
+    """The shell leaves the supervisor two children. One makes an orphan while the agent is at work."""
+    monkeypatch.setenv("OUT", str(tmp_path))
+    wait = 'while [ -e "$OUT/hold" {} ]; do sleep 0.05; done'.format
+    orphan = f'touch "$OUT/orphaned"; {wait("")}; touch "$OUT/orphan"'
+    until_stray, until_orphaned = wait('-a ! -e "$OUT/stray"'), wait('-a ! -e "$OUT/orphaned"')
+    agent = f'setsid sleep 99 & echo $! > "$OUT/stray"; {until_orphaned}; lanemem lane pass'
+    script = f"""( exec > >(cat > "$OUT/log"; {wait("")}; touch "$OUT/survived")
+        ({until_stray}; setsid sh -c '{orphan}' &) &
         exec '{LANEMEM}' mega a --command '{agent}' )"""
-    assert subprocess.run(["bash", "-c", script]).returncode == 0
+    (tmp_path / "hold").touch()
+    try:
+        assert subprocess.run(["bash", "-c", script]).returncode == 0
+    finally:
+        (tmp_path / "hold").unlink()
     eventually(lambda: (tmp_path / "survived").exists() and (tmp_path / "orphan").exists())
     assert "passed" in (tmp_path / "log").read_text() and not is_alive(int((tmp_path / "stray").read_text()))
 

@@ -8,14 +8,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lane_support import WRITE, inbox, lane, merged_files, statuses
+from lane_support import LEAPING, ONCE, ONE_AT_A_TIME, WRITE, inbox, lane, merged_files, statuses
 from lanemem import UsageError
 from lanemem.clients import registry
 from lanemem.clients.base import ClientOutput, read_log
 from lanemem.clients.codex import reset_in
+from lanemem.config import Settings
+from lanemem.lanes.pacing import Gate
 from lanemem.runs import budget
 from lanemem.runs.model import Limits
-from support import ROOT, ask, files_holding, run
+from support import ROOT, ask, files_holding, run, run_script
 
 RECORDED = ROOT / "tests/lanes/recorded"
 ORIGINAL_PATH = os.environ["PATH"]
@@ -83,20 +85,22 @@ def test_a_reset_in_prose_is_read():
         assert reset_in(f"try again at {said}.", evening) == datetime(2026, 12, *expected, 59).timestamp()
 
 
-def test_a_rate_limit_holds_that_clients_lanes_and_costs_no_attempt(mega, stand_in, tmp_path):
+def test_a_rate_limit_holds_that_clients_lanes_and_costs_no_attempt(
+    repository, stand_in, tmp_path, monkeypatch, midday
+):
+    """The limit lasts an hour, which is over once the other client's lane has run."""
+    monkeypatch.setenv("LANEMEM_LANES_BACKOFF", "20000")  # So only the client's word lets the lanes go on.
     event = '{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":%s}}\\n'
-    limited = (
-        f"""reset=$(($(date +%s) + 4)); echo $reset > "$OUT/reset"; printf '{event}' $reset; replay 429"""
-    )
+    limited = f"printf '{event}' $(($(date +%s) + 3600)); replay 429"
     stand_in("claude", f'if mkdir "$OUT/once"; then {limited}; else {WRITE}; replay success; fi')
-    stand_in("codex", f"{WRITE}; replay success")
+    stand_in("codex", f'{WRITE}; touch "$OUT/later"; replay success')
     plan = lane("a", "test -f a-1") + lane("b", "test -f b-1") + lane("c", "test -f c-1") + "client = 'codex'"
-    report = mega(
-        plan, None, "--client", "claude", "--model", "opus", "--max-attempts", 1, "--max-parallel", 1
-    )
-    reset = float((tmp_path / "reset").read_text())
-    assert [(name, float(at) >= reset) for name, at, _ in calls(tmp_path)[:2]] == [("a", False), ("c", False)]
-    assert all(float(at) >= reset for _, at, _ in calls(tmp_path)[2:])
+    (tmp_path / "plan.toml").write_text(plan)
+    options = ("--client", "claude", "--model", "opus", *ONCE, *ONE_AT_A_TIME, "--json")
+    done = run_script(LEAPING, "mega", "--plan", tmp_path / "plan.toml", *options)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert [name for name, *_ in calls(tmp_path)] in (list("acab"), list("acba"))
     assert ["opus" in arguments for *_, arguments in calls(tmp_path)] == [True, False, True, True]
     assert [(lane["attempts"], lane["cost"]) for lane in report["lanes"]] == [
         (1, 0.075),
@@ -113,7 +117,8 @@ def test_backing_off_ends_in_a_pause(mega, stand_in, tmp_path):
     report = mega(
         lane("a", "false"), None, "--client", "codex", code=3, env={"LANEMEM_LANES_LONGEST_WAIT": "2"}
     )
-    assert report["lanes"][0]["attempts"] == 0 and 2 <= len(calls(tmp_path)) <= 3
+    # The waits are 0.3, 0.6, 1.2 and 2.4 s. On a busy machine, one may be over before it is looked at.
+    assert report["lanes"][0]["attempts"] == 0 and 2 <= len(calls(tmp_path)) <= 4
 
 
 def test_the_digits_429_are_no_rate_limit(mega, stand_in):
@@ -138,7 +143,9 @@ def test_a_credit_error_pauses_the_run_and_says_so_once(mega, stand_in, tmp_path
 
 @pytest.mark.parametrize("limit", ["$0.12", "20k tokens"])
 def test_a_budget_stops_the_run(mega, stand_in, tmp_path, limit):
-    stand_in("claude", f"{WRITE}; replay success")
+    # With no line break it is read only once the agent has ended, so the budget cannot cut that off.
+    (tmp_path / "result").write_text((RECORDED / "claude-success.jsonl").read_text().splitlines()[-1])
+    stand_in("claude", f'{WRITE}; cat "$OUT/result"')
     report = mega(lane("a", "true", "true", "true"), None, "--client", "claude", "--budget", limit, code=1)
     assert (report["status"], merged_files(report)) == ("stopped", {"a-1", "a-2"})
     assert ("--max-budget-usd 0.0450" in calls(tmp_path)[1][2]) == ("$" in limit)
@@ -147,9 +154,16 @@ def test_a_budget_stops_the_run(mega, stand_in, tmp_path, limit):
 
 def test_starts_are_staggered(mega, stand_in, tmp_path):
     stand_in("codex", "replay success")
-    mega(lane("a", "true") + lane("b", "true"), None, "--client", "codex", env={"LANEMEM_LANES_STAGGER": "3"})
-    first, second = (float(at) for _, at, _ in calls(tmp_path))
-    assert second - first > 1.5
+    options = ("--client", "codex", "--setup", '[ -z "$LANEMEM_LANE" ] || date +%s.%N >> "$OUT/ready"')
+    mega(lane("a", "true") + lane("b", "true"), None, *options, env={"LANEMEM_LANES_STAGGER": "2"})
+    first_ready = min(map(float, (tmp_path / "ready").read_text().split()))
+    assert max(float(at) for _, at, _ in calls(tmp_path)) - first_ready >= 2
+
+
+def test_only_the_first_start_is_at_once():
+    gate = Gate(Settings().replaced(**{"lanes.stagger": 600}), opens_at=0)
+    first, second = gate.book_start(), gate.book_start()
+    assert first <= time.time() and second == first + 600
 
 
 @pytest.mark.parametrize(
@@ -177,23 +191,28 @@ def test_the_preflight_refuses_early(repository, stand_in, options, code, said):
 
 
 def test_limits_as_people_type_them():
+    before = time.time()
     read = budget.read_limits(Limits(), ["$ 1,200.50", "1.5M tokens", "1h30m"], "7am", UTC)
     assert (read.dollars, read.tokens, read.seconds) == (1200.5, 1_500_000, 5400)
-    assert 0 < read.until - time.time() <= 90_000 and datetime.fromtimestamp(read.until).hour == 7
+    assert 0 < read.until - before <= 90_000 and datetime.fromtimestamp(read.until, UTC).hour == 7
     for wrong in ("2M", "0usd", "-5h", "1,5usd"):
         with pytest.raises(UsageError):
             budget.read_limits(Limits(), [wrong], None, UTC)
 
 
-def test_until_ends_a_run_that_cron_then_skips(mega):
-    until = datetime.fromtimestamp(time.time() + 4).isoformat()
-    assert mega(lane("a", "true"), "sleep 99", "--until", until, code=1)["status"] == "stopped"
-    assert "--until" in run("resume", code=1).stderr
+def test_until_ends_a_run_that_cron_then_skips(repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("OUT", str(tmp_path))
+    until = datetime.fromtimestamp(time.time() + 3600, UTC).isoformat()
+    ended = run_script(LEAPING, "mega", "a", "--command", 'touch "$OUT/later"; sleep 99', "--until", until)
+    assert (ended.returncode, ask("report")["status"]) == (1, "stopped")
+    skipped = run_script(LEAPING, "resume")
+    assert skipped.returncode == 1 and "--until" in skipped.stderr
 
 
 def test_silence_and_slow_checks_are_ended(mega):
-    env = {"LANEMEM_LANES_SILENCE_TIMEOUT": "1.5", "LANEMEM_LANES_CHECK_TIMEOUT": "4"}
-    command = f"[ $LANEMEM_LANE = a ] && sleep 99; for n in 1 2 3 4 5 6; do echo $n; sleep 0.4; done; {WRITE}"
+    env = {"LANEMEM_LANES_SILENCE_TIMEOUT": "4", "LANEMEM_LANES_CHECK_TIMEOUT": "4"}
+    talking = "for n in $(seq 25); do echo $n; sleep 0.2; done"
+    command = f"case $LANEMEM_LANE in a) sleep 99;; b) {talking};; esac; {WRITE}"
     plan = lane("a", "test -f a-1") + lane("b", "test -f b-1") + lane("c", "sleep 99")
     assert merged_files(mega(plan, command, "--max-attempts", 1, "--max-parallel", 3, code=1, env=env)) == {
         "b-1"

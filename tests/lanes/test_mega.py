@@ -187,9 +187,7 @@ def test_lanes_start_from_base_and_goals_stay_text(repository):
 
 def test_an_attempt_is_bounded_in_time_and_leaves_no_process(mega, tmp_path):
     command = 'sleep 100 & echo $! > "$OUT/pid"; wait'
-    mega(
-        lane("a", "false"), command, "--max-attempts", 1, code=1, env={"LANEMEM_LANES_ATTEMPT_TIMEOUT": "0.5"}
-    )
+    mega(lane("a", "false"), command, "--max-attempts", 1, code=1, env={"LANEMEM_LANES_ATTEMPT_TIMEOUT": "4"})
     assert not is_alive(int((tmp_path / "pid").read_text()))
 
 
@@ -252,7 +250,7 @@ def test_work_that_git_would_leave_out_is_named(mega):
     assert "lib/" in ignored["lanes"][0]["notes"][0]
 
 
-def test_untracked_hooks_run_and_accept_our_messages(repository, mega):
+def test_untracked_hooks_run_and_accept_our_messages(repository, mega, from_base):
     (repository / ".hooks").mkdir()
     hook = repository / ".hooks/commit-msg"
     hook.write_text('#!/bin/sh\ngrep -E "^(feat|Merge branch)" "$1" >> "$OUT/messages"\n')

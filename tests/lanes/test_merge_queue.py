@@ -119,7 +119,9 @@ def test_a_batch_that_needs_each_lanes_ignored_files_fails_no_lane(in_one_batch)
 
 
 def test_slow_checks_of_merged_features_run_side_by_side(mega, tmp_path, from_base):
-    check = 'case $PWD in *@merge*) echo $PWD >> "$OUT/places";; esac; sleep 4'
+    """In a lane it is slow. On the run's branch it waits until it has begun in a second worktree too."""
+    await_second = 'until [ $(sort -u "$OUT/places" | wc -l) -gt 1 ]; do sleep 0.05; done'
+    check = f'case $PWD in *@merge*) echo $PWD >> "$OUT/places"; {await_second};; *) sleep 4;; esac'
     report = mega("".join(lane(name, check) for name in "abcd"), WRITE, "--max-parallel", 4)
     assert len(set((tmp_path / "places").read_text().split())) > 1
     assert "@merge" not in git(".", "worktree", "list") and report["status"] == "passed"

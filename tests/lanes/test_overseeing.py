@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from contextlib import suppress
 
 from lane_support import WRITE, inbox, lane, merged_files, rows_of, statuses
 from support import LANEMEM, ask, eventually, recalled, run
@@ -83,16 +84,19 @@ def test_memory_follows_the_lanes_fate(mega, tmp_path):
     assert recalled("success") == [] and ask("audit", "verify")["ok"]
 
 
-def test_a_terminal_gets_a_live_table(repository, spawn):
+def test_a_terminal_gets_a_live_table(repository, spawn, tmp_path):
     ours, theirs = pty.openpty()
-    command = ("mega", "[bold]x", "--command", "sleep 1; lanemem lane pass")
-    process = spawn(LANEMEM, *command, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "120"})
+    agent = f"until [ -e '{tmp_path}/seen' ]; do sleep 0.05; done; lanemem lane pass"
+    env = {"TERM": "xterm", "COLUMNS": "120"}
+    process = spawn(LANEMEM, "mega", "[bold]x", "--command", agent, stderr=theirs, env=env)
     os.close(theirs)
     shown = b""
-    while b"attempt 1" not in shown:
-        shown += os.read(ours, 4096)
+    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # So Linux tells of its end.
+        while piece := terminal.read(4096):
+            shown += piece
+            if b"attempt 1" in shown:
+                (tmp_path / "seen").touch()
     assert b"Status" in shown and b"attempt started" not in shown and process.wait() == 0
-    os.close(ours)
 
 
 def test_a_run_is_behind_its_users_wall_and_a_newer_one_is_not_cleaned(repository):

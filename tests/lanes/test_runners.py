@@ -82,19 +82,30 @@ class Cluster:
     def await_early_work(self):
         """Return the id of the agent that stays."""
         eventually(lambda: "Early" in self.refs(), 60)
-        rows = next(Path(".git/lanemem/runs").iterdir())
-        early = git(self.remote, "for-each-ref", "--format=%(objectname)", "--sort=-committerdate").split()
-        eventually(lambda: any(files_holding(rows, f'"commit": "{one}"') for one in early))
-        return int((self.folder / "pid").read_text())
+        with Project() as project:
+            eventually(lambda: project.run().records().lanes["a"].attempts[-1].job_pushed)
+        pid = self.folder / "pid"
+        return int(eventually(lambda: pid.exists() and pid.read_text()))
 
 
 @pytest.fixture
 def cluster(repository, redis_server, tmp_path, spawn, monkeypatch):
-    monkeypatch.setenv("LANEMEM_RUNNERS_TIMEOUT", "4")
+    monkeypatch.setenv("LANEMEM_REDIS_TIMEOUT", "10")
     monkeypatch.setenv("LANEMEM_DREAM_EVERY", "0")
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     git(".", "remote", "add", "origin", str(tmp_path / "remote.git"))
     return Cluster(tmp_path, spawn)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """For a test that loses a runner. In any other, one that is merely busy must keep its job."""
+    monkeypatch.setenv("LANEMEM_RUNNERS_TIMEOUT", "5")
+
+
+def await_memories(*wanted):
+    """A runner forwards its writes beside its jobs."""
+    eventually(lambda: set(wanted) <= {row["text"] for row in exported("--all")})
 
 
 def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
@@ -126,7 +137,7 @@ def test_lanes_run_on_runners_and_leave_nothing_there(cluster, tmp_path):
     shown = run("logs", "a").stdout
     assert f", on {first['runners'][0]}" in shown and "needs an otter" in shown and "REDACTED" in shown
     assert "needs an otter" in (tmp_path / "a.md").read_text()
-    assert {"heron of a", "heron of b", "heron of c"} <= {row["text"] for row in exported("--all")}
+    await_memories("heron of a", "heron of b", "heron of c")
     assert set((tmp_path / "torn").read_text().split()) == {"north", "south"}
     assert files_holding(tmp_path / "redis0", SECRET) == []
     for name in ("north", "south"):
@@ -176,7 +187,7 @@ def test_planning_a_question_and_its_answer(cluster):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM], ids=lambda fate: fate.name)
-def test_a_runner_that_goes_costs_no_attempt(fate, cluster, tmp_path):
+def test_a_runner_that_goes_costs_no_attempt(fate, cluster, impatient, tmp_path):
     north = cluster.start_runner("north")
     mega = cluster.start_mega(
         lane("a", HAS_FILE), STAYING, "--max-attempts", 1, "--check", 'test -e "$OUT/go"'
@@ -298,7 +309,7 @@ def test_an_agent_of_the_agent_client_protocol_works_on_a_runner(cluster, tmp_pa
     client = ("--client", "acp", "--client-args", "harbour-agent")
     report = ask("mega", "One", *client, "--check", "test -s made", "--runners")
     assert (merged(report, "made"), report["cost"]) == ("north", 0.25)
-    assert "The tide is out" in [row["text"] for row in exported("--all")]
+    await_memories("The tide is out")
 
 
 def test_the_systemd_unit_runs_a_runner_that_is_listed_whatever_the_clocks_say(cluster, spawn, monkeypatch):
@@ -337,7 +348,9 @@ def test_a_file_copied_from_the_runner_s_checkout_never_reaches_the_remote(clust
     assert ".env" not in git(cluster.remote, "rev-list", "--objects", "--all")
 
 
-def test_a_runner_whose_link_is_cut_loses_its_job_and_comes_back(cluster, start_redis, tmp_path, monkeypatch):
+def test_a_runner_whose_link_is_cut_loses_its_job_and_comes_back(
+    cluster, impatient, start_redis, tmp_path, monkeypatch
+):
     isolated = ("unshare", "--user", "--map-root-user", "--net")
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
         skip_without("needs `unshare -rn` (Linux with user namespaces), to cut a link")
@@ -362,7 +375,8 @@ def test_a_runner_whose_link_is_cut_loses_its_job_and_comes_back(cluster, start_
         south.terminate()
         assert south.wait() == 0
         assert cluster.mega(lane("b", HAS_FILE), WRITE)["lanes"][0]["runners"] == ["north"]
-        assert "Noted behind the cut" in [row["text"] for row in exported("--all")] and north.poll() is None
+        await_memories("Noted behind the cut")
+        assert north.poll() is None
 
 
 @pytest.mark.parametrize(

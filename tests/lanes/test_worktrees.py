@@ -45,11 +45,9 @@ def test_each_worktree_has_a_free_port_of_its_own(mega, tmp_path):
         f"check = '{check}'\n" + "".join(lane(name, "true") for name in "abc"), agent, *SERVICES, *ONCE
     )
     ports = {tuple(line.split()[1:]) for line in (tmp_path / "log").read_text().splitlines()}
-    assert len(ports) == len({port for _, port in ports}) == 4 and merged_files(report) == {
-        "a-1",
-        "b-1",
-        "c-1",
-    }
+    worktrees = {name for name, _ in ports}  # If the checks were slow, there are more for merging.
+    assert len(ports) == len(worktrees) == len({port for _, port in ports})
+    assert worktrees >= {"a", "b", "c", "@merge"} and merged_files(report) == {"a-1", "b-1", "c-1"}
 
 
 def test_each_set_up_is_torn_down_once_and_is_run_again_for_a_resume(mega, tmp_path):
