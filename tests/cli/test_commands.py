@@ -142,7 +142,7 @@ def test_hot_reads_import_no_package_and_nothing_slow(arguments, stdin):
 def test_a_hook_with_nothing_to_say_loads_nothing_of_a_read():
     edit = {"hook_event_name": "PostToolUse", "session_id": "s", "tool_name": "Edit"}
     run("add", "episode", "x", "--wait")
-    for name in "ab":
+    for name in "abc":  # The first may delete a segment that is a second old, which is news to the next.
         loaded = imported_by("hook", stdin=json.dumps(edit | {"tool_input": {"file_path": name}}))
     assert loaded.isdisjoint({"contextlib", "typing", "sqlite3", "lanemem.access.session"})
 
