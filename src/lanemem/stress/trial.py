@@ -98,6 +98,11 @@ class Place:
             time.sleep(0.002)
         link.namespace.delete_keys()
 
+    def erase_confirmed(self) -> None:
+        """Learn of the owner's last confirmations. A writer's detached forwarder may still have the lock."""
+        with self.pipeline.locked():
+            self.pipeline.require_redis().forwarder.erase_confirmed()
+
     def log_tail(self) -> str:
         return Path(self.pipeline.home.stress_log).read_text(errors="replace")[-2000:]
 
@@ -131,7 +136,8 @@ def run_trial(
                 _end(worker)
         for place in reversed(places):
             place.pipeline.pass_on()
-        places[-1].pipeline.resend()  # So that the guest learns of the last confirmations.
+        if url:
+            places[-1].erase_confirmed()
         return {
             "queue": queue.lower(),
             "writers": writer_count,
