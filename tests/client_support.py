@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from model_server import PORT
-from support import ROOT, skip_without
+from support import PATIENT_HOOKS, ROOT, skip_without
 
 _PACKAGES = ROOT / ".tools/clients/node_modules"
 _PROGRAMS = {
@@ -109,6 +109,7 @@ class Clients:
                 (str(programs), str(Path(shutil.which("git")).parent), "/usr/bin", "/bin")
             ),
             "LANG": "C.UTF-8",
+            **PATIENT_HOOKS,
             "SCRIPTED_KEY": "invented",
             "GEMINI_API_KEY": "invented",
             "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}",

@@ -3,12 +3,14 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 import venv
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import patience
 import warm_start
 from client_support import Clients
 from lanemem import limits
@@ -24,8 +26,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+patience.lengthen_waits()
 
 _MEMORY_DISK = "/dev/shm"
+_SECONDS_BEFORE_MIDNIGHT = 30
 
 
 def pytest_configure():
@@ -60,6 +64,15 @@ def bare_python(tmp_path_factory):
     venv.create(folder, symlinks=True)
     (folder / "bin/pytest").symlink_to(Path(LANEMEM).with_name("pytest"))
     os.environ["PATH"] = os.pathsep.join((str(folder / "bin"), os.environ["PATH"]))
+
+
+@pytest.fixture(autouse=True)
+def within_one_day():
+    """Daily logs and jobs go by the date, so a test that would begin just before midnight waits for it."""
+    for offset in (0, time.localtime().tm_gmtoff):
+        seconds_left = -(time.time() + offset) % 86_400
+        if seconds_left < _SECONDS_BEFORE_MIDNIGHT:
+            time.sleep(seconds_left + 1)
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +141,8 @@ def anyio_backend():
 
 
 @pytest.fixture
-def start_redis(tmp_path):
+def start_redis(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEMEM_REDIS_TIMEOUT", str(patience.SECONDS))
     servers = []
 
     def start(*options):

@@ -3,7 +3,7 @@
 It is started inside a network namespace with one argument: a JSON file with `scripts`, `commands`, `cwd`
 and `env`. A request is answered with the next step of the first script whose name is in its text. A step is
 {"say": TEXT}, {"shell": COMMAND}, {"write": PATH}, {"mcp": TOOL, "with": {...}}, {"subagent": PROMPT} or
-{"status": CODE, "error": {...}}.
+{"status": CODE, "error": {...}}. One with "gate": NAME makes the file NAME.waiting, and waits for NAME.open.
 """
 
 import fcntl
@@ -14,6 +14,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -109,6 +110,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append({"script": name, "body": body})
         steps = self.server.scripts.get(name)
         step = steps.pop(0) if steps else {"say": "Done."}
+        if "gate" in step:
+            Path(f"{step['gate']}.waiting").touch()
+            while not Path(f"{step['gate']}.open").exists():
+                time.sleep(0.05)
         if "status" in step:
             self.answer(
                 step["status"], "application/json", json.dumps({"type": "error", "error": step["error"]})

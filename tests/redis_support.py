@@ -1,8 +1,10 @@
 """A real redis-server on a free loopback port."""
 
+import secrets
 import socket
 import subprocess
 import threading
+from collections import deque
 from contextlib import suppress
 
 import psutil
@@ -11,12 +13,23 @@ import redis
 from support import ROOT, eventually, skip_without
 
 PROGRAM = ROOT / ".tools/bin/redis-server"
+# Below the ports of lanes, and those that the system gives to any connection.
+_PORTS = range(12_000, 20_000)
+_MOST_RESERVED = 20
+_reservations = deque()
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A UDP socket of the same number keeps other tests off it, also while its server is down."""
+    if len(_reservations) == _MOST_RESERVED:
+        _reservations.popleft().close()
+    _reservations.append(reservation := socket.socket(type=socket.SOCK_DGRAM))
+    while True:
+        address = ("127.0.0.1", secrets.choice(_PORTS))
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(address)
+            reservation.bind(address)
+            return address[1]
 
 
 class RedisServer:

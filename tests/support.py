@@ -2,24 +2,27 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import warm_start
 
 ROOT = Path(__file__).parent.parent
 LANEMEM = str(Path(sys.executable).parent / "lanemem")
+PATIENT_HOOKS = {"PYTHONPATH": str(ROOT / "tests/patient_hooks")}
 
 
-def run(*arguments, code=0, env=None, cwd=None, stdin=b""):
+def run(*arguments, code=0, env=None, cwd=None, stdin=b"", cold=False):
     """Run the installed command. Whatever its outcome, it may not show a traceback."""
-    done = _finish([LANEMEM, *arguments], env, cwd, stdin)
+    done = _finish([LANEMEM, *arguments], env, cwd, stdin, cold)
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, done.stderr + done.stdout
     return done
@@ -30,9 +33,10 @@ def run_script(script, *arguments):
     return _finish([sys.executable, "-c", script, *arguments])
 
 
-def _finish(command, env=None, cwd=None, stdin=b""):
+def _finish(command, env=None, cwd=None, stdin=b"", cold=False):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    process = warm_start.start(list(map(str, command)), os.environ | (env or {}), cwd=cwd, **pipes)
+    begin = subprocess.Popen if cold else warm_start.start
+    process = begin(list(map(str, command)), env=os.environ | (env or {}), cwd=cwd, **pipes)
     try:
         stdout, stderr = process.communicate(stdin)
     finally:
@@ -91,7 +95,12 @@ def overwrite(path, start, size):
 
 
 def files_holding(folder, marker):
-    return [path for path in folder.rglob("*") if path.is_file() and marker.encode() in path.read_bytes()]
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # A worker or a forwarder may delete one meanwhile.
+            if path.is_file() and marker.encode() in path.read_bytes():
+                found.append(path)
+    return found
 
 
 def eventually(condition, seconds=20):
@@ -103,6 +112,22 @@ def eventually(condition, seconds=20):
         assert time.monotonic() < deadline, "the condition never held"
         # A condition that runs a command would otherwise take a core from what it waits for.
         time.sleep(min(0.02 + 2 * (time.monotonic() - began), 0.2))
+
+
+def suspend(process):
+    """The signal alone takes effect only when one of the process's threads next runs."""
+    process.send_signal(signal.SIGSTOP)
+    eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+
+
+@contextmanager
+def clock_ahead(seconds):
+    """In this process only."""
+    real = time.time_ns
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real() + seconds * 10**9)
+        patch.setattr(time, "time", lambda: real() / 10**9 + seconds)
+        yield
 
 
 def git(folder, *arguments):

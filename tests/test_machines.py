@@ -1,12 +1,11 @@
 """Several homes on one Redis namespace, each with its own processes."""
 
 import shutil
-import signal
 
 import pytest
 
 from lanemem import AsyncMemory, Memory, NotFound
-from support import append, ask, eventually, exported, recalled, run, texts
+from support import append, ask, eventually, exported, recalled, run, suspend, texts
 
 
 @pytest.fixture
@@ -75,9 +74,10 @@ def test_a_read_never_claims_and_namespaces_are_apart(guest):
 def test_a_remote_read_says_why_it_fails(guest, start_answering, redis_server):
     assert "no worker is answering" in run("recall", "x", env=guest, code=1).stderr
     assert "runs no worker" in run("doctor", env=guest, code=1).stdout
-    start_answering().send_signal(signal.SIGSTOP)
+    suspend(start_answering())
     hurried = guest | {"LANEMEM_REDIS_TIMEOUT": "0.3"}
-    assert "no worker is answering" in run("recall", "x", env=hurried, code=1).stderr
+    # Redis has only that long as well, and may be the one that is late.
+    eventually(lambda: "no worker is answering" in run("recall", "x", env=hurried, code=1).stderr)
     redis_server.kill()
     assert "not available" in run("recall", "x", env=guest, code=1).stderr
 
@@ -126,6 +126,7 @@ def test_ownership_moves_with_a_copy_of_the_home(guest, home, start_worker, star
     old = start_answering()
     run("claim", "--force", env=guest)
     run("drain", code=1)
+    eventually(lambda: ask("status")["redis"]["workers"] == 0)  # The turn that it was in is over.
     append(home, {"text": "heron 2"})
     eventually(lambda: "forwarded" in old.log.read_text())
     assert sorted(recalled("heron", env=guest)) == ["heron 1", "heron 2"]

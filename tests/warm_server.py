@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import pkgutil
+import runpy
 import signal
 import socket
 import sys
@@ -40,6 +41,7 @@ def load():
         importlib.import_module(name)
     _build_models(validation.Model)
     _build_commands()
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "patience.py"), run_name="__main__")
 
 
 def _build_models(model):

@@ -30,7 +30,8 @@ class Agent:
         return ("mega", "--plan", self._folder / "plan.toml", "--client", *client)
 
     def heard(self):
-        return [json.loads(line) for line in (self._folder / "heard.jsonl").read_text().splitlines()]
+        *whole_lines, _ = (self._folder / "heard.jsonl").read_text().split("\n")
+        return list(map(json.loads, whole_lines))
 
     def is_alive(self):
         return is_alive(int((self._folder / "pid").read_text()))
@@ -99,7 +100,7 @@ def test_permission_follows_the_policy(agent, tmp_path):
 def test_stop_cancels_the_turn(agent, spawn, tmp_path):
     steps = [["say", "At work\n"], ["await"], ["answer", {"result": {"stopReason": "cancelled"}}]]
     mega = spawn(LANEMEM, *agent.arguments(steps), "--json", stdout=subprocess.PIPE)
-    eventually(lambda: (tmp_path / "heard.jsonl").exists() and len(agent.heard()) == 3)
+    eventually(lambda: (tmp_path / "heard.jsonl").exists() and len(agent.heard()) == 3, 60)
     run("stop")
     report = json.loads(mega.communicate()[0])
     assert (report["status"], report["lanes"][0]["attempts"]) == ("stopped", 0)

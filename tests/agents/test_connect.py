@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import tomllib
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from hook_support import payload
 from lanemem import Project, json_text
 from lanemem.text import fingerprint
-from support import LANEMEM, ask, run
+from support import LANEMEM, PATIENT_HOOKS, ask, run
 
 HOOKS = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 THEIR_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "./lint.sh"}]}
@@ -91,7 +92,8 @@ def test_the_registered_hook_runs_and_the_users_stay(client, repository):
     assert hooks["Stop"][0] == THEIR_HOOK
     run("inbox", "post", "Hurry", "--to", "it's me")
     command, stdin = hooks["SessionStart"][0]["hooks"][0]["command"], json.dumps(payload(client, "start"))
-    assert "Hurry" in subprocess.run(command, shell=True, input=stdin, capture_output=True, text=True).stdout
+    env = os.environ | PATIENT_HOOKS
+    assert "Hurry" in subprocess.check_output(command, shell=True, input=stdin, env=env, text=True)
 
 
 @pytest.mark.parametrize("first", ["claude", "copilot"])

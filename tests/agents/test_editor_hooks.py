@@ -9,7 +9,7 @@ import pytest
 
 from hook_support import captured
 from lanemem import Project
-from support import ask, run
+from support import PATIENT_HOOKS, ask, run
 
 ERROR, FIX = "ImportError: libtide.so.4: cannot open shared object file", "export TIDE_PREFIX first"
 COMMAND = {"command": "make test"}
@@ -38,7 +38,8 @@ def fire(payload):
     """The answers of both hooks, which run at once."""
 
     def one(command):
-        done = subprocess.run(command, shell=True, input=json.dumps(payload), capture_output=True, text=True)
+        given, env = json.dumps(payload), os.environ | PATIENT_HOOKS
+        done = subprocess.run(command, shell=True, input=given, env=env, capture_output=True, text=True)
         assert not done.stderr
         return done.stdout
 

@@ -1,13 +1,12 @@
 import json
 import subprocess
-import time
 
 import pytest
 
 from hook_support import RECORDED, captured, failure, hook, payload
 from lanemem import Memory, files
 from lanemem.context.captures import assess
-from support import LANEMEM, append, ask, eventually, exported, files_holding, recalled, run, sql
+from support import LANEMEM, append, ask, clock_ahead, exported, files_holding, recalled, run, sql
 
 each_client = pytest.mark.parametrize("client", RECORDED)
 SOLVED = "ModuleNotFoundError: No module named 'yaml' :: install pyyaml into .venv"
@@ -222,19 +221,21 @@ def test_parallel_hooks_capture_and_deliver_once(spawn):
     run("inbox", "post", "Hurry")
     run("drain")
     hooks = [spawn(LANEMEM, "hook", stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(4)]
-    time.sleep(0.5)
     for process in hooks:
         process.stdin.write(json.dumps(payload("claude", "edit")).encode())
+        process.stdin.flush()
+    for process in hooks:  # Each reads to the end of its input, so this starts them together.
         process.stdin.close()
     assert sum(b"Hurry" in process.stdout.read() for process in hooks) == 1 and len(captured()) == 1
 
 
 def test_captures_expire_and_the_chain_holds(home, repository):
     (repository / "schema.sql").write_text("")
-    assert ask("capture", "schema.sql", env={"LANEMEM_HOOKS_CAPTURE_DAYS": "0.00002"})["captured"]
+    assert ask("capture", "schema.sql", env={"LANEMEM_HOOKS_CAPTURE_DAYS": "1"})["captured"]
     assert captured() == ["Edited schema.sql (data, impact 0.75)"]
-    eventually(lambda: not captured())
-    run("add", "episode", "later", "--wait")
+    with clock_ahead(86_400), Memory() as memory:
+        assert memory.timeline(kind="capture") == []
+        memory.add("later", wait=True)
     assert sql(repository / ".git/lanemem/stores/main.sqlite", "SELECT * FROM captures") == []
     assert ask("doctor")["ok"] and "not a file" in run("capture", "gone.py", code=1).stderr
     assert not ask("capture", "README", env={"LANEMEM_HOOKS_CAPTURE_DAYS": "0"})["captured"]
@@ -315,11 +316,11 @@ def test_a_held_lock_is_not_waited_for(home):
     run("add", "episode", "still queued")
     lock = files.Lock(str(home / "drain.lock"))
     assert lock.acquire()
-    assert "pyyaml" in hook(failure("claude", TRACEBACK.format("yaml")))
+    assert "pyyaml" in hook(failure("claude", TRACEBACK.format("yaml")), cold=True)
     assert "could not be drained" in (home / "hooks.log").read_text()
     lock.release()
     assert len(captured()) == 1
 
 
 def test_input_that_never_ends_is_given_up(spawn):
-    assert spawn(LANEMEM, "hook", stdin=subprocess.PIPE).wait(timeout=60) == 0
+    assert spawn(LANEMEM, "hook", stdin=subprocess.PIPE, cold=True).wait(timeout=60) == 0

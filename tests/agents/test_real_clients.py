@@ -25,16 +25,17 @@ def session(client, prompt, agent="main"):
     return ["env", f"LANEMEM_AGENT={agent}", *lane, *HEADLESS[client]], prompt
 
 
-def test_one_agents_fix_reaches_anothers_next_request(client, clients, repository):
+def test_one_agents_fix_reaches_anothers_next_request(client, clients, repository, tmp_path):
     (repository / "build.sh").write_text(f"echo '/home/web/app.py:12: {ERROR}' >&2; exit 1")
-    # The first agent works while the second waits in a command, so its fix cannot have come at the start.
-    (repository / "wait.sh").write_text("touch waiting; while [ ! -e added ]; do sleep 0.1; done")
+    # The first agent works while the second waits for the model, so its fix cannot have come at the start.
+    # A command cannot do the waiting, since Codex goes on without one that takes ten seconds.
+    gate = str(tmp_path / "gate")
     add = {"mcp": "add", "with": {"kind": "error-solution", "text": f"{ERROR} :: {FIX}"}}
-    scripts = {"TASK-WEB": [{"shell": "sh wait.sh"}, {"shell": "sh build.sh"}], "TASK-API": [add]}
+    scripts = {"TASK-WEB": [{"shell": "true", "gate": gate}, {"shell": "sh build.sh"}], "TASK-API": [add]}
     both = """echo TASK-WEB restyle the banner | LANEMEM_AGENT=web LANEMEM_LANE=web "$@" &
-        while [ ! -e waiting ]; do sleep 0.1; done
-        echo TASK-API | LANEMEM_AGENT=api LANEMEM_LANE=api "$@"; touch added; wait"""
-    outcome = clients.run(scripts, (["sh", "-c", both, "sh", *HEADLESS[client]], ""))
+        while [ ! -e "$0.waiting" ]; do sleep 0.1; done
+        echo TASK-API | LANEMEM_AGENT=api LANEMEM_LANE=api "$@"; touch "$0.open"; wait"""
+    outcome = clients.run(scripts, (["sh", "-c", both, gate, *HEADLESS[client]], ""))
     assert [FIX in request for request in outcome.requests("TASK-WEB")] == [False, False, True]
     [hit] = ask("recall", "libtide")["hits"]
     assert (hit["agent"], hit["lane"]) == ("api", "api")

@@ -150,9 +150,12 @@ EPISODES = [
 CONTINUITY = """# Ferry\n## State\nRefunds are safe\n## Patterns\n{topic: money}
 - ! keys | 2x (2026-09-22) [evidence: 00000000, 00000001 "double tickets"] — use keys
 - odd line\n- paging | 7x (2026-09-22) (carried-forward)\n## Decisions\nNone\n## Context\nTwo sessions\n"""
-LINKS = [
-    {"episode_a": "00000000", "episode_b": "00000001", "strength": 1.3, "last_strengthened": days_ago(0)}
-]
+
+
+def links():
+    """Made when a test runs, since a strength fades within the time that the whole suite takes."""
+    pair = {"episode_a": "00000000", "episode_b": "00000001"}
+    return [pair | {"strength": 1.3, "last_strengthened": days_ago(0)}]
 
 
 @pytest.mark.parametrize("version", ["0.9", "1.0"])
@@ -169,7 +172,7 @@ def test_an_anneal_store(version):
         "store/memory.db",
         episodes=EPISODES,
         wraps=[{"id": 1, "wrapped_at": days_ago(1)}],
-        associations=LINKS,
+        associations=links(),
         **newer,
     ).close()
     write("store/memory.continuity.md", CONTINUITY)
@@ -221,7 +224,7 @@ def test_an_anneal_export():
                 "anneal_memory_export": True,
                 "episodes": EPISODES,
                 "continuity": CONTINUITY,
-                "associations": LINKS,
+                "associations": links(),
             },
             indent=1,
         ),

@@ -344,6 +344,7 @@ def test_a_runner_whose_link_is_cut_loses_its_job_and_comes_back(cluster, start_
     with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
         server = start_redis("--unixsocket", f"{folder}/socket")
         monkeypatch.setenv("LANEMEM_REDIS_URL", server.url)
+        monkeypatch.delenv("LANEMEM_REDIS_TIMEOUT")  # Behind the cut, each call waits for all of it.
         relay = (sys.executable, ROOT / "tests/cut_link.py", server.port, f"{folder}/socket")
         north = cluster.start_runner("north", through=(*isolated, *relay, tmp_path / "relay"))
         link = int((tmp_path / "relay").read_text())

@@ -189,7 +189,8 @@ def test_the_worker_dreams_when_there_is_something_new(start_worker):
     for name in "ab":
         Memory(lane=name).add(f"{ERROR} :: {FIX}", "error-solution")
     eventually(lessons)
-    assert ask("dream", "status")["next"] and "dream started" in worker.log.read_text()
+    eventually(lambda: "dream started" in worker.log.read_text())
+    assert ask("dream", "status")["next"]
 
 
 def test_a_procedure_seen_twice_becomes_a_skill_only_when_approved(repository):

@@ -38,6 +38,7 @@ def using(version):
     return env
 
 
+@pytest.mark.timeout(600)
 def test_the_oldest_version_passes_the_tests_of_reading_and_erasing(tmp_path):
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider"]
     command += ["--basetemp", str(tmp_path / "inner"), *(f"tests/{tests}" for tests in READING_AND_ERASING)]

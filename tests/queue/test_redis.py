@@ -24,6 +24,7 @@ from support import (
     recalled,
     run,
     skip_without,
+    suspend,
 )
 
 PASSWORD = "Zq7Kd93mXw2L"
@@ -70,6 +71,7 @@ def test_an_applications_options_in_the_url_change_nothing(options, start_redis,
     url = f"{start_redis().url}?{options}"
     round_trip(url)
     start_worker(using(url))
+    eventually(lambda: ask("status", env=using(url))["redis"]["workers"])
     guest = using(url) | {"LANEMEM_HOME": str(tmp_path / "guest")}
     run("add", "episode", "Zoë saw an egret", "--wait", env=guest)
     assert recalled("egret", env=guest) == ["Zoë saw an egret"]
@@ -148,10 +150,11 @@ def test_an_outage_loses_nothing(redis_server):
     assert ask("drain")["applied"] == 2
 
 
-def test_a_server_that_hangs_holds_up_no_write_for_long(redis_server, monkeypatch):
-    monkeypatch.setenv("LANEMEM_REDIS_TIMEOUT", "0.2")
-    redis_server.process.send_signal(signal.SIGSTOP)
-    assert ask("add", "episode", "heron", "--wait")["state"] == "spooled"
+def test_a_server_that_hangs_holds_up_no_write_for_long(redis_server):
+    suspend(redis_server.process)
+    assert (
+        ask("add", "episode", "heron", "--wait", env={"LANEMEM_REDIS_TIMEOUT": "0.2"})["state"] == "spooled"
+    )
     redis_server.process.send_signal(signal.SIGCONT)
     run("drain")
     assert recalled("heron") == ["heron"]

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import tempfile
-import time
 from itertools import pairwise
 
 import pytest
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 from lanemem import Memory
 from lanemem.home import Home
 from lanemem.queue import open_files
-from lanemem.queue.jsonl import GRACE_SECONDS, JsonlQueue
+from lanemem.queue.jsonl import JsonlQueue
 from support import LANEMEM, append, ask, dead_letters, drain, eventually, exported, run, texts
 
 pytestmark = pytest.mark.on_disk
@@ -54,16 +53,15 @@ def test_many_writers_and_two_workers_lose_and_reorder_nothing(home, spawn, star
         assert "worker stopped" in worker.log.read_text()
 
 
-def test_a_writer_may_keep_the_file_open_and_pause_in_mid_line(home):
+def test_a_writer_may_keep_the_file_open_and_pause_in_mid_line(home, monkeypatch):
+    monkeypatch.setattr("lanemem.queue.jsonl.GRACE_SECONDS", 0)  # As if each pause were longer than that.
     home.mkdir()
     with open(home / "queue.jsonl", "ab", buffering=0) as file:
         file.write(b'{"text": "one"}\n{"text": "t')
         assert drain(home).applied == 1
-        time.sleep(GRACE_SECONDS + 0.1)
         assert drain(home).applied == 0
         file.write(b'wo"}\n')
         assert drain(home).applied == 1
-        time.sleep(GRACE_SECONDS + 0.1)
         drain(home)
         file.write(b'{"text": "three"}\n')
     assert [row["text"] for row in exported()] == ["one", "two", "three"]

@@ -25,6 +25,7 @@ def press(page, button):
 
 def told(page, words):
     expect(page.locator(".outcome")).to_contain_text(words)
+    page.wait_for_load_state()  # The outcome is at the top, and may be there before the rest.
 
 
 def test_an_action_needs_the_flag_the_token_and_the_pages_own_origin(site):
@@ -78,6 +79,7 @@ def test_without_control_the_commands_are_shown_and_their_placeholder_is_refused
         assert page.locator("main form").count() == 0
         commands += [shlex.split(line)[1:] for line in page.locator(".command code").all_inner_texts()]
     page.get_by_role("button", name="Copy").first.click()
+    expect(page.locator("#announcer")).to_have_text("Copied.")
     assert page.evaluate("navigator.clipboard.readText()") == shlex.join(["lanemem", "verify", ref])
     with_text = [command for command in commands if "..." in command]
     assert [command[:2] for command in with_text] == [

@@ -13,7 +13,7 @@ from lanemem import Memory, Project, times
 from lanemem.runs.database import RunDatabase
 from lanemem.web import drawings
 from learning_support import INCIDENTS, NAME, cite, wrap
-from support import LANEMEM, append, messages, overwrite, run
+from support import LANEMEM, append, eventually, messages, overwrite, run
 from web_support import FAINT_TEXTS, TOO_WIDE, get, text_of
 
 ERROR = "ZeroDivisionError: the tide is out"
@@ -46,6 +46,8 @@ def test_a_blocked_lane_shows_its_error_without_colour_codes_and_the_way_on(site
         assert "[0m" not in text_of(page) and "x1b" not in text_of(page)
     assert "Set aside for api-1" in text_of(page) and "test 1 passed" not in text_of(page)
     page.get_by_role("link", name="The whole log").click()
+    expect(page.locator("main")).to_have_count(0)
+    page.wait_for_load_state()
     assert "\ntest 1 passed\n" in page.locator("body").inner_text()
     assert "It starts once these are merged: api" in text_of(visit(served, f"/runs/{found.id}/lanes/later"))
 
@@ -96,9 +98,10 @@ def test_pages_follow_a_run_and_keep_selection_focus_and_typing(site, visit, sta
     assert of_lane.get_by_label("Your message").input_value() == "Half a thought"
     assert all(page.evaluate("window.isTheSamePage") for page in (first, listed, of_run, of_lane, pending))
     # What was patched, step by step, is what a new visit gets.
+    found.wait()
     fresh = visit(served, f"/runs/{found.id}")
     for part in (".timeline", ".columns", ".events"):
-        assert of_run.locator(part).inner_text() == fresh.locator(part).inner_text()
+        eventually(lambda part=part: of_run.locator(part).inner_text() == fresh.locator(part).inner_text())
     served.close()
     expect(first.get_by_text("This page is out of date")).to_be_visible()
 
@@ -184,7 +187,8 @@ def test_an_unreadable_line_is_a_warning(site, visit, repository):
     expect(page.locator("h1 .badge")).to_have_text("healthy")
     append(repository / ".git/lanemem", b"{not json\n")
     expect(page.locator("h1 .badge")).to_have_text("needs a look")
-    assert "lanemem dead list" in text_of(page) and "1 line of the queue" in text_of(visit(served))
+    expect(page.locator("main")).to_contain_text("lanemem dead list")
+    assert "1 line of the queue" in text_of(visit(served))
 
 
 def test_health_shows_redis_and_its_outage(redis_server, site, visit):

@@ -2,7 +2,6 @@
 
 import json
 import time
-from contextlib import contextmanager
 
 import pytest
 
@@ -11,18 +10,9 @@ from lanemem.config import Settings
 from lanemem.inbox import loops, posts
 from lanemem.learning.dreams import dreaming
 from lanemem.workspace import checks
-from support import ask, eventually, session
+from support import ask, clock_ahead, eventually, session
 
 YEAR = 365 * 86_400
-
-
-@contextmanager
-def clock_ahead(seconds):
-    real = time.time_ns
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(time, "time_ns", lambda: real() + seconds * 10**9)
-        patch.setattr(time, "time", lambda: real() / 10**9 + seconds)
-        yield
 
 
 def test_a_check_is_due_and_can_be_done(home, tmp_path):

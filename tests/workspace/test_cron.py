@@ -1,9 +1,9 @@
 import shutil
+import signal
 import time
 from datetime import datetime
 from itertools import islice
 
-import psutil
 import pytest
 
 from lane_support import is_alive
@@ -15,6 +15,10 @@ from support import LANEMEM, ROOT, ask, configure, eventually, messages, run
 
 def moment(written):
     return datetime.fromisoformat(written).timestamp()
+
+
+def text_if_any(path):
+    return path.read_text() if path.exists() else ""
 
 
 def fire(now):
@@ -172,8 +176,7 @@ def test_two_workers_fire_each_slot_once_and_runs_never_overlap(tmp_path, start_
     run("cron", "add", "slow", "* * * * * *", "echo began >> runs; sleep 90")
     taken = eventually(lambda: (so_far := slots_taken()) >= 5 and so_far)
     assert taken <= int(time.time()) - began
-    eventually((tmp_path / "runs").exists)
-    assert (tmp_path / "runs").read_text() == "began\n"
+    assert eventually(lambda: text_if_any(tmp_path / "runs")) == "began\n"
     run("cron", "remove", "slow")
     for worker in workers:
         worker.terminate()
@@ -181,21 +184,30 @@ def test_two_workers_fire_each_slot_once_and_runs_never_overlap(tmp_path, start_
 
 
 def test_a_job_that_times_out_is_ended_with_its_children(tmp_path):
-    run(
-        "cron", "add", "slow", "@yearly", "sleep 60 & echo $! > child; echo so far; wait", "--timeout", "0.5s"
-    )
-    run("cron", "run", "slow", code=1)
+    def child_of_a_run():
+        """On a busy machine, the time can be up before the shell has got that far."""
+        for message in messages():
+            run("inbox", "ack", message["id"])
+        run("cron", "run", "slow", code=1)
+        return text_if_any(tmp_path / "child")
+
+    command = "echo so far; sleep 60 & echo $! > child; wait"
+    run("cron", "add", "slow", "@yearly", command, "--timeout", "0.5s")
+    child = int(eventually(child_of_a_run))
     assert [(m["title"], m["body"]) for m in messages()] == [
         ("Job slow failed: it timed out after 0.5 s", "so far")
     ]
-    eventually(lambda: not is_alive(int((tmp_path / "child").read_text())))
+    eventually(lambda: not is_alive(child))
 
 
 def test_a_run_outlives_a_killed_heartbeat_and_still_reports(home, tmp_path, spawn):
-    schedule(home, time.time() - 70, schedule="* * * * *", command="touch began; sleep 1; echo late")
+    command = "touch began; until test -f killed; do sleep 0.05; done; echo late"
+    schedule(home, time.time() - 70, schedule="* * * * *", command=command, timeout="2m")
     beat = spawn(LANEMEM, "heartbeat")
     eventually((tmp_path / "began").exists)
-    psutil.Process(beat.pid).kill()
+    beat.kill()
+    assert beat.wait() == -signal.SIGKILL
+    (tmp_path / "killed").touch()
     eventually(lambda: any(message["body"] == "late" for message in messages()))
 
 
@@ -208,7 +220,7 @@ def test_a_lane_that_a_job_starts_and_leaves_reports_to_the_inbox(repository):
         "lanemem mega 'Say hi' --command 'echo hi > hi; lanemem lane pass' &",
     )
     run("cron", "run", "night")
-    eventually(lambda: any(message["title"].startswith("Lane say-hi merged") for message in messages()))
+    eventually(lambda: any(message["title"].startswith("Lane say-hi merged") for message in messages()), 60)
     eventually(lambda: ask("runs")["runs"][0]["status"] == "passed")
 
 

@@ -146,11 +146,11 @@ def test_an_entry_that_is_written_across_a_clearing_is_whole(file):
     assert file.read_text() == HEADER
 
 
-def test_a_job_that_keeps_the_file_open_loses_nothing(file, home):
+def test_a_job_that_keeps_the_file_open_loses_nothing(file, home, monkeypatch):
+    monkeypatch.setattr("lanemem.workspace.intake.GRACE_SECONDS", 0)  # As if the job paused for longer.
     with open(file, "ab", buffering=0) as job:
         job.write((HEADER + ENTRY + "half a li").encode())
         assert "half" not in whole(taken())
-        time.sleep(1.1)
         taken()
         job.write(b"ne\n" + ENTRY.replace("Level", "Later").encode())
     found = whole(taken())
