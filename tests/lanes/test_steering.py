@@ -352,6 +352,7 @@ def test_a_lanes_agent_cannot_steer_its_run(mega, tmp_path):
         "lane reopen a z",
         "lane drop a",
         "lane done a",
+        f"loop promote {ask('loop', 'open', 'Add a footer')['id']} --feature-of a",
     ]
     agent = "; ".join(f'lanemem {words} 2>> "$OUT/said"' for words in tries)
     report = mega(

@@ -90,6 +90,7 @@ def to_feature(session: Session, key: str, lane_or_file: str, check: str | None)
             raise
         files.overwrite(lane_or_file, Checklist.read(lane_or_file).added(feature).data)
     else:
+        steering.refuse_own_agents(run, session.settings.identity)
         commands.send(run, steering.Command(steering.ADD_FEATURE, lane_or_file, feature=feature))
     return _change(session, loop, {"status": "promoted", "became": f"feature {name} of {lane_or_file}"})
 
