@@ -60,6 +60,18 @@ def test_a_subject_is_not_taken_for_the_everyday_word_with_its_stem(home, subjec
     assert told("keep tidying") == ""
 
 
+def test_a_memory_of_many_files_is_not_told_for_a_word_in_their_paths(home):
+    many = ["src/sluice/gate.py", *(f"src/other{number}.py" for number in range(5))]
+    append(
+        home,
+        {"id": "broad", "text": "Lay the packages out anew", "paths": many},
+        {"id": "narrow", "text": "Wait for the tide first", "paths": many[:5]},
+        {"id": "saying", "text": "Grease the sluice before winter", "paths": many},
+    )
+    assert sorted(entries(told("why is the sluice gate slow?"))) == ["main#narrow", "main#saying"]
+    assert "main#broad" in entries(told("why is src/sluice/gate.py slow?"))
+
+
 def test_what_is_asked_for_is_not_gated(home):
     append(home, *({"text": text} for text in NOTES))
     assert NOTES[3] in run("context", "run the tests").stdout

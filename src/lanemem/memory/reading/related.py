@@ -27,6 +27,8 @@ _MOST_LESSON_TERMS = 60
 _EMPHASIS_OF_LESSON = 1.9
 # A memory that is this near in meaning is relevant, whatever its words.
 _NEAR_IN_MEANING = 0.5
+# A memory of more files than this is not about each, so a word in their paths is no reason to tell it.
+_FEW_FILES = 5
 # Of a file with a long history, only so many of the newest memories are weighed.
 _MOST_OF_FILE = 1000
 # What was written down to be known outlasts an account of what happened.
@@ -56,7 +58,7 @@ def to_text(
     evidence = yield from gathering.gather(query, parsed, _MOST_RANKED, paths)
     signals = Signals(query, parsed, evidence, times.now())
     ranked = ranking.rank(signals, evidence, _MOST_RANKED)
-    relevant = _relevant(ranked, parsed, evidence, signals)
+    relevant = yield from _relevant(ranked, parsed, evidence, signals)
     memories = yield from recall.ranked_hits(viewer, relevant[:limit], filters.stale_days)
     fitting = yield from _lessons(viewer, parsed, evidence)
     return {"memories": memories, "lessons": fitting[:limit]}
@@ -64,23 +66,52 @@ def to_text(
 
 def _relevant(
     ranked: list[ranking.Ranked], query: Query, evidence: Evidence, signals: Signals
-) -> list[ranking.Ranked]:
+) -> Steps[list[ranking.Ranked]]:
     judge = relevance.Relevance(query, evidence.all_frequencies(), evidence.total)
     bar = relevance.bar(evidence.total)
     measures = []
+    # For each memory that has only its words to go by, those that name a subject.
+    subjects = {}
     for entry in ranked:
         memory = entry.memory
-        measure = judge.of(signals.terms_of(memory), signals.emphasis(memory))
-        is_near = judge.has_subject and evidence.nearness.get(memory.rowid, 0) >= _NEAR_IN_MEANING
-        if is_near or (judge.has_subject and entry.values.get("signature", 0) > 0.5):
+        terms = signals.terms_of(memory)
+        measure = judge.of(terms, signals.emphasis(memory))
+        is_near = evidence.nearness.get(memory.rowid, 0) >= _NEAR_IN_MEANING
+        if judge.has_subject and (is_near or entry.values.get("signature", 0) > 0.5):
             measure = max(measure, bar)
+        else:
+            subjects[memory.rowid] = judge.subjects_among(terms)
         measures.append(measure)
-    best = max(measures[:10], default=0)
-    if best < bar:
+    if max(measures[:10], default=0) < bar:
         return []
-    # In a small home, the share of the bar would let in a single common word.
-    least = max(relevance.FOLLOWER_SHARE * bar, relevance.bar(0))
-    return [entry for entry, measure in zip(ranked, measures, strict=True) if measure >= least]
+    good = []
+    for entry, measure in zip(ranked, measures, strict=True):
+        if measure >= bar or relevance.may_follow(measure, bar, entry.score, ranked[0].score):
+            good.append(entry)
+        else:
+            subjects.pop(entry.memory.rowid)
+    in_passing = yield from _touching_in_passing(subjects)
+    return [entry for entry in good if entry.memory.rowid not in in_passing]
+
+
+def _touching_in_passing(subjects: dict[int, list[str]]) -> Steps[set[int]]:
+    """The memories of many files that hold the query's subject only in their paths, as a large commit may."""
+    rows = yield (
+        """SELECT rowid FROM docs
+        WHERE rowid IN (SELECT value FROM json_each(?)) AND json_array_length(paths) > ?""",
+        (json.dumps(list(subjects)), _FEW_FILES),
+    )
+    of_many_files = {rowid for (rowid,) in rows}
+    terms: set[str] = set()
+    for rowid in of_many_files:
+        terms.update(subjects[rowid])
+    if not terms:
+        return of_many_files
+    rows = yield (
+        "SELECT rowid FROM words WHERE words MATCH ? AND +rowid IN (SELECT value FROM json_each(?))",
+        (f"{{head body}}: ({' OR '.join(terms)})", json.dumps(list(of_many_files))),
+    )
+    return of_many_files - {rowid for (rowid,) in rows}
 
 
 def _lessons(viewer: Identity, query: Query, evidence: Evidence) -> Steps[list[Lesson]]:

@@ -21,12 +21,22 @@ _LENGTH_EXPONENT = 0.28
 # The more memories there are, the better is the best match by chance, and the higher is the bar.
 _FEW, _MANY = 10, 1000
 _BAR_AMONG_FEW, _BAR_AMONG_MANY = 0.93, 1.65
-# Once one memory is over the bar, the subject is known to memory, and others need only this part of it.
-FOLLOWER_SHARE = 0.65
+# Once one memory is over the bar, the subject is known to memory. Others then need only a part of the bar,
+# and a part of the best match's score.
+_FOLLOWER_SHARE_OF_BAR, _FOLLOWER_SHARE_OF_SCORE = 0.65, 0.3
+# The words that every task has weigh less.
+_LEAST_WEIGHT_OF_SUBJECT = 0.3
 
 
 def bar(memories: float) -> float:
     return _BAR_AMONG_FEW + (_BAR_AMONG_MANY - _BAR_AMONG_FEW) * _crowding(memories)
+
+
+def may_follow(measure: float, bar: float, score: float, best_score: float) -> bool:
+    """Whether a memory that is under the bar is told along with one that is over it."""
+    # In a small home, the share of the bar would let in a single common word.
+    least = max(_FOLLOWER_SHARE_OF_BAR * bar, _BAR_AMONG_FEW)
+    return measure >= least and score >= _FOLLOWER_SHARE_OF_SCORE * best_score
 
 
 def _crowding(memories: float) -> float:
@@ -52,7 +62,10 @@ class Relevance:
 
     @property
     def has_subject(self) -> bool:
-        return any(weight > 0.3 for weight in self._weights.values())
+        return any(weight > _LEAST_WEIGHT_OF_SUBJECT for weight in self._weights.values())
+
+    def subjects_among(self, terms: Iterable[str]) -> list[str]:
+        return [term for term in terms if self._weights[term] > _LEAST_WEIGHT_OF_SUBJECT]
 
     def of(self, held: Iterable[str], emphasis: float) -> float:
         """`emphasis` is 1 for terms in the middle of an ordinary text, and about 2 for those in its title."""
