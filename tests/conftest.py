@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -38,6 +39,14 @@ def pytest_configure():
         return
     if shutil.disk_usage(_MEMORY_DISK).free > 2048 * limits.MIB:
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_DISK)
+
+
+def pytest_sessionstart():
+    """`nohup` and `&` ignore these, and so would the commands that the tests send them to."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            # Unlike SIG_IGN, a handler is not inherited.
+            signal.signal(number, lambda *details: None)
 
 
 def pytest_collection_finish():
