@@ -153,6 +153,14 @@ def one_line(text: str, width: int) -> str:
     return line[: width - 3] + "..."
 
 
+def headline(text: str, width: int) -> str:
+    """The first line alone, since the details below it would run into it. Dots show that there is more."""
+    first, _, rest = text.strip().partition("\n")
+    if rest:
+        first += " ..."
+    return one_line(first, width)
+
+
 def cut(text: str, size: int) -> str:
     """Keep at most `size` bytes, ending on a whole character."""
     return text[:size].encode(errors="replace")[:size].decode(errors="ignore")

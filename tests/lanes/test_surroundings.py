@@ -36,6 +36,23 @@ def test_a_summary_goes_into_the_commit_the_report_memory_and_later_prompts(mega
     assert files_holding(repository / ".git/lanemem", "Wrote a-2") == []
 
 
+def test_a_goal_is_named_by_its_first_line_and_only_its_own_lane_gets_the_rest(repository, tmp_path):
+    (tmp_path / "goals.md").write_text("- [ ] Count herons\n  Use the ring numbers.\n- [ ] Feed ducks\n")
+    agent = f'cat > "{tmp_path}/${{LANEMEM_LANE%%-*}}.md"; {WRITE}; lanemem lane pass'
+    run("mega", "--goals-file", tmp_path / "goals.md", "--check", "true", "--command", agent, "--no-memory")
+    assert "Count herons\nUse the ring numbers." in prompt_of(tmp_path, "count")
+    assert "): Count herons ...\n" in prompt_of(tmp_path, "feed")
+    assert ": Count herons ... (checked at" in run("report").stdout
+
+
+def test_a_retry_is_told_of_what_the_check_printed_and_not_of_its_command(mega, tmp_path, repository):
+    (tmp_path / "heron nesting").write_text("echo the sluice gate is jammed; exit 1")
+    for text in ("Heron nesting begins in March", "A jammed sluice gate needs grease"):
+        run("add", "discovery", text)
+    mega(lane("a", 'sh "$OUT/heron nesting"'), f"{SAVE_PROMPT}; {WRITE}", "--max-attempts", 2, code=1)
+    assert "needs grease" in prompt_of(tmp_path, "a-1") and "in March" not in prompt_of(tmp_path, "a-1")
+
+
 def test_only_the_summary_of_a_pass_is_kept_also_if_the_agent_commits(mega, tmp_path):
     commit = "git add -A; git -c user.name=A -c user.email=a@example.org commit -qm Own"
     secret = "ghp_" + "a1B2" * 9

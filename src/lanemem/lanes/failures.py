@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from anyio import to_thread
@@ -24,6 +25,11 @@ async def described(check: str, finished: Finished, log: Path, folder: Path) -> 
         if earlier := [line for line in causes if squeezed(line) not in shown]:
             lines += [*earlier, "[...]"]
     return "\n".join([*lines, finished.tail])
+
+
+def without_commands(failure: str) -> str:
+    """A check's command is the same for all lanes, and says nothing of what went wrong."""
+    return re.sub(r"(?s)The check `.*?` (?:exited with -?\d+|ran out of time)\.", "", failure)
 
 
 def read_output(log: Path, folder: Path) -> Output:

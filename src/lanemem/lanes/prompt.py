@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lanemem import children, limits
 from lanemem.git import conflicts
-from lanemem.lanes import surroundings
+from lanemem.lanes import failures, surroundings
 from lanemem.lanes.lane import Lane
 from lanemem.memory.format import block
 from lanemem.memory.format.block import Entry
@@ -89,7 +89,8 @@ def whole(lane: Lane, brief: Brief, memory: str, kind: str) -> str:
 
 def recall_query(lane: Lane, subject: str, failure: str | None) -> str:
     share = limits.QUERY // 4
-    return "\n".join((cut(subject, share), cut(lane.plan.goal, share), (failure or "")[-500:]))
+    printed = failures.without_commands(failure or "")
+    return "\n".join((cut(subject, share), cut(lane.plan.goal, share), printed[-500:]))
 
 
 def for_feature(lane: Lane, feature: Feature) -> Brief:

@@ -13,7 +13,7 @@ from lanemem.runs import model
 from lanemem.runs.model import LaneRecord
 from lanemem.runs.plans.plan import DEFAULT_GOAL, LanePlan
 from lanemem.runs.plans.shapes import Feature
-from lanemem.text import count, one_line
+from lanemem.text import count, headline, one_line
 
 _CHECKLIST_BYTES = 8000
 _LANES_BYTES = 5000
@@ -57,7 +57,7 @@ def _feature_line(feature: Feature, current: Feature, width: int) -> str:
         state = "left out"
     elif feature.blocker:
         state = "blocked"
-    return f"- [{state}] {feature.id}: {one_line(feature.description, width)}"
+    return f"- [{state}] {feature.id}: {headline(feature.description, width)}"
 
 
 def other_lanes(lane: Lane) -> str:
@@ -84,7 +84,7 @@ def _lane_line(lane: Lane, other: LanePlan, width: int) -> str:
     state = _LANE_STATES.get(record.status, record.status)
     if lane.name in other.after:
         state = "builds on your work"
-    return f"- {other.name} ({state}): {one_line(_goal(other, record), width)}"
+    return f"- {other.name} ({state}): {headline(_goal(other, record), width)}"
 
 
 def _goal(plan: LanePlan, record: LaneRecord) -> str:

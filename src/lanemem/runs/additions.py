@@ -15,7 +15,7 @@ from lanemem.runs.plans.checklist import Checklist
 from lanemem.runs.plans.plan import LanePlan
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
-from lanemem.text import one_line
+from lanemem.text import headline
 
 
 class Found(NamedTuple):
@@ -93,7 +93,7 @@ def _take_up(lane: LaneRecord, edited: Checklist, path: Path, is_source: bool) -
 
 
 def refusal_during_attempt(new: list[Feature]) -> str:
-    named = ", ".join(f"{feature.id} ({one_line(feature.description, 100)})" for feature in new[:10])
+    named = ", ".join(f"{feature.id} ({headline(feature.description, 100)})" for feature in new[:10])
     return (
         f"Not taken up: {named}, added to the checklist while the lane's agent was at work, since the agent "
         "may have done that. Add it again when the lane has ended, or use `lanemem lane add`."

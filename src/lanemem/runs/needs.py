@@ -10,7 +10,7 @@ from lanemem.runs import model
 from lanemem.runs.model import LaneRecord, RunRecord
 from lanemem.runs.plans.shapes import Feature
 from lanemem.runs.store import Run
-from lanemem.text import PLACEHOLDER, one_line
+from lanemem.text import PLACEHOLDER, headline
 
 # The kinds of a need that are no status of its run or lane.
 QUESTION, NO_CHANGES, WAITING = "question", "no changes", "waiting"
@@ -92,7 +92,7 @@ def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> Lines
         lines = [f"{named(feature)} waits for an answer: {state.question}"]
         way_on = _command(run, "lane", "answer", lane, PLACEHOLDER, "--feature", feature.id, way_on=ANSWER)
     else:
-        lines = [f"Feature {feature.id} is blocked ({one_line(feature.description, 100)}). {feature.blocker}"]
+        lines = [f"Feature {feature.id} is blocked ({headline(feature.description, 100)}). {feature.blocker}"]
         way_on = _command(run, "lane", "unblock", lane, "--feature", feature.id, way_on=UNBLOCK)
         if state.failure:
             lines.append(state.failure)
@@ -102,7 +102,7 @@ def blockage(run: Run, lane: str, record: LaneRecord, feature: Feature) -> Lines
 
 
 def named(feature: Feature) -> str:
-    return f"Feature {feature.id} ({one_line(feature.description, 100)})"
+    return f"Feature {feature.id} ({headline(feature.description, 100)})"
 
 
 def _of_blocked_feature(run: Run, lane: str, record: LaneRecord, feature: Feature) -> Need:

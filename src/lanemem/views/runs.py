@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from lanemem import times
 from lanemem.api.run import LaneSummary, Report, RunSummary, Spending, progress, remarks, shown_status
 from lanemem.memory.format import wording
-from lanemem.text import count, dollars, indented, one_line
+from lanemem.text import count, dollars, headline, indented, one_line
 from lanemem.views import accounts
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _merged(run: Report) -> list[str]:
             proof = f"checked at {evidence['commit'][:9]}"
         if feature["lane"] in unchanged:
             proof += ", no changes"
-        lines.append(f"  {feature['lane']}: {one_line(feature['description'], 100)} ({proof})")
+        lines.append(f"  {feature['lane']}: {headline(feature['description'], 100)} ({proof})")
         if feature["summary"]:
             lines.append(f"    {one_line(feature['summary'], 600)}")
     for lane in run["merged_but_sent_back"]:
