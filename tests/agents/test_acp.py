@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -44,8 +45,11 @@ def agent(repository, tmp_path, monkeypatch):
     return Agent(tmp_path)
 
 
-def test_tools_feed_the_log_captures_and_a_learned_fix(agent):
+def test_tools_feed_the_log_captures_and_a_learned_fix(agent, tmp_path):
     commit({"rates.py": "RATE = EURO\n"})
+    # As on a busy machine, git takes longer than a hook would wait.
+    slowly = 'case "$*" in *check-ignore*--non-matching*) sleep 0.4;; esac'
+    write(tmp_path / "bin/git", f'#!/bin/sh\n{slowly}\nexec {shlex.quote(shutil.which("git"))} "$@"\n')
     test = ["shell", f"{sys.executable} -B rates.py"]
     steps = [
         test,
@@ -61,7 +65,7 @@ def test_tools_feed_the_log_captures_and_a_learned_fix(agent):
             {"result": {"stopReason": "end_turn", "usage": {"totalTokens": 90, "cachedReadTokens": 20}}},
         ],
     ]
-    report = ask(*agent.arguments(steps))
+    report = ask(*agent.arguments(steps), env={"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"})
     assert (merged_files(report), report["tokens"], report["cost"]) == ({"made.txt", "rates.py"}, 70, 0.25)
     assert "I mended the rate for the harbour." in git(".", "log", report["branch"])
     log = run("logs", "a").stdout

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
     Details = TypeVarTuple("Details")
 
+# Nobody waits for the capture of a reported call, and a fix loses its diff if git does not answer.
+_SECONDS_FOR_GIT_WITHOUT_HOOK = 10
+
 
 class Delivery:
     """For one moment of the session that the settings name. An empty text means that there is no news."""
@@ -85,7 +88,7 @@ class Delivery:
         with SessionState(self._settings) as state:
             has_hooks = state.has_hooks
         if not has_hooks:
-            self._capture_call(call, Result(call))
+            self._capture_call(call, Result(call), _SECONDS_FOR_GIT_WITHOUT_HOOK)
 
     def after_tool(self, call: ToolCall) -> str:
         stamp = _stamp_of_writes(self._settings)  # First, since what this hook learns is no news to it.
@@ -109,8 +112,8 @@ class Delivery:
                 state.looked_at = stamp
         return self._text_of(block)
 
-    def _capture_call(self, call: ToolCall, result: Result) -> Watcher:
-        watcher = Watcher(self._settings, call, result)
+    def _capture_call(self, call: ToolCall, result: Result, seconds_for_git: float | None = None) -> Watcher:
+        watcher = Watcher(self._settings, call, result, seconds_for_git)
         self._capture(watcher.watch)
         for path, verb in call.edited_files.items():
             self._capture(self._capturer.edit, verb, path)

@@ -59,8 +59,8 @@ def of_file(session: str, path: str, before: str | None, after: str | None, is_n
 class Checkout:
     """Reads the changes that a session makes in its checkout."""
 
-    def __init__(self, root: str, session: str, seconds_for_git: float = _SECONDS_FOR_GIT) -> None:
-        self._seconds = seconds_for_git
+    def __init__(self, root: str, session: str, seconds_for_git: float | None = None) -> None:
+        self._seconds = seconds_for_git or _SECONDS_FOR_GIT
         self._root = os.path.realpath(root)
         self._session = session
         self._is_repository = os.path.exists(f"{root}/.git")

@@ -23,9 +23,12 @@ _MOST_EDITS = 20
 
 
 class Watcher:
-    """For one call of a tool."""
+    """For one call of a tool. Without `seconds_for_git`, git gets the little time that a hook has."""
 
-    def __init__(self, settings: Settings, call: ToolCall, result: Result) -> None:
+    def __init__(
+        self, settings: Settings, call: ToolCall, result: Result, seconds_for_git: float | None = None
+    ) -> None:
+        self._seconds_for_git = seconds_for_git
         self._settings = settings
         self._call = call
         self._result = result
@@ -79,7 +82,7 @@ class Watcher:
     def _checkout(self) -> Checkout:
         from lanemem.context.fixes.changes import Checkout
 
-        return Checkout(self._root, self._session)
+        return Checkout(self._root, self._session, self._seconds_for_git)
 
     @cached_property
     def _folder(self) -> str:
