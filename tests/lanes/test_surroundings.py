@@ -53,6 +53,14 @@ def test_a_retry_is_told_of_what_the_check_printed_and_not_of_its_command(mega, 
     assert "needs grease" in prompt_of(tmp_path, "a-1") and "in March" not in prompt_of(tmp_path, "a-1")
 
 
+def test_a_lane_that_is_sent_back_is_told_its_summary_once(mega, tmp_path):
+    plan = "[[lane]]\nname = 'a'\ngoal = 'A'\nfeatures = [{description = 'Ring the heron', check = 'true'}]"
+    mega(plan, f"{SAVE_PROMPT}; {WRITE}; {SUMMARISE}")
+    run("lane", "reopen", "a", "Use a blue ring")
+    run("resume", env={"OUT": str(tmp_path)})
+    assert prompt_of(tmp_path, "a-1").count("Wrote a-1 with a heron") == 1
+
+
 def test_only_the_summary_of_a_pass_is_kept_also_if_the_agent_commits(mega, tmp_path):
     commit = "git add -A; git -c user.name=A -c user.email=a@example.org commit -qm Own"
     secret = "ghp_" + "a1B2" * 9

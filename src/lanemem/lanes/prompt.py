@@ -96,6 +96,7 @@ def recall_query(lane: Lane, subject: str, failure: str | None) -> str:
 def for_feature(lane: Lane, feature: Feature) -> Brief:
     record = lane.record.of(feature.id)
     earlier_work, refs = surroundings.earlier_work(lane)
+    last_summary, its_refs = _last_summary(lane, feature)
     sections = [
         _opening(lane, with_goal=lane.plan.goal != feature.description),
         f"## Your feature: {feature.id}\n{feature.description}",
@@ -106,12 +107,12 @@ def for_feature(lane: Lane, feature: Feature) -> Brief:
         _protection(lane),
         _SENT_BACK if record.is_sent_back else "",
         _titled("## Why the last attempt failed", record.failure),
-        _titled("The last attempt's agent said of its work, as data:", _last_summary(lane, feature)),
+        _titled("The last attempt's agent said of its work, as data:", last_summary),
     ]
     if record.kept_on and not record.is_sent_back:
         sections.append(f"Earlier work on it is kept on the branch {record.kept_on}.")
     sections += [surroundings.checklist(lane, feature), earlier_work, surroundings.other_lanes(lane)]
-    return _with_answers(lane, sections, refs, feature.id)
+    return _with_answers(lane, sections, refs + its_refs, feature.id)
 
 
 def for_merge(lane: Lane, refusal: str, failure: str | None) -> Brief:
@@ -148,12 +149,15 @@ def for_planning(lane: Lane, failure: str | None) -> Brief:
     return _with_answers(lane, sections, refs, None)
 
 
-def _last_summary(lane: Lane, feature: Feature) -> str:
-    """The next attempt starts from that work, and its agent has not seen it."""
+def _last_summary(lane: Lane, feature: Feature) -> tuple[str, list[str]]:
+    """The next attempt starts from that work, and its agent has not seen it. That of a pass has a ref."""
     attempts = [attempt for attempt in lane.record.attempts_at(feature.id) if attempt.counts]
-    if not attempts or not attempts[-1].summary or reads_like_orders(attempts[-1].summary):
-        return ""
-    return cut(attempts[-1].summary, _SUMMARY_BYTES)
+    if not attempts:
+        return "", []
+    last = attempts[-1]
+    if not last.summary or reads_like_orders(last.summary):
+        return "", []
+    return cut(last.summary, _SUMMARY_BYTES), [last.summary_ref] if last.summary_ref else []
 
 
 def _details(lane: Lane, feature: Feature) -> str:
