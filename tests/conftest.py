@@ -111,12 +111,6 @@ def repository(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def midday(monkeypatch):
-    """A time zone in which no day, month or year ends during the test."""
-    monkeypatch.setenv("LANEMEM_TIMEZONE", f"Etc/GMT{time.gmtime().tm_hour - 12:+d}")
-
-
-@pytest.fixture
 def spawn():
     """Start processes that do not outlive the test. lanemem's are warm, unless they are to be `cold`."""
     started = []

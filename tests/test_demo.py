@@ -7,7 +7,13 @@ import pytest
 
 from lanemem import LanememError
 from lanemem.demo.tour import AGENT, Scratch
-from support import ROOT, ask, git
+from support import PATIENT_HOOKS, ROOT, ask, git
+
+
+@pytest.fixture(autouse=True)
+def patient_hooks(monkeypatch):
+    """The fix travels through hooks, which would give up on a busy machine."""
+    monkeypatch.setenv("PYTHONPATH", PATIENT_HOOKS["PYTHONPATH"])
 
 
 def test_the_demo_hands_a_fix_from_one_lane_to_another(tmp_path, home):
@@ -43,7 +49,8 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     code = "import lanemem.cli.main as m; print(m.__file__); m.main()"
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path)}
+    import_path = os.pathsep.join((str(tmp_path / "site"), os.environ["PYTHONPATH"]))
+    env = os.environ | {"PYTHONPATH": import_path, "TMPDIR": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-c", code, "demo"], env=env, capture_output=True, text=True, check=True
     )

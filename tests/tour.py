@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lane_support import WRITE, commit, lane
 from learning_support import INCIDENTS, NAME, TEXT, cite
-from support import LANEMEM, append, git, run
+from support import LANEMEM, PATIENT_HOOKS, append, git, run
 
 _AGENT = f"""case $LANEMEM_LANE in
     api) {WRITE}; lanemem add decision "Keys expire after a day"; lanemem lane pass --json > ../pass.json ;;
@@ -210,7 +210,7 @@ class Tour:
         self.ask("add", "workflow", "I read tides in feet", "--global")
         self.ask("recall", "tides")
         self.ask("stress", "--writers", 2, "--kills", 1)
-        self.ask("demo")
+        self.ask("demo", env=PATIENT_HOOKS)
         with subprocess.Popen([LANEMEM, "serve", "--json"], stdout=subprocess.PIPE) as server:
             self.answers.append(("serve", json.loads(server.stdout.readline())))
             server.kill()

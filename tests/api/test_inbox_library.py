@@ -82,7 +82,7 @@ def test_the_notification_command_runs_in_the_workspace(root, monkeypatch):
     assert json.loads((root / "notified").read_text())["id"] == posted
 
 
-def test_loops_and_posts_are_what_the_commands_print(midday, project, root):
+def test_loops_and_posts_are_what_the_commands_print(project, root):
     loop = project.loops.open("Is the pump insured?", "question", due="today")
     assert project.loops.surface() == printed(root, "loop", "list")["loops"] == [loop]
     assert project.loops.promote(loop["id"], text="It is.")["status"] == "promoted"
@@ -95,7 +95,7 @@ def test_loops_and_posts_are_what_the_commands_print(midday, project, root):
     assert project.posts.reserve("mastodon", "The fair opens on Saturday")["earlier"] == post
 
 
-def test_a_job_runs_in_the_workspace_and_leaves_the_signal_handlers_alone(midday, project, root):
+def test_a_job_runs_in_the_workspace_and_leaves_the_signal_handlers_alone(project, root):
     handlers = [signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)]
     job = project.cron.add("where", "@yearly", "pwd -P")
     assert project.cron.list() == printed(root, "cron", "list") == {"jobs": [job], "problems": []}

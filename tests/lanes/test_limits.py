@@ -86,7 +86,7 @@ def test_a_reset_in_prose_is_read():
 
 
 def test_a_rate_limit_holds_that_clients_lanes_and_costs_no_attempt(
-    repository, stand_in, tmp_path, monkeypatch, midday
+    repository, stand_in, tmp_path, monkeypatch
 ):
     """The limit lasts an hour, which is over once the other client's lane has run."""
     monkeypatch.setenv("LANEMEM_LANES_BACKOFF", "20000")  # So only the client's word lets the lanes go on.

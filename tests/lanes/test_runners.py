@@ -90,7 +90,6 @@ class Cluster:
 
 @pytest.fixture
 def cluster(repository, redis_server, tmp_path, spawn, monkeypatch):
-    monkeypatch.setenv("LANEMEM_REDIS_TIMEOUT", "10")
     monkeypatch.setenv("LANEMEM_DREAM_EVERY", "0")
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     git(".", "remote", "add", "origin", str(tmp_path / "remote.git"))
