@@ -27,7 +27,7 @@ from lanemem.learning.wraps import (
 )
 from lanemem.memory.entries.associations import Association
 from lanemem.memory.entries.lessons import CRYSTAL, PLACEMENTS, PublicLesson, Topic, public
-from lanemem.memory.entries.tasks import RESULTS
+from lanemem.memory.entries.task_outcomes import RESULTS
 
 __all__ = [
     "CRYSTAL",

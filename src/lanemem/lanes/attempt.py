@@ -14,7 +14,7 @@ from lanemem.git.hooks import BrokenHook, HookRefusal
 from lanemem.lanes import inbox_copy, work_summary
 from lanemem.lanes.executor import AgentResult, Task, run_agent
 from lanemem.lanes.lane import Lane
-from lanemem.memory.entries import tasks
+from lanemem.memory.entries import task_outcomes
 from lanemem.redaction import redact
 from lanemem.runs import model
 from lanemem.runs.plans.checklist import Checklist
@@ -55,7 +55,7 @@ async def judge(lane: Lane, task: Task, ran: AgentResult, is_last: bool) -> Verd
         ran.record.outcome = model.BROKEN_HOOK if isinstance(fault, BrokenHook) else model.MACHINE
         raise
     if verdict.failure:
-        ran.record.error = tasks.error_in(verdict.failure.partition("\n")[2])
+        ran.record.error = task_outcomes.error_in(verdict.failure.partition("\n")[2])
         verdict.failure = judge.explained(verdict.failure)
     for note in judge.notes():
         lane.record.note(note)

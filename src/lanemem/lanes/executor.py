@@ -19,7 +19,7 @@ from lanemem.errors import LanememError
 from lanemem.git import environment
 from lanemem.lanes import fixes, prompt, work_summary
 from lanemem.lanes.lane import Lane
-from lanemem.memory.entries import tasks
+from lanemem.memory.entries import task_outcomes
 from lanemem.redaction import redact
 from lanemem.runs import model
 from lanemem.runs.model import AttemptRecord
@@ -30,6 +30,7 @@ from lanemem.text import one_line
 if TYPE_CHECKING:
     from lanemem.lanes.attempt import Verdict
 
+_SECONDS_FOR_GIT = 10
 _LARGEST_LOG = 8 * 1024 * limits.MIB
 
 
@@ -234,7 +235,7 @@ class AgentRun:
     def _memory(self) -> str:
         lane, task = self.lane, self.task
         subject = task.checklist.get(task.feature_id).description
-        traits = tasks.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
+        traits = task_outcomes.traits_of(subject, lane.plan.traits | task.checklist.details(task.feature_id))
         settings = lane.settings_for(self.session)
         settings.no_memory = lane.context.record.no_memory
         asked = fixes.for_attempt(lane, task.failure)
@@ -252,7 +253,8 @@ class AgentRun:
         if self.record.number == 1 or not lane.record.merged:
             return []
         listing = ("diff", "--name-only", "--no-renames", "-z", lane.record.merged, "--")
-        return code_marks.ask_git(str(lane.worktree.folder), *listing).split("\0")[:-1]
+        names = code_marks.ask_git(str(lane.worktree.folder), *listing, seconds=_SECONDS_FOR_GIT)
+        return names.split("\0")[:-1]
 
     def note_own_edits(self) -> None:
         try:

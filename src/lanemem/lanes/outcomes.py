@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from lanemem import times
 from lanemem.access.writer import Writer
-from lanemem.memory.entries import tasks
+from lanemem.memory.entries import task_outcomes
 from lanemem.queue.envelope import Envelope
 from lanemem.runs import model
 from lanemem.runs.model import AttemptRecord, LaneRecord
@@ -65,14 +65,16 @@ def outcomes(writer: Writer, run_id: str, plan: LanePlan, record: LaneRecord) ->
     return envelopes
 
 
-def _outcome(feature: Feature, traits: Mapping[str, object], attempts: list[AttemptRecord]) -> tasks.Outcome:
+def _outcome(
+    feature: Feature, traits: Mapping[str, object], attempts: list[AttemptRecord]
+) -> task_outcomes.Outcome:
     seconds = 0.0
     first_error = None
     for attempt in attempts:
         if attempt.ended:
             seconds += attempt.ended - attempt.started
         first_error = first_error or attempt.error
-    return tasks.outcome(
+    return task_outcomes.outcome(
         feature.description,
         _result(feature, attempts),
         traits,

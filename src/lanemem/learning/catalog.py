@@ -8,7 +8,7 @@ from lanemem.access.session import Session
 from lanemem.access.writer import ref_of
 from lanemem.errors import LanememError, NotFound, UsageError, closest, unknown
 from lanemem.learning import proposals
-from lanemem.memory.entries import associations, lessons, tasks
+from lanemem.memory.entries import associations, lessons, task_outcomes
 from lanemem.memory.entries.associations import Association
 from lanemem.memory.entries.lessons import Lesson, Topic
 from lanemem.memory.index import entries
@@ -161,10 +161,12 @@ def graph(session: Session, min_strength: float = 0) -> Graph:
 def record_outcome(
     session: Session, task: str, result: str, traits: dict[str, object], attempts: int | None = None
 ) -> str:
-    if result not in tasks.RESULTS:
-        raise UsageError(unknown("result", result, tasks.RESULTS))
+    if result not in task_outcomes.RESULTS:
+        raise UsageError(unknown("result", result, task_outcomes.RESULTS))
     if not task.strip():
         raise UsageError("the task is empty. Say what was done.")
-    envelope = session.writer.envelope("outcome", **tasks.outcome(task, result, traits, attempts=attempts))
+    envelope = session.writer.envelope(
+        "outcome", **task_outcomes.outcome(task, result, traits, attempts=attempts)
+    )
     session.send(envelope)
     return ref_of(envelope)
