@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 from lanemem import files
@@ -20,6 +21,8 @@ Steps = Generator[Query, list[Row], T]
 
 # Only the holder of the drain lock writes, so a longer wait would mean a stranger is at the file.
 BUSY_SECONDS = 1.0
+
+_ROWS_AT_ONCE = 50
 
 # For `AS MATERIALIZED`. Ubuntu 22.04 has 3.37, so nothing newer may be used, such as `->>`.
 _OLDEST_SQLITE = (3, 35)
@@ -85,6 +88,25 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         if connection.in_transaction:
             with suppress(sqlite3.Error):
                 connection.execute("ROLLBACK")
+
+
+def insert(connection: sqlite3.Connection, into: str, rows: Sequence[Row]) -> None:
+    """`into` is a table with its columns. Call it in a transaction, since a failure leaves earlier rows in.
+
+    Many rows go into each statement, because starting one costs a quarter as much as a row does.
+    """
+    if not rows:
+        return
+    places = f"({','.join('?' * len(rows[0]))})"
+    in_full_statements = len(rows) - len(rows) % _ROWS_AT_ONCE
+    if in_full_statements:
+        starts = range(0, in_full_statements, _ROWS_AT_ONCE)
+        values = (list(chain.from_iterable(rows[start : start + _ROWS_AT_ONCE])) for start in starts)
+        # With OR FAIL, SQLite keeps no journal by which to undo the statement.
+        connection.executemany(
+            f"INSERT OR FAIL INTO {into} VALUES {','.join([places] * _ROWS_AT_ONCE)}", values
+        )
+    connection.executemany(f"INSERT INTO {into} VALUES {places}", rows[in_full_statements:])
 
 
 def run(connection: sqlite3.Connection, steps: Steps[T]) -> T:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from operator import itemgetter
 
+from lanemem import sqlite
 from lanemem.identity import GIT_LOG
 from lanemem.memory.hits import with_title
 from lanemem.memory.index import causes, paths, repository
@@ -26,9 +27,7 @@ _OPEN_PARTITION = """
     SELECT id, size FROM partitions
     WHERE agent = ? AND run IS ? AND lane IS ? AND user IS ? AND app IS ? AND visibility = ?
     ORDER BY id DESC LIMIT 1"""
-_INSERT = """INSERT INTO docs
-    (rowid, asks, seq, id, at, details, paths, stems, kind, origin, tags, title, text)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_DOCS = "docs (rowid, asks, seq, id, at, details, paths, stems, kind, origin, tags, title, text)"
 _ACROSS_BRIDGES = """
     INSERT INTO replacements
     SELECT DISTINCT new, NULL,
@@ -63,7 +62,7 @@ def add(connection: sqlite3.Connection, agent: str, rows: list[Row]) -> None:
             files.append((key, at, rowid, len(keys)))
         if details or kind == ERROR_SOLUTION:
             detailed.append((rowid, details, _essence(kind, tags, title, text)))
-    connection.executemany(_INSERT, docs)
+    sqlite.insert(connection, _DOCS, docs)
     connection.executemany("INSERT INTO words (rowid, head, body, paths) VALUES (?, ?, ?, ?)", words)
     connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?)", files)
     for rowid, details, essence in detailed:

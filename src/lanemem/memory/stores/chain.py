@@ -44,9 +44,8 @@ class Layout:
     def select(self, table: str) -> str:
         return f"SELECT {', '.join(self.tables[table])} FROM {table}"
 
-    def insert(self, table: str) -> str:
-        columns = self.tables[table]
-        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+    def with_columns(self, table: str) -> str:
+        return f"{table} ({', '.join(self.tables[table])})"
 
     def padded(self, table: str, rows: list[Row]) -> list[Row]:
         """The rows for `insert`. An effect may leave out the added columns that it has no value for."""

@@ -17,7 +17,6 @@ APPLIED = "applied"
 
 # Nobody wrote these, so nobody expects them counted.
 _UNCOUNTED = ("use", "capture", "fate")
-_INSERT_EVENT = f"INSERT INTO events ({chain.EVENT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 class Outcome:
@@ -100,11 +99,13 @@ class _Batch:
 
     def flushed(self) -> sqlite3.Connection:
         if self._events:
-            self._connection.executemany(_INSERT_EVENT, self._events)
+            sqlite.insert(self._connection, f"events ({chain.EVENT_COLUMNS})", self._events)
             self._events.clear()
         for table, rows in self._rows.items():
             if rows:
-                self._connection.executemany(self._layout.insert(table), self._layout.padded(table, rows))
+                sqlite.insert(
+                    self._connection, self._layout.with_columns(table), self._layout.padded(table, rows)
+                )
                 rows.clear()
         return self._connection
 
