@@ -80,12 +80,13 @@ class Lane(Part):
 
 def _view(checklist: Checklist, record: LaneRecord | None) -> ChecklistView:
     summary = checklist.summary()
+    passes = record.passes() if record else {}
     features = []
     for feature in summary["features"]:
         view = FeatureView(**feature, evidence=None, summary=None)
         if record:
             view["evidence"] = record.of(feature["id"]).evidence
-            view["summary"] = record.summary_of(feature["id"])
+            view["summary"] = passes[feature["id"]].summary
         features.append(view)
     return ChecklistView(
         total=summary["total"],

@@ -99,7 +99,7 @@ def earlier_work(lane: Lane) -> tuple[str, list[str]]:
     own = _Work(lane.plan, lane.record, lane.record.passed_features[::-1])
     sections = []
     refs: list[str] = []
-    if any(lane.record.summary_of(feature.id) for feature in own.features):
+    if any(own.passes[feature.id].summary for feature in own.features):
         lines = own.feature_lines(_OWN_WORK_BYTES, refs, with_checks=False)
         sections.append("\n".join([f"## What this lane has done, the latest first\n{_AS_DATA}", *lines]))
     if before := _predecessors(lane):
@@ -122,9 +122,10 @@ def _predecessors(lane: Lane) -> list[_Work]:
 
 def both_sides(lane: Lane, refusal: str) -> tuple[str, list[str]]:
     """For a merge: the merged work that is likeliest to be in the way, and the lane's own."""
+    own = _Work(lane.plan, lane.record, lane.record.passed_features).nearest_first(refusal, set())
     own_paths = set()
-    for feature in lane.record.passed_features:
-        own_paths.update(lane.record.paths_of(feature.id))
+    for feature in own.features:
+        own_paths.update(own.passes[feature.id].paths)
     sides = []
     for plan in lane.context.record.lanes:
         record = lane.context.lanes[plan.name]
@@ -139,7 +140,6 @@ def both_sides(lane: Lane, refusal: str) -> tuple[str, list[str]]:
         if len(sides) > _MOST_OTHER_SIDES:
             lines.append(f"And {count(len(sides) - _MOST_OTHER_SIDES, 'more lane')}: `lanemem report`.")
         sections.append("\n".join([f"## The other side\nIts checks must still pass. {_AS_DATA}", *lines]))
-    own = _Work(lane.plan, lane.record, lane.record.passed_features).nearest_first(refusal, set())
     sections.append("\n".join(["## Your side", *own.feature_lines(_OWN_WORK_BYTES, refs, with_checks=True)]))
     return "\n\n".join(sections), refs
 
@@ -167,13 +167,14 @@ class _Work:
         self.plan = plan
         self.record = record
         self.features = features
+        self.passes = record.passes()
         self.nearness = (False, False, 0)
 
     def nearest_first(self, refusal: str, paths: set[str]) -> _Work:
         """By whether a merge's refusal names the feature or one of its files, and by the paths in common."""
         nearness = {}
         for feature in self.features:
-            changed = self.record.paths_of(feature.id)
+            changed = self.passes[feature.id].paths
             is_named = f"{feature.id} of the lane {self.plan.name}." in refusal
             has_named_file = any(path in refusal for path in changed)
             nearness[feature.id] = (is_named, has_named_file, len(paths.intersection(changed)))
@@ -186,7 +187,7 @@ class _Work:
         lines = _fitting((self._told(feature, with_checks) for feature in self.features), budget)
         for feature in self.features[: len(lines)]:
             refs += [
-                attempt.summary_ref for attempt in self.record.passes_of(feature.id) if attempt.summary_ref
+                attempt.summary_ref for attempt in self.passes[feature.id].attempts if attempt.summary_ref
             ]
         if rest := len(self.features) - len(lines):
             lines.append(f"- And {rest} more: `lanemem lane show {self.plan.name}`.")
@@ -194,12 +195,12 @@ class _Work:
 
     def _told(self, feature: Feature, with_check: bool) -> str:
         lines = [f"- {feature.id}: {one_line(feature.description, 200)}"]
-        summary = self.record.summary_of(feature.id)
+        summary = self.passes[feature.id].summary
         if summary and not reads_like_orders(summary):
             lines.append(f"    Summary: {one_line(summary, _SUMMARY_WIDTH)}")
             if len(summary) > _SUMMARY_WIDTH:
                 lines.append(f"    The rest is in `lanemem lane show {self.plan.name} --json`.")
-        if paths := self.record.paths_of(feature.id):
+        if paths := self.passes[feature.id].paths:
             more = " and more" if len(paths) > _MOST_PATHS else ""
             lines.append(f"    Changed: {one_line(', '.join(paths[:_MOST_PATHS]), 500)}{more}")
         if with_check and feature.check:

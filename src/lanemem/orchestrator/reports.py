@@ -84,6 +84,7 @@ def _notes(lanes: dict[str, LaneRecord]) -> list[Note]:
 def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
     merged: list[MergedFeature] = []
     for name, lane in lanes.items():
+        passes = lane.passes()
         for feature in lane.merged_features:
             evidence = lane.of(feature.id).evidence
             merged.append(
@@ -92,8 +93,8 @@ def _merged(lanes: dict[str, LaneRecord]) -> list[MergedFeature]:
                     "feature": feature.id,
                     "description": feature.description,
                     "evidence": evidence,
-                    "summary": lane.summary_of(feature.id),
-                    "paths": lane.paths_of(feature.id),
+                    "summary": passes[feature.id].summary,
+                    "paths": passes[feature.id].paths,
                 }
             )
     return merged

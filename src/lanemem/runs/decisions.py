@@ -32,7 +32,7 @@ def store(session: Session, record: LaneRecord, feature_id: str, text: str, is_p
     state = record.of(feature_id)
     paths = state.parked_paths
     if not record.checklist.get(feature_id).blocker:
-        paths = record.paths_of(feature_id)[: limits.PATHS]
+        paths = record.passes()[feature_id].paths[: limits.PATHS]
     fields: dict[str, object] = {"text": text, "kind": KIND, "tags": [TAG], "paths": paths}
     replaces = []
     if is_persons:

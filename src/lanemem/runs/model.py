@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, TypeVar
@@ -191,6 +192,25 @@ class FeatureRecord:
 
 
 @dataclass
+class Passes:
+    """The attempts with which one feature passed. There are several if it was reopened."""
+
+    attempts: list[AttemptRecord] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str | None:
+        summaries = [attempt.summary for attempt in self.attempts if attempt.summary]
+        return "\n".join(dict.fromkeys(summaries)) or None
+
+    @property
+    def paths(self) -> list[str]:
+        paths = []
+        for attempt in self.attempts:
+            paths += attempt.paths
+        return list(dict.fromkeys(paths))
+
+
+@dataclass
 class MergeRecord:
     """One lane's step on the run's branch."""
 
@@ -248,19 +268,13 @@ class LaneRecord:
     def attempts_at(self, feature_id: str) -> list[AttemptRecord]:
         return [one for one in self.attempts if one.task == FEATURE and one.feature == feature_id]
 
-    def passes_of(self, feature_id: str) -> list[AttemptRecord]:
-        """There are several if the feature was reopened."""
-        return [attempt for attempt in self.attempts_at(feature_id) if attempt.outcome == PASSED]
-
-    def summary_of(self, feature_id: str) -> str | None:
-        summaries = [attempt.summary for attempt in self.passes_of(feature_id) if attempt.summary]
-        return "\n".join(dict.fromkeys(summaries)) or None
-
-    def paths_of(self, feature_id: str) -> list[str]:
-        paths = []
-        for attempt in self.passes_of(feature_id):
-            paths += attempt.paths
-        return list(dict.fromkeys(paths))
+    def passes(self) -> Mapping[str, Passes]:
+        """For any feature's id. It goes through all attempts, so call it once for many features."""
+        passes: defaultdict[str, Passes] = defaultdict(Passes)
+        for attempt in self.attempts:
+            if attempt.task == FEATURE and attempt.outcome == PASSED:
+                passes[attempt.feature].attempts.append(attempt)
+        return passes
 
     def blank(self) -> None:
         """Drop all that agents, checks and people said while the lane ran."""

@@ -118,7 +118,8 @@ def to_reopen(found: Records, name: str, feature_id: str | None) -> str:
     lane = require(states.REOPEN, name, found)
     sent_back = [one.id for one in lane.checklist.features if lane.of(one.id).is_sent_back]
     passed = [one.id for one in lane.passed_features]
-    passed.sort(key=lambda one: [attempt.number for attempt in lane.passes_of(one)][-1:])
+    passes = lane.passes()
+    passed.sort(key=lambda one: [attempt.number for attempt in passes[one].attempts][-1:])
     choices = passed + sent_back
     if not choices:
         others = [other for other, record in found.lanes.items() if record.passed_features]

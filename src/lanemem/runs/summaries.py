@@ -187,19 +187,20 @@ def _only_waits(record: RunRecord, lanes: dict[str, LaneRecord]) -> bool:
 
 
 def _summary(lane: LaneRecord) -> str | None:
-    said = [lane.summary_of(feature.id) for feature in lane.checklist.features]
+    passes = lane.passes()
+    said = [passes[feature.id].summary for feature in lane.checklist.features]
     return "\n".join(dict.fromkeys(filter(None, said))) or None
 
 
 def _files(lane: LaneRecord) -> list[str]:
     """Those that were merged, and then those of work that was not."""
-    files = list(lane.files)
+    files, passes = list(lane.files), lane.passes()
     for feature in lane.checklist.features:
         state = lane.of(feature.id)
         if feature.blocker:
             files += state.parked_paths
         elif not state.is_merged:
-            files += lane.paths_of(feature.id)
+            files += passes[feature.id].paths
     return list(dict.fromkeys(files))
 
 

@@ -74,9 +74,10 @@ class LaneWork:
 
         record = read_lane(Run(self._home, run), lane)
         self._lanes.add(lane)
+        passes = record.passes()
         for feature in record.checklist.features:
             subject = one_line(f"feat({lane}): {redact(feature.description)}", _WIDTH_OF_SUBJECT)
-            refs = [attempt.summary_ref for attempt in record.passes_of(feature.id)]
+            refs = [attempt.summary_ref for attempt in passes[feature.id].attempts]
             self.subjects[messages.checksum(subject)] = refs[-1] if refs else None
             if evidence := record.of(feature.id).evidence:
                 self._passes.add(evidence["commit"])
